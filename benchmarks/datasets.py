@@ -1,0 +1,84 @@
+"""Real sets from the folder that LINEAR_BOOK_DATA names, and simulated ones."""
+
+import json
+import os
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.signal import lfilter
+from scipy.special import expit
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import StandardScaler
+
+TRAINING_ROWS = {
+    "adult": 32561,
+    "letter": 15000,
+    "pendigits": 7494,
+    "satimage": 4435,
+    "shuttle": 43500,
+    "usps": 7291,
+    "vowel": 528,
+}
+
+
+class MissingData(Exception):
+    pass
+
+
+def data_file(name):
+    folder = os.environ.get("LINEAR_BOOK_DATA")
+    if not folder:
+        raise MissingData("set LINEAR_BOOK_DATA to the folder of real data sets")
+    return Path(folder) / name
+
+
+def references():
+    return json.loads(data_file("references.json").read_text())
+
+
+def frame(name):
+    """All rows, as a DataFrame and a Series."""
+    table = pd.read_csv(data_file(f"{name}.csv.gz"), float_precision="round_trip")
+    return table.drop(columns="target"), table["target"]
+
+
+def split(name):
+    """X_train, y_train, X_test, y_test as arrays. A set without a split is all train."""
+    X, y = frame(name)
+    X, y = np.ascontiguousarray(X, dtype=float), y.to_numpy()
+    n_train = TRAINING_ROWS.get(name, len(y))
+    return X[:n_train], y[:n_train], X[n_train:], y[n_train:]
+
+
+def standardised(name):
+    """The training rows, with labels as indices."""
+    X, y, _, _ = split(name)
+    return StandardScaler().fit_transform(X), np.unique(y, return_inverse=True)[1]
+
+
+@cache
+def news20():
+    path = data_file("news20.npz")
+    with np.load(path) as extras:
+        n_train, y = int(extras["n_train"]), extras["target"]
+    counts = sparse.load_npz(path)[:n_train]
+    return TfidfTransformer().fit_transform(counts), y[:n_train]
+
+
+def gaussian_columns(n_rows, n_columns, correlation, score_deviation=2.0, seed=0):
+    """Columns with correlation ρ^|i−j|, and linear scores of a given deviation."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_rows, n_columns))
+    if correlation:
+        X[:, 1:] *= np.sqrt(1 - correlation**2)
+        X = np.ascontiguousarray(lfilter([1], [1, -correlation], X, axis=1))
+    scores = X @ rng.standard_normal(n_columns)
+    return X, scores * score_deviation / scores.std(), rng
+
+
+def logistic(n_rows, n_columns, correlation):
+    X, scores, rng = gaussian_columns(n_rows, n_columns, correlation)
+    return X, (rng.random(n_rows) < expit(scores)).astype(int)

@@ -1,0 +1,66 @@
+"""Rows 1 to 5: logistic regression."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import logsumexp
+from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_linear_book import NewtonLogit
+
+from . import datasets
+from .peers import glum, liblinear, scikit_learn
+from .timing import Case, Peer
+
+SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky")
+
+
+def objective(X, y, model):
+    coef = np.atleast_2d(model.coef_)
+    z = X @ coef.T + model.intercept_
+    if z.shape[1] == 1:
+        z = np.column_stack([np.zeros(len(y)), z])
+    return (logsumexp(z, axis=1) - z[np.arange(len(y)), y]).sum() + (coef**2).sum() / 2
+
+
+def _case(name, X, y, peers, **options):
+    optimum = objective(X, y, NewtonLogit(tol=1e-12).fit(X, y))
+    ours = lambda: NewtonLogit().fit(X, y)  # noqa: E731
+    return Case(name, ours, peers, partial(objective, X, y), optimum, **options)
+
+
+def tall(correlation):
+    X, y = datasets.logistic(500_000, 100, correlation)
+    peers = [scikit_learn.logit(X, y, solver) for solver in SOLVERS]
+    peers += [glum.glm(X, y, "binomial", 1.0), liblinear.logit(X, y)]
+    name = f"Logit, 500,000 × 100, {'correlated' if correlation else 'independent'}"
+    yield _case(name, X, y, peers, data_bytes=X.nbytes)
+
+
+def multinomial():
+    for name in ("letter", "satimage", "shuttle", "usps"):
+        X, y = datasets.standardised(name)
+        peers = [scikit_learn.logit(X, y, solver) for solver in SOLVERS]
+        yield _case(f"Multinomial, {name}", X, y, peers)
+
+
+def text():
+    X, y = datasets.news20()
+    peers = [scikit_learn.logit(X, y, solver) for solver in ("newton-cg", "lbfgs")]
+    yield _case("Multinomial, news20", X, y, peers)
+
+
+def grid_search():
+    X, y = load_breast_cancer(return_X_y=True)
+
+    def search(model):
+        pipeline = make_pipeline(StandardScaler(), model)
+        grid = {f"{pipeline.steps[-1][0]}__C": np.logspace(-2, 2, 5)}
+        return GridSearchCV(pipeline, grid).fit(X, y)
+
+    peer = Peer("LogisticRegression", partial(search, LogisticRegression()), False)
+    yield Case("Grid search, breast cancer", partial(search, NewtonLogit()), [peer])

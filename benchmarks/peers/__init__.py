@@ -1,0 +1,1 @@
+"""One small adapter per peer. A fit returns something with `coef_` and `intercept_`."""

@@ -1,0 +1,77 @@
+"""Checks of X and of what comes with each row."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._data.matrix import Array, Matrix
+from .._data.rows import require_finite_X
+from .sklearn_private import check_sample_weight
+
+
+def check_X(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Matrix:
+    """X as a float ndarray or CSR array, without a copy where it already is one.
+
+    With `finite=False` the caller answers for NaN, through `Rows.require_finite`.
+    """
+    X = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse="csr",
+        dtype=[np.float64, np.float32],
+        ensure_all_finite=False,
+    )
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+        if not X.has_canonical_format:  # SciPy would tidy the caller's arrays in place
+            X = X.copy()
+            X.sum_duplicates()
+    if finite:
+        require_finite_X(X)
+    return X
+
+
+def check_fitted_X(estimator: Any, X: Any) -> Matrix:
+    check_is_fitted(estimator)
+    return check_X(estimator, X, reset=False)
+
+
+def require_y(estimator: Any, y: Any) -> None:
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y "
+            "is None."
+        )
+
+
+def require_length(values: Array, n_rows: int, name: str) -> None:
+    if len(values) != n_rows:
+        raise ValueError(
+            f"X has {n_rows} rows but {name} has {len(values)}: inconsistent numbers "
+            "of samples. Pass one value per row."
+        )
+
+
+def check_weights(sample_weight: Any, n_rows: int, allow_zero: bool = False) -> Array:
+    """Weights as float64. The result may be the caller's array: never write to it."""
+    weight = check_sample_weight(
+        sample_weight,
+        np.empty((n_rows, 0)),
+        dtype=np.float64,
+        allow_all_zero_weights=allow_zero,
+    )
+    if sample_weight is not None and not (0 <= weight.min() <= weight.max() < np.inf):
+        raise ValueError(
+            "sample_weight has a negative or infinite value. A weight counts copies "
+            "of a row, so it must be finite and 0 or more."
+        )
+    return np.ascontiguousarray(weight)
+
+
+def check_numbers(values: Any, name: str) -> Array:
+    """A finite float64 vector or matrix."""
+    return check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)

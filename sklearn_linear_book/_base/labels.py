@@ -1,0 +1,103 @@
+"""Class labels as people hold them, turned into indices into `classes_`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from .._data.matrix import Array
+
+
+def label_array(y: Any) -> Array:
+    """y as a vector in its own type, refusing missing and continuous labels."""
+    if isinstance(y, list | tuple):  # NumPy would turn [1, "a"] and NaN into text
+        y = np.array(y, dtype=object)
+    elif hasattr(y, "to_numpy"):
+        y = y.to_numpy()
+    y = np.asarray(y)
+    if y.ndim != 1:
+        y = column_or_1d(y, warn=True)
+    if y.dtype == object:
+        y = _with_native_type(y)
+    if y.dtype.kind in "fmM" and np.isnan(y).any():
+        raise _missing_label_error(int(np.isnan(y).argmax()))
+    if y.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y must hold class labels.")
+    if y.dtype.kind == "f" and not (np.isfinite(y) & (y == np.floor(y))).all():
+        raise ValueError(
+            "Unknown label type: y is continuous, and a classifier needs class "
+            "labels. Use a regressor, or cut y into classes."
+        )
+    return y
+
+
+def _with_native_type(y: Array) -> Array:
+    values = y.tolist()
+    types = set(map(type, values))
+    if all(issubclass(kind, str) for kind in types):
+        return y
+    for row, label in enumerate(values):
+        # pandas' NA answers a comparison with NA, and NaN with False.
+        if label is None or (label == label) not in _TRUE:
+            raise _missing_label_error(row)
+    if all(issubclass(kind, int | float | np.number | np.bool_) for kind in types):
+        return np.array(values)
+    if len(types) > 1:
+        names = ", ".join(sorted(kind.__name__ for kind in types))
+        raise ValueError(
+            f"Unknown label type: y mixes {names}. Convert the labels to one type."
+        )
+    return y
+
+
+_TRUE = {True}  # a set, because `in` then compares hashes and never asks NA for a bool
+
+
+def _missing_label_error(row: int) -> ValueError:
+    return ValueError(
+        f"y has a missing label (NaN, None or NA), first in row {row}. Drop those "
+        "rows, or give them a class of their own."
+    )
+
+
+def encode(y: Array) -> tuple[Array, Array]:
+    """The sorted classes, and each row's index among them."""
+    if y.dtype == object:
+        classes = np.array(sorted(set(y.tolist())), dtype=object)
+        return classes, encode_as(y, classes)
+    if y.dtype.kind in "bi" and len(y) and y.min() >= 0 and y.max() < len(y):
+        whole = y.astype(np.intp, copy=False)  # counting is faster than sorting
+        is_seen = np.bincount(whole) > 0
+        return np.flatnonzero(is_seen).astype(y.dtype), (is_seen.cumsum() - 1)[whole]
+    classes = np.unique(y)
+    return classes, np.searchsorted(classes, y)
+
+
+def encode_as(labels: Any, classes: Array, name: str = "y") -> Array:
+    """Each label's index among known classes."""
+    index = {label: k for k, label in enumerate(classes.tolist())}
+    labels = labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
+    try:
+        return np.array([index[label] for label in labels], dtype=np.intp)
+    except KeyError as error:
+        raise ValueError(
+            f"{name} has the label {error.args[0]!r}, which is not among the classes "
+            f"{listed(classes)}. Check its spelling and type."
+        ) from None
+
+
+def refuse_identifiers(classes: Array, counts: Array) -> None:
+    """Stop a y that is an ID or a measurement before anything is sized by it."""
+    n_single = np.count_nonzero(counts == 1)
+    is_measurement = classes.dtype.kind == "f" and 3 * n_single > len(classes)
+    if n_single > 20 and (2 * len(classes) > counts.sum() or is_measurement):
+        raise ValueError(
+            f"y has {len(classes):,} different values in {counts.sum():,} rows, so it "
+            "looks like an ID or a continuous column. Pass the column of class "
+            "labels, merge the classes of one row, or use a regressor."
+        )
+
+
+def listed(values: Any, most: int = 12) -> str:
+    items = [repr(value) for value in np.asarray(values, dtype=object)[:most].tolist()]
+    return "[" + ", ".join(items + ["..."] * (len(values) > most)) + "]"

@@ -1,0 +1,112 @@
+"""The part of `fit` that the models on the Newton solver share."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.callback import CallbackSupportMixin
+
+from .._data.matrix import Array
+from .._math.objective import Objective, Point
+from .._solvers.newton import NewtonResult, minimize
+from .classes import Classes
+from .fitting import Progress
+from .prediction import LinearClassifier
+from .sklearn_private import Interval, StrOptions
+
+ITERATION_CONSTRAINTS = {
+    "fit_intercept": ["boolean"],
+    "tol": [Interval(Real, 0, None, closed="neither")],
+    "max_iter": [Interval(Integral, 1, None, closed="left")],
+    "warm_start": ["boolean"],
+    "store_iterates": ["boolean"],
+}
+NEWTON_CONSTRAINTS = {
+    **ITERATION_CONSTRAINTS,
+    "solver": [StrOptions({"auto", "cholesky", "cg"})],
+}
+CLASS_WEIGHT_CONSTRAINT = [dict, StrOptions({"balanced"}), None]
+
+
+class NewtonModel(CallbackSupportMixin):
+    solver: str
+    tol: float
+    max_iter: int
+    warm_start: bool
+
+    def _minimize(
+        self,
+        objective: Objective,
+        cold: Array,
+        warm: Array | None,
+        model: Callable[[Array], dict[str, Any]],
+        progress: Progress,
+        unit: float,
+    ) -> NewtonResult:
+        """Solve, and store `model(θ)`. `unit` scales the objective to the stated one."""
+
+        def report(point: Point) -> bool:
+            return progress.iteration(
+                lambda: model(point.theta), objective=unit * point.value
+            )
+
+        if warm is not None:
+            # After a change of data or units, the old model can be worse than none.
+            with np.errstate(all="ignore"):
+                is_better = objective.at(warm).value <= objective.at(cold).value
+            warm = warm if is_better else None
+        result = minimize(
+            objective,
+            cold if warm is None else warm,
+            solver=self.solver,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            is_warm=warm is not None,
+            report=report,
+        )
+        vars(self).update(model(result.point.theta))
+        self.objective_ = unit * result.point.value
+        self.solver_ = result.solver
+        return result
+
+
+class NewtonClassifier(NewtonModel, LinearClassifier):
+    C: float
+
+    def _fit_classes(
+        self, objective: Objective, classes: Classes, progress: Progress
+    ) -> NewtonResult:
+        is_pair = objective.loss.n_outputs == 2  # two scores, stored as one difference
+
+        def model(theta: Array) -> dict[str, Any]:
+            coef, intercept = objective.unpack(theta)
+            if is_pair:
+                coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
+            return {
+                "classes_": classes.labels,
+                "coef_": classes.widen(coef, 0.0),
+                "intercept_": classes.widen(intercept, -np.inf),
+            }
+
+        warm = None
+        if self.warm_start and self._resembles(objective, classes):
+            coef, intercept = map(classes.narrow, (self.coef_, self.intercept_))
+            if is_pair:
+                coef, intercept = np.vstack([0 * coef, coef]), np.append(0, intercept)
+            warm = objective.pack(coef, intercept)
+        unit = self.C if np.isfinite(self.C) else 1.0
+        cold = np.zeros(objective.size)
+        return self._minimize(objective, cold, warm, model, progress, unit)
+
+    def _resembles(self, objective: Objective, classes: Classes) -> bool:
+        """Whether the fitted model has these columns and these live classes."""
+        return (
+            hasattr(self, "coef_")
+            and self.coef_.shape[1] == objective.rows.n_features
+            and self.classes_.tolist() == classes.labels.tolist()
+            and np.isinf(self.intercept_).sum() == (classes.totals == 0).sum()
+            and (
+                classes.totals.all() or np.isfinite(self.intercept_[classes.live]).all()
+            )
+        )

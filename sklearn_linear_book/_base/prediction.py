@@ -1,0 +1,122 @@
+"""Predictions from scores, shared by the classifiers."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, gen_batches
+
+from .._data.matrix import Array, Matrix
+from .inputs import check_fitted_X
+from .labels import label_array
+
+
+def linear_scores(X: Matrix, coef: Array, intercept: Any) -> Array:
+    """X coefᵀ + intercept in float64, without a float64 copy of all of X."""
+    if sparse.issparse(X) or X.dtype == np.float64:
+        return X @ coef.T + intercept
+    batches = gen_batches(len(X), max(2**19 // X.shape[1], 1))
+    return np.concatenate([X[rows] @ coef.T for rows in batches]) + intercept
+
+
+def log_probabilities(scores: Array) -> Array:
+    """Log-softmax of class scores, or of two classes' log odds."""
+    if scores.ndim == 1:
+        return -np.logaddexp(0.0, np.column_stack([scores, -scores]))
+    return log_softmax(scores, axis=1)
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """A classifier that predicts the argmax of its `decision_function`."""
+
+    classes_: Array
+
+    def predict(self, X: Any) -> Array:
+        """Predict the class with the highest score.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+        """
+        scores = self.decision_function(X)
+        best = (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)
+        return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows that are predicted correctly.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        accuracy : float
+        """
+        return super().score(X, label_array(y), sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LinearClassifier(Classifier):
+    coef_: Array
+    intercept_: Array
+
+    def decision_function(self, X: Any) -> Array:
+        """Compute the scores ``f_k(x) = w_k·x + b_k``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_classes), or (n_samples,)
+            With two classes, the score of ``classes_[1]`` less that of the other.
+        """
+        scores = linear_scores(check_fitted_X(self, X), self.coef_, self.intercept_)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+
+class SoftmaxProbabilities:
+    """For classifiers whose probabilities are a softmax of their scores."""
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Compute log probabilities, which stay finite where probabilities underflow.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+        """
+        return log_probabilities(self._logits(X))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Compute each class's probability, in the order of ``classes_``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def _logits(self: Any, X: Any) -> Array:
+        return self.decision_function(X)

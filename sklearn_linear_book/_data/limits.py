@@ -1,0 +1,20 @@
+"""Sizes past which a fit is refused before it allocates."""
+
+MAX_SIDE = 20_000  # of a dense square matrix: 3.2 GB, and a few are held at once
+MAX_ENTRIES = MAX_SIDE**2
+
+
+def require_side(side: int, what: str, advice: str) -> None:
+    if side > MAX_SIDE:
+        raise ValueError(
+            f"{what} would be {side:,} × {side:,} ({8e-9 * side**2:,.1f} GB); the "
+            f"limit is {MAX_SIDE:,} × {MAX_SIDE:,}. {advice}"
+        )
+
+
+def require_entries(shape: tuple[int, int], what: str, advice: str) -> None:
+    if shape[0] * shape[1] > MAX_ENTRIES:
+        raise ValueError(
+            f"{what} would be {shape[0]:,} × {shape[1]:,}; the limit is "
+            f"{MAX_ENTRIES:,} entries. {advice}"
+        )

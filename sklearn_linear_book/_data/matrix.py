@@ -1,0 +1,131 @@
+"""The few operations that differ between a dense and a CSR matrix.
+
+X̂ stands for X with a last column of ones. That column is never stored.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # an ndarray or a CSR matrix
+
+
+def dense(X: Matrix) -> Array:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def n_stored(X: Matrix) -> int:
+    return int(X.nnz if sparse.issparse(X) else X.size)
+
+
+def squared(X: Matrix) -> Matrix:
+    if sparse.issparse(X):
+        return sparse.csr_array((X.data**2, X.indices, X.indptr), shape=X.shape)
+    return X * X
+
+
+def scale_rows(X: Matrix, factor: Array) -> Matrix:
+    if sparse.issparse(X):
+        data = X.data * np.repeat(factor, np.diff(X.indptr))
+        return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
+    return X * factor[:, None]
+
+
+def shift_columns(X: Matrix, origin: Array) -> Matrix:
+    """X − origin. A sparse X fills in only the columns whose origin is not zero."""
+    if not origin.any():
+        return X
+    if sparse.issparse(X):
+        ones = sparse.csr_array(np.ones((X.shape[0], 1)))
+        return X - ones @ sparse.csr_array(origin[None, :])
+    return X - origin
+
+
+def far_origin(X: Matrix) -> Array:
+    """The median of each column that lies far from zero for its spread; else zero.
+
+    Sums of products lose digits on such a column (a timestamp, say) unless it is
+    shifted first. A constant column shifts to exact zeros, and a column that is
+    mostly zeros stays as it is.
+    """
+    origin = np.zeros(X.shape[1])
+    columns: Any = slice(None)
+    if sparse.issparse(X):
+        filled = np.bincount(X.indices, minlength=X.shape[1])
+        columns = np.flatnonzero(2 * filled >= X.shape[0])
+    values = dense(X[:, columns])
+    median = np.sort(values, axis=0)[len(values) // 2]
+    spread = np.abs(values - median).mean(axis=0)
+    origin[columns] = np.where(np.abs(median) > 8 * spread, median, 0.0)
+    return origin
+
+
+def scores(X: Matrix, beta: Array) -> Array:
+    """X̂β, of shape (n_rows, n_outputs)."""
+    if sparse.issparse(X):
+        z = np.asfortranarray(X @ beta[:-1])
+    else:
+        z = (beta[:-1].T @ X.T).T
+    z += beta[-1]
+    return z  # column-major, so that sums over a few classes are vectorised
+
+
+def transposed_product(X: Matrix, R: Array) -> Array:
+    """X̂ᵀR, of shape (n_features + 1, n_outputs)."""
+    if sparse.issparse(X):
+        # An empty extra column makes room for the sums without a copy of the result.
+        shape = (X.shape[1] + 1, X.shape[0])
+        product = sparse.csc_array((X.data, X.indices, X.indptr), shape=shape) @ R
+    else:
+        product = np.empty((X.shape[1] + 1, R.shape[1]))
+        product[:-1] = (R.T @ X).T
+    product[-1] = R.sum(axis=0)
+    return product
+
+
+def gram(X: Matrix, weight: Array | None = None) -> Array:
+    """X̂ᵀ diag(weight) X̂, for weights that are not negative."""
+    root = np.ones(X.shape[0]) if weight is None else np.sqrt(weight)
+    Z = X if weight is None else scale_rows(X, root)
+    if sparse.issparse(Z) and Z.nnz > 0.05 * Z.shape[0] * Z.shape[1]:
+        Z = Z.toarray()  # one block only; BLAS wins at this density
+    result = np.empty((X.shape[1] + 1, X.shape[1] + 1))
+    result[:-1, :-1] = dense(Z.T @ Z)
+    result[-1, :-1] = result[:-1, -1] = root @ Z
+    result[-1, -1] = root @ root
+    return result
+
+
+def pair_grams(X: Matrix, P: Array) -> Array:
+    """Σ_i P_ik P_il x̂_i x̂_iᵀ for each pair k < l, in `np.triu_indices` order."""
+    first, second = np.triu_indices(P.shape[1], 1)
+    width = X.shape[1] + 1
+    if width > 4 * len(first) or width > 64:
+        pairs = zip(first, second, strict=True)
+        return np.stack([gram(X, P[:, k] * P[:, m]) for k, m in pairs])
+    # Few columns and many pairs: one product of all x_j x_m with all P_k P_l.
+    row, column = np.triu_indices(width)
+    packed = np.zeros((len(first), len(row)))
+    for start in range(0, X.shape[0], 512):
+        part = slice(start, start + 512)
+        shares = np.ascontiguousarray(P[part].T)
+        columns = np.ones((width, shares.shape[1]))
+        columns[:-1] = dense(X[part]).T
+        packed += _row_products(shares, 1) @ _row_products(columns, 0).T
+    result = np.empty((len(first), width, width))
+    result[:, row, column] = result[:, column, row] = packed
+    return result
+
+
+def _row_products(A: Array, skip: int) -> Array:
+    """A[j] * A[m] for each m ≥ j + skip."""
+    n = len(A) - skip
+    products = np.empty((n * (n + 1) // 2, A.shape[1]))
+    start = 0
+    for j in range(n):
+        np.multiply(A[j], A[j + skip :], out=products[start : start + n - j])
+        start += n - j
+    return products

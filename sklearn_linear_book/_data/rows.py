@@ -1,0 +1,205 @@
+"""Training rows as blocks. A fit sees its data only through `rows.sum(function)`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from itertools import pairwise
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import assert_all_finite
+
+from .matrix import Array, Matrix, far_origin, n_stored, shift_columns
+from .threads import thread_map
+
+Sum = TypeVar("Sum")
+
+_BLOCK_ENTRIES = 2**19  # 4 MiB: stays in cache, yet dwarfs the interpreter's overhead
+_SMALL_ENTRIES = 2**22  # converted blocks are kept up to this total, not made anew
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows with their targets, weights and offsets."""
+
+    X: Matrix
+    y: Array
+    weight: Array
+    offset: Array | None = None
+
+    def take(self, rows: slice | Array) -> "Block":
+        offset = None if self.offset is None else self.offset[rows]
+        return Block(self.X[rows], self.y[rows], self.weight[rows], offset)
+
+    def prepared(self, origin: Array) -> "Block":
+        """The block as functions receive it: float64, shifted, no weightless rows."""
+        block = self if self.weight.all() else self.take(np.flatnonzero(self.weight))
+        X = shift_columns(block.X, origin).astype(np.float64, copy=False)
+        return replace(block, X=X)
+
+
+def add(left: Any, right: Any) -> Any:
+    """`+`, entry by entry for tuples."""
+    if isinstance(left, tuple):
+        return tuple(a + b for a, b in zip(left, right, strict=True))
+    return left + right
+
+
+def spread_indices(n_rows: int, n_wanted: int) -> Array:
+    """One row from each of `n_wanted` equal stretches, since files come sorted.
+
+    The place within a stretch follows the golden ratio, so that no period in the
+    data lines up with the sample.
+    """
+    if n_wanted >= n_rows:
+        return np.arange(n_rows)
+    edges = np.arange(n_wanted + 1) * n_rows // n_wanted
+    place = np.arange(n_wanted) * 0.6180339887498949 % 1
+    return edges[:-1] + (place * np.diff(edges)).astype(np.intp)
+
+
+class Pieces(Protocol):
+    """One value per block, kept where the block is."""
+
+    def sum(self, function: Callable[[Any], Sum]) -> Sum: ...
+
+
+class Rows(ABC):
+    """The rows of positive weight, wherever they are held."""
+
+    n_rows: int
+    n_features: int
+    n_stored: int
+    is_sparse: bool
+
+    @abstractmethod
+    def sum(self, function: Callable[[Block], Sum]) -> Sum:
+        """Add a pure function's results over all blocks, in a fixed order."""
+
+    @abstractmethod
+    def keep(self, function: Callable[[Block], Any]) -> Pieces:
+        """Compute something per block once, for many later sums."""
+
+    @abstractmethod
+    def sample(self, n_rows: int) -> "Rows":
+        """Evenly spread rows, weighted up to stand for all."""
+
+    @abstractmethod
+    def shifted(self, origin: Array) -> "Rows":
+        """The same rows with `origin` subtracted from X."""
+
+    @abstractmethod
+    def far_origin(self) -> Array:
+        """A shift that brings far-off columns near zero."""
+
+    def require_finite(self, *sums: Any) -> None:
+        """Explain sums that are not finite; this spares X a pass of its own."""
+        if all(np.isfinite(total).all() for total in sums):
+            return
+        self.sum(_check_finite)
+        raise ValueError(
+            "Sums over the data overflow float64. Divide the largest columns, "
+            "targets or weights by a constant."
+        )
+
+
+def _check_finite(block: Block) -> int:
+    require_finite_X(block.X)
+    return 0
+
+
+def require_finite_X(X: Matrix) -> None:
+    try:
+        assert_all_finite(X, input_name="X")
+    except ValueError as error:
+        raise ValueError(
+            f"{error} Drop those rows, or fill the values in with "
+            "sklearn.impute.SimpleImputer."
+        ) from None
+
+
+def _quietly(function: Callable[[Any], Sum], piece: Any) -> Sum:
+    # A trial step may overflow; callers judge the sums. The state is per thread.
+    with np.errstate(all="ignore"):
+        return function(piece)
+
+
+@dataclass(frozen=True)
+class MemoryPieces:
+    pieces: Sequence[Any]
+
+    def sum(self, function: Callable[[Any], Sum]) -> Sum:
+        with np.errstate(all="ignore"):
+            return reduce(add, thread_map(partial(_quietly, function), self.pieces))
+
+
+class MemoryRows(Rows):
+    """Rows of an ndarray or a CSR matrix, summed by threads.
+
+    `n_outputs`, the number of scores per row, only sizes the blocks.
+    """
+
+    def __init__(self, data: Block, n_outputs: int = 1, origin: Array | None = None):
+        self.data = data
+        self.n_outputs = n_outputs
+        self.n_rows = int(np.count_nonzero(data.weight))
+        self.n_features = data.X.shape[1]
+        self.n_stored = n_stored(data.X) * self.n_rows // len(data.y)
+        self.is_sparse = sparse.issparse(data.X)
+        self.origin = np.zeros(self.n_features) if origin is None else origin
+
+    def sum(self, function: Callable[[Block], Sum]) -> Sum:
+        return MemoryPieces(self._blocks).sum(lambda block: function(block()))
+
+    def keep(self, function: Callable[[Block], Any]) -> Pieces:
+        return MemoryPieces(self.sum(lambda block: [function(block)]))
+
+    def sample(self, n_rows: int) -> "MemoryRows":
+        part = self._spread(n_rows)
+        part = replace(part, weight=part.weight * (self.n_rows / len(part.y)))
+        return MemoryRows(part, self.n_outputs, self.origin)
+
+    def shifted(self, origin: Array) -> "MemoryRows":
+        if not origin.any():
+            return self
+        return MemoryRows(self.data, self.n_outputs, self.origin + origin)
+
+    def far_origin(self) -> Array:
+        X = self._spread(64).prepared(self.origin).X
+        require_finite_X(X)
+        return far_origin(X)
+
+    def _spread(self, n_rows: int) -> Block:
+        chosen = spread_indices(self.n_rows, n_rows)
+        if self.n_rows < len(self.data.y):
+            chosen = np.flatnonzero(self.data.weight)[chosen]
+        return self.data.take(chosen)
+
+    @cached_property
+    def _blocks(self) -> list[Callable[[], Block]]:
+        edges = self._edges()
+        parts = [self.data]
+        if len(edges) > 2:
+            parts = [self.data.take(slice(*ends)) for ends in pairwise(edges)]
+        makers = [partial(b.prepared, self.origin) for b in parts if b.weight.any()]
+        if self.is_sparse or self.n_stored <= _SMALL_ENTRIES:
+            return [partial(_identity, make()) for make in makers]
+        return list(makers)
+
+    def _edges(self) -> Array:
+        n_rows = len(self.data.y)
+        entries = n_stored(self.data.X) + 6 * self.n_outputs * n_rows
+        n_blocks = min(
+            -(-entries // _BLOCK_ENTRIES),
+            # A block's result, a gradient or a Gram matrix, must be cheap to add.
+            max(n_rows // 512, 1),
+            max(n_stored(self.data.X) // (16 * self.n_features), 2),
+        )
+        n_blocks += n_blocks % 2 if n_blocks > 1 else 0
+        return np.arange(n_blocks + 1) * n_rows // n_blocks
+
+
+def _identity(block: Block) -> Block:
+    return block

@@ -1,0 +1,1 @@
+"""The problems: losses, objectives, moments and certificates."""

@@ -1,0 +1,121 @@
+"""The objective's Hessian as a product H v, and cheap stand-ins for its inverse."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.linalg.blas import daxpy, dger
+
+from .._data import matrix
+from .._data.matrix import Array, Matrix
+from .._data.rows import Block
+from .curvature import Curvature
+from .linalg import equilibrate
+from .losses import Loss
+from .objective import Objective, block_curvature
+
+Piece = tuple[Matrix, Curvature]
+
+
+class HessianProducts:
+    def __init__(self, objective: Objective):
+        self.objective = objective
+        self.axes: Array | None = None  # costly, and they change little between steps
+
+    def move_to(self, theta: Array) -> None:
+        objective = self.objective
+        beta = theta.reshape(objective.shape)
+        self.pieces = objective.rows.keep(partial(_piece, objective.loss, beta))
+
+    def times(self, v: Array) -> Array:
+        """H v = X̂ᵀ D X̂ v + penalty v."""
+        V = v.reshape(self.objective.shape)
+        product = self.pieces.sum(partial(_product, V))
+        product[-1] *= self.objective.fit_intercept
+        return daxpy(v, product.ravel(), n=V[:-1].size, a=self.objective.penalty)
+
+    def preconditioner(self) -> Callable[[Array], Array]:
+        rows, (width, n_outputs) = self.objective.rows, self.objective.shape
+        gram_is_cheap = width**2 * rows.n_rows <= 200 * n_outputs * rows.n_stored
+        if n_outputs > 1 and gram_is_cheap and width <= min(rows.n_rows, 2000):
+            return self._kronecker_inverse()
+        return self._diagonal_inverse()
+
+    def _diagonal_inverse(self) -> Callable[[Array], Array]:
+        """Invert the diagonal that H has, roughly, once the columns are centred."""
+        objective = self.objective
+        sums, squares, by_class = self.pieces.sum(_column_sums)
+        objective.rows.require_finite(squares)
+        total = max(by_class.sum(), 1e-300)
+        mean = sums[:, 0] / total * objective.fit_intercept
+        mean[-1] = 0.0
+        spread = squares[:, 0] * (1 + 1e-12) - total * mean**2  # stays positive
+        inverse = np.outer(spread, by_class / total)
+        inverse[:-1] += objective.penalty
+        inverse[inverse < 1e-300] = np.inf
+        np.reciprocal(inverse, out=inverse)
+
+        def solve(gradient: Array) -> Array:
+            gradient = gradient.reshape(objective.shape)
+            step = dger(-1.0, gradient[-1], mean, a=gradient.T).T
+            step *= inverse
+            step[-1] -= mean @ step
+            return objective.constrain(step)
+
+        return solve
+
+    def _kronecker_inverse(self) -> Callable[[Array], Array]:
+        """Invert G ⊗ A + penalty, as if all rows had the same D_i up to a factor."""
+        objective = self.objective
+        gram, between_classes = self.pieces.sum(_kronecker_factors)
+        objective.rows.require_finite(gram)
+        a, class_axes = eigh(between_classes / max(gram[-1, -1], 1e-300))
+        a, class_axes = np.maximum(a[1:], 1e-12), class_axes[:, 1:]  # less "all equal"
+        if not objective.fit_intercept:
+            gram[-1] = gram[:, -1] = 0.0
+        if self.axes is None:
+            self.axes = _common_axes(gram, objective.penalty)
+        axes = self.axes
+        diagonal = np.outer(np.einsum("jm,jm->m", axes, gram @ axes), a)
+        diagonal += objective.penalty * (axes[:-1] ** 2).sum(axis=0)[:, None]
+        diagonal = np.maximum(diagonal, 1e-10 * diagonal.max(axis=0))
+
+        def solve(gradient: Array) -> Array:
+            rotated = axes.T @ gradient.reshape(objective.shape) @ class_axes
+            return objective.constrain(axes @ (rotated / diagonal) @ class_axes.T)
+
+        return solve
+
+
+def _common_axes(gram: Array, penalty: float) -> Array:
+    """Axes on which a Gram matrix and the penalty are both diagonal, in any units."""
+    ridge = np.append(np.full(len(gram) - 1, penalty), 0.0)
+    both, scale = equilibrate(gram + np.diag(ridge))
+    np.fill_diagonal(both, 1 + 1e-10)
+    return eigh(np.diag(ridge / scale**2), both)[1] / scale[:, None]
+
+
+def _piece(loss: Loss, beta: Array, block: Block) -> Piece:
+    return block.X, block_curvature(loss, beta, block)
+
+
+def _product(V: Array, piece: Piece) -> Array:
+    X, curvature = piece
+    return matrix.transposed_product(X, curvature.times(matrix.scores(X, V)))
+
+
+def _column_sums(piece: Piece) -> tuple[Array, Array, Array]:
+    X, curvature = piece
+    diagonal = curvature.diagonal()
+    trace = diagonal.sum(axis=1, keepdims=True)
+    return (
+        matrix.transposed_product(X, trace),
+        matrix.transposed_product(matrix.squared(X), trace),
+        diagonal.sum(axis=0),
+    )
+
+
+def _kronecker_factors(piece: Piece) -> tuple[Array, Array]:
+    X, curvature = piece
+    return matrix.gram(X, curvature.diagonal().sum(axis=1)), curvature.total()

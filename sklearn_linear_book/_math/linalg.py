@@ -1,0 +1,59 @@
+"""Symmetric positive semidefinite systems, in a way that does not depend on units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import eigh, lapack, qr
+
+from .._data.matrix import Array
+
+RANK_TOLERANCE = 1e-12  # an eigenvalue of a unit-diagonal Gram matrix that counts as 0
+
+
+def equilibrate(A: Array) -> tuple[Array, Array]:
+    """A scaled to a unit diagonal (zeros stay), and the scale."""
+    scale = np.sqrt(np.maximum(np.diagonal(A), 0.0))
+    scale[scale < 1e-150] = 1.0
+    scaled = A / scale
+    scaled /= scale[:, None]
+    return scaled, scale
+
+
+@dataclass(frozen=True)
+class Cholesky:
+    """A = LLᵀ after equilibration. A singular A gets the least ridge that mends it."""
+
+    lower: Array
+    scale: Array
+    is_singular: bool
+
+    @classmethod
+    def of(cls, A: Array) -> "Cholesky":
+        scaled, scale = equilibrate(A)
+        for ridge in (0.0, *np.logspace(-13, 1, 8)):
+            np.fill_diagonal(scaled, 1.0 + ridge)
+            lower, failed = lapack.dpotrf(scaled.T, lower=True, clean=False)
+            least_pivot = np.diagonal(lower).min() ** 2
+            if not failed and least_pivot > 1e-14:
+                return cls(lower, scale, bool(ridge or least_pivot < 1e-9))
+        raise np.linalg.LinAlgError("The Hessian is not finite. Rescale the columns.")
+
+    def solve(self, b: Array) -> Array:
+        return lapack.dpotrs(self.lower, b / self.scale, lower=True)[0] / self.scale
+
+
+def null_space(gram: Array) -> Array:
+    """An orthonormal basis of the directions in which a Gram matrix is zero."""
+    scaled, scale = equilibrate(gram)
+    values, vectors = eigh(scaled)
+    return unscale_null_space(vectors[:, values <= RANK_TOLERANCE], scale)
+
+
+def unscale_null_space(basis: Array, scale: Array) -> Array:
+    """Take a null space of equilibrated columns back to the columns' own units."""
+    # Rounding in a column that is not involved would be magnified by its scale.
+    involved = np.linalg.norm(basis, axis=1) > 1e-7
+    basis = basis * (involved / scale)[:, None]
+    order = np.argsort(-np.linalg.norm(basis, axis=1))  # keeps QR accurate row by row
+    basis[order] = qr(basis[order], mode="economic", pivoting=True)[0]
+    return basis

@@ -1,0 +1,79 @@
+"""Losses: scores and targets in; value, gradient and curvature out. None sees X.
+
+Scores `z` have shape (n_rows, n_outputs), and `s` holds the rows' weights.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from .._data.matrix import Array
+from .curvature import Curvature, ScalarCurvature, SimplexCurvature
+
+
+class Loss(Protocol):
+    @property
+    def n_outputs(self) -> int: ...
+
+    def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
+        """Σ_i s_i loss(z_i, y_i), and its gradient in z."""
+
+    def curvature(self, z: Array, y: Array, s: Array) -> Curvature: ...
+
+
+@dataclass(frozen=True)
+class LogisticLoss:
+    """ln(1 + e^z) − y z, for y in [0, 1]."""
+
+    n_outputs = 1
+
+    def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
+        # Written from the likelier class, so that neither tail overflows or cancels.
+        z = z[:, 0]
+        odds_against = np.exp(-np.abs(z))
+        miss = (z > 0) - y
+        value = s @ (np.log1p(odds_against) + miss * z)
+        p_minus_y = miss - np.copysign(odds_against / (1 + odds_against), z - _TINY)
+        return float(value), (s * p_minus_y)[:, None]
+
+    def curvature(self, z: Array, y: Array, s: Array) -> ScalarCurvature:
+        odds_against = np.exp(-np.abs(z[:, 0]))
+        return ScalarCurvature(s * odds_against / (1 + odds_against) ** 2)  # p (1 − p)
+
+
+_TINY = 5e-324  # makes z = 0 count as negative, as `z > 0` does
+
+
+@dataclass(frozen=True)
+class MultinomialLoss:
+    """ln Σ_k exp(Δ[y, k] + z_k − z_y), where Δ is `margin`, or else zero."""
+
+    n_outputs: int
+    margin: Array | None = None
+
+    def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
+        own = (np.arange(len(y)), y)
+        odds, top = self._odds(z, y)
+        own_odds = odds[own]
+        odds[own] = 0.0
+        others = odds.sum(axis=1)  # apart from the own class, to keep small losses
+        value = s @ (np.log1p(others + (own_odds - 1)) + (top - z[own]))
+        odds[own] = -others
+        odds *= (s / (others + own_odds))[:, None]  # s (p − e_y)
+        return float(value), odds
+
+    def curvature(self, z: Array, y: Array, s: Array) -> SimplexCurvature:
+        odds, _ = self._odds(z, y)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return SimplexCurvature(odds, s)
+
+    def _odds(self, z: Array, y: Array) -> tuple[Array, Array]:
+        """Each class's odds against the top score, and that score."""
+        if self.margin is not None:
+            z = z + self.margin.T.take(y, axis=1).T
+        top = z.max(axis=1)
+        odds = z - top[:, None]
+        # Smaller odds change no sum, and their products would be slow subnormals.
+        np.maximum(odds, -300.0, out=odds)
+        return np.exp(odds, out=odds), top

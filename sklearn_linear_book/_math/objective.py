@@ -1,0 +1,192 @@
+"""Σ_i s_i loss(β̂ᵀx̂_i + offset_i, y_i) + ½ penalty ‖W‖², as a function of a flat vector.
+
+β has shape (n_features + 1, n_outputs): the weights W, then the intercepts, which
+stay zero in a model without them. Several outputs are softmax scores. Only their
+differences matter to the loss, so each row of β is kept at sum zero.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.linalg.blas import dger
+
+from .._data import matrix
+from .._data.matrix import Array
+from .._data.rows import Block, Rows
+from .curvature import Curvature, assemble_hessian
+from .linalg import Cholesky, null_space
+from .losses import LogisticLoss, Loss
+
+_COMPILE_FROM = 2**22  # entries of X; below, loading the compiler costs too much
+
+
+@dataclass(frozen=True)
+class Point:
+    theta: Array
+    value: float
+    gradient: Array
+
+
+@dataclass(frozen=True)
+class InverseHessian:
+    """Applies H⁻¹ to a gradient."""
+
+    solve: Callable[[Array], Array]
+    is_singular: bool = False
+
+
+@dataclass(frozen=True)
+class Objective:
+    rows: Rows  # already shifted by `origin`
+    origin: Array
+    loss: Loss
+    penalty: float
+    fit_intercept: bool
+    resolution: float = 0.0  # rounding error of the value, where it can reach zero
+
+    @classmethod
+    def of(
+        cls, rows: Rows, loss: Loss, penalty: float, fit_intercept: bool
+    ) -> "Objective":
+        origin = rows.far_origin() if fit_intercept else np.zeros(rows.n_features)
+        return cls(rows.shifted(origin), origin, loss, penalty, fit_intercept)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.n_features + 1, self.loss.n_outputs
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def on_sample(self, n_rows: int) -> "Objective":
+        return replace(self, rows=self.rows.sample(n_rows))
+
+    def pack(self, coef: Array, intercept: Array) -> Array:
+        """θ for a model given as (n_outputs, n_features) and (n_outputs,)."""
+        return self.constrain(np.vstack([coef.T, intercept + coef @ self.origin]))
+
+    def unpack(self, theta: Array) -> tuple[Array, Array]:
+        beta = theta.reshape(self.shape)
+        return beta[:-1].T.copy(), beta[-1] - self.origin @ beta[:-1]
+
+    def constrain(self, beta: Array) -> Array:
+        """Project β on the models that are allowed, flat. β may be overwritten."""
+        if not self.fit_intercept:
+            beta[-1] = 0.0
+        if (n_outputs := self.loss.n_outputs) > 1:
+            ones = np.ones(n_outputs)
+            beta = dger(-1 / n_outputs, ones, beta @ ones, a=beta.T, overwrite_a=True).T
+        return beta.ravel()
+
+    def at(self, theta: Array) -> Point:
+        beta = theta.reshape(self.shape)
+        is_large = self.rows.n_stored >= _COMPILE_FROM
+        one_pass = _fused_pass if is_large else _plain_pass
+        value, gradient = self.rows.sum(partial(one_pass, self.loss, beta))
+        if self.penalty:
+            value += 0.5 * self.penalty * np.vdot(beta[:-1], beta[:-1])
+            gradient[:-1] += self.penalty * beta[:-1]
+        if not self.fit_intercept:
+            gradient[-1] = 0.0
+        return Point(theta, float(value), gradient.ravel())
+
+    def loss_hessian(self, theta: Array, share: float = 1.0) -> Array:
+        """Σ_i x̂_i x̂_iᵀ ⊗ D_i: exact, or estimated from about `share` of the rows."""
+        beta = theta.reshape(self.shape)
+        grams = self.rows.sum(partial(_grams, self.loss, beta, share))
+        self.rows.require_finite(grams)
+        return assemble_hessian(grams, self.loss.n_outputs)
+
+    def inverse_hessian(self, theta: Array, share: float = 1.0) -> InverseHessian:
+        return self.invert(self.loss_hessian(theta, share))
+
+    def invert(self, hessian: Array) -> InverseHessian:
+        """Add the penalty to a loss Hessian, in place, and factorise it."""
+        n_outputs = self.loss.n_outputs
+        free = np.ones(self.shape, dtype=bool)
+        free[-1] = self.fit_intercept
+        ridge = np.eye(n_outputs)
+        if n_outputs > 1:
+            # H is singular along "all classes equal". Hold one class still, penalise
+            # W less its mean over classes, and centre the step: the step is the same.
+            ridge -= 1 / n_outputs
+            free[:, np.diagonal(hessian[-1, :, -1, :]).argmax()] = False
+        features = np.arange(self.rows.n_features)
+        hessian[features, :, features, :] += self.penalty * ridge
+        hessian, free = hessian.reshape(self.size, self.size), free.ravel()
+        factor = Cholesky.of(hessian if free.all() else hessian[free][:, free])
+
+        def solve(gradient: Array) -> Array:
+            step = np.zeros(self.size)
+            step[free] = factor.solve(gradient[free])
+            return self.constrain(step.reshape(self.shape))
+
+        return InverseHessian(solve, factor.is_singular)
+
+    def least_norm(self, theta: Array) -> Array:
+        """The θ of least ‖W‖ among those that give every row the same scores."""
+        gram = self.rows.sum(_design_gram)
+        mean = gram[-1, :-1] / gram[-1, -1] * self.fit_intercept
+        null = null_space(gram[:-1, :-1] - gram[-1, -1] * np.outer(mean, mean))
+        beta = theta.reshape(self.shape)
+        idle = null @ (null.T @ beta[:-1])
+        return (beta - np.vstack([idle, -mean @ idle])).ravel()
+
+
+def block_scores(block: Block, beta: Array) -> Array:
+    z = matrix.scores(block.X, beta)
+    return z if block.offset is None else z + block.offset[:, None]
+
+
+def block_curvature(loss: Loss, beta: Array, block: Block) -> Curvature:
+    return loss.curvature(block_scores(block, beta), block.y, block.weight)
+
+
+def _plain_pass(loss: Loss, beta: Array, block: Block) -> tuple[float, Array]:
+    value, residual = loss.evaluate(block_scores(block, beta), block.y, block.weight)
+    return value, matrix.transposed_product(block.X, residual)
+
+
+def _fused_pass(loss: Loss, beta: Array, block: Block) -> tuple[float, Array]:
+    """`_plain_pass` in one read of X, where a compiled loop exists for the case."""
+    is_row_major = isinstance(block.X, np.ndarray) and block.X.flags.c_contiguous
+    if not (isinstance(loss, LogisticLoss) and is_row_major and block.offset is None):
+        return _plain_pass(loss, beta, block)
+    from .fused import logistic_pass
+
+    y = block.y.astype(np.float64)
+    value, gradient = logistic_pass(block.X, y, block.weight, beta.ravel())
+    return value, gradient[:, None]
+
+
+def _design_gram(block: Block) -> Array:
+    return matrix.gram(block.X, block.weight)
+
+
+def _grams(loss: Loss, beta: Array, share: float, block: Block) -> Array:
+    curvature = block_curvature(loss, beta, block)
+    if share >= 1:
+        return curvature.grams(block.X)
+    rows, factor = _important_rows(block, curvature, share)
+    return curvature.take(rows, factor).grams(block.X[rows])
+
+
+def _important_rows(
+    block: Block, curvature: Curvature, share: float
+) -> tuple[Array, Array]:
+    """Rows drawn by their part in the Hessian's diagonal, and unbiasing factors.
+
+    Each column and each class counts alike, so rare ones are not missed.
+    """
+    diagonal = curvature.diagonal()
+    by_class = diagonal @ (1 / (diagonal.sum(axis=0) + 1e-300))
+    squares = matrix.squared(block.X)
+    importance = by_class * (1 + squares @ (1 / (by_class @ squares + 1e-300)))
+    wanted = share * len(importance)
+    chance = np.minimum(importance * (wanted / (importance.sum() + 1e-300)), 1.0)
+    chance = np.minimum(chance * (wanted / (chance.sum() + 1e-300)), 1.0)
+    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0.0))
+    return rows, 1 / chance[rows]

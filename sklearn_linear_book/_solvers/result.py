@@ -1,0 +1,10 @@
+"""What an iterative solver reports."""
+
+from enum import Enum
+
+
+class Stop(Enum):
+    CONVERGED = "converged"
+    MAX_ITER = "max_iter"
+    STALLED = "stalled"
+    CALLBACK = "callback"

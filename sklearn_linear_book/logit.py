@@ -1,0 +1,132 @@
+"""Logistic regression by Newton's method."""
+
+from numbers import Real
+from typing import Any, Self
+
+from ._base.classes import classification_rows
+from ._base.fitting import Progress, fit_method
+from ._base.newton_model import (
+    CLASS_WEIGHT_CONSTRAINT,
+    NEWTON_CONSTRAINTS,
+    NewtonClassifier,
+)
+from ._base.prediction import SoftmaxProbabilities
+from ._base.sklearn_private import Interval
+from ._math.losses import LogisticLoss, MultinomialLoss
+from ._math.objective import Objective
+
+__all__ = ["NewtonLogit"]
+
+
+class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
+    """Logistic regression, binary or multinomial, by Newton's method.
+
+    With ``z = w·x + b`` it minimises::
+
+        ½‖w‖² + C Σ_i s_i (ln(1 + exp(z_i)) − y_i z_i)
+
+    and for more than two classes::
+
+        ½ Σ_k ‖w_k‖² + C Σ_i s_i (ln Σ_k exp(z_ik) − z_iy)
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        Inverse strength of the penalty. ``np.inf`` gives maximum likelihood.
+    fit_intercept : bool, default=True
+        Whether to fit ``b``, which is never penalised.
+    class_weight : dict or "balanced", default=None
+        A factor on the weights of each class's rows.
+    solver : {"auto", "cholesky", "cg"}, default="auto"
+        ``"cholesky"`` is the textbook's ``β ← β − H⁻¹g`` from zero, with the step
+        halved when it fails to descend. ``"cg"`` never forms H, which suits wide or
+        sparse data. ``"auto"`` takes the fastest route to the same optimum.
+    tol : float, default=1e-8
+        The last step is the one from a point whose objective is within this
+        fraction of the minimum, going by the Newton decrement.
+    max_iter : int, default=200
+        The most steps to take.
+    warm_start : bool, default=False
+        Start from the previous fit, if it had the same classes and number of columns.
+    store_iterates : bool, default=False
+        Keep ``coef`` and ``intercept`` after each step in ``history_``.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        ``-inf`` for a class that had no weight.
+    objective_ : float
+        The value reached; with ``C=np.inf``, minus the log-likelihood.
+    solver_ : {"cholesky", "quasi-newton", "cg"}
+        The route that was taken.
+    n_iter_ : int
+    converged_ : bool
+    history_ : dict of ndarray
+        ``objective`` after each step.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only when X had column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_linear_book import NewtonLogit
+    >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+    >>> np.exp(NewtonLogit(C=np.inf).fit(X, y).coef_).round(6)  # the odds ratio
+    array([[9.]])
+    """
+
+    _parameter_constraints = {
+        **NEWTON_CONSTRAINTS,
+        "C": [Interval(Real, 0, None, closed="right")],
+        "class_weight": CLASS_WEIGHT_CONSTRAINT,
+    }
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        fit_intercept: bool = True,
+        class_weight: dict[Any, float] | str | None = None,
+        solver: str = "auto",
+        tol: float = 1e-8,
+        max_iter: int = 200,
+        warm_start: bool = False,
+        store_iterates: bool = False,
+    ):
+        self.C = C
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.store_iterates = store_iterates
+
+    @fit_method()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies of each row to count.
+
+        Returns
+        -------
+        self : object
+        """
+        rows, classes = classification_rows(
+            self, X, y, sample_weight, self.class_weight
+        )
+        n_classes = len(classes.live)
+        loss = LogisticLoss() if n_classes == 2 else MultinomialLoss(n_classes)
+        objective = Objective.of(rows, loss, 1 / self.C, self.fit_intercept)
+        progress = Progress(self, X, y, sample_weight)
+        result = self._fit_classes(objective, classes, progress)
+        progress.finish(result.stop, "lower C")
+        return self

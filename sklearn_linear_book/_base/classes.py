@@ -37,6 +37,12 @@ class Classes:
                 "another class."
             )
 
+    def were_fitted_by(self, model: Any) -> bool:
+        """Whether a fitted model has these classes, with the same ones live."""
+        if getattr(model, "classes_", np.empty(0)).tolist() != self.labels.tolist():
+            return False
+        return bool((np.isfinite(model.intercept_) == (self.totals > 0)).all())
+
     def widen(self, values: Array, fill: float) -> Array:
         """Rows for the live classes → rows for all. One row stands for a difference."""
         if self.totals.all():
@@ -59,11 +65,15 @@ class Classes:
 class Targets:
     classes: Classes
     codes: Array  # indices into `classes.labels`
+    sample_weight: Array
     weight: Array  # sample weight times class weight
 
-    def rows(self, X: Matrix) -> MemoryRows:
+    def rows(self, X: Matrix, live_only: bool = True) -> MemoryRows:
+        """Rows with y as indices among the live classes, or else among all."""
         if not self.weight.all():
             require_finite_X(X)  # no sum will see the weightless rows
+        if not live_only:
+            return MemoryRows(Block(X, self.codes, self.weight))
         n_live = len(self.classes.live)
         block = Block(X, self.classes.live_index(self.codes), self.weight)
         return MemoryRows(block, n_outputs=n_live if n_live > 2 else 1)
@@ -78,23 +88,51 @@ def check_targets(
     labels, codes = encode(y)
     counts = np.bincount(codes)
     refuse_identifiers(labels, counts)
-    weight = check_weights(sample_weight, n_rows)
+    weight = given = check_weights(sample_weight, n_rows)
     totals = 1.0 * counts if sample_weight is None else np.bincount(codes, weight)
     if class_weight is not None:
         factor = class_factors(class_weight, labels, totals)
         weight, totals = weight * factor[codes], totals * factor
     classes = Classes(labels, totals)
     classes.require_two()
-    return Targets(classes, codes, weight)
+    return Targets(classes, codes, given, weight)
 
 
 def classification_rows(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, class_weight: Any = None
+    estimator: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    class_weight: Any = None,
+    live_only: bool = True,
 ) -> tuple[Rows, Classes]:
-    """Checked training rows, with y as indices among the live classes."""
     X = check_X(estimator, X, reset=True, finite=False)
     targets = check_targets(estimator, y, sample_weight, X.shape[0], class_weight)
-    return targets.rows(X), targets.classes
+    return targets.rows(X, live_only), targets.classes
+
+
+def batch_rows(
+    estimator: Any, X: Any, y: Any, classes: Any, sample_weight: Any
+) -> tuple[Rows, Array]:
+    """A batch for `partial_fit`, which may lack classes or weight, and all labels."""
+    known = getattr(estimator, "classes_", None)
+    labels = known if classes is None else encode(label_array(classes))[0]
+    if labels is None or len(labels) < 2:
+        raise ValueError(
+            "The first call to partial_fit needs classes=, with all the labels that "
+            "will occur: two or more."
+        )
+    if known is not None and labels.tolist() != known.tolist():
+        raise ValueError(
+            f"classes={listed(labels)} differs from the earlier {listed(known)}. "
+            "Leave it out, or start again with a new estimator."
+        )
+    X = check_X(estimator, X, reset=known is None)
+    require_y(estimator, y)
+    codes = encode_as(label_array(y), labels)
+    require_length(codes, X.shape[0], "y")
+    weight = check_weights(sample_weight, X.shape[0], allow_zero=known is not None)
+    return MemoryRows(Block(X, codes, weight)), labels
 
 
 def class_factors(class_weight: Any, labels: Array, totals: Array) -> Array:

@@ -87,20 +87,20 @@ class Progress:
         task.call_on_fit_task_begin(**self.task)
         return task.call_on_fit_task_end(**self.task, reconstruction_attributes=model)
 
-    def finish(self, stop: Stop, advice: str, *, quiet: bool = False) -> None:
+    def finish(self, stop: Stop, advice: str, n_iter: int | None = None) -> None:
         """Set `history_`, `n_iter_` and `converged_`, and warn unless converged."""
         estimator = self.estimator
         estimator.history_ = {k: np.array(v) for k, v in self.history.items()}
-        estimator.n_iter_ = len(self.history["objective"])
+        estimator.n_iter_ = n_iter or len(self.history["objective"])
         estimator.converged_ = stop is Stop.CONVERGED
         name = type(estimator).__name__
-        if stop is Stop.MAX_ITER and not quiet:
+        if stop is Stop.MAX_ITER:
             warn(
                 f"{name} did not converge in {estimator.n_iter_} iterations. Raise "
                 f"max_iter, or {advice}.",
                 ConvergenceWarning,
             )
-        elif stop is Stop.STALLED and not quiet:
+        elif stop is Stop.STALLED:
             warn(
                 f"{name} did not converge: its solver stalled before it reached "
                 f"tol={estimator.tol:g}. Raise tol, or {advice}.",

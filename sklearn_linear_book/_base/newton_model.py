@@ -90,7 +90,8 @@ class NewtonClassifier(NewtonModel, LinearClassifier):
             }
 
         warm = None
-        if self.warm_start and self._resembles(objective, classes):
+        is_warm = self.warm_start and classes.were_fitted_by(self)
+        if is_warm and self.coef_.shape[1] == objective.rows.n_features:
             coef, intercept = map(classes.narrow, (self.coef_, self.intercept_))
             if is_pair:
                 coef, intercept = np.vstack([0 * coef, coef]), np.append(0, intercept)
@@ -98,15 +99,3 @@ class NewtonClassifier(NewtonModel, LinearClassifier):
         unit = self.C if np.isfinite(self.C) else 1.0
         cold = np.zeros(objective.size)
         return self._minimize(objective, cold, warm, model, progress, unit)
-
-    def _resembles(self, objective: Objective, classes: Classes) -> bool:
-        """Whether the fitted model has these columns and these live classes."""
-        return (
-            hasattr(self, "coef_")
-            and self.coef_.shape[1] == objective.rows.n_features
-            and self.classes_.tolist() == classes.labels.tolist()
-            and np.isinf(self.intercept_).sum() == (classes.totals == 0).sum()
-            and (
-                classes.totals.all() or np.isfinite(self.intercept_[classes.live]).all()
-            )
-        )

@@ -6,7 +6,11 @@ from typing import Any
 import numba
 
 # Sums may be reordered, which vectorises them. NaN and infinity keep their meaning.
-_OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+}
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

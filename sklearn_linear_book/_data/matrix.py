@@ -3,11 +3,13 @@
 X̂ stands for X with a last column of ones. That column is never stored.
 """
 
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.utils import gen_batches
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # an ndarray or a CSR matrix
@@ -86,16 +88,22 @@ def transposed_product(X: Matrix, R: Array) -> Array:
     return product
 
 
-def gram(X: Matrix, weight: Array | None = None) -> Array:
-    """X̂ᵀ diag(weight) X̂, for weights that are not negative."""
-    root = np.ones(X.shape[0]) if weight is None else np.sqrt(weight)
-    Z = X if weight is None else scale_rows(X, root)
-    if sparse.issparse(Z) and Z.nnz > 0.05 * Z.shape[0] * Z.shape[1]:
-        Z = Z.toarray()  # one block only; BLAS wins at this density
+def cross_products(X: Matrix, weight: Array | None = None) -> Array:
+    """Xᵀ diag(weight) X, for weights that are not negative."""
+    Z = X if weight is None else scale_rows(X, np.sqrt(weight))
+    if not sparse.issparse(Z) or Z.nnz < 0.05 * Z.shape[0] * Z.shape[1]:
+        return dense(Z.T @ Z)
+    # BLAS wins at this density; the parts keep the dense copies small.
+    parts = (Z[rows].toarray() for rows in gen_batches(Z.shape[0], 2048))
+    return reduce(np.add, (part.T @ part for part in parts))
+
+
+def gram(X: Matrix, weight: Array) -> Array:
+    """X̂ᵀ diag(weight) X̂."""
     result = np.empty((X.shape[1] + 1, X.shape[1] + 1))
-    result[:-1, :-1] = dense(Z.T @ Z)
-    result[-1, :-1] = result[:-1, -1] = root @ Z
-    result[-1, -1] = root @ root
+    result[:-1, :-1] = cross_products(X, weight)
+    result[-1, :-1] = result[:-1, -1] = weight @ X
+    result[-1, -1] = weight.sum()
     return result
 
 

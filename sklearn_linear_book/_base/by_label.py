@@ -1,0 +1,82 @@
+"""Priors and costs, given in the order of `classes_` or by label."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data.matrix import Array
+from .labels import encode_as, listed
+
+
+def check_prior(prior: Any, classes: Array, name: str) -> Array:
+    """Class shares from an array, a dict or a Series."""
+    if hasattr(prior, "items"):
+        labels, shares = zip(*prior.items(), strict=True) if len(prior) else ((), ())
+        prior = np.asarray(shares)[_positions(labels, classes, name)]
+    prior = _numbers(prior, name)
+    if prior.shape != (len(classes),):
+        raise ValueError(
+            f"{name} has shape {prior.shape}, but needs one share for each of the "
+            f"classes {listed(classes)}."
+        )
+    if (prior < 0).any():
+        raise ValueError(f"{name} has a negative share: {prior}. Use 0 or more.")
+    if not abs(prior.sum() - 1) <= 1e-6:
+        raise ValueError(
+            f"{name} must sum to one, but sums to {prior.sum():g}. Divide it by that."
+        )
+    return prior / prior.sum()
+
+
+def check_costs(cost_matrix: Any, classes: Array) -> Array:
+    """costs[true, predicted] from an array or a DataFrame; by default 0/1."""
+    if cost_matrix is None:
+        return 1 - np.eye(len(classes))
+    costs = _numbers(cost_matrix, "cost_matrix")
+    if is_labelled(cost_matrix):
+        true = _positions(cost_matrix.index, classes, "cost_matrix's index")
+        predicted = _positions(cost_matrix.columns, classes, "cost_matrix's header")
+        costs = costs[np.ix_(true, predicted)]
+    if costs.shape != (len(classes),) * 2:
+        raise ValueError(
+            f"cost_matrix has shape {costs.shape}, but needs a row (true) and a column "
+            f"(predicted) for each of the classes {listed(classes)}."
+        )
+    return costs
+
+
+def check_margins(cost_matrix: Any, classes: Array) -> Array:
+    """Costs that serve as margins Δ."""
+    costs = check_costs(cost_matrix, classes)
+    if (costs < 0).any() or np.diagonal(costs).any():
+        raise ValueError(
+            "cost_matrix sets the margins here, so it needs a zero diagonal and no "
+            "negative entry. Subtract from each row its diagonal entry."
+        )
+    return costs
+
+
+def is_labelled(cost_matrix: Any) -> bool:
+    return hasattr(cost_matrix, "columns") and hasattr(cost_matrix, "index")
+
+
+def _numbers(values: Any, name: str) -> Array:
+    try:
+        numbers = np.array(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from None
+    if not np.isfinite(numbers).all():
+        raise ValueError(f"{name} has NaN or infinity. Use finite numbers.")
+    return numbers
+
+
+def _positions(labels: Any, classes: Array, name: str) -> Array:
+    """Where each class stands among `labels`, which must name each exactly once."""
+    codes = encode_as(labels, classes, name)
+    times = np.bincount(codes, minlength=len(classes))
+    if (times != 1).any():
+        raise ValueError(
+            f"{name} must name every class once, but lacks or repeats "
+            f"{listed(classes[times != 1])}."
+        )
+    return np.argsort(codes)

@@ -1,0 +1,126 @@
+"""Weighted counts, means and centred scatter of groups of rows; `+` merges two sets."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import eigh
+
+from .._data import matrix
+from .._data.matrix import Array
+from .._data.rows import Block, Rows
+
+
+@dataclass(frozen=True)
+class Moments:
+    count: Array  # (n_groups,)
+    mean: Array  # (n_groups, n_features)
+    scatter: Array  # Σ_groups Σ_x s (x − μ)(x − μ)ᵀ
+
+    @classmethod
+    def of(cls, block: Block, n_groups: int) -> "Moments":
+        """For a block whose columns lie near zero, where XᵀX − m μμᵀ is accurate."""
+        count, mean = _group_means(block, n_groups)
+        weight = None if (block.weight == 1).all() else block.weight
+        products = matrix.cross_products(block.X, weight)
+        return cls(count, mean, products - (mean.T * count) @ mean)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count, mean, gap = _merge_means(self, other)
+        return Moments(count, mean, self.scatter + other.scatter + gap.T @ gap)
+
+    @property
+    def variation(self) -> Array:
+        return np.maximum(np.diagonal(self.scatter), 0.0)
+
+    def spectrum(self, factor: Array) -> tuple[Array, Array]:
+        """Eigenvalues and eigenvectors of the scatter of columns times `factor`."""
+        return eigh(self.scatter * factor * factor[:, None], driver="evd")
+
+
+@dataclass(frozen=True)
+class RootMoments:
+    """Moments with the scatter as rootᵀ root.
+
+    That is smaller for wide data, and keeps the digits that squaring would lose.
+    """
+
+    count: Array
+    mean: Array
+    root: Array
+
+    @classmethod
+    def of(cls, block: Block, n_groups: int) -> "RootMoments":
+        count, mean = _group_means(block, n_groups)
+        centred = matrix.dense(block.X) - mean[block.y]
+        centred *= np.sqrt(block.weight)[:, None]
+        return cls(count, mean, _at_most_square(centred))
+
+    def __add__(self, other: "RootMoments") -> "RootMoments":
+        count, mean, gap = _merge_means(self, other)
+        root = _at_most_square(np.vstack([self.root, other.root, gap]))
+        return RootMoments(count, mean, root)
+
+    @property
+    def variation(self) -> Array:
+        return np.einsum("ij,ij->j", self.root, self.root)
+
+    def spectrum(self, factor: Array) -> tuple[Array, Array]:
+        """As `Moments.spectrum`, found in the row space and without the zeros."""
+        root = self.root * factor
+        values, left = eigh(root @ root.T, driver="evd")
+        kept = values > 1e-15 * values[-1]
+        return values[kept], root.T @ (left[:, kept] / np.sqrt(values[kept]))
+
+    def principal_root(self) -> Array:
+        """The same scatter on its own axes, so that no training row is kept."""
+        return eigh(self.root @ self.root.T, driver="evd")[1].T @ self.root
+
+
+AnyMoments: TypeAlias = Moments | RootMoments
+
+
+def sum_moments(rows: Rows, n_groups: int, as_root: bool = False) -> AnyMoments:
+    """One pass over rows whose y holds group indices."""
+    origin = rows.far_origin()
+    of_block = RootMoments.of if as_root else Moments.of
+    moments = rows.shifted(origin).sum(partial(of_block, n_groups=n_groups))
+    rows.require_finite(moments.mean, moments.variation)
+    return replace(moments, mean=moments.mean + origin * (moments.count > 0)[:, None])
+
+
+def overall_mean(moments: AnyMoments) -> tuple[Array, Array]:
+    """The mean of all groups, and each group's mean less that (zero if it is empty)."""
+    # Counted from one group's mean, so that a constant column gives exact zeros.
+    anchor = moments.mean[moments.count.argmax()]
+    apart = (moments.mean - anchor) * (moments.count > 0)[:, None]
+    shift = moments.count @ apart / moments.count.sum()
+    return anchor + shift, (apart - shift) * (moments.count > 0)[:, None]
+
+
+def _group_means(block: Block, n_groups: int) -> tuple[Array, Array]:
+    n_rows = len(block.y)
+    count = np.bincount(block.y, block.weight, minlength=n_groups)
+    members = sparse.csc_array(
+        (block.weight, block.y, np.arange(n_rows + 1)), shape=(n_groups, n_rows)
+    )
+    is_row_major = sparse.issparse(block.X) or block.X.flags.c_contiguous
+    if n_groups == 1 or not (is_row_major or n_groups > 32):
+        members = members.toarray()
+    sums = matrix.dense(members @ block.X)
+    return count, sums / np.where(count > 0, count, 1.0)[:, None]
+
+
+def _merge_means(a: AnyMoments, b: AnyMoments) -> tuple[Array, Array, Array]:
+    """Merged counts and means, and rows whose scatter is what the merge adds."""
+    count = a.count + b.count
+    share = b.count / np.where(count > 0, count, 1.0)
+    apart = b.mean - a.mean
+    gap = np.sqrt(a.count * share)[:, None] * apart
+    return count, a.mean + share[:, None] * apart, gap[a.count * share > 0]
+
+
+def _at_most_square(root: Array) -> Array:
+    return np.linalg.qr(root, mode="r") if len(root) > root.shape[1] else root

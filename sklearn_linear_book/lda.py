@@ -1,0 +1,282 @@
+"""Fisher's linear discriminant."""
+
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ._base.by_label import check_prior
+from ._base.classes import batch_rows, classification_rows
+from ._base.fitting import fit_method, warn
+from ._base.inputs import check_fitted_X
+from ._base.prediction import LinearClassifier, SoftmaxProbabilities, linear_scores
+from ._base.sklearn_private import Interval, StrOptions
+from ._data.limits import require_side
+from ._data.matrix import Array
+from ._data.rows import Rows
+from ._math.moments import AnyMoments, Moments, RootMoments, overall_mean, sum_moments
+from ._solvers.fisher import Discriminant, discriminant
+from .exceptions import SingularScatterWarning
+
+__all__ = ["FisherLDA"]
+
+
+class FisherLDA(
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    SoftmaxProbabilities,
+    LinearClassifier,
+):
+    """Fisher's linear discriminant, as a classifier and as a transformer.
+
+    From the scatter within and between classes::
+
+        S_w = Σ_k Σ_{x in k} (x − μ_k)(x − μ_k)ᵀ
+        S_b = Σ_k m_k (μ_k − μ)(μ_k − μ)ᵀ
+
+    ``transform`` projects on the solutions of ``S_b w = λ S_w w``, and ``predict``
+    is the Gaussian Bayes rule with the pooled covariance ``S_w / n``.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        Directions for ``transform``, at most ``min(n_classes − 1, n_features)``. By
+        default, all in which the class means differ. Any asked for beyond those are
+        zero.
+    priors : array-like of shape (n_classes,) or dict, default=None
+        Class shares at prediction time; by default those in y. They move the
+        intercept only.
+    shrinkage : float in [0, 1] or "auto", default=None
+        How far to shrink the pooled correlations towards zero. ``"auto"`` is the
+        oracle approximating (OAS) estimate.
+    criterion : {"eigen", "trace_ratio"}, default="eigen"
+        ``"eigen"`` maximises ``tr((WᵀS_wW)⁻¹ WᵀS_bW)``. ``"trace_ratio"`` maximises
+        ``tr(WᵀS_bW) / tr(WᵀS_wW)`` over orthonormal W. Only ``transform`` depends
+        on it.
+    unbiased : bool, default=False
+        Divide ``S_w`` by ``n − n_classes`` in place of ``n``.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    class_count_ : ndarray of shape (n_classes,)
+        Each class's sum of weights.
+    priors_ : ndarray of shape (n_classes,)
+    means_ : ndarray of shape (n_classes, n_features)
+    xbar_ : ndarray of shape (n_features,)
+        The overall mean, which ``transform`` subtracts.
+    scalings_ : ndarray of shape (n_features, n_components)
+        The directions: of pooled variance 1 for ``"eigen"``, and of length 1 for
+        ``"trace_ratio"``.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        Each direction's share of the scatter between classes.
+    shrinkage_ : float
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only when X had column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_linear_book import FisherLDA
+    >>> X, y = load_iris(return_X_y=True)
+    >>> lda = FisherLDA().fit(X, y)
+    >>> lda.score(X, y), lda.transform(X).shape
+    (0.98, (150, 2))
+    """
+
+    _parameter_constraints = {
+        "n_components": [Interval(Integral, 1, None, closed="left"), None],
+        "priors": ["array-like", dict, None],
+        "shrinkage": [Interval(Real, 0, 1, closed="both"), StrOptions({"auto"}), None],
+        "criterion": [StrOptions({"eigen", "trace_ratio"})],
+        "unbiased": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        *,
+        n_components: int | None = None,
+        priors: Any = None,
+        shrinkage: float | str | None = None,
+        criterion: str = "eigen",
+        unbiased: bool = False,
+    ):
+        self.n_components = n_components
+        self.priors = priors
+        self.shrinkage = shrinkage
+        self.criterion = criterion
+        self.unbiased = unbiased
+
+    @fit_method()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model in one pass over the rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies of each row to count.
+
+        Returns
+        -------
+        self : object
+        """
+        rows, classes = classification_rows(self, X, y, sample_weight, live_only=False)
+        moments = _class_moments(rows, len(classes.labels), _is_wide(rows))
+        if self.unbiased and moments.count.sum() <= len(classes.live):
+            raise ValueError(
+                "unbiased=True divides by n − n_classes, which is not positive here. "
+                "Weights count rows, so scale them up, or use unbiased=False."
+            )
+        if self._fit_moments(moments, classes.labels).n_floored:
+            warn(
+                "In some direction the classes differ but no class varies, so "
+                "FisherLDA separates them there perfectly. If that is an accident of "
+                'too few rows, shrinkage="auto" may generalise better.',
+                SingularScatterWarning,
+            )
+        return self
+
+    @fit_method()
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Add a batch of rows. Any split into batches gives the model of ``fit``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        classes : array-like of shape (n_classes,), default=None
+            All the labels that will occur. The first call needs it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies of each row to count.
+
+        Returns
+        -------
+        self : object
+        """
+        is_first = not hasattr(self, "classes_")
+        rows, labels = batch_rows(self, X, y, classes, sample_weight)
+        if rows.n_rows == 0:
+            return self
+        as_root = _is_wide(rows) if is_first else self._scatter_is_root
+        moments: Any = _class_moments(rows, len(labels), as_root)
+        self._fit_moments(moments if is_first else self._moments() + moments, labels)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Project on the Fisher directions.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        projection : ndarray of shape (n_samples, n_components)
+        """
+        X = check_fitted_X(self, X)
+        return linear_scores(X, self.scalings_.T, -self.xbar_ @ self.scalings_)
+
+    @property
+    def within_scatter_(self) -> Array:
+        """``S_w``, of shape (n_features, n_features)."""
+        check_is_fitted(self)
+        if not self._scatter_is_root:
+            return self._scatter
+        return _scatter_from_root(self._scatter)
+
+    @property
+    def between_scatter_(self) -> Array:
+        """``S_b``, of shape (n_features, n_features)."""
+        check_is_fitted(self)
+        _, deviations = overall_mean(self._moments())
+        return _scatter_from_root(np.sqrt(self.class_count_)[:, None] * deviations)
+
+    @property
+    def total_scatter_(self) -> Array:
+        """``S_w + S_b``."""
+        return self.within_scatter_ + self.between_scatter_
+
+    def _moments(self) -> AnyMoments:
+        form = RootMoments if self._scatter_is_root else Moments
+        return form(self.class_count_, self.means_, self._scatter)
+
+    def _fit_moments(self, moments: AnyMoments, labels: Array) -> Discriminant:
+        n, is_live = moments.count.sum(), moments.count > 0
+        spare = n - is_live.sum()  # early batches may have none; S_w is then zero
+        model = discriminant(
+            moments, self.shrinkage, spare if self.unbiased and spare > 0 else n
+        )
+        self.classes_ = labels
+        self.class_count_, self.means_ = moments.count, moments.mean
+        self._scatter_is_root = isinstance(moments, RootMoments)
+        self._scatter = (
+            moments.principal_root()
+            if isinstance(moments, RootMoments)
+            else moments.scatter
+        )
+        self.xbar_, self.shrinkage_ = model.centre, model.shrinkage
+        self._store_rule(model)
+        self._store_directions(model)
+        return model
+
+    def _store_rule(self, model: Discriminant) -> None:
+        priors = model.shares
+        if self.priors is not None:
+            priors = check_prior(self.priors, self.classes_, "priors") * (priors > 0)
+            if not priors.any():
+                raise ValueError(
+                    "priors gives no share to any class that has rows. Give them one."
+                )
+        self.priors_ = priors / priors.sum()
+        coef, intercept = model.bayes_rule()
+        with np.errstate(divide="ignore"):
+            intercept += np.log(self.priors_)
+        if len(self.classes_) == 2:
+            coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
+        self.coef_, self.intercept_ = coef, intercept
+
+    def _store_directions(self, model: Discriminant) -> None:
+        most = min(len(self.classes_) - 1, len(model.centre))
+        if self.n_components is not None and self.n_components > most:
+            raise ValueError(
+                f"n_components={self.n_components} is more than min(n_classes − 1, "
+                f"n_features) = {most}. Ask for at most {most}."
+            )
+        directions, spread = model.eigen_directions()
+        total = spread.sum()
+        width = self.n_components or max(len(spread), 1)
+        directions, spread = directions[:, :width], spread[:width]
+        if self.criterion == "trace_ratio" and len(spread):
+            directions = model.trace_ratio_directions(directions)
+            spread = model.spread_along(directions)
+            total = model.shares @ (model.deviations**2).sum(axis=1)
+        self.scalings_ = np.zeros((len(directions), width))
+        self.scalings_[:, : len(spread)] = directions
+        self.explained_variance_ratio_ = np.zeros(width)
+        self.explained_variance_ratio_[: len(spread)] = spread / total
+        self._n_features_out = width
+
+
+def _is_wide(rows: Rows) -> bool:
+    return not rows.is_sparse and rows.n_features > max(2 * rows.n_rows, 500)
+
+
+def _class_moments(rows: Rows, n_classes: int, as_root: bool) -> AnyMoments:
+    if not as_root:
+        advice = "Reduce the columns first, with TruncatedSVD, or use NewtonLogit."
+        require_side(rows.n_features, "The scatter matrix", advice)
+    return sum_moments(rows, n_classes, as_root)
+
+
+def _scatter_from_root(root: Array) -> Array:
+    require_side(root.shape[1], "The scatter matrix", "Use scalings_ or coef_.")
+    return root.T @ root

@@ -5,7 +5,7 @@ import sys
 from functools import partial
 from statistics import geometric_mean
 
-from . import logit
+from . import logit, svm
 from .datasets import MissingData
 from .timing import Timing, best_time, excess, fastest_peer, is_close, peak_bytes, timed
 
@@ -15,6 +15,10 @@ ROWS = {
     3: (logit.multinomial, "mean 2.5×, each 1×"),
     4: (logit.text, "2×"),
     5: (logit.grid_search, "1×"),
+    9: (svm.standardised, "mean 6×, each 1.5×"),
+    10: (svm.unscaled, "100×"),
+    11: (svm.text, "2×"),
+    12: (svm.kernel, "0.5×"),
 }
 COLUMNS = "Row|Work|Ours (s)|First fit (s)|Fastest peer|Peer (s)|Ratio|Target|Memory"
 

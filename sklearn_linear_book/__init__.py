@@ -1,7 +1,9 @@
 """The textbook's linear models, multiclass reductions and class-imbalance methods."""
 
+from .lda import FisherLDA
 from .logit import NewtonLogit
+from .svm import CrammerSingerSVM
 
 __version__ = "0.1.0"
 
-__all__ = ["NewtonLogit"]
+__all__ = ["CrammerSingerSVM", "FisherLDA", "NewtonLogit"]

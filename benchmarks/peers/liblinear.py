@@ -25,3 +25,13 @@ def logit(X, y):
         return SimpleNamespace(coef_=weights[:, :-1], intercept_=weights[:, -1])
 
     return Peer("LIBLINEAR", fit)
+
+
+def crammer_singer(X, y):
+    X = sparse.csr_matrix(X)
+
+    def fit(tol):
+        weights, labels = _train(X, y, f"-s 4 -e {tol}")
+        return SimpleNamespace(coef_=weights[np.argsort(labels)], intercept_=0.0)
+
+    return Peer("LIBLINEAR", fit)

@@ -1,4 +1,5 @@
 from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
 
 from ..timing import Peer
 
@@ -8,3 +9,12 @@ def logit(X, y, solver):
         return LogisticRegression(solver=solver, tol=tol, max_iter=10_000).fit(X, y)
 
     return Peer(f"LogisticRegression {solver}", fit)
+
+
+def crammer_singer(X, y):
+    def fit(tol):
+        return LinearSVC(
+            multi_class="crammer_singer", fit_intercept=False, tol=tol, random_state=0
+        ).fit(X, y)
+
+    return Peer("LinearSVC", fit)

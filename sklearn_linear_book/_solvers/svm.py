@@ -1,0 +1,141 @@
+"""Choose an SVM solver, and run it until the duality gap is small."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._data.limits import MAX_ENTRIES
+from .._math.svm import Solution, SVMProblem
+from .result import Stop
+from .svm_cvxpy import solve_cvxpy
+
+MAX_CVXPY_ENTRIES = 20_000_000  # rows × classes × columns
+MAX_NEWTON_SIZE = 15_000  # columns × classes
+
+
+@dataclass(frozen=True)
+class SVMSettings:
+    solver: str
+    tol: float
+    max_iter: int
+    rng: np.random.RandomState
+    cache_bytes: float
+    cvxpy_options: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class SVMResult:
+    solution: Solution
+    stop: Stop
+    solver: str
+    n_iter: int
+
+
+def solve_svm(
+    problem: SVMProblem,
+    start: Solution,
+    settings: SVMSettings,
+    report: Callable[[Solution], bool],
+) -> SVMResult:
+    """`report` sees each round's solution, and stops the fit by True."""
+    solver = choose_solver(problem) if settings.solver == "auto" else settings.solver
+    _require_size(problem, solver)
+    if not problem.cost.any():
+        solution = Solution(
+            problem.zero().W, 0 * start.intercept, 0 * start.Q, 0.0, 0.0
+        )
+        report(solution)
+        return SVMResult(solution, Stop.CONVERGED, solver, 1)
+    if solver != "cvxpy":
+        return _iterate(problem, start, solver, settings, report)
+
+    tol, max_iter = settings.tol, settings.max_iter
+    solution, n_iter = solve_cvxpy(problem, tol, max_iter, settings.cvxpy_options)
+    stop = Stop.MAX_ITER if n_iter >= max_iter else Stop.STALLED
+    stop = Stop.CONVERGED if solution.gap <= tol else stop
+    if stop is Stop.STALLED and settings.solver == "auto":
+        # Extreme scales defeat the interior point; Newton is indifferent to them.
+        return _iterate(problem, start, "newton", settings, report)
+    report(solution)
+    return SVMResult(solution, stop, solver, n_iter)
+
+
+def _iterate(
+    problem: SVMProblem,
+    start: Solution,
+    solver: str,
+    settings: SVMSettings,
+    report: Callable[[Solution], bool],
+) -> SVMResult:
+    best, stop, n_iter = None, Stop.STALLED, 0
+    for n_iter, solution in enumerate(_rounds(problem, start, solver, settings), 1):
+        is_stopped = report(solution)
+        if best is None or solution.objective <= best.objective:
+            best = solution
+        if solution.gap <= settings.tol:
+            best, stop = solution, Stop.CONVERGED
+            break
+        if is_stopped or n_iter == settings.max_iter:
+            stop = Stop.CALLBACK if is_stopped else Stop.MAX_ITER
+            break
+    assert best is not None
+    return SVMResult(best, stop, solver, n_iter)
+
+
+def _rounds(
+    problem: SVMProblem, start: Solution, solver: str, settings: SVMSettings
+) -> Iterator[Solution]:
+    # Imported here because they load numba, which small fits never need.
+    from .svm_coordinate import coordinate_rounds
+    from .svm_kernel import kernel_rounds
+    from .svm_newton import newton_rounds
+
+    tol, rng = settings.tol, settings.rng
+    if solver == "newton":
+        return newton_rounds(problem, start, tol)
+    if problem.is_linear:
+        return coordinate_rounds(problem, start, tol, rng)
+    return kernel_rounds(problem, start, tol, rng, settings.cache_bytes)
+
+
+def choose_solver(problem: SVMProblem) -> str:
+    n_constraints = len(problem.y) * problem.n_classes
+    if n_constraints <= 1500 and n_constraints * problem.n_explicit <= 70_000:
+        return "cvxpy" if _fits(problem, "cvxpy") else "coordinate"
+    if not problem.is_linear:
+        return "newton" if n_constraints <= 1500 else "coordinate"
+    X: Any = problem.X
+    is_thin = sparse.issparse(X) and X.nnz < 0.02 * X.shape[0] * X.shape[1]
+    size = problem.n_explicit * (problem.n_classes - 1)
+    is_small = size <= (1000 if is_thin else 4000)
+    return "newton" if is_small and _fits(problem, "newton") else "coordinate"
+
+
+def _fits(problem: SVMProblem, solver: str) -> bool:
+    if solver == "coordinate":
+        return True
+    X: Any = problem.X
+    n_rows, size = len(problem.y), problem.n_explicit * problem.n_classes
+    if (
+        problem.is_linear
+        and n_rows < X.shape[1]
+        and n_rows * X.shape[1] > MAX_ENTRIES / 4
+    ):
+        return False  # the basis of the row space is dense
+    if solver == "newton":
+        return size <= MAX_NEWTON_SIZE
+    return n_rows * size <= MAX_CVXPY_ENTRIES
+
+
+def _require_size(problem: SVMProblem, solver: str) -> None:
+    if not _fits(problem, solver):
+        shape = (
+            "a kernel" if not problem.is_linear else f"{problem.X.shape[1]:,} columns"
+        )  # type: ignore[union-attr]
+        raise ValueError(
+            f'solver="{solver}" cannot hold {len(problem.y):,} rows with {shape} and '
+            f'{problem.n_classes} classes. Use solver="{choose_solver(problem)}".'
+        )

@@ -1,0 +1,267 @@
+"""The multiclass support vector machine of Crammer and Singer."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.callback import CallbackSupportMixin
+from sklearn.utils import Tags, check_random_state
+
+from ._base.by_label import check_margins
+from ._base.classes import check_targets
+from ._base.fitting import Progress, fit_method
+from ._base.inputs import check_fitted_X, check_X
+from ._base.newton_model import CLASS_WEIGHT_CONSTRAINT, ITERATION_CONSTRAINTS
+from ._base.prediction import Classifier, linear_scores
+from ._base.sklearn_private import Interval, StrOptions
+from ._base.svm_training import SVMTraining, kernel_origin
+from ._data.matrix import Array
+from ._math.kernels import Kernel
+from ._math.svm import Solution
+from ._solvers.svm import SVMSettings, solve_svm
+
+__all__ = ["CrammerSingerSVM"]
+
+
+class CrammerSingerSVM(CallbackSupportMixin, Classifier):
+    """A support vector machine that trains all classes in one problem.
+
+    With scores ``f_k(x) = w_k·φ(x) + b_k`` it minimises::
+
+        ½ Σ_k ‖w_k‖² + C Σ_i s_i max_k (Δ[y_i, k] + f_k(x_i) − f_{y_i}(x_i))
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of margin violations.
+    kernel : {"linear", "rbf", "poly", "precomputed"} or callable, default="linear"
+        As in ``SVC``. A callable takes two matrices of rows.
+    gamma : float, "scale" or "auto", default="scale"
+        For ``"rbf"`` and ``"poly"``. ``"scale"`` is one over ``n_features`` times the
+        weighted variance of X, and ``"auto"`` one over ``n_features``.
+    degree : int, default=3
+        For ``"poly"``.
+    coef0 : float, default=0.0
+        For ``"poly"``.
+    cost_matrix : array-like or DataFrame of shape (n_classes, n_classes), default=None
+        The margins ``Δ[true, predicted]``. By default 1, with 0 on the diagonal.
+    fit_intercept : bool, default=True
+        Whether to fit ``b``, which is never penalised.
+    class_weight : dict or "balanced", default=None
+        A factor on the weights of each class's rows.
+    solver : {"auto", "cvxpy", "newton", "coordinate"}, default="auto"
+        ``"cvxpy"`` solves the quadratic program as written. ``"newton"`` is fastest
+        up to a few thousand columns × classes, scaled or not. ``"coordinate"`` suits
+        wide or sparse data and kernels. ``"auto"`` picks by size.
+    tol : float, default=1e-5
+        The fit has converged when ``duality_gap_ <= tol``.
+    max_iter : int, default=1000
+        The most rounds, or for ``"cvxpy"`` Clarabel's iterations.
+    warm_start : bool, default=False
+        Start ``"newton"`` or ``"coordinate"`` from the previous fit, as along a path
+        of ``C``. cvxpy's interior point has no use for a start.
+    store_iterates : bool, default=False
+        Keep ``coef`` and ``intercept`` after each round in ``history_``. With a
+        kernel, ``coef`` holds the dual coefficients of all rows.
+    cache_size : float, default=200
+        Megabytes for kernel values in ``"coordinate"``.
+    cvxpy_options : dict, default=None
+        Another ``solver`` for cvxpy, or the solver's settings.
+    random_state : int, RandomState instance or None, default=None
+        The order in which ``"coordinate"`` visits rows.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        Only with the linear kernel.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    support_ : ndarray of shape (n_support,)
+        The training rows with a multiplier.
+    dual_coef_ : ndarray of shape (1, n_support) or (n_classes, n_support)
+        ``r_i``, with ``w_k = Σ_i r_ik φ(x_i)``.
+    support_vectors_ : {ndarray, sparse matrix} of shape (n_support, n_features)
+        Only where prediction needs them: with ``"rbf"``, ``"poly"`` or a callable.
+    gamma_ : float
+        Only beside ``support_vectors_``.
+    objective_ : float
+    duality_gap_ : float
+        ``(primal − dual) / primal``: a bound on the share of ``objective_`` that
+        could still be gained.
+    solver_ : str
+        The solver that gave the model.
+    n_iter_ : int
+    converged_ : bool
+    history_ : dict of ndarray
+        ``objective`` and ``duality_gap`` after each round; one entry for cvxpy.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only when X had column names.
+
+    Examples
+    --------
+    >>> from sklearn_linear_book import CrammerSingerSVM
+    >>> X, y = [[0], [1], [4], [5], [8], [9]], list("aabbcc")
+    >>> CrammerSingerSVM().fit(X, y).predict([[0.5], [4.5], [8.5]]).tolist()
+    ['a', 'b', 'c']
+    """
+
+    _parameter_constraints = {
+        **ITERATION_CONSTRAINTS,
+        "C": [Interval(Real, 0, None, closed="neither")],
+        "kernel": [StrOptions({"linear", "rbf", "poly", "precomputed"}), callable],
+        "gamma": [
+            StrOptions({"scale", "auto"}),
+            Interval(Real, 0, None, closed="neither"),
+        ],
+        "degree": [Interval(Integral, 1, None, closed="left")],
+        "coef0": [Interval(Real, None, None, closed="neither")],
+        "cost_matrix": ["array-like", None],
+        "class_weight": CLASS_WEIGHT_CONSTRAINT,
+        "solver": [StrOptions({"auto", "cvxpy", "newton", "coordinate"})],
+        "cache_size": [Interval(Real, 0, None, closed="neither")],
+        "cvxpy_options": [dict, None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str | Callable[[Any, Any], Any] = "linear",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        cost_matrix: Any = None,
+        fit_intercept: bool = True,
+        class_weight: dict[Any, float] | str | None = None,
+        solver: str = "auto",
+        tol: float = 1e-5,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        store_iterates: bool = False,
+        cache_size: float = 200,
+        cvxpy_options: dict[str, Any] | None = None,
+        random_state: Any = None,
+    ):
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.cost_matrix = cost_matrix
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.store_iterates = store_iterates
+        self.cache_size = cache_size
+        self.cvxpy_options = cvxpy_options
+        self.random_state = random_state
+
+    @fit_method()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            With ``kernel="precomputed"``, of shape (n_samples, n_samples).
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies of each row to count.
+
+        Returns
+        -------
+        self : object
+        """
+        rows = check_X(self, X, reset=True)
+        targets = check_targets(
+            self, y, sample_weight, rows.shape[0], self.class_weight
+        )
+        margins = check_margins(self.cost_matrix, targets.classes.labels)
+        training = SVMTraining.of(self, rows, targets, margins)
+        start = training.start_from(self) if self.warm_start else None
+        progress = Progress(self, X, y, sample_weight)
+
+        def report(solution: Solution) -> bool:
+            return progress.iteration(
+                lambda: training.attributes(solution, all_rows=True),
+                objective=solution.objective,
+                duality_gap=solution.gap,
+            )
+
+        problem = training.problem
+        result = solve_svm(problem, start or problem.zero(), self._settings(), report)
+        for name in ("coef_", "support_vectors_", "gamma_"):  # of another kernel
+            vars(self).pop(name, None)
+        vars(self).update(training.attributes(result.solution))
+        self.objective_ = result.solution.objective
+        self.duality_gap_ = result.solution.gap
+        self.solver_ = result.solver
+        other = "" if result.solver == "newton" else ', or try solver="newton"'
+        advice = (
+            f"scale the columns, or lower C{other} (the gap is {self.duality_gap_:.1e})"
+        )
+        progress.finish(result.stop, advice, result.n_iter)
+        return self
+
+    def _settings(self) -> SVMSettings:
+        if self.cvxpy_options and self.solver != "cvxpy":
+            raise ValueError(
+                f'cvxpy_options would be ignored with solver="{self.solver}". Set '
+                'solver="cvxpy", or drop the options.'
+            )
+        return SVMSettings(
+            self.solver,
+            self.tol,
+            self.max_iter,
+            check_random_state(self.random_state),
+            self.cache_size * 2**20,
+            self.cvxpy_options or {},
+        )
+
+    def decision_function(self, X: Any) -> Array:
+        """Compute the scores ``f_k(x)``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            With ``kernel="precomputed"``, the kernel against the training rows.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_classes), or (n_samples,)
+            With two classes, the score of ``classes_[1]`` less that of the other.
+        """
+        X = check_fitted_X(self, X)
+        if hasattr(self, "coef_"):
+            scores = linear_scores(X, self.coef_, self.intercept_)
+        elif hasattr(self, "support_vectors_"):
+            kernel = Kernel(self.kernel, self.gamma_, self.degree, self.coef0)
+            vectors = self.support_vectors_
+            if sparse.issparse(X) and callable(self.kernel):
+                vectors = sparse.csr_array(vectors)
+            origin = kernel_origin(self.kernel, vectors)
+            scores = kernel.expand(X, vectors, self.dual_coef_.T, origin)
+            scores += self.intercept_
+        else:
+            scores = X[:, self.support_] @ self.dual_coef_.T + self.intercept_
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+    classes_: Array
+    coef_: Array
+    intercept_: Array
+    support_: Array
+    dual_coef_: Array
+    support_vectors_: Any
+    gamma_: float

@@ -41,7 +41,7 @@ def references():
 
 def frame(name):
     """All rows, as a DataFrame and a Series."""
-    table = pd.read_csv(data_file(f"{name}.csv.gz"), float_precision="round_trip")
+    table = pd.read_csv(data_file(f"{name}.csv.gz"))
     return table.drop(columns="target"), table["target"]
 
 

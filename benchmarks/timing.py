@@ -4,7 +4,7 @@ import time
 import tracemalloc
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from threadpoolctl import threadpool_limits
 
@@ -47,12 +47,14 @@ def timed(function):
         return time.perf_counter() - start, result
 
 
-def best_time(function):
+def best_time(function, counts=lambda model: True):
+    """A randomised peer may stop short in some runs; `counts` leaves those out."""
     times = []
     for n_threads in (1, 2):
         with threadpool_limits(n_threads):
-            times += [timed(function)[0] for _ in range(3)]
-    return min(times)
+            runs = (timed(function) for _ in range(3))
+            times += [seconds for seconds, model in runs if counts(model)]
+    return min(times, default=float("inf"))
 
 
 def peak_bytes(function):
@@ -103,9 +105,14 @@ def fastest_peer(case, log):
             limit = min(limit, 2 * timing.seconds)
     tried = [entry for entry in tried if is_close(case, entry[1])] or tried
     leader = min(timing.seconds for _, timing in tried)
-    timings = [
-        Timing(timing.name, best_time(fit), timing.excess)
-        for fit, timing in tried
-        if timing.seconds <= 2 * leader
-    ]
+    timings = []
+    for fit, timing in tried:
+
+        def counts(model, timing=timing):
+            run = replace(timing, excess=excess(case, model))
+            return is_close(case, run) or not is_close(case, timing)
+
+        if timing.seconds <= 2 * leader:
+            seconds = min(timing.seconds, best_time(fit, counts))
+            timings.append(replace(timing, seconds=seconds))
     return min(timings, key=lambda timing: timing.seconds)

@@ -129,18 +129,7 @@ class FisherLDA(
         """
         rows, classes = classification_rows(self, X, y, sample_weight, live_only=False)
         moments = _class_moments(rows, len(classes.labels), _is_wide(rows))
-        if self.unbiased and moments.count.sum() <= len(classes.live):
-            raise ValueError(
-                "unbiased=True divides by n − n_classes, which is not positive here. "
-                "Weights count rows, so scale them up, or use unbiased=False."
-            )
-        if self._fit_moments(moments, classes.labels).n_floored:
-            warn(
-                "In some direction the classes differ but no class varies, so "
-                "FisherLDA separates them there perfectly. If that is an accident of "
-                'too few rows, shrinkage="auto" may generalise better.',
-                SingularScatterWarning,
-            )
+        self._fit_all_moments(moments, classes.labels)
         return self
 
     @fit_method()
@@ -208,6 +197,21 @@ class FisherLDA(
     def _moments(self) -> AnyMoments:
         form = RootMoments if self._scatter_is_root else Moments
         return form(self.class_count_, self.means_, self._scatter)
+
+    def _fit_all_moments(self, moments: AnyMoments, labels: Array) -> None:
+        """`_fit_moments`, with the checks that would be premature for a batch."""
+        if self.unbiased and moments.count.sum() <= np.count_nonzero(moments.count):
+            raise ValueError(
+                "unbiased=True divides by n − n_classes, which is not positive here. "
+                "Weights count rows, so scale them up, or use unbiased=False."
+            )
+        if self._fit_moments(moments, labels).n_floored:
+            warn(
+                "In some direction the classes differ but no class varies, so "
+                "FisherLDA separates them there perfectly. If that is an accident of "
+                'too few rows, shrinkage="auto" may generalise better.',
+                SingularScatterWarning,
+            )
 
     def _fit_moments(self, moments: AnyMoments, labels: Array) -> Discriminant:
         n, is_live = moments.count.sum(), moments.count > 0

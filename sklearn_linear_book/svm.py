@@ -4,7 +4,6 @@ from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, Self
 
-import numpy as np
 from scipy import sparse
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags, check_random_state

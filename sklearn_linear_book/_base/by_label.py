@@ -12,7 +12,7 @@ def check_prior(prior: Any, classes: Array, name: str) -> Array:
     """Class shares from an array, a dict or a Series."""
     if hasattr(prior, "items"):
         labels, shares = zip(*prior.items(), strict=True) if len(prior) else ((), ())
-        prior = np.asarray(shares)[_positions(labels, classes, name)]
+        prior = np.asarray(shares)[positions(labels, classes, name)]
     prior = _numbers(prior, name)
     if prior.shape != (len(classes),):
         raise ValueError(
@@ -34,8 +34,8 @@ def check_costs(cost_matrix: Any, classes: Array) -> Array:
         return 1 - np.eye(len(classes))
     costs = _numbers(cost_matrix, "cost_matrix")
     if is_labelled(cost_matrix):
-        true = _positions(cost_matrix.index, classes, "cost_matrix's index")
-        predicted = _positions(cost_matrix.columns, classes, "cost_matrix's header")
+        true = positions(cost_matrix.index, classes, "cost_matrix's index")
+        predicted = positions(cost_matrix.columns, classes, "cost_matrix's header")
         costs = costs[np.ix_(true, predicted)]
     if costs.shape != (len(classes),) * 2:
         raise ValueError(
@@ -70,7 +70,7 @@ def _numbers(values: Any, name: str) -> Array:
     return numbers
 
 
-def _positions(labels: Any, classes: Array, name: str) -> Array:
+def positions(labels: Any, classes: Array, name: str) -> Array:
     """Where each class stands among `labels`, which must name each exactly once."""
     codes = encode_as(labels, classes, name)
     times = np.bincount(codes, minlength=len(classes))

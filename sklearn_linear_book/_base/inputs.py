@@ -8,7 +8,6 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.matrix import Array, Matrix
-from .._data.rows import require_finite_X
 from .sklearn_private import check_sample_weight
 
 
@@ -23,15 +22,13 @@ def check_X(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Matr
         reset=reset,
         accept_sparse="csr",
         dtype=[np.float64, np.float32],
-        ensure_all_finite=False,
+        ensure_all_finite=finite,
     )
     if sparse.issparse(X):
         X = sparse.csr_array(X)
         if not X.has_canonical_format:  # SciPy would tidy the caller's arrays in place
             X = X.copy()
             X.sum_duplicates()
-    if finite:
-        require_finite_X(X)
     return X
 
 

@@ -79,7 +79,8 @@ class HessianProducts:
         axes = self.axes
         diagonal = np.outer(np.einsum("jm,jm->m", axes, gram @ axes), a)
         diagonal += objective.penalty * (axes[:-1] ** 2).sum(axis=0)[:, None]
-        diagonal = np.maximum(diagonal, 1e-10 * diagonal.max(axis=0))
+        # Along dependent columns G is mere rounding, which must not be magnified.
+        diagonal += 1e-8 * np.outer(np.diagonal(gram) @ axes**2, a) + 1e-30
 
         def solve(gradient: Array) -> Array:
             rotated = axes.T @ gradient.reshape(objective.shape) @ class_axes

@@ -33,10 +33,11 @@ class Intercept:
     @classmethod
     def of(cls, problem: SVMProblem, diagonal: Array, start: Solution) -> "Intercept":
         typical = float(np.median(np.abs(diagonal))) or float(diagonal.max()) or 1.0
-        return cls(0.1 * typical * problem.fit_intercept, start.intercept.copy())
+        return cls(0.05 * typical * problem.fit_intercept, start.intercept.copy())
 
-    def move_anchor(self, imbalance: Array) -> None:
-        self.b[:] += self.constant * imbalance
+    def move_anchor(self, imbalance: Array, share: float) -> None:
+        """Move by the share of the open rows that have answered the last move."""
+        self.b[:] += 0.5 * share * self.constant * imbalance
 
     def stiffness(self, problem: SVMProblem, diagonal: Array) -> Array:
         """c_i κ_ii. An all-zero row gets a little, which sends it to a vertex."""
@@ -46,7 +47,7 @@ class Intercept:
 
 
 def shrinking_sweeps(
-    sweep: Callable[[Array], None],
+    sweep: Callable[[Array, float], None],
     row_gap: Array,
     c: Array,
     rng: np.random.RandomState,
@@ -60,7 +61,7 @@ def shrinking_sweeps(
     rows, target, n_visits = np.arange(len(c)), None, 0.0
     visited = rows
     while len(visited) and n_visits < budget * len(c):
-        sweep(rng.permutation(visited))
+        sweep(rng.permutation(visited), len(visited) / len(rows))
         n_visits += max(len(visited), 0.02 * len(c))
         gaps = row_gap[rows]
         parts = c[rows] * np.maximum(gaps, 0.0)
@@ -90,13 +91,13 @@ def coordinate_rounds(
     arguments = (problem.y, problem.c, problem.cost, stiffness, intercept.constant)
     state = (W, intercept.b, Q, row_gap)
 
-    def sweep(order: Array) -> None:
+    def sweep(order: Array, share: float) -> None:
         for first in range(0, len(order), rows_per_call):
             part = order[first : first + rows_per_call]
             loops.linear_sweep(X.data, indices, indptr, part, *arguments, *state)
-        intercept.move_anchor(-problem.c @ Q)
+        intercept.move_anchor(-problem.c @ Q, share)
 
-    budget = max(20, 1e7 / (X.nnz * problem.n_classes + 2e4))
+    budget = max(20, 1e7 / (X.nnz * problem.n_classes + 1e5))
     while True:
         shrinking_sweeps(sweep, row_gap, problem.c, rng, 0.02, budget)
         yield problem.certify(Solution(W.copy(), intercept.b.copy(), Q.copy()), tol)

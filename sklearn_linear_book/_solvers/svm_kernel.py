@@ -97,12 +97,12 @@ def kernel_rounds(
         )
         state = (expansion[rows], gained, intercept.b, part, row_gap)
 
-        def sweep(order: Array) -> None:
+        def sweep(order: Array, share: float) -> None:
             for some in gen_batches(len(order), max(WORK_PER_CALL // part.size, 1)):
                 loops.kernel_sweep(cache.values, order[some], *arguments, *state)
-            intercept.move_anchor(outside - c @ part)
+            intercept.move_anchor(outside - c @ part, share)
 
-        budget = max(20, 1e8 / (len(rows) * part.size + 2e5))
+        budget = max(20, 1e8 / (len(rows) * part.size + 1e6))
         shrinking_sweeps(sweep, row_gap, c, rng, reduction, budget)
         return part
 

@@ -1,0 +1,98 @@
+"""
+Beside the built-ins
+====================
+
+Tune each of the five core estimators and its counterpart in scikit-learn by the same
+grid search, on data that comes with scikit-learn. The score is on held-out rows, and
+the time is that of refitting the best model.
+"""
+
+import warnings
+
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import (
+    GridSearchCV,
+    TunedThresholdClassifierCV,
+    train_test_split,
+)
+from sklearn.multiclass import OutputCodeClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+
+from sklearn_linear_book import (
+    CrammerSingerSVM,
+    ECOCClassifier,
+    FisherLDA,
+    NewtonLogit,
+    RescaledClassifier,
+)
+
+digits, labels = load_digits(return_X_y=True)
+DATA = {
+    "breast cancer": load_breast_cancer(return_X_y=True),
+    "wine": load_wine(return_X_y=True),
+    "digits": (digits, labels),
+    "digit 8 or not": (digits, labels == 8),
+}
+C = [0.01, 0.1, 1, 10]
+CONTESTS = [
+    ("breast cancer", "accuracy", {"C": C}, NewtonLogit(), LogisticRegression()),
+    (
+        "wine",
+        "accuracy",
+        {"shrinkage": [None, 0.1, "auto"]},
+        FisherLDA(),
+        LinearDiscriminantAnalysis(solver="lsqr"),
+    ),
+    (
+        "digits",
+        "accuracy",
+        {"C": C},
+        CrammerSingerSVM(),
+        LinearSVC(multi_class="crammer_singer", random_state=0),
+    ),
+    (
+        "digits",
+        "accuracy",
+        {"estimator__C": C},
+        ECOCClassifier(NewtonLogit(), random_state=0),
+        OutputCodeClassifier(LogisticRegression(), code_size=5, random_state=0),
+    ),
+    (
+        "digit 8 or not",
+        "balanced_accuracy",
+        {"estimator__C": C},
+        RescaledClassifier(NewtonLogit()),
+        TunedThresholdClassifierCV(LogisticRegression()),
+    ),
+]
+
+
+def tune(model, grid, data, scoring):
+    X, y = DATA[data]
+    X, X_test, y, y_test = train_test_split(X, y, stratify=y, random_state=0)
+    pipeline = Pipeline([("scale", StandardScaler()), ("model", model)])
+    grid = {f"model__{name}": values for name, values in grid.items()}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        search = GridSearchCV(pipeline, grid, scoring=scoring, cv=3).fit(X, y)
+    remark = "some fits did not converge" if caught else ""
+    return search.score(X_test, y_test), search.refit_time_, remark
+
+
+lines = []
+for number, (data, scoring, grid, *models) in enumerate(CONTESTS, 1):
+    for model in models:
+        name = type(model).__name__
+        print(f"[{number}/{len(CONTESTS)}] tuning {name} on {data}", flush=True)
+        score, seconds, remark = tune(model, grid, data, scoring)
+        lines.append(
+            f"{data:16}{name:28}{scoring:19}{score:6.3f}{seconds:10.3f}  {remark}"
+        )
+
+print(f"\n{'data':16}{'estimator':28}{'metric':19}{'score':>6}{'fit (s)':>10}")
+print("\n".join(line.rstrip() for line in lines))

@@ -1,0 +1,1 @@
+"""The parts of `ECOCClassifier`: its learners, its decodings, codes from data."""

@@ -1,0 +1,42 @@
+"""A code from the data: classes split recursively where they separate best."""
+
+import numpy as np
+
+from .._data.matrix import Array, Matrix
+from ..lda import FisherLDA
+
+
+def discriminant_code(X: Matrix, y: Array, weight: Array) -> Array:
+    lda = FisherLDA(shrinkage="auto").fit(X, y, weight)
+    means = (lda.means_ - lda.xbar_) @ lda.scalings_  # in units of the pooled spread
+    columns, groups = [], [np.arange(len(means))]
+    for group in groups:
+        if len(group) > 1:
+            side = _best_split(means[group], lda.class_count_[group])
+            columns.append(np.zeros(len(means), dtype=int))
+            columns[-1][group] = np.where(side, 1, -1)
+            groups += [group[side], group[~side]]
+    return np.column_stack(columns)
+
+
+def _best_split(means: Array, counts: Array) -> Array:
+    """Cut along the widest axis, then move single classes while that helps."""
+    shares = counts / counts.sum()
+    centred = means - shares @ means
+    values, axes = np.linalg.eigh((centred.T * shares) @ centred)
+    whitened = centred @ axes / np.sqrt(1 + values)  # by the group's total scatter
+
+    def separation(sides: Array) -> Array:
+        """The share of the total scatter that lies between the two sides."""
+        is_split = sides.any(axis=1) & ~sides.all(axis=1)
+        between = (((sides * shares) @ whitened) ** 2).sum(axis=1)
+        balance = (sides @ shares) * (~sides @ shares)
+        return np.where(is_split, between / np.where(is_split, balance, 1.0), -1.0)
+
+    rank = whitened[:, -1].argsort().argsort()
+    sides = rank >= np.arange(1, len(means))[:, None]
+    best, best_score = sides[0], -1.0
+    while (scores := separation(sides)).max() > best_score + 1e-12:
+        best, best_score = sides[scores.argmax()], scores.max()
+        sides = best ^ np.eye(len(means), dtype=bool)
+    return best != best[0]

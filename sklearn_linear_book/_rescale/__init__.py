@@ -1,0 +1,1 @@
+"""The parts of `RescaledClassifier`: sampling, and the shares a model saw."""

@@ -1,0 +1,93 @@
+"""Class shares: those a fitted model assumes, and those of unlabelled rows."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import Pipeline
+from sklearn.tree import DecisionTreeClassifier
+
+from .._base.classes import class_factors
+from .._base.fitting import warn
+from .._data.matrix import Array
+from .sampling import Sample
+
+
+def fitted_shares(model: Any, sample: Sample) -> Array:
+    """The class shares behind a model's probabilities, after its own weights."""
+    totals = _fitted_totals(model, sample)
+    return totals / totals.sum()
+
+
+def _fitted_totals(model: Any, sample: Sample) -> Array:
+    if isinstance(model, Pipeline):
+        if any(hasattr(step, "fit_resample") for _, step in model.steps):
+            raise _unknown_shares(model, "resamples")
+        return _fitted_totals(model[-1], sample)
+    if hasattr(model, "best_estimator_"):
+        return _fitted_totals(model.best_estimator_, sample)
+    if isinstance(model, CalibratedClassifierCV):  # calibration undoes inner weights
+        return sample.totals
+    if (stated := _stated_prior(model)) is not None:
+        totals = np.zeros(len(sample.labels))
+        totals[sample.counts > 0] = stated
+        return totals
+    if type(model).__module__.startswith("imblearn."):
+        raise _unknown_shares(model, "resamples")
+    parameters = model.get_params()
+    if any(name.endswith("__class_weight") and v for name, v in parameters.items()):
+        raise _unknown_shares(model, "weights the classes")
+    class_weight = parameters.get("class_weight")
+    balanced_by = sample.counts if _balances_rows(model) else sample.totals
+    return sample.totals * class_factors(class_weight, sample.labels, balanced_by)
+
+
+def _balances_rows(model: Any) -> bool:
+    """Whether class_weight="balanced" counts rows there, and not their weights."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.linear_model import SGDClassifier
+    from sklearn.svm import SVC
+
+    kinds = (DecisionTreeClassifier, HistGradientBoostingClassifier, SGDClassifier, SVC)
+    return isinstance(model, kinds)
+
+
+def _stated_prior(model: Any) -> Array | None:
+    """Priors that the model was told, as discriminants and naive Bayes can be."""
+    for name in ("target_prior_", "priors_", "class_prior_"):
+        if hasattr(model, name):
+            return np.asarray(getattr(model, name))
+    if hasattr(model, "class_log_prior_"):
+        return np.exp(model.class_log_prior_)
+    return None
+
+
+def _unknown_shares(model: Any, action: str) -> ValueError:
+    return ValueError(
+        f"{type(model).__name__} {action} inside, so the class shares that it trained "
+        "on are unknown. State them with train_prior, or leave that job to strategy."
+    )
+
+
+def rescale(probabilities: Array, fitted: Array, target: Array) -> Array:
+    """p'(k|x) ∝ p(k|x) target(k) / fitted(k)."""
+    rescaled = probabilities / np.where(fitted > 0, fitted, np.inf) * target
+    # If the model is sure of a class that the target rules out, only the target is left.
+    rescaled[~rescaled.any(axis=1)] = target
+    return rescaled / rescaled.sum(axis=1, keepdims=True)
+
+
+def estimate_shares(probabilities: Array, fitted: Array) -> Array:
+    """EM: the shares under which the rescaled probabilities average to those shares."""
+    shares = fitted
+    for _ in range(10_000):
+        shares, previous = rescale(probabilities, fitted, shares).mean(axis=0), shares
+        if np.abs(shares - previous).max() < 1e-8:
+            return shares
+    warn(
+        "The estimate of the prior did not settle, because the probabilities tell the "
+        "classes apart only weakly. Use a stronger estimator or more rows.",
+        ConvergenceWarning,
+    )
+    return shares

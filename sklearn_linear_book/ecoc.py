@@ -1,0 +1,380 @@
+"""Error-correcting output codes."""
+
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin
+from sklearn.model_selection import check_cv
+from sklearn.utils import Tags, check_array, check_random_state, gen_batches
+from sklearn.utils.metadata_routing import MetadataRouter, process_routing
+from sklearn.utils.validation import check_is_fitted
+
+from . import codes
+from ._base.by_label import is_labelled, positions
+from ._base.classes import Classes, check_targets
+from ._base.fitting import fit_method
+from ._base.inputs import check_X
+from ._base.newton_model import CLASS_WEIGHT_CONSTRAINT
+from ._base.prediction import Classifier, SoftmaxProbabilities
+from ._base.sklearn_private import HasMethods, Interval, StrOptions, num_samples
+from ._base.wrapping import (
+    draw_seed,
+    fit_router,
+    inherit_input_tags,
+    is_pairwise,
+    pass_through_X,
+    require_routing,
+    require_square,
+    take,
+)
+from ._data.matrix import Array
+from ._ecoc.decoding import LOSSES, Decoder, Outputs, fit_temperature
+from ._ecoc.discriminant import discriminant_code
+from ._ecoc.learners import Learners, Training, fit_learners, is_own_linear
+from .logit import NewtonLogit
+from .softmax_margin import SoftmaxMarginClassifier
+from .svm import CrammerSingerSVM
+
+__all__ = ["ECOCClassifier"]
+
+
+class ECOCClassifier(MetaEstimatorMixin, SoftmaxProbabilities, Classifier):
+    """A multiclass classifier from binary ones, one per column of a code.
+
+    A row x gets the class whose row of the code is nearest to the learners' outputs
+    ``F(x)``. By default the matrix used for that is itself learned::
+
+        min ‖M‖² + C Σ_i s_i ξ_i   with   M_y·F(x_i) − M_l·F(x_i) ≥ 1 − ξ_i,  ξ_i ≥ 0
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        The binary learner; by default ``NewtonLogit()``.
+    code : str or array-like of shape (n_classes, n_columns), default="auto"
+        A design of :func:`~sklearn_linear_book.codes.make_code`; ``"discriminant"``,
+        which splits the classes recursively where they separate best; or a matrix
+        over {−1, 0, +1}, in the order of ``classes_`` or indexed by label.
+    n_columns : int, default=None
+        For the designs ``"auto"``, ``"dense"``, ``"sparse"`` and ``"optimal"``.
+    decoding : {"learned", "hamming", "euclidean", "loss", "weighted_loss"}, \
+default="learned"
+        ``"loss"`` is ``Σ_l loss(M_kl margin_l)``, and ``"weighted_loss"`` its mean
+        over the non-zero entries.
+    outputs : {"soft", "hard"}, default="soft"
+        ``"soft"`` is ``2p − 1``, else ``tanh(margin / 2)``, else the sign; the loss
+        decodings take the margin itself. ``"hard"`` is the sign, which Hamming
+        decoding always takes.
+    loss : {"hinge", "logistic", "exponential", "linear", "quadratic"}, default="hinge"
+        For the loss decodings.
+    code_loss : {"hinge", "softmax"}, default="hinge"
+        For learned decoding: the problem above, or its smooth form.
+    C : float, default=1.0
+        For learned decoding: the price of margin violations.
+    cv : int, cross-validation generator or iterable, default=None
+        Learn the matrix and the temperature from out-of-fold outputs. Flexible
+        learners such as trees need that.
+    class_weight : dict or "balanced", default=None
+        A factor on the weights of each class's rows.
+    n_jobs : int, default=None
+        How many columns to fit at once.
+    random_state : int, RandomState instance or None, default=None
+        For a random code, and for learners whose own is None.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    code_ : ndarray of shape (n_classes, n_columns)
+    learned_code_ : ndarray of shape (n_classes, n_columns)
+        Only with learned decoding.
+    estimators_ : list of classifiers
+        Each was trained with 1 for its column's +1 classes and 0 for the −1 ones.
+    temperature_ : float
+        ``predict_proba`` is the softmax of ``decision_function`` over this.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only when X had column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_linear_book import ECOCClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = ECOCClassifier().fit(X, y)
+    >>> model.learned_code_.shape, model.predict(X[:1])
+    ((3, 6), array([0]))
+    """
+
+    _parameter_constraints = {
+        "estimator": [HasMethods(["fit", "predict"]), None],
+        "code": [StrOptions({*codes.DESIGNS, "discriminant"}), "array-like"],
+        "n_columns": [Interval(Integral, 1, None, closed="left"), None],
+        "decoding": [
+            StrOptions({"learned", "hamming", "euclidean", "loss", "weighted_loss"})
+        ],
+        "outputs": [StrOptions({"soft", "hard"})],
+        "loss": [StrOptions(set(LOSSES))],
+        "code_loss": [StrOptions({"hinge", "softmax"})],
+        "C": [Interval(Real, 0, None, closed="neither")],
+        "cv": ["cv_object"],
+        "class_weight": CLASS_WEIGHT_CONSTRAINT,
+        "n_jobs": [Integral, None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        code: Any = "auto",
+        n_columns: int | None = None,
+        decoding: str = "learned",
+        outputs: str = "soft",
+        loss: str = "hinge",
+        code_loss: str = "hinge",
+        C: float = 1.0,
+        cv: Any = None,
+        class_weight: dict[Any, float] | str | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ):
+        self.estimator = estimator
+        self.code = code
+        self.n_columns = n_columns
+        self.decoding = decoding
+        self.outputs = outputs
+        self.loss = loss
+        self.code_loss = code_loss
+        self.C = C
+        self.cv = cv
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @fit_method(wraps_estimator=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **metadata: Any) -> Self:
+        """Fit the learners, and then the decoding.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Anything that the learner takes.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies of each row to count.
+        **metadata : dict
+            For the learner and ``cv``, with metadata routing switched on.
+
+        Returns
+        -------
+        self : object
+        """
+        learner = self._learner()
+        _refuse_labelled_parameters(learner)
+        require_routing(self, metadata)
+        routed = process_routing(self, "fit", **metadata)
+        X = self._check_X(X, learner, reset=True)
+        targets = check_targets(
+            self, y, sample_weight, num_samples(X), self.class_weight
+        )
+        classes, rng = targets.classes, check_random_state(self.random_state)
+        training = Training(
+            X, classes.live_index(targets.codes), targets.weight, routed.estimator.fit
+        )
+
+        code = self._make_code(classes, training, rng)
+        seeds = rng.randint(2**31 - 1, size=code.shape[1])
+        learners = fit_learners(learner, code, training, seeds, self.n_jobs)
+        if self.cv is None:
+            parts = [(learners, np.flatnonzero(training.weight))]
+        else:
+            folds = check_cv(self.cv, targets.codes, classifier=True)
+            parts = [
+                (
+                    fit_learners(
+                        learner, code, training.only(train), seeds, self.n_jobs
+                    ),
+                    test,
+                )
+                for train, test in folds.split(
+                    X, targets.codes, **routed.splitter.split
+                )
+            ]
+
+        self.classes_, self._live = classes.labels, classes.live
+        self.code_ = classes.widen(code, 0).astype(int)
+        self.estimators_ = learners.estimators
+        self._kernel_columns = learners.kernel_columns
+        self._fit_decoding(parts, training, classes, draw_seed(rng))
+        return self
+
+    def code_distances(self, X: Any) -> Array:
+        """Compute the distance from the learners' outputs to each class's row.
+
+        For learned decoding that is ``(n_columns − M_k·F(x)) / 2``, the formula that
+        gives the Hamming distance on ±1 entries.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n_classes)
+        """
+        return self._decode(X, Decoder.distances, np.inf)
+
+    def decision_function(self, X: Any) -> Array:
+        """Compute minus the distances, with ties broken by the learners' confidence.
+
+        With the exponential loss it is minus their logarithm.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_classes), or (n_samples,)
+            With two classes, the score of ``classes_[1]`` less that of the other.
+        """
+        scores = self._decode(X, Decoder.scores, -np.inf)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the routing of ``fit``'s metadata to the learner and to ``cv``.
+
+        Returns
+        -------
+        routing : MetadataRouter
+        """
+        splitter = self.cv if hasattr(self.cv, "split") else None
+        return fit_router(
+            self, estimator=(self._learner(), "fit"), splitter=(splitter, "split")
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        return inherit_input_tags(super().__sklearn_tags__(), self._learner())
+
+    def _learner(self) -> Any:
+        return NewtonLogit() if self.estimator is None else self.estimator
+
+    def _check_X(self, X: Any, learner: Any, reset: bool) -> Any:
+        if is_own_linear(learner):
+            return check_X(self, X, reset=reset)
+        X = pass_through_X(self, X, reset=reset)
+        if reset and is_pairwise(learner):
+            require_square(X)
+        return X
+
+    def _make_code(
+        self, classes: Classes, training: Training, rng: np.random.RandomState
+    ) -> Array:
+        """A row for each class that has weight."""
+        if isinstance(self.code, str) and self.code != "discriminant":
+            return codes.make_code(self.code, len(classes.live), self.n_columns, rng)
+        if isinstance(self.code, str):
+            code = discriminant_code(_numeric(training.X), training.y, training.weight)
+        else:
+            code = np.asarray(self.code)
+            if is_labelled(self.code):
+                code = code[positions(self.code.index, classes.labels, "code's index")]
+            code = codes.check_code(code, classes.labels)
+        if self.n_columns not in (None, code.shape[1]):
+            raise ValueError(
+                f"This code has {code.shape[1]} columns, not {self.n_columns}. Drop "
+                "n_columns."
+            )
+        code = code[classes.live] if len(code) > len(classes.live) else code
+        return code[:, codes.two_sided(code)]
+
+    def _fit_decoding(
+        self,
+        parts: list[tuple[Learners, Array]],
+        training: Training,
+        classes: Classes,
+        seed: int,
+    ) -> None:
+        """Each part is some learners, and the rows on which to read their outputs."""
+        outputs = [
+            outputs
+            for learners, rows in parts
+            for outputs in _in_batches(learners, training.X, rows)
+        ]
+        rows = np.concatenate([rows for _, rows in parts])
+        y, weight = training.y[rows], training.weight[rows] / np.bincount(rows)[rows]
+        vars(self).pop("learned_code_", None)
+        if self.decoding == "learned":
+            F = np.vstack(
+                [o.signs if self.outputs == "hard" else o.soft for o in outputs]
+            )
+            self.learned_code_ = classes.widen(
+                self._learn_code(F, y, weight, seed), 0.0
+            )
+        scores = np.vstack(list(map(self._decoder().scores, outputs)))
+        self.temperature_ = fit_temperature(scores, y, weight)
+
+    def _learn_code(self, F: Array, y: Array, weight: Array, seed: int) -> Array:
+        """The stated problem is twice Crammer-Singer's at C/2, without an intercept."""
+        if np.count_nonzero(np.bincount(y, weight)) < len(self._live):
+            raise ValueError(
+                "The test folds of cv lack a class, so its row cannot be learned. Use "
+                "folds that cover all rows, such as cv=5."
+            )
+        options: dict[str, Any] = {"C": self.C / 2, "fit_intercept": False}
+        model: Any = SoftmaxMarginClassifier(**options)
+        if self.code_loss == "hinge":
+            # A large matrix gains no accuracy from the last digits, which cost most.
+            tol = 1e-5 if F.shape[1] * len(self._live) <= 1000 else 1e-3
+            model = CrammerSingerSVM(tol=tol, random_state=seed, **options)
+        M = model.fit(F, y, weight).coef_
+        return np.vstack([-M, M]) / 2 if len(M) == 1 else M
+
+    def _decoder(self) -> Decoder:
+        learned = self.learned_code_[self._live] if self.decoding == "learned" else None
+        is_hard = self.outputs == "hard"
+        return Decoder(
+            self.code_[self._live], self.decoding, is_hard, self.loss, learned
+        )
+
+    def _decode(self, X: Any, method: Any, for_weightless: float) -> Array:
+        check_is_fitted(self)
+        X = self._check_X(X, self.estimators_[0], reset=False)
+        learners = Learners(self.estimators_, self._kernel_columns)
+        decoder, rows = self._decoder(), np.arange(num_samples(X))
+        values = np.full((len(rows), len(self.classes_)), for_weightless)
+        values[:, self._live] = np.vstack(
+            [method(decoder, outputs) for outputs in _in_batches(learners, X, rows)]
+        )
+        return values
+
+    def _logits(self, X: Any) -> Array:
+        return self.decision_function(X) / self.temperature_
+
+
+def _in_batches(learners: Learners, X: Any, rows: Array) -> Iterator[Outputs]:
+    """Outputs for a cache-sized batch at a time; larger where each call is dear."""
+    n_entries = 2**16 if is_own_linear(learners.estimators[0]) else 2**24
+    size = max(n_entries // len(learners.estimators), 128)
+    for batch in gen_batches(len(rows), size) if len(rows) else [slice(0)]:
+        yield learners.outputs(take(X, rows[batch]))
+
+
+def _numeric(X: Any) -> Any:
+    try:
+        return check_array(X, accept_sparse="csr")
+    except ValueError as error:
+        raise ValueError(
+            'code="discriminant" needs a numeric X without missing values. Move the '
+            "preprocessing in front of ECOCClassifier, or choose another code."
+        ) from error
+
+
+def _refuse_labelled_parameters(learner: Any) -> None:
+    for name, value in learner.get_params().items():
+        if name.rpartition("__")[2] == "class_weight" and isinstance(value, dict):
+            raise ValueError(
+                f"The learner's {name} names classes, but a learner sees only the two "
+                "sides of its column. Use ECOCClassifier(class_weight=...)."
+            )

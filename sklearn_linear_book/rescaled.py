@@ -1,0 +1,371 @@
+"""One rule for imbalanced classes, unequal costs and shifted priors."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.base import MetaEstimatorMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metadata_routing import MetadataRouter, process_routing
+from sklearn.utils.validation import check_is_fitted
+
+from ._base.by_label import check_costs, check_prior
+from ._base.classes import check_targets
+from ._base.fitting import fit_method
+from ._base.inputs import check_weights, require_length, require_y
+from ._base.labels import encode_as, label_array
+from ._base.prediction import Classifier
+from ._base.sklearn_private import HasMethods, Interval, StrOptions, num_samples
+from ._base.wrapping import (
+    draw_seed,
+    fit_router,
+    inherit_input_tags,
+    is_pairwise,
+    is_per_row,
+    pass_through_X,
+    require_routing,
+    require_square,
+    seeded_clone,
+    take,
+    take_metadata,
+    weight_arguments,
+)
+from ._data.matrix import Array
+from ._rescale.priors import estimate_shares, fitted_shares, rescale
+from ._rescale.sampling import Sample, resample
+from .logit import NewtonLogit
+
+__all__ = ["RescaledClassifier"]
+
+STRATEGIES = (
+    "threshold",
+    "reweight",
+    "undersample",
+    "oversample",
+    "smote",
+    "combined",
+    "easy_ensemble",
+)
+
+
+class RescaledClassifier(MetaEstimatorMixin, Classifier):
+    """Rescale a classifier's probabilities to a prior, and decide by expected cost.
+
+    With ``fitted`` the class shares that the estimator really trained on::
+
+        p'(k|x) ∝ p(k|x) · target(k) / fitted(k)
+        predict(x) = argmin_l Σ_k p'(k|x) · cost[k, l]
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        One with ``predict_proba``; by default ``NewtonLogit()``.
+    strategy : str or sampler, default="threshold"
+        How to even out the classes for training: ``"threshold"`` (not at all),
+        ``"reweight"``, ``"undersample"``, ``"oversample"``, ``"smote"``,
+        ``"combined"`` (SMOTE, then Tomek links), ``"easy_ensemble"`` (the mean of
+        clones on undersampled draws), or an imbalanced-learn sampler.
+    target_prior : {"auto", "uniform", "train"}, dict or array-like, default="auto"
+        ``"train"`` is the shares in y, which undoes the bias of resampling.
+        ``"auto"`` is that when there are costs, and otherwise uniform.
+    train_prior : dict or array-like of shape (n_classes,), default=None
+        States ``fitted`` where it cannot be seen, as for a ``FrozenEstimator``.
+    cost_matrix : array-like or DataFrame of shape (n_classes, n_classes), default=None
+        ``cost[true, predicted]``. By default every error costs 1.
+    n_estimators : int, default=10
+        The number of clones for ``"easy_ensemble"``.
+    random_state : int, RandomState instance or None, default=None
+        For sampling, and for an estimator whose own is None.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    estimators_ : list of classifiers
+        One, or ``n_estimators`` for ``"easy_ensemble"``.
+    fitted_prior_ : ndarray of shape (n_classes,)
+    target_prior_ : ndarray of shape (n_classes,)
+    cost_matrix_ : ndarray of shape (n_classes, n_classes)
+    threshold_ : float
+        With two classes, ``classes_[1]`` is predicted when the estimator's own
+        probability of it is above this. NaN if errors cost less than right answers.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only when X had column names.
+
+    Examples
+    --------
+    >>> from sklearn_linear_book import RescaledClassifier
+    >>> X, y = [[i] for i in range(10)], [0] * 8 + [1] * 2
+    >>> round(RescaledClassifier().fit(X, y).threshold_, 3)
+    0.2
+    """
+
+    _parameter_constraints = {
+        "estimator": [HasMethods(["fit"]), None],
+        "strategy": [StrOptions(set(STRATEGIES)), HasMethods(["fit_resample"])],
+        "target_prior": [StrOptions({"auto", "uniform", "train"}), dict, "array-like"],
+        "train_prior": [dict, "array-like", None],
+        "cost_matrix": ["array-like", None],
+        "n_estimators": [Interval(Integral, 1, None, closed="left")],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        strategy: Any = "threshold",
+        target_prior: Any = "auto",
+        train_prior: Any = None,
+        cost_matrix: Any = None,
+        n_estimators: int = 10,
+        random_state: Any = None,
+    ):
+        self.estimator = estimator
+        self.strategy = strategy
+        self.target_prior = target_prior
+        self.train_prior = train_prior
+        self.cost_matrix = cost_matrix
+        self.n_estimators = n_estimators
+        self.random_state = random_state
+
+    @fit_method(wraps_estimator=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **metadata: Any) -> Self:
+        """Even out the classes, fit the estimator and set the rule.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Anything that the estimator takes.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies of each row to count.
+        **metadata : dict
+            For the estimator, with metadata routing switched on.
+
+        Returns
+        -------
+        self : object
+        """
+        inner = self._inner()
+        _require_probabilities(inner)
+        require_routing(self, metadata)
+        metadata = process_routing(self, "fit", **metadata).estimator.fit
+        X = pass_through_X(self, X, reset=True)
+        if isinstance(inner, FrozenEstimator):
+            self._adopt_frozen(inner, X, y, sample_weight)
+        else:
+            targets = check_targets(self, y, sample_weight, num_samples(X))
+            self._read_rule(targets.classes.labels, targets.classes.totals)
+            rows = np.arange(len(targets.codes))
+            sample = Sample(X, targets.codes, targets.weight, self.classes_, rows)
+            self._fit_estimators(inner, sample, metadata)
+        self._finish_rule()
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """Compute the probabilities under the target prior. Costs play no part.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+        """
+        return rescale(self._inner_proba(X), self.fitted_prior_, self.target_prior_)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Compute the logarithm of ``predict_proba``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+        """
+        check_is_fitted(self)
+        with np.errstate(divide="ignore"):
+            if not all(isinstance(model, Classifier) for model in self.estimators_):
+                return np.log(self.predict_proba(X))
+            # This package's own stay finite where the probabilities underflow.
+            logs = self._ask_estimators(X, "predict_log_proba", -np.inf)
+            fitted = np.where(self.fitted_prior_ > 0, self.fitted_prior_, np.inf)
+            logs = np.logaddexp.reduce(logs) + np.log(self.target_prior_ / fitted)
+            logs[np.isneginf(logs).all(axis=1)] = np.log(self.target_prior_)
+        return log_softmax(logs, axis=1)
+
+    def expected_cost(self, X: Any) -> Array:
+        """Compute the expected cost of predicting each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        costs : ndarray of shape (n_samples, n_classes)
+            Infinite for a class that had no weight, which is never predicted.
+        """
+        costs = self.predict_proba(X) @ self.cost_matrix_
+        return np.where(self.fitted_prior_ > 0, costs, np.inf)
+
+    def decision_function(self, X: Any) -> Array:
+        """Compute minus the expected costs.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_classes), or (n_samples,)
+            With two classes, the cost that predicting ``classes_[1]`` saves.
+        """
+        costs = self.expected_cost(X)
+        return costs[:, 0] - costs[:, 1] if costs.shape[1] == 2 else -costs
+
+    def estimate_prior(self, X: Any) -> Array:
+        """Estimate the class shares of unlabelled rows, by EM.
+
+        This assumes that each class looks as it did in training.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        shares : ndarray of shape (n_classes,)
+        """
+        return estimate_shares(self._inner_proba(X), self.fitted_prior_)
+
+    @property
+    def estimator_(self) -> Any:
+        """The fitted estimator, for every strategy that has just one."""
+        if len(self.estimators_) > 1:
+            raise AttributeError("An ensemble has no estimator_. Use estimators_.")
+        return self.estimators_[0]
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the routing of ``fit``'s metadata to the estimator.
+
+        Returns
+        -------
+        routing : MetadataRouter
+        """
+        return fit_router(self, estimator=(self._inner(), "fit"))
+
+    def __sklearn_tags__(self) -> Tags:
+        return inherit_input_tags(super().__sklearn_tags__(), self._inner())
+
+    def _inner(self) -> Any:
+        return NewtonLogit() if self.estimator is None else self.estimator
+
+    def _read_rule(self, labels: Array, totals: Array) -> None:
+        """Check priors and costs before anything is trained."""
+        self.classes_ = labels
+        self.cost_matrix_ = check_costs(self.cost_matrix, labels)
+        if self.train_prior is not None:
+            self.fitted_prior_ = check_prior(self.train_prior, labels, "train_prior")
+        target = self.target_prior
+        if not isinstance(target, str):
+            self.target_prior_ = check_prior(target, labels, "target_prior")
+        elif target == "train" or (target == "auto" and self.cost_matrix is not None):
+            self.target_prior_ = totals
+        else:
+            self.target_prior_ = np.ones(len(labels))
+
+    def _finish_rule(self) -> None:
+        target = self.target_prior_ * (self.fitted_prior_ > 0)
+        if not target.any():
+            raise ValueError(
+                "target_prior gives no share to any class that was trained on. Give "
+                "them one."
+            )
+        self.target_prior_ = target / target.sum()
+        vars(self).pop("threshold_", None)
+        if len(self.classes_) == 2:
+            costs = self.cost_matrix_
+            regret = np.array([costs[0, 1] - costs[0, 0], costs[1, 0] - costs[1, 1]])
+            stakes = regret * self.target_prior_ * self.fitted_prior_[::-1]
+            total = stakes.sum()
+            self.threshold_ = float(stakes[0] / total) if total > 0 else np.nan
+
+    def _adopt_frozen(self, frozen: Any, X: Any, y: Any, sample_weight: Any) -> None:
+        if self.strategy != "threshold" or self.train_prior is None:
+            raise ValueError(
+                'A FrozenEstimator is not trained again, so it needs strategy="threshold"'
+                ", and train_prior with the class shares that it was trained on."
+            )
+        require_y(self, y)
+        labels = np.asarray(frozen.classes_)
+        codes = encode_as(label_array(y), labels)
+        require_length(codes, num_samples(X), "y")
+        weight = check_weights(sample_weight, len(codes))
+        self._read_rule(labels, np.bincount(codes, weight, len(labels)))
+        self.estimators_, self._kernel_columns = [frozen], [None]
+
+    def _fit_estimators(
+        self, inner: Any, sample: Sample, metadata: dict[str, Any]
+    ) -> None:
+        rng, n_rows = check_random_state(self.random_state), len(sample.y)
+        is_kernel = is_pairwise(inner)
+        if is_kernel:
+            require_square(sample.X)
+        if not sample.weight.all():
+            sample = sample.take(np.flatnonzero(sample.weight))
+        needs_rows = is_kernel or any(is_per_row(v, n_rows) for v in metadata.values())
+        self.estimators_, self._kernel_columns, shares = [], [], []
+        for _ in range(self.n_estimators if self.strategy == "easy_ensemble" else 1):
+            draw = resample(sample, self.strategy, draw_seed(rng))
+            arguments = metadata
+            if draw.rows is not None:
+                arguments = take_metadata(metadata, draw.rows, n_rows)
+            elif needs_rows:
+                raise ValueError(
+                    "Synthetic rows have no precomputed kernel values and no metadata. "
+                    'Use strategy="oversample" or "reweight".'
+                )
+            columns = draw.rows if is_kernel else None
+            draw = replace(draw, X=take(draw.X, None, columns))
+            model = seeded_clone(inner, draw_seed(rng))
+            weights = weight_arguments(model, draw.weight)
+            model.fit(draw.X, draw.labels[draw.y], **arguments, **weights)
+            self.estimators_.append(model)
+            self._kernel_columns.append(columns)
+            if self.train_prior is None:
+                shares.append(fitted_shares(model, draw))
+        if shares:
+            self.fitted_prior_ = np.mean(shares, axis=0)
+
+    def _inner_proba(self, X: Any) -> Array:
+        return self._ask_estimators(X, "predict_proba", 0.0).mean(axis=0)
+
+    def _ask_estimators(self, X: Any, method: str, for_unseen: float) -> Array:
+        """Each estimator's answers, with a column for every class."""
+        check_is_fitted(self)
+        X = pass_through_X(self, X, reset=False)
+        shape = (len(self.estimators_), num_samples(X), len(self.classes_))
+        answers = np.full(shape, for_unseen)
+        for answer, model, columns in zip(
+            answers, self.estimators_, self._kernel_columns, strict=True
+        ):
+            seen = encode_as(np.asarray(model.classes_), self.classes_)
+            answer[:, seen] = getattr(model, method)(take(X, None, columns))
+        return answers
+
+
+def _require_probabilities(estimator: Any) -> None:
+    if not hasattr(estimator, "predict_proba"):
+        name = type(estimator).__name__
+        raise ValueError(
+            f"{name} has no predict_proba, so there is nothing to rescale. Wrap it: "
+            f"RescaledClassifier(CalibratedClassifierCV({name}(...)))."
+        )

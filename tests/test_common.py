@@ -1,0 +1,84 @@
+"""scikit-learn's estimator checks, and those that `check_estimator` leaves out."""
+
+import pytest
+from sklearn.base import clone
+from sklearn.utils import estimator_checks as checks
+
+import sklearn_linear_book as book
+from sklearn_linear_book.rescaled import STRATEGIES
+
+# The checks fit on separable, singular and indefinite data on purpose.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn_linear_book.SingularScatterWarning",
+    "ignore::sklearn_linear_book.IndefiniteKernelWarning",
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+    "ignore:Can't check dok sparse matrix",
+)
+
+DEFAULTS = [
+    book.NewtonLogit(),
+    book.FisherLDA(),
+    book.CrammerSingerSVM(),
+    book.SoftmaxMarginClassifier(),
+    book.ECOCClassifier(),
+    book.RescaledClassifier(),
+]
+VARIANTS = [
+    book.NewtonLogit(solver="cg"),
+    book.FisherLDA(shrinkage="auto", criterion="trace_ratio", unbiased=True),
+    *(
+        book.CrammerSingerSVM(solver=solver, kernel=kernel, tol=1e-11, max_iter=100)
+        for solver in ("cvxpy", "newton", "coordinate")
+        for kernel in ("linear", "rbf", "poly", "precomputed")
+    ),
+    *(
+        book.ECOCClassifier(decoding=decoding)
+        for decoding in ("hamming", "euclidean", "loss", "weighted_loss")
+    ),
+    book.ECOCClassifier(book.FisherLDA(shrinkage=0.1), code_loss="softmax", cv=2),
+    *(
+        book.RescaledClassifier(strategy=name, n_estimators=2)
+        for name in STRATEGIES[1:]
+    ),
+]
+
+
+def random_draws(estimator):
+    if getattr(estimator, "strategy", "threshold") in ("threshold", "reweight"):
+        return {}
+    reason = "a random draw from weighted rows is not one from repeated rows"
+    name = "check_sample_weight_equivalence_on_{}_data"
+    return {name.format(kind): reason for kind in ("dense", "sparse")}
+
+
+@checks.parametrize_with_checks(
+    DEFAULTS + VARIANTS, expected_failed_checks=random_draws
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", DEFAULTS, ids=repr)
+@pytest.mark.parametrize(
+    "check",
+    [checks.check_dataframe_column_names_consistency, checks.check_param_validation],
+)
+def test_further_checks(estimator, check):
+    check(type(estimator).__name__, clone(estimator))
+
+
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize(
+    "check",
+    [
+        checks.check_set_output_transform,
+        checks.check_set_output_transform_pandas,
+        checks.check_set_output_transform_polars,
+        checks.check_global_output_transform_pandas,
+        checks.check_transformer_get_feature_names_out,
+        checks.check_transformer_get_feature_names_out_pandas,
+        checks.check_get_feature_names_out_error,
+    ],
+)
+def test_transformer_checks(check):
+    check("FisherLDA", book.FisherLDA())

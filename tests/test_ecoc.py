@@ -1,0 +1,289 @@
+from itertools import combinations
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_digits, load_iris, make_blobs
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedKFold,
+    cross_val_predict,
+)
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from sklearn_linear_book import (
+    CrammerSingerSVM,
+    ECOCClassifier,
+    FisherLDA,
+    NewtonLogit,
+    SoftmaxMarginClassifier,
+)
+from sklearn_linear_book.codes import least_row_distance, make_code
+
+X, y = make_blobs(300, n_features=4, centers=5, cluster_std=5, random_state=0)
+
+
+class ColumnReader(ClassifierMixin, BaseEstimator):
+    """Predicts the sign of the column that matches its labels best."""
+
+    def fit(self, X, y):
+        self.classes_, self.column_ = np.arange(2), np.argmax((2 * y - 1) @ X)
+        return self
+
+    def predict(self, X):
+        return (X[:, self.column_] > 0).astype(int)
+
+
+def decoder_for(code, **options):
+    model = ECOCClassifier(ColumnReader(), code=code, **options)
+    model.fit(np.array(code), np.arange(len(code)))
+    for column, learner in enumerate(model.estimators_):
+        learner.column_ = column
+    return model
+
+
+@pytest.mark.parametrize(
+    "code, outputs, hamming, squared",
+    [
+        (
+            [
+                [-1, 1, -1, 1, 1],
+                [1, -1, -1, 1, -1],
+                [-1, 1, 1, -1, 1],
+                [-1, -1, 1, 1, -1],
+            ],
+            [-1, -1, 1, -1, 1],
+            [3, 4, 1, 2],
+            [12, 16, 4, 8],
+        ),
+        (
+            [
+                [-1, -1, 1, 1, -1, 1, 1],
+                [-1, 0, 0, 0, 1, -1, 0],
+                [1, 1, -1, -1, -1, 1, -1],
+                [-1, 1, 0, 1, -1, 0, 1],
+            ],
+            [-1, 1, 1, -1, 1, -1, 1],
+            [4, 2, 5, 3],
+            [16, 4, 20, 10],
+        ),
+    ],
+)
+def test_textbook_distances(code, outputs, hamming, squared):
+    for decoding, expected in [("hamming", hamming), ("euclidean", np.sqrt(squared))]:
+        model = decoder_for(code, decoding=decoding)
+        assert_allclose(model.code_distances([outputs]), [expected])
+        assert model.predict([outputs]) == np.argmin(expected)
+
+
+def test_flipped_outputs_are_corrected():
+    code = make_code("optimal", 6, 14)
+    model = decoder_for(code, decoding="hamming")
+    n_flips = int(least_row_distance(code) - 1) // 2
+    assert n_flips >= 3
+    for flipped in combinations(range(14), n_flips):
+        outputs = code * np.where(np.isin(np.arange(14), flipped), -1, 1)
+        assert_array_equal(model.predict(outputs), np.arange(6))
+
+
+@pytest.mark.parametrize(
+    "loss, formula",
+    [
+        ("hinge", lambda z: np.maximum(0, 1 - z)),
+        ("logistic", lambda z: np.log1p(np.exp(-z))),
+        ("exponential", lambda z: np.exp(-z)),
+        ("linear", lambda z: -z),
+        ("quadratic", lambda z: (1 - z) ** 2),
+    ],
+)
+def test_loss_decodings(loss, formula):
+    model = ECOCClassifier(decoding="loss", loss=loss, random_state=0).fit(X, y)
+    margins = np.column_stack([e.decision_function(X) for e in model.estimators_])
+    terms, used = formula(margins[:, None, :] * model.code_), model.code_ != 0
+    assert_allclose(model.code_distances(X), terms.sum(axis=2))
+    model.set_params(decoding="weighted_loss").fit(X, y)
+    assert_allclose(
+        model.code_distances(X), (terms * used).sum(axis=2) / used.sum(axis=1)
+    )
+    ovr = ECOCClassifier(code="ovr", decoding="loss", loss=loss).fit(X, y)
+    expected = OneVsRestClassifier(NewtonLogit()).fit(X, y).predict(X)
+    assert_array_equal(ovr.predict(X), expected)
+
+
+def test_one_vs_one_is_voting():
+    ours = ECOCClassifier(code="ovo", decoding="hamming").fit(X, y)
+    theirs = OneVsOneClassifier(NewtonLogit()).fit(X, y)
+    votes = np.sort(theirs.decision_function(X).round(), axis=1)
+    is_clear = votes[:, -1] > votes[:, -2]
+    assert_array_equal(ours.predict(X)[is_clear], theirs.predict(X)[is_clear])
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 5])
+@pytest.mark.parametrize("outputs", ["soft", "hard"])
+def test_learned_matrix_solves_its_problem(n_classes, outputs):
+    labels, weight = y % n_classes, 1.0 + np.arange(len(y)) % 3
+    model = ECOCClassifier(C=0.7, outputs=outputs, random_state=0).fit(
+        X, labels, weight
+    )
+    F = np.column_stack([2 * e.predict_proba(X)[:, 1] - 1 for e in model.estimators_])
+    F = np.sign(F) if outputs == "hard" else F
+    M, slack = cp.Variable(model.code_.shape), cp.Variable(len(y), nonneg=True)
+    constraints = [
+        F[labels == k] @ (M[k] - M[other]) >= 1 - slack[labels == k]
+        for k in range(n_classes)
+        for other in set(range(n_classes)) - {k}
+    ]
+    goal = cp.Minimize(cp.sum_squares(M) + 0.7 * weight @ slack)
+    cp.Problem(goal, constraints).solve(solver="CLARABEL")
+    assert_allclose(model.learned_code_, M.value, atol=1e-3)
+
+
+def test_temperature_minimises_the_smoothed_cross_entropy():
+    model = ECOCClassifier(decoding="euclidean", random_state=0).fit(X, y)
+    doubt = 1 / (60 + 2)
+    targets = np.where(np.eye(5)[y] == 1, 1 - doubt, doubt / 4)
+    scores = model.decision_function(X)
+    best = minimize_scalar(
+        lambda T: -(targets * log_softmax(scores / T, axis=1)).sum(), bounds=(0.01, 10)
+    )
+    assert_allclose(model.temperature_, best.x, rtol=1e-3)
+
+
+@pytest.mark.parametrize("own", [NewtonLogit, FisherLDA, CrammerSingerSVM])
+def test_fast_paths_equal_the_generic_one(own):
+    subclass = type("Subclass", (own,), {})
+    options = {"n_columns": 8, "decoding": "euclidean", "random_state": 0}
+    far, weight = X + [0, 0, 0, 1e6], np.arange(len(y)) % 3
+    fast = ECOCClassifier(own(), **options).fit(far, y, weight)
+    generic = ECOCClassifier(subclass(), **options).fit(far, y, weight)
+    assert_allclose(fast.predict_proba(far), generic.predict_proba(far), atol=1e-7)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+def test_precomputed_kernel(cv):
+    options = {"cv": cv, "n_columns": 8, "random_state": 0}
+    direct = ECOCClassifier(SVC(gamma=0.01), **options).fit(X[:200], y[:200])
+    gram = rbf_kernel(X, X[:200], gamma=0.01)
+    model = ECOCClassifier(SVC(kernel="precomputed"), **options).fit(
+        gram[:200], y[:200]
+    )
+    assert_allclose(model.predict_proba(gram), direct.predict_proba(X), atol=1e-3)
+
+
+def test_pipeline_learner_selects_columns_by_name_and_gets_weights():
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(note="text")
+    select = make_column_transformer(("passthrough", ["a", "c"]))
+    weight = np.arange(len(y)) % 3
+    options = {"code": "ovo", "decoding": "loss"}
+    model = ECOCClassifier(make_pipeline(select, NewtonLogit()), **options)
+    model.fit(frame, y, weight)
+    plain = X[:, [0, 2]]
+    expected = ECOCClassifier(**options).fit(plain.repeat(weight, 0), y.repeat(weight))
+    assert_allclose(
+        model.predict_proba(frame), expected.predict_proba(plain), atol=1e-7
+    )
+
+
+def test_matrix_is_learned_from_out_of_fold_outputs():
+    options = {"code": "ovr", "code_loss": "softmax", "cv": KFold(4)}
+    model = ECOCClassifier(KNeighborsClassifier(), **options).fit(X, y)
+    F = [
+        cross_val_predict(
+            KNeighborsClassifier(), X, y == k, cv=KFold(4), method="predict_proba"
+        )
+        @ [-1, 1]
+        for k in range(5)
+    ]
+    expected = SoftmaxMarginClassifier(C=0.5, fit_intercept=False).fit(
+        np.transpose(F), y
+    )
+    assert_allclose(model.learned_code_, expected.coef_, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_fold_without_a_rare_class():
+    labels = np.where(np.arange(len(y)) == 0, 9, y)
+    model = ECOCClassifier(code="ovo", cv=StratifiedKFold(3)).fit(X, labels)
+    assert model.score(X, labels) > 0.7
+
+
+def test_parallel_fit_is_identical():
+    learner = DecisionTreeClassifier(max_features=1)
+    one, two = (
+        ECOCClassifier(learner, n_jobs=n_jobs, random_state=0)
+        .fit(X, y)
+        .predict_proba(X)
+        for n_jobs in (None, 2)
+    )
+    assert_array_equal(one, two)
+
+
+def test_metadata_is_routed_by_row():
+    class Recorder(ColumnReader):
+        def fit(self, X, y, tag=None):
+            assert_array_equal(tag, X[:, 0])
+            return super().fit(X, y)
+
+    metadata = {"tag": X[:, 0], "groups": np.arange(len(y)) % 4}
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        ECOCClassifier(Recorder()).fit(X, y, **metadata)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = ECOCClassifier(Recorder().set_fit_request(tag=True), cv=GroupKFold(2))
+        assert len(model.fit(X, y, **metadata).estimators_) == 35
+
+
+def test_discriminant_code_splits_the_far_groups_first():
+    centres = [[0, 0], [30, 0], [0, 4], [30, 4], [60, 40]]
+    X, y = make_blobs(200, centers=centres, random_state=0)
+    code = ECOCClassifier(code="discriminant").fit(X, y).code_
+    groups = {frozenset(np.flatnonzero(c == side)) for c in code.T for side in (-1, 1)}
+    assert code.shape == (5, 4)
+    assert {frozenset({0, 2}), frozenset({1, 3})} <= groups
+
+
+@pytest.mark.parametrize("design", ["dense", "sparse"])
+def test_a_thousand_classes(design):
+    X, y = make_blobs(3000, n_features=150, centers=1000, random_state=0)
+    model = ECOCClassifier(FisherLDA(), code=design, decoding="loss", random_state=0)
+    assert model.fit(X, y).score(X, y) > 0.5
+
+
+def test_refusals():
+    iris = load_iris(return_X_y=True)
+    with pytest.raises(ValueError, match=r"ECOCClassifier\(class_weight"):
+        ECOCClassifier(NewtonLogit(class_weight={0: 2})).fit(*iris)
+    with pytest.raises(ValueError, match="KNeighborsClassifier takes no sample_weight"):
+        ECOCClassifier(KNeighborsClassifier(), class_weight={0: 2}).fit(*iris)
+    with pytest.raises(ValueError, match="one row for each of the 10 classes"):
+        ECOCClassifier(code=[[1], [-1]]).fit(*load_digits(return_X_y=True))
+
+
+@pytest.mark.parametrize(
+    "name, least", [("letter", 0.85), ("satimage", 0.855), ("pendigits", 0.95)]
+)
+def test_default_accuracy(real, name, least):
+    X, y, X_test, y_test = real.split(name)
+    rival = make_pipeline(StandardScaler(), OneVsRestClassifier(LogisticRegression()))
+    rival_loss = log_loss(y_test, rival.fit(X, y).predict_proba(X_test))
+    scores = []
+    for seed in range(3):
+        model = make_pipeline(StandardScaler(), ECOCClassifier(random_state=seed))
+        scores.append(model.fit(X, y).score(X_test, y_test))
+        assert log_loss(y_test, model.predict_proba(X_test)) < rival_loss
+    assert np.mean(scores) >= least

@@ -1,0 +1,228 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from imblearn import pipeline as imblearn_pipeline
+from imblearn.combine import SMOTEENN
+from imblearn.over_sampling import SMOTE
+from imblearn.under_sampling import RandomUnderSampler
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.datasets import load_iris
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import (
+    GridSearchCV,
+    StratifiedKFold,
+    TunedThresholdClassifierCV,
+    cross_val_predict,
+    cross_val_score,
+)
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+from sklearn_linear_book import FisherLDA, NewtonLogit, RescaledClassifier
+from sklearn_linear_book.metrics import cost_scorer
+from sklearn_linear_book.rescaled import STRATEGIES
+
+
+def gaussians(shares, n_rows=2000, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(len(shares), n_rows, p=shares)
+    return rng.normal(size=(n_rows, 3)) + 2 * np.eye(3)[y], y
+
+
+X, y = gaussians([0.9, 0.1], 500)
+ODDS = np.exp(NewtonLogit().fit(X, y).decision_function(X))
+USELESS = np.ones((50, 1)), np.repeat([0, 1], [45, 5])
+
+
+def test_threshold_moving_is_the_textbook_rule():
+    model = RescaledClassifier().fit(X, y)
+    assert_array_equal(model.predict(X), y.sum() / (1 - y).sum() < ODDS)
+    assert_allclose(model.threshold_, y.mean())
+    p = model.predict_proba(X)
+    assert_allclose(p[:, 1] / p[:, 0], ODDS * (1 - y).sum() / y.sum())
+
+
+def test_costs_follow_the_labels_and_leave_probabilities_alone():
+    labels = np.where(y, "default", "paid")  # the rare class sorts first
+    names = ["paid", "default"]
+    costs = pd.DataFrame([[0, 1], [5, 0]], index=names, columns=names)
+    model = RescaledClassifier(cost_matrix=costs).fit(X, labels)
+    assert_array_equal(model.predict(X) == "default", ODDS * 5 > 1)
+    assert_allclose(model.predict_proba(X)[:, 0], ODDS / (1 + ODDS))
+    assert_allclose(model.threshold_, 5 / 6)
+    prior = {"paid": 0.25, "default": 0.75}
+    p = RescaledClassifier(target_prior=prior).fit(X, labels).predict_proba(X)
+    assert_allclose(p[:, 0] / p[:, 1], ODDS * 3 * (1 - y).sum() / y.sum())
+
+
+def test_expected_costs_for_three_classes():
+    costs = [[0, 1, 1], [1, 0, 1], [10, 10, 0]]
+    model = RescaledClassifier(cost_matrix=costs)
+    model.fit(np.zeros((10, 1)), [0] * 6 + [1] * 3 + [2])
+    assert_allclose(model.expected_cost([[0]]), [[1.3, 1.6, 0.9]])
+    assert model.predict([[0]]) == 2
+
+
+@pytest.mark.parametrize(
+    "strategy", [*STRATEGIES, RandomUnderSampler(), SMOTE(k_neighbors=2)]
+)
+@pytest.mark.parametrize("weights, share", [(None, 0.1), ((1, 3), 0.25)])
+def test_training_prior_is_restored(strategy, weights, share):
+    weight = weights and np.repeat(weights, [45, 5])
+    model = RescaledClassifier(strategy=strategy, target_prior="train", random_state=0)
+    assert_allclose(model.fit(*USELESS, weight).predict_proba([[1]])[0, 1], share)
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        NewtonLogit(class_weight="balanced"),
+        LogisticRegression(class_weight={1: 4}, tol=1e-10),
+        LogisticRegression(class_weight="balanced", tol=1e-10),
+        DecisionTreeClassifier(class_weight="balanced"),
+        RandomForestClassifier(3, bootstrap=False, class_weight="balanced"),
+        make_pipeline(StandardScaler(), NewtonLogit(class_weight={0: 7})),
+        GridSearchCV(NewtonLogit(), {"class_weight": ["balanced"]}, cv=2),
+        FisherLDA(priors=[0.3, 0.7]),
+        RescaledClassifier(),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("strategy", ["threshold", "reweight", "undersample"])
+def test_nothing_is_corrected_twice(inner, strategy):
+    model = RescaledClassifier(inner, strategy=strategy, target_prior="train")
+    assert_allclose(model.fit(*USELESS).predict_proba([[1]]), [[0.9, 0.1]], atol=1e-6)
+
+
+def test_hidden_resampling_needs_train_prior():
+    inner = imblearn_pipeline.make_pipeline(RandomUnderSampler(), NewtonLogit())
+    with pytest.raises(ValueError, match="train_prior"):
+        RescaledClassifier(inner).fit(*USELESS)
+    model = RescaledClassifier(inner, train_prior=[0.5, 0.5], target_prior="train")
+    assert_allclose(model.fit(*USELESS).predict_proba([[1]]), [[0.9, 0.1]])
+
+
+def test_frozen_estimator_changes_the_rule_only():
+    frozen = FrozenEstimator(NewtonLogit().fit(X, y))
+    model = RescaledClassifier(frozen, train_prior={0: 0.8, 1: 0.2}).fit(X[:1], y[:1])
+    assert_array_equal(model.predict(X), ODDS > 0.25)
+    with pytest.raises(ValueError, match="train_prior"):
+        RescaledClassifier(frozen).fit(X, y)
+
+
+def test_estimate_prior_recovers_a_shift():
+    model = RescaledClassifier().fit(*gaussians([0.6, 0.3, 0.1], 10_000))
+    shifted, _ = gaussians([0.1, 0.3, 0.6], 10_000, seed=1)
+    assert_allclose(model.estimate_prior(shifted), [0.1, 0.3, 0.6], atol=0.02)
+
+
+@pytest.mark.parametrize("prior", ["uniform", [1, 0]])
+def test_certain_probabilities_give_no_nan(prior):
+    model = RescaledClassifier(DecisionTreeClassifier(), target_prior=prior).fit(X, y)
+    expected = np.eye(2)[y] if prior == "uniform" else np.tile(prior, (len(y), 1))
+    assert_array_equal(model.predict_proba(X), expected)
+    assert np.isfinite(model.decision_function(X)).all()
+
+
+@pytest.mark.parametrize("strategy", ["smote", "combined"])
+@pytest.mark.parametrize("n_rare", [1, 2, 5])
+def test_smote_with_a_small_class(strategy, n_rare):
+    labels = np.where(np.arange(40) < n_rare, "rare", "usual")
+    model = RescaledClassifier(strategy=strategy, random_state=0)
+    if n_rare == 1:
+        with pytest.raises(ValueError, match="'rare'"):
+            model.fit(X[:40], labels)
+    else:
+        assert_allclose(model.fit(X[:40], labels).fitted_prior_, [0.5, 0.5])
+
+
+@pytest.mark.parametrize("strategy", [*STRATEGIES, SMOTE()], ids=str)
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_integer_frames_equal_float_arrays(strategy, frame):
+    whole = (3 * X).astype(int)
+    table = frame(dict(zip("abc", whole.T, strict=True)))
+    select = make_column_transformer(("passthrough", list("abc")))
+    options = {"strategy": strategy, "random_state": 0}
+    model = RescaledClassifier(make_pipeline(select, NewtonLogit()), **options)
+    expected = RescaledClassifier(**options).fit(1.0 * whole, y).predict_proba(whole)
+    assert_allclose(model.fit(table, y).predict_proba(table), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("make", [make_pipeline, imblearn_pipeline.make_pipeline])
+def test_search_over_strategies_by_cost(make):
+    costs = np.array([[0, 1], [5, 0]])
+    pipeline = make(
+        StandardScaler(), RescaledClassifier(cost_matrix=costs, random_state=0)
+    )
+    grid = {"rescaledclassifier__strategy": list(STRATEGIES)}
+    search = GridSearchCV(pipeline, grid, scoring=cost_scorer(costs), cv=2).fit(X, y)
+    predicted = cross_val_predict(search.best_estimator_, X, y, cv=2)
+    assert_allclose(search.best_score_, -costs[y, predicted].mean())
+
+
+def test_cost_scorer_counts_weights():
+    model = DummyClassifier().fit(*USELESS)
+    weight = np.repeat([1, 3], [45, 5])
+    assert cost_scorer([[0, 1], [4, 0]])(model, *USELESS, sample_weight=weight) == -1
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"estimator": LinearSVC()}, r"CalibratedClassifierCV\(LinearSVC"),
+        ({"target_prior": [0.5, 0.6, -0.1]}, "target_prior has a negative"),
+        ({"target_prior": [0.5, 0.6, 0.1]}, "target_prior must sum to one"),
+        ({"train_prior": {0: 0.5, 1: 0.2, "2": 0.3}}, "train_prior has the label '2'"),
+        ({"target_prior": {0: 0.5, 1: 0.5}}, r"lacks or repeats \[2\]"),
+        ({"cost_matrix": [[0, 1], [1, 0]]}, r"cost_matrix has shape \(2, 2\)"),
+        ({"strategy": SMOTEENN(), "estimator": GaussianNB()}, "which rows it kept"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(ValueError, match=message):
+        RescaledClassifier(**options).fit(*load_iris(return_X_y=True), np.full(150, 2))
+
+
+@pytest.mark.parametrize("strategy", sorted(set(STRATEGIES) - {"smote", "combined"}))
+def test_mammography_probabilities_keep_the_true_rate(real, strategy):
+    X, y = real.frame("mammography")
+    model = RescaledClassifier(strategy=strategy, target_prior="train", random_state=0)
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    p = cross_val_predict(model, X, y, cv=folds, method="predict_proba")
+    assert abs(p[:, 1].mean() / y.mean() - 1) < 0.25
+
+
+def test_german_costs(real):
+    X, y = real.frame("german")
+    X = make_column_transformer(
+        (StandardScaler(), make_column_selector(dtype_include="number")),
+        remainder=OneHotEncoder(),
+    ).fit_transform(X)
+    costs = [[0, 5], [1, 0]]  # "bad" sorts first
+    plain, ours, tuned = (
+        -cross_val_score(model, X, y, scoring=cost_scorer(costs)).mean()
+        for model in (
+            NewtonLogit(),
+            RescaledClassifier(cost_matrix=costs),
+            TunedThresholdClassifierCV(NewtonLogit(), scoring=german_gain()),
+        )
+    )
+    assert ours < plain - 0.2
+    assert ours < tuned + 0.02
+
+
+def german_gain():
+    from sklearn.metrics import make_scorer
+
+    def gain(true, predicted):
+        return -np.mean((true != predicted) * np.where(true == "bad", 5, 1))
+
+    return make_scorer(gain)

@@ -1,0 +1,240 @@
+import tracemalloc
+import warnings
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import MinMaxScaler, scale
+from sklearn.svm import SVC
+
+from sklearn_linear_book import (
+    CrammerSingerSVM,
+    IndefiniteKernelWarning,
+    NewtonLogit,
+    SoftmaxMarginClassifier,
+)
+
+SOLVERS = ["cvxpy", "newton", "coordinate"]
+WINE = scale(load_wine().data), load_wine().target
+
+
+def hinge_objective(X, y, c, costs, W, b):
+    f = X @ W.T + b
+    return (W**2).sum() / 2 + c @ ((costs[y] + f).max(axis=1) - f[np.arange(len(y)), y])
+
+
+def reference_optimum(X, y, c, costs, fit_intercept):
+    """The objective at cvxpy's solution of the unconstrained form."""
+    size = np.maximum(np.abs(X).max(axis=0), 1)
+    V, b = cp.Variable((len(costs), X.shape[1])), cp.Variable(len(costs))
+    f = [(X / size) @ V[k] + b[k] * fit_intercept for k in range(len(costs))]
+    own = sum(cp.multiply(y == k, score) for k, score in enumerate(f))
+    worst = cp.maximum(*(costs[y, k] + score for k, score in enumerate(f)))
+    penalty = cp.sum_squares(V @ np.diag(1 / size)) / 2
+    problem = cp.Problem(cp.Minimize(penalty + c @ (worst - own)), [cp.sum(b) == 0])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        problem.solve(solver="CLARABEL", tol_gap_abs=1e-12, tol_gap_rel=1e-11)
+    return hinge_objective(X, y, c, costs, V.value / size, b.value * fit_intercept)
+
+
+def per_class(values):
+    return np.concatenate([-values, values]) / 2 if len(values) == 1 else values
+
+
+def random_problem(seed):
+    rng = np.random.default_rng(seed)
+    K, n, p = rng.choice([2, 3, 6]), rng.integers(20, 90), rng.integers(1, 8)
+    y = rng.permutation(n) % K
+    X = rng.normal(size=(n, p)) + rng.choice([0.5, 3]) * rng.normal(size=(K, p))[y]
+    X[:2], X[2:5] = 0, X[5:8]
+    X *= 10.0 ** (rng.uniform(0, 6, p) * (seed % 2))
+    weight = rng.choice([0, 0.5, 1, 3], n) if seed % 3 else np.ones(n)
+    weight[np.unique(y, return_index=True)[1]] = 1
+    costs = (1 - np.eye(K)) * (rng.uniform(0.2, 3, (K, K)) if seed % 4 > 1 else 1)
+    options = {"C": 10 ** rng.uniform(-4, 4), "fit_intercept": bool(rng.integers(2))}
+    return X, y, weight, {"cost_matrix": costs, **options}
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_solvers_match_an_independent_model_or_warn(seed):
+    X, y, weight, options = random_problem(seed)
+    problem = (X, y, options["C"] * weight, options["cost_matrix"])
+    optimum = reference_optimum(*problem, options["fit_intercept"])
+    for solver in ["auto", *SOLVERS]:
+        svm = CrammerSingerSVM(solver=solver, random_state=0, **options)
+        svm.set_params(max_iter=25 if solver == "coordinate" else 1000)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ConvergenceWarning)
+            svm.fit(sparse.csr_array(X) if seed % 5 == 0 else X, y, weight)
+        value = hinge_objective(
+            *problem, per_class(svm.coef_), per_class(svm.intercept_)
+        )
+        assert_allclose(svm.objective_, value, rtol=1e-7)
+        assert value - optimum <= (svm.duality_gap_ + 1e-9) * value
+        assert svm.converged_ == (not caught) == (svm.duality_gap_ <= svm.tol)
+        assert svm.converged_ or solver != "auto"
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("shift", [0, 100, 1.7e9])
+def test_intercept_is_free(solver, shift):
+    X, y = np.c_[[0, 1, 4, 5, 8, 9]] + shift, [0, 0, 1, 1, 2, 2]
+    svm = CrammerSingerSVM(solver=solver, tol=1e-9, random_state=0).fit(X, y)
+    assert svm.predict(X).tolist() == y
+    assert_allclose(svm.coef_[:, 0], [-2 / 3, 0, 2 / 3], atol=1e-4)
+    assert svm.support_.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+def test_two_classes_equal_svc_at_twice_c(solver, kernel):
+    X, y = WINE[0][::2], WINE[1][::2] == 1
+    options = {"kernel": kernel, "coef0": 1.0, "tol": 1e-9}
+    svm = CrammerSingerSVM(solver=solver, random_state=0, **options).fit(X, y)
+    expected = SVC(C=2, **options).fit(X, y)
+    assert_allclose(svm.decision_function(X), expected.decision_function(X), atol=2e-4)
+    assert svm.support_.tolist() == sorted(expected.support_)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("cache_size", [200, 0.03])
+@pytest.mark.parametrize("kernel", ["rbf", "precomputed", rbf_kernel, "poly"])
+def test_kernels_reach_the_optimum_on_their_features(kernel, cache_size, fit_intercept):
+    X, y = WINE[0][::2], WINE[1][::2]
+    gram = polynomial_kernel(X, coef0=1) if kernel == "poly" else rbf_kernel(X)
+    weight = np.arange(len(y)) % 3 + 0.0
+    features = np.linalg.cholesky(gram)
+    optimum = reference_optimum(features, y, weight, 1 - np.eye(3), fit_intercept)
+    svm = CrammerSingerSVM(kernel=kernel, gamma="auto", coef0=1, solver="coordinate")
+    svm.set_params(cache_size=cache_size, fit_intercept=fit_intercept, random_state=0)
+    svm.fit(gram if kernel == "precomputed" else X, y, weight)
+    W = svm.dual_coef_ @ features[svm.support_]
+    value = hinge_objective(features, y, weight, 1 - np.eye(3), W, svm.intercept_)
+    assert -1e-8 <= 1 - optimum / value <= svm.duality_gap_ + 1e-9 <= 1.01e-5
+    scores = svm.decision_function(gram if kernel == "precomputed" else X)
+    assert_allclose(scores, features @ W.T + svm.intercept_, atol=1e-9)
+
+
+def test_search_slices_a_precomputed_kernel():
+    X, y = WINE[0][::2], WINE[1][::2]
+    scores = [
+        GridSearchCV(svm, {"C": [0.01, 1]}, cv=3)
+        .fit(data, y)
+        .cv_results_["mean_test_score"]
+        for svm, data in [
+            (CrammerSingerSVM(kernel="precomputed"), rbf_kernel(X, gamma=0.1)),
+            (CrammerSingerSVM(kernel="rbf", gamma=0.1), X),
+        ]
+    ]
+    assert_allclose(*scores)
+
+
+def test_kernel_fit_stays_within_the_cache():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 4))
+    y = X[:, :3].argmax(axis=1)
+    svm = CrammerSingerSVM(kernel="rbf", tol=1e-2, cache_size=8, random_state=0)
+    svm.fit(X[:1400], y[:1400])  # loads the compiler
+    tracemalloc.start()
+    svm.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 2**20 + 20 * 8 * 3 * len(X)
+
+
+def test_indefinite_kernel_warns():
+    with pytest.warns(IndefiniteKernelWarning):
+        CrammerSingerSVM(kernel="poly", coef0=-1).fit(WINE[0][::4], WINE[1][::4])
+
+
+@pytest.mark.parametrize("solver", ["auto", *SOLVERS])
+def test_max_iter_is_obeyed(solver):
+    with pytest.warns(ConvergenceWarning, match="5 iterations"):
+        svm = CrammerSingerSVM(solver=solver, max_iter=5, tol=1e-12, random_state=0)
+        svm.fit(*load_wine(return_X_y=True))
+    assert (svm.n_iter_, svm.converged_) == (5, False)
+
+
+@pytest.mark.parametrize(
+    "solver, kernel",
+    [("newton", "linear"), ("coordinate", "linear"), ("coordinate", "rbf")],
+)
+def test_warm_path_reaches_the_cold_optima(solver, kernel):
+    X, y = load_digits(n_class=4, return_X_y=True)
+    options = {"solver": solver, "kernel": kernel, "random_state": 0}
+    warm = CrammerSingerSVM(warm_start=True, **options)
+    for C in [0.001, 0.003, 0.1, 0.01]:
+        cold = CrammerSingerSVM(C=C, **options).fit(X / 16, y)
+        warm.set_params(C=C).fit(X / 16, y)
+        assert_allclose(warm.objective_, cold.objective_, rtol=1e-5)
+    assert warm.fit(X / 16, y).n_iter_ < cold.n_iter_
+    assert warm.fit(*WINE).score(*WINE) == cold.fit(*WINE).score(*WINE)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_wide_data(solver):
+    X, y = np.random.default_rng(0).normal(size=(20, 300)), np.arange(20) % 3
+    optimum = reference_optimum(X, y, np.ones(20), 1 - np.eye(3), True)
+    svm = CrammerSingerSVM(solver=solver, random_state=0).fit(X, y)
+    assert_allclose(svm.objective_, optimum, rtol=1e-5)
+
+
+@pytest.mark.parametrize("solver", ["cvxpy", "newton"])
+def test_too_large_a_problem_names_the_solver_that_fits(solver):
+    X = sparse.eye_array(20_000, 100_000, format="csr")
+    with pytest.raises(ValueError, match='Use solver="coordinate"'):
+        CrammerSingerSVM(solver=solver).fit(X, np.arange(20_000) % 3)
+
+
+def test_cvxpy_options_reach_cvxpy():
+    options = {"solver": "SCS", "eps": 1e-9}
+    svm = CrammerSingerSVM(solver="cvxpy", cvxpy_options=options).fit(*WINE)
+    assert_allclose(svm.coef_, CrammerSingerSVM().fit(*WINE).coef_, atol=1e-4)
+    with pytest.warns(ConvergenceWarning):
+        CrammerSingerSVM(solver="cvxpy", cvxpy_options={"max_iter": 2}).fit(*WINE)
+
+
+@pytest.mark.parametrize(
+    "name, optimum",
+    [("vehicle", 373.688), ("segment", 355.128), ("satimage", 1273.313)],
+)
+def test_known_optima(real, name, optimum):
+    X, y = real.standardised(name)
+    svm = CrammerSingerSVM(fit_intercept=False, tol=1e-7)
+    svm.fit(np.column_stack([X, np.ones(len(X))]), y)
+    assert_allclose(svm.objective_, optimum, atol=6e-4)
+
+
+def test_rbf_accuracy_on_satimage(real):
+    X, y, X_test, y_test = real.split("satimage")
+    scaler = MinMaxScaler((-1, 1)).fit(X)
+    svm = CrammerSingerSVM(
+        kernel="rbf", C=4, gamma=4, fit_intercept=False, random_state=0
+    )
+    svm.fit(scaler.transform(X), y)
+    assert abs(svm.score(scaler.transform(X_test), y_test) - 0.9235) <= 0.0015
+
+
+def test_softmax_margin_without_margins_is_logit():
+    X, y = load_iris(return_X_y=True)
+    model = SoftmaxMarginClassifier(cost_matrix=np.zeros((3, 3))).fit(X, y)
+    assert_allclose(model.coef_, NewtonLogit().fit(X, y).coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(0, 16, 2))
+def test_softmax_margin_is_optimal_and_bounds_the_hinge(seed):
+    X, y, weight, options = random_problem(seed)
+    model = SoftmaxMarginClassifier(**options).fit(X, y, weight)
+    W, b, c = per_class(model.coef_), per_class(model.intercept_), options["C"] * weight
+    costs = options["cost_matrix"]
+    assert model.objective_ >= hinge_objective(X, y, c, costs, W, b)
+    odds = np.exp(costs[y] + X @ W.T + b)
+    residual = np.eye(len(W))[y] - odds / odds.sum(axis=1, keepdims=True)
+    assert_allclose(W, (c * residual.T) @ X, atol=1e-6 * c.sum())

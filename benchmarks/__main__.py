@@ -5,8 +5,9 @@ import sys
 from functools import partial
 from statistics import geometric_mean
 
-from . import logit, svm
+from . import accuracy, ecoc, imbalance, logit, regression, svm
 from .datasets import MissingData
+from .tables import print_header, print_line
 from .timing import Timing, best_time, excess, fastest_peer, is_close, peak_bytes, timed
 
 ROWS = {
@@ -15,18 +16,20 @@ ROWS = {
     3: (logit.multinomial, "mean 2.5×, each 1×"),
     4: (logit.text, "2×"),
     5: (logit.grid_search, "1×"),
+    6: (regression.glms, "4×"),
+    7: (regression.least_squares, "8×; 1.2×"),
+    8: (regression.lda, "20×; 4×"),
     9: (svm.standardised, "mean 6×, each 1.5×"),
     10: (svm.unscaled, "100×"),
     11: (svm.text, "2×"),
     12: (svm.kernel, "0.5×"),
+    13: (ecoc.one_vs_one, "3×; default 0.33×"),
+    14: (ecoc.over_lda, "10×"),
 }
+STUDIES = {"accuracy": accuracy.main, "imbalance": imbalance.main}
 COLUMNS = "Row|Work|Ours (s)|First fit (s)|Fastest peer|Peer (s)|Ratio|Target|Memory"
 
 log = partial(print, file=sys.stderr, flush=True)
-
-
-def print_line(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def seconds(case, timing):
@@ -55,17 +58,18 @@ def run_row(number):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("rows", nargs="*", type=int, help=f"any of {list(ROWS)}")
-    rows = parser.parse_args().rows or list(ROWS)
-    if unknown := set(rows) - set(ROWS):
-        parser.error(f"no row {min(unknown)}; choose from {list(ROWS)}")
-    print_line(*COLUMNS.split("|"))
-    print_line(*["---"] * len(COLUMNS.split("|")))
-    for number in rows:
+    choices = [*map(str, ROWS), *STUDIES]
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(choices)}")
+    names = parser.parse_args().names or list(map(str, ROWS))
+    if unknown := set(names) - set(choices):
+        parser.error(f"there is no {min(unknown)}; choose from {', '.join(choices)}")
+    if set(names) - set(STUDIES):
+        print_header(*COLUMNS.split("|"))
+    for name in names:
         try:
-            run_row(number)
+            STUDIES[name]() if name in STUDIES else run_row(int(name))
         except MissingData as reason:
-            log(f"Row {number} skipped: {reason}.")
+            log(f"Skipped {name}: {reason}.")
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def frame(name):
 
 
 def split(name):
-    """X_train, y_train, X_test, y_test as arrays. A set without a split is all train."""
+    """X_train, y_train, X_test, y_test as arrays. An unsplit set is all train."""
     X, y = frame(name)
     X, y = np.ascontiguousarray(X, dtype=float), y.to_numpy()
     n_train = TRAINING_ROWS.get(name, len(y))

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 TOLERANCES = [10 ** (-half / 2) for half in range(2, 21)]
@@ -37,6 +38,10 @@ class Timing:
     name: str
     seconds: float
     excess: float | None  # of the objective, relative to the optimum
+
+
+def fit_of(estimator, X, y):
+    return lambda: clone(estimator).fit(X, y)
 
 
 def timed(function):

@@ -1,9 +1,12 @@
 """The textbook's linear models, multiclass reductions and class-imbalance methods."""
 
-from . import codes, exceptions, metrics
+from . import codes, exceptions, links, metrics
 from .ecoc import ECOCClassifier
 from .exceptions import IndefiniteKernelWarning, SingularScatterWarning
+from .glm import GeneralizedLinearModel
 from .lda import FisherLDA
+from .least_squares import LeastSquares, LogLinearRegression
+from .links import Link
 from .logit import NewtonLogit
 from .rescaled import RescaledClassifier
 from .softmax_margin import SoftmaxMarginClassifier
@@ -15,12 +18,17 @@ __all__ = [
     "CrammerSingerSVM",
     "ECOCClassifier",
     "FisherLDA",
+    "GeneralizedLinearModel",
     "IndefiniteKernelWarning",
+    "LeastSquares",
+    "Link",
+    "LogLinearRegression",
     "NewtonLogit",
     "RescaledClassifier",
     "SingularScatterWarning",
     "SoftmaxMarginClassifier",
     "codes",
     "exceptions",
+    "links",
     "metrics",
 ]

@@ -94,8 +94,8 @@ def make_code(
     _require_few_columns(design, K, width)
     if n_columns not in (None, width):
         raise ValueError(
-            f'The "{design}" code for {K} classes has {width} columns, not {n_columns}. '
-            'Drop n_columns, or use "dense", "sparse" or "optimal".'
+            f'The "{design}" code for {K} classes has {width} columns, not '
+            f'{n_columns}. Drop n_columns, or use "dense", "sparse" or "optimal".'
         )
     if design == "ovr":
         return 2 * np.eye(K, dtype=int) - 1
@@ -167,7 +167,7 @@ def check_code(code: Any, classes: Any) -> Array:
 
 
 def two_sided(code: Array) -> Array:
-    return (code > 0).any(axis=0) & (code < 0).any(axis=0)
+    return (code.max(axis=0) > 0) & (code.min(axis=0) < 0)
 
 
 def _entries(code: Any) -> Array:
@@ -286,7 +286,7 @@ def _optimal(K: int, width: int) -> Array:
 
 
 def _distance_bound(K: int, width: int) -> int:
-    """Plotkin's bound. A parity column raises an odd distance by one, which sharpens it."""
+    """Plotkin's bound, sharpened: a parity column raises an odd distance by one."""
     per_column = (K // 2) * (K - K // 2)  # the most pairs that a column separates
     n_pairs = K * (K - 1) // 2
     bound = width * per_column // n_pairs

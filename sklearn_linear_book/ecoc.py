@@ -304,7 +304,7 @@ default="learned"
         ]
         rows = np.concatenate([rows for _, rows in parts])
         y, weight = training.y[rows], training.weight[rows] / np.bincount(rows)[rows]
-        vars(self).pop("learned_code_", None)
+        self.__dict__.pop("learned_code_", None)
         if self.decoding == "learned":
             F = np.vstack(
                 [o.signs if self.outputs == "hard" else o.soft for o in outputs]

@@ -103,6 +103,8 @@ class RescaledClassifier(MetaEstimatorMixin, Classifier):
     0.2
     """
 
+    _kernel_columns: list[Array | None]  # the training rows, for a precomputed kernel
+
     _parameter_constraints = {
         "estimator": [HasMethods(["fit"]), None],
         "strategy": [StrOptions(set(STRATEGIES)), HasMethods(["fit_resample"])],
@@ -290,7 +292,7 @@ class RescaledClassifier(MetaEstimatorMixin, Classifier):
                 "them one."
             )
         self.target_prior_ = target / target.sum()
-        vars(self).pop("threshold_", None)
+        self.__dict__.pop("threshold_", None)
         if len(self.classes_) == 2:
             costs = self.cost_matrix_
             regret = np.array([costs[0, 1] - costs[0, 0], costs[1, 0] - costs[1, 1]])
@@ -301,8 +303,8 @@ class RescaledClassifier(MetaEstimatorMixin, Classifier):
     def _adopt_frozen(self, frozen: Any, X: Any, y: Any, sample_weight: Any) -> None:
         if self.strategy != "threshold" or self.train_prior is None:
             raise ValueError(
-                'A FrozenEstimator is not trained again, so it needs strategy="threshold"'
-                ", and train_prior with the class shares that it was trained on."
+                "A FrozenEstimator is not trained again, so it needs train_prior, the "
+                'class shares that it was trained on, and strategy="threshold".'
             )
         require_y(self, y)
         labels = np.asarray(frozen.classes_)

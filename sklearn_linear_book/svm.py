@@ -197,8 +197,8 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         problem = training.problem
         result = solve_svm(problem, start or problem.zero(), self._settings(), report)
         for name in ("coef_", "support_vectors_", "gamma_"):  # of another kernel
-            vars(self).pop(name, None)
-        vars(self).update(training.attributes(result.solution))
+            self.__dict__.pop(name, None)
+        self.__dict__.update(training.attributes(result.solution))
         self.objective_ = result.solution.objective
         self.duality_gap_ = result.solution.gap
         self.solver_ = result.solver

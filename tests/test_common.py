@@ -22,8 +22,14 @@ DEFAULTS = [
     book.SoftmaxMarginClassifier(),
     book.ECOCClassifier(),
     book.RescaledClassifier(),
+    book.LeastSquares(),
+    book.LogLinearRegression(),
+    book.GeneralizedLinearModel(),
 ]
 VARIANTS = [
+    book.LeastSquares(alpha=0.1, fit_intercept=False),
+    book.GeneralizedLinearModel(family="poisson", alpha=0.1),
+    book.GeneralizedLinearModel(family="gamma"),
     book.NewtonLogit(solver="cg"),
     book.FisherLDA(shrinkage="auto", criterion="trace_ratio", unbiased=True),
     *(

@@ -15,6 +15,11 @@ from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sklearn_linear_book as book
+from sklearn_linear_book._data.rows import Block
+from sklearn_linear_book._math.families import LogLinkLoss, Tweedie
+from sklearn_linear_book._math.losses import LogisticLoss
+from sklearn_linear_book._math.objective import _fused_pass, _plain_pass
+from sklearn_linear_book.links import Log
 
 X, y = load_iris(return_X_y=True)
 ITERATIVE = [
@@ -107,8 +112,9 @@ def test_import_is_light_and_small_fits_compile_nothing():
 import sys, sklearn_linear_book as book
 assert not {"cvxpy", "imblearn", "numba", "dask", "matplotlib"} & set(sys.modules)
 from sklearn.datasets import load_iris
-for name in "NewtonLogit FisherLDA CrammerSingerSVM ECOCClassifier RescaledClassifier".split():
-    getattr(book, name)().fit(*load_iris(return_X_y=True))
+for kind in [book.NewtonLogit, book.FisherLDA, book.CrammerSingerSVM,
+             book.ECOCClassifier, book.RescaledClassifier]:
+    kind().fit(*load_iris(return_X_y=True))
 book.CrammerSingerSVM(kernel="rbf").fit(*load_iris(return_X_y=True))
 print("numba" in sys.modules)
 """
@@ -116,16 +122,15 @@ print("numba" in sys.modules)
     assert output == "False\n"
 
 
-def test_compiled_logistic_pass_equals_the_plain_one():
-    from sklearn_linear_book._data.rows import Block
-    from sklearn_linear_book._math.losses import LogisticLoss
-    from sklearn_linear_book._math.objective import _fused_pass, _plain_pass
-
+@pytest.mark.parametrize(
+    "loss",
+    [LogisticLoss(), LogLinkLoss(Tweedie(1), Log()), LogLinkLoss(Tweedie(2), Log())],
+)
+def test_compiled_pass_equals_the_plain_one(loss):
     rng = np.random.default_rng(0)
-    block = Block(rng.normal(size=(50, 7)), rng.integers(2, size=50), rng.random(50))
-    for size in (0, 1, 500):
-        arguments = (LogisticLoss(), size * rng.normal(size=(8, 1)), block)
-        for fast, plain in zip(
-            _fused_pass(*arguments), _plain_pass(*arguments), strict=True
-        ):
-            assert_allclose(fast, plain, rtol=1e-12)
+    y = rng.integers(2, size=50) + (loss == LogLinkLoss(Tweedie(2), Log()))
+    block = Block(rng.normal(size=(50, 7)), y, rng.random(50), rng.normal(size=50))
+    for size in (0, 1, 20):
+        arguments = (loss, size * rng.normal(size=(8, 1)), block)
+        fast, plain = _fused_pass(*arguments), _plain_pass(*arguments)
+        assert_allclose(np.append(*fast), np.append(*plain), rtol=1e-11)

@@ -80,7 +80,11 @@ def test_containers(model):
 
 @pytest.mark.parametrize("container", [np.array, with_split_entries])
 def test_inputs_are_left_alone(model, container):
-    inputs = (container(X + [0, 0, 0, 1e6]), y.copy(), np.arange(60) % 4 + 0.0)
+    inputs = (
+        container(X + np.array([0, 0, 0, 1e6])),
+        y.copy(),
+        np.arange(60) % 4 + 0.0,
+    )
     before = copy.deepcopy(inputs)
     scores(model, *inputs)
     for now, then in zip(inputs, before, strict=True):
@@ -89,7 +93,7 @@ def test_inputs_are_left_alone(model, container):
 
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
 def test_timestamp_column(model, container):
-    far = container(X + [0, 1.7e9, 0, 0])
+    far = container(X + np.array([0, 1.7e9, 0, 0]))
     assert_allclose(scores(model, far, y), scores(model, X, y), atol=1e-4)
 
 

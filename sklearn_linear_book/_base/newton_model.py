@@ -44,7 +44,7 @@ class NewtonModel(CallbackSupportMixin):
         progress: Progress,
         unit: float,
     ) -> NewtonResult:
-        """Solve, and store `model(θ)`. `unit` scales the objective to the stated one."""
+        """Solve, and store `model(θ)`. `unit` scales the objective as stated."""
 
         def report(point: Point) -> bool:
             return progress.iteration(
@@ -65,7 +65,7 @@ class NewtonModel(CallbackSupportMixin):
             is_warm=warm is not None,
             report=report,
         )
-        vars(self).update(model(result.point.theta))
+        self.__dict__.update(model(result.point.theta))
         self.objective_ = unit * result.point.value
         self.solver_ = result.solver
         return result

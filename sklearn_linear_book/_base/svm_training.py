@@ -70,7 +70,7 @@ class SVMTraining:
 
         is_support = solution.Q.any(axis=1) | all_rows
         intercept = solution.intercept
-        model = {
+        model: dict[str, Any] = {
             "classes_": self.classes.labels,
             "support_": self.kept[is_support],
             "dual_coef_": stored(self.problem.dual_coef(solution.Q)[is_support].T),

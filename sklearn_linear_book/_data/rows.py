@@ -79,6 +79,14 @@ class Rows(ABC):
         """Add a pure function's results over all blocks, in a fixed order."""
 
     @abstractmethod
+    def mapped(self, function: Callable[[Block], Block]) -> "Rows":
+        """The same rows, with `function` applied to each block on its way."""
+
+    def sum_targets(self, function: Callable[[Block], Sum]) -> Sum:
+        """`sum` of a function that does not read X."""
+        return self.sum(function)
+
+    @abstractmethod
     def keep(self, function: Callable[[Block], Any]) -> Pieces:
         """Compute something per block once, for many later sums."""
 
@@ -141,9 +149,16 @@ class MemoryRows(Rows):
     `n_outputs`, the number of scores per row, only sizes the blocks.
     """
 
-    def __init__(self, data: Block, n_outputs: int = 1, origin: Array | None = None):
+    def __init__(
+        self,
+        data: Block,
+        n_outputs: int = 1,
+        origin: Array | None = None,
+        steps: tuple[Callable[[Block], Block], ...] = (),
+    ):
         self.data = data
         self.n_outputs = n_outputs
+        self.steps = steps
         self.n_rows = int(np.count_nonzero(data.weight))
         self.n_features = data.X.shape[1]
         self.n_stored = n_stored(data.X) * self.n_rows // len(data.y)
@@ -153,18 +168,37 @@ class MemoryRows(Rows):
     def sum(self, function: Callable[[Block], Sum]) -> Sum:
         return MemoryPieces(self._blocks).sum(lambda block: function(block()))
 
+    def sum_targets(self, function: Callable[[Block], Sum]) -> Sum:
+        bare = replace(self.data, X=np.empty((len(self.data.y), 0)))
+        return function(self._mapped(bare.prepared(np.zeros(0))))
+
+    def mapped(self, function: Callable[[Block], Block]) -> "MemoryRows":
+        return MemoryRows(
+            self.data, self.n_outputs, self.origin, (*self.steps, function)
+        )
+
+    def whole(self) -> Block:
+        """All rows as one block, for a solver that cannot work by sums."""
+        return self._prepared(self.data)
+
+    def _prepared(self, block: Block) -> Block:
+        return self._mapped(block.prepared(self.origin))
+
+    def _mapped(self, block: Block) -> Block:
+        return reduce(lambda block, step: step(block), self.steps, block)
+
     def keep(self, function: Callable[[Block], Any]) -> Pieces:
         return MemoryPieces(self.sum(lambda block: [function(block)]))
 
     def sample(self, n_rows: int) -> "MemoryRows":
         part = self._spread(n_rows)
         part = replace(part, weight=part.weight * (self.n_rows / len(part.y)))
-        return MemoryRows(part, self.n_outputs, self.origin)
+        return MemoryRows(part, self.n_outputs, self.origin, self.steps)
 
     def shifted(self, origin: Array) -> "MemoryRows":
         if not origin.any():
             return self
-        return MemoryRows(self.data, self.n_outputs, self.origin + origin)
+        return MemoryRows(self.data, self.n_outputs, self.origin + origin, self.steps)
 
     def far_origin(self) -> Array:
         X = self._spread(64).prepared(self.origin).X
@@ -183,7 +217,7 @@ class MemoryRows(Rows):
         parts = [self.data]
         if len(edges) > 2:
             parts = [self.data.take(slice(*ends)) for ends in pairwise(edges)]
-        makers = [partial(b.prepared, self.origin) for b in parts if b.weight.any()]
+        makers = [partial(self._prepared, b) for b in parts if b.weight.any()]
         if self.is_sparse or self.n_stored <= _SMALL_ENTRIES:
             return [partial(_identity, make()) for make in makers]
         return list(makers)

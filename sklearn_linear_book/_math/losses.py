@@ -32,7 +32,7 @@ class LogisticLoss:
         # Written from the likelier class, so that neither tail overflows or cancels.
         z = z[:, 0]
         odds_against = np.exp(-np.abs(z))
-        miss = (z > 0) - y
+        miss: Array = (z > 0) - y
         value = s @ (np.log1p(odds_against) + miss * z)
         p_minus_y = miss - np.copysign(odds_against / (1 + odds_against), z - _TINY)
         return float(value), (s * p_minus_y)[:, None]

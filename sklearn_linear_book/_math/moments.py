@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import eigh
+from scipy.linalg import eigh, qr
 
 from .._data import matrix
 from .._data.matrix import Array
@@ -85,7 +85,7 @@ AnyMoments: TypeAlias = Moments | RootMoments
 def sum_moments(rows: Rows, n_groups: int, as_root: bool = False) -> AnyMoments:
     """One pass over rows whose y holds group indices."""
     origin = rows.far_origin()
-    of_block = RootMoments.of if as_root else Moments.of
+    of_block: Any = RootMoments.of if as_root else Moments.of
     moments = rows.shifted(origin).sum(partial(of_block, n_groups=n_groups))
     rows.require_finite(moments.mean, moments.variation)
     return replace(moments, mean=moments.mean + origin * (moments.count > 0)[:, None])
@@ -123,4 +123,6 @@ def _merge_means(a: AnyMoments, b: AnyMoments) -> tuple[Array, Array, Array]:
 
 
 def _at_most_square(root: Array) -> Array:
-    return np.linalg.qr(root, mode="r") if len(root) > root.shape[1] else root
+    if len(root) <= root.shape[1]:
+        return root
+    return qr(root, mode="raw", overwrite_a=True, check_finite=False)[1]

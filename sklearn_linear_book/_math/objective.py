@@ -16,6 +16,7 @@ from .._data import matrix
 from .._data.matrix import Array
 from .._data.rows import Block, Rows
 from .curvature import Curvature, assemble_hessian
+from .families import LogLinkLoss
 from .linalg import Cholesky, null_space
 from .losses import LogisticLoss, Loss
 
@@ -106,7 +107,7 @@ class Objective:
     def invert(self, hessian: Array) -> InverseHessian:
         """Add the penalty to a loss Hessian, in place, and factorise it."""
         n_outputs = self.loss.n_outputs
-        free = np.ones(self.shape, dtype=bool)
+        free: Array = np.ones(self.shape, dtype=bool)
         free[-1] = self.fit_intercept
         ridge = np.eye(n_outputs)
         if n_outputs > 1:
@@ -153,12 +154,17 @@ def _plain_pass(loss: Loss, beta: Array, block: Block) -> tuple[float, Array]:
 def _fused_pass(loss: Loss, beta: Array, block: Block) -> tuple[float, Array]:
     """`_plain_pass` in one read of X, where a compiled loop exists for the case."""
     is_row_major = isinstance(block.X, np.ndarray) and block.X.flags.c_contiguous
-    if not (isinstance(loss, LogisticLoss) and is_row_major and block.offset is None):
+    power = loss.family.power if isinstance(loss, LogLinkLoss) else None
+    if not (is_row_major and (type(loss) is LogisticLoss or power in (1, 2))):
         return _plain_pass(loss, beta, block)
-    from .fused import logistic_pass
+    from . import fused
 
+    kind = {None: fused.LOGISTIC, 1.0: fused.POISSON, 2.0: fused.GAMMA}[power]
     y = block.y.astype(np.float64)
-    value, gradient = logistic_pass(block.X, y, block.weight, beta.ravel())
+    offset = np.zeros(len(y)) if block.offset is None else block.offset.copy()
+    value, gradient = fused.value_and_gradient(
+        kind, block.X, y, block.weight.copy(), offset, beta.ravel()
+    )
     return value, gradient[:, None]
 
 

@@ -10,6 +10,7 @@ the multipliers are far smaller than one.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh, qr
@@ -29,7 +30,7 @@ class Solution:
 
 @dataclass(frozen=True)
 class SVMProblem:
-    X: Matrix | KernelMatrix
+    X: Any  # a matrix of features, or a KernelMatrix
     y: Array
     c: Array
     cost: Array  # Δ
@@ -75,12 +76,12 @@ class SVMProblem:
 
     def certify(self, model: Solution, tol: float) -> Solution:
         """Fill in the objective and the gap of a linear model."""
-        X: Matrix = self.X
+        X = self.X
         assert model.W is not None
         feasible = self.balanced(model.Q)
         dual_W = X.T @ self.dual_coef(feasible)
         dual = self._gain(feasible) - 0.5 * np.vdot(dual_W, dual_W)
-        norm = np.vdot(model.W, model.W)
+        norm = float(np.vdot(model.W, model.W))
         return self._judge(model, X @ model.W, norm, dual, tol)
 
     def certify_kernel(
@@ -88,7 +89,7 @@ class SVMProblem:
     ) -> Solution:
         """The same for a kernel model, given `expansion` = κR and κ's diagonal."""
         R, feasible = self.dual_coef(model.Q), self.balanced(model.Q)
-        norm = np.vdot(R, expansion)
+        norm = float(np.vdot(R, expansion))
         # ‖W + δ‖² for the feasible multipliers. The triangle inequality bounds ‖δ‖,
         # which spares a product with the kernel.
         change = self.dual_coef(feasible) - R

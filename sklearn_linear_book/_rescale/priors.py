@@ -73,7 +73,7 @@ def _unknown_shares(model: Any, action: str) -> ValueError:
 def rescale(probabilities: Array, fitted: Array, target: Array) -> Array:
     """p'(k|x) ∝ p(k|x) target(k) / fitted(k)."""
     rescaled = probabilities / np.where(fitted > 0, fitted, np.inf) * target
-    # If the model is sure of a class that the target rules out, only the target is left.
+    # Where the model is sure of a class that the target rules out, the target decides.
     rescaled[~rescaled.any(axis=1)] = target
     return rescaled / rescaled.sum(axis=1, keepdims=True)
 

@@ -115,7 +115,7 @@ def _by_users_sampler(sample: Sample, sampler: Any) -> Sample:
     if (sample.weight != 1).any():
         raise ValueError(
             f"{type(sampler).__name__} does not say which rows it kept, so their "
-            "sample_weight cannot follow them. Use a named strategy, or drop the weights."
+            "sample_weight cannot follow them. Use a named strategy, or no weights."
         )
     return Sample(new_X, y, np.ones(len(y)), sample.labels, None)
 

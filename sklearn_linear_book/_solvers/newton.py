@@ -106,7 +106,7 @@ def _halve_until_descent(
 def _start_from_sample(
     objective: Objective, start: Array, tol: float
 ) -> tuple[Point, Steps]:
-    """On tall data, take the start and the first Hessian from a rough fit on a sample."""
+    """On tall data, take the start and the first Hessian from a sample's rough fit."""
     n_rows = max(_SAMPLE_ROWS_PER_COEFFICIENT * objective.size, 2000)
     if 4 * n_rows <= objective.rows.n_rows:
         sample = objective.on_sample(n_rows)

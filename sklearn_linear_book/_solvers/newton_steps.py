@@ -140,7 +140,7 @@ class ConjugateGradientSteps(Steps):
 
 
 def _hessian_share(objective: Objective) -> float:
-    """The share of rows for a Hessian: 10 per coefficient, and more if they are cheap."""
+    """The share of rows for a Hessian: 10 per coefficient, or more if cheap."""
     share = max(
         10 * objective.size / objective.rows.n_rows,
         1 / _hessian_cost_in_passes(objective, 1.0),

@@ -107,7 +107,7 @@ def choose_solver(problem: SVMProblem) -> str:
         return "cvxpy" if _fits(problem, "cvxpy") else "coordinate"
     if not problem.is_linear:
         return "newton" if n_constraints <= 1500 else "coordinate"
-    X: Any = problem.X
+    X = problem.X
     is_thin = sparse.issparse(X) and X.nnz < 0.02 * X.shape[0] * X.shape[1]
     size = problem.n_explicit * (problem.n_classes - 1)
     is_small = size <= (1000 if is_thin else 4000)
@@ -117,7 +117,7 @@ def choose_solver(problem: SVMProblem) -> str:
 def _fits(problem: SVMProblem, solver: str) -> bool:
     if solver == "coordinate":
         return True
-    X: Any = problem.X
+    X = problem.X
     n_rows, size = len(problem.y), problem.n_explicit * problem.n_classes
     if (
         problem.is_linear
@@ -134,7 +134,7 @@ def _require_size(problem: SVMProblem, solver: str) -> None:
     if not _fits(problem, solver):
         shape = (
             "a kernel" if not problem.is_linear else f"{problem.X.shape[1]:,} columns"
-        )  # type: ignore[union-attr]
+        )
         raise ValueError(
             f'solver="{solver}" cannot hold {len(problem.y):,} rows with {shape} and '
             f'{problem.n_classes} classes. Use solver="{choose_solver(problem)}".'

@@ -53,7 +53,7 @@ def newton_rounds(
 
 def _start_from_sample(problem: SVMProblem, sigma: float) -> Solution:
     """A rough W from fewer rows. At W = 0 no row is settled, and steps are dear."""
-    X: Matrix = problem.X
+    X = problem.X
     n_rows = len(problem.y) // 6
     if n_rows < max(300, 4 * X.shape[1]):
         return problem.zero()
@@ -67,7 +67,7 @@ def _start_from_sample(problem: SVMProblem, sigma: float) -> Solution:
 
 def _first_sigma(problem: SVMProblem) -> float:
     """0.3, or less where c x² is so large that the first Hessian would drown its I."""
-    X: Matrix = problem.X
+    X = problem.X
     stiffness = matrix.squared(X).T @ problem.c / len(problem.c)
     typical = np.median(stiffness[stiffness > 0]) if stiffness.any() else 1.0
     return 0.3 * min(1.0, 1e4 / typical) / problem.cost.max()
@@ -228,5 +228,5 @@ class _Hessian:
             if not failed:
                 break
         step = np.zeros((n_classes, width))
-        step[:-1].flat = lapack.dpotrs(factor, gradient.T[:-1].ravel())[0]
+        step.ravel()[: len(H)] = lapack.dpotrs(factor, gradient.T[:-1].ravel())[0]
         return (step - step.mean(axis=0)).T

@@ -1,0 +1,60 @@
+"""Rows 6 to 8: generalised linear models, least squares and the discriminant."""
+
+from functools import partial
+
+import numpy as np
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.metrics import mean_tweedie_deviance
+
+from sklearn_linear_book import FisherLDA, GeneralizedLinearModel, LeastSquares
+
+from . import datasets
+from .peers import glum, scikit_learn
+from .timing import Case, Peer, fit_of
+
+SHAPE = (500_000, 100)
+
+
+def deviance(X, y, power, model):
+    mean = np.exp(X @ model.coef_ + model.intercept_)
+    return mean_tweedie_deviance(y, mean, power=power)
+
+
+def glms():
+    X, scores, rng = datasets.gaussian_columns(*SHAPE, 0.9, score_deviation=1.0)
+    mean = np.exp(scores)
+    targets = {"poisson": (1, rng.poisson(mean)), "gamma": (2, rng.gamma(2, mean / 2))}
+    for family, (power, y) in targets.items():
+        ours = fit_of(GeneralizedLinearModel(family=family), X, y)
+        peers = [
+            scikit_learn.glm(X, y, family, s) for s in ("newton-cholesky", "lbfgs")
+        ]
+        peers.append(glum.glm(X, y, family, 0.0))
+        objective = partial(deviance, X, y, power)
+        best = min(objective(ours()), objective(peers[0].fit(1e-12)))
+        name = f"GLM, {family}, 500,000 × 100"
+        yield Case(name, ours, peers, objective, best, data_bytes=X.nbytes)
+
+
+def _direct(estimator, X, y):
+    return Peer(repr(estimator), fit_of(estimator, X, y), tunable=False)
+
+
+def least_squares():
+    X, scores, rng = datasets.gaussian_columns(*SHAPE, 0.9)
+    y = scores + rng.standard_normal(len(X))
+    for alpha, peer in [(0.0, LinearRegression()), (1.0, Ridge())]:
+        name = f"Least squares, alpha={alpha:g}, 500,000 × 100"
+        ours = fit_of(LeastSquares(alpha=alpha), X, y)
+        yield Case(name, ours, [_direct(peer, X, y)], data_bytes=X.nbytes)
+
+
+def lda():
+    X, _, rng = datasets.gaussian_columns(*SHAPE, 0.9)
+    y = rng.integers(10, size=len(X))
+    X += 0.3 * rng.standard_normal((10, X.shape[1]))[y]
+    for solvers in (["svd"], ["lsqr", "eigen"]):
+        peers = [_direct(LinearDiscriminantAnalysis(solver=s), X, y) for s in solvers]
+        name = "LDA, 500,000 × 100, 10 classes"
+        yield Case(name, fit_of(FisherLDA(), X, y), peers, data_bytes=X.nbytes)

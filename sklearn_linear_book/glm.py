@@ -1,0 +1,297 @@
+"""Generalised linear models."""
+
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import Tags, column_or_1d
+
+from ._base.fitting import Progress, fit_method
+from ._base.inputs import check_numbers, check_weights, require_length
+from ._base.newton_model import NEWTON_CONSTRAINTS, NewtonModel
+from ._base.regression import LinearRegressor, check_offset, regression_rows
+from ._base.sklearn_private import Interval, StrOptions
+from ._data.matrix import Array
+from ._data.rows import Block, Rows
+from ._math.families import Binomial, DevianceLoss, Family, Tweedie, half_deviance_loss
+from ._math.objective import Objective
+from ._solvers.newton import minimize
+from .links import BY_NAME, Identity, Link
+
+__all__ = ["GeneralizedLinearModel"]
+
+_POWERS = {
+    "gaussian": 0,
+    "poisson": 1,
+    "gamma": 2,
+    "inverse_gaussian": 3,
+    "tweedie": 1.5,
+}
+
+
+class GeneralizedLinearModel(NewtonModel, LinearRegressor):
+    """A model ``E y = g⁻¹(w·x + b + offset)`` with a variance that follows the mean.
+
+    It minimises::
+
+        Σ_i s_i deviance(y_i, μ_i) + alpha ‖w‖²
+
+    Parameters
+    ----------
+    family : {"gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", \
+"tweedie"}, default="gaussian"
+        For ``"binomial"``, y is a share from 0 to 1 and its weight the trials.
+    link : {"identity", "log", "logit", "probit", "cloglog", "inverse"} or Link, \
+default=None
+        By default identity for the Gaussian, logit for the binomial, and else log.
+    alpha : float, default=0.0
+        Strength of the penalty. scikit-learn's ``alpha`` is this over ``Σ s_i``.
+    power : float, default=None
+        For ``"tweedie"``, whose variance is ``μ^power``: 0, or at least 1. By
+        default 1.5.
+    fit_intercept : bool, default=True
+        Whether to fit ``b``, which is never penalised.
+    solver : {"auto", "cholesky", "cg"}, default="auto"
+        As in ``NewtonLogit``.
+    tol : float, default=1e-13
+        As in ``NewtonLogit``, but tighter: with most links the last step does not
+        square the error.
+    max_iter : int, default=200
+        The most steps to take.
+    warm_start : bool, default=False
+        Start from the previous fit, if it had the same number of columns.
+    store_iterates : bool, default=False
+        Keep ``coef`` and ``intercept`` after each step in ``history_``.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    objective_ : float
+        The value reached; without a penalty, the deviance.
+    solver_ : {"cholesky", "quasi-newton", "cg"}
+    n_iter_ : int
+    converged_ : bool
+    history_ : dict of ndarray
+        ``objective`` after each step.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only when X had column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_linear_book import GeneralizedLinearModel
+    >>> X, claims, years = [[0], [0], [1], [1]], [1, 5, 6, 10], [1, 5, 1, 3]
+    >>> model = GeneralizedLinearModel(family="poisson")
+    >>> np.exp(model.fit(X, claims, offset=np.log(years)).coef_).round(6)
+    array([4.])
+    """
+
+    _parameter_constraints = {
+        **NEWTON_CONSTRAINTS,
+        "family": [StrOptions({*_POWERS, "binomial"})],
+        "link": [StrOptions(set(BY_NAME)), Link, None],
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "power": [Interval(Real, 0, None, closed="left"), None],
+    }
+
+    def __init__(
+        self,
+        *,
+        family: str = "gaussian",
+        link: str | Link | None = None,
+        alpha: float = 0.0,
+        power: float | None = None,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        tol: float = 1e-13,
+        max_iter: int = 200,
+        warm_start: bool = False,
+        store_iterates: bool = False,
+    ):
+        self.family = family
+        self.link = link
+        self.alpha = alpha
+        self.power = power
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.store_iterates = store_iterates
+
+    @fit_method()
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies of each row to count.
+        offset : array-like of shape (n_samples,), default=None
+            A known term of the linear predictor, such as the log of an exposure.
+
+        Returns
+        -------
+        self : object
+        """
+        rows, _ = regression_rows(self, X, y, sample_weight, offset)
+        objective, cold = self._objective_and_start(rows)
+        warm = None
+        if self.warm_start and np.shape(getattr(self, "coef_", 0)) == (
+            rows.n_features,
+        ):
+            warm = objective.pack(self.coef_[None], np.array([self.intercept_]))
+
+        def model(theta: Array) -> dict[str, Any]:
+            coef, intercept = objective.unpack(theta)
+            return {"coef_": coef[0], "intercept_": float(intercept[0])}
+
+        progress = Progress(self, X, y, sample_weight)
+        result = self._minimize(objective, cold, warm, model, progress, unit=2.0)
+        progress.finish(result.stop, "raise alpha, or choose another link")
+        return self
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """Predict the mean of y.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        offset : array-like of shape (n_samples,), default=None
+            By default zero, which for a log exposure gives the rate per unit.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+        """
+        return self._link().inverse(self._eta(X, offset))
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
+    ) -> float:
+        """Return D², the share of the deviance explained. For the Gaussian it is R².
+
+        The comparison is with the best model of an intercept and the offset alone.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+        offset : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        score : float
+        """
+        eta, y = self._eta(X, offset), column_or_1d(check_numbers(y, "y"), warn=True)
+        require_length(y, len(eta), "y")
+        weight = check_weights(sample_weight, len(y))
+        block = Block(eta[:, None], y, weight).prepared(np.zeros(1))
+        family, link = self._family(), self._link()
+        self._require_range(block)
+        with np.errstate(all="ignore"):
+            half = block.weight @ family.half_deviance(link, block.X[:, 0], block.y)
+            mean = np.full(len(block.y), np.average(block.y, weights=block.weight))
+            null = block.weight @ family.half_deviance(Identity(), mean, block.y)
+        if offset is not None and y.any():
+            bare = (
+                clone(self).set_callbacks().set_params(fit_intercept=True, max_iter=200)
+            )
+            null = bare.fit(np.zeros((len(y), 1)), y, weight, offset).objective_ / 2
+        return float(1 - half / null) if null > 0 else float(half <= 0)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family != "gaussian"
+        return tags
+
+    def _eta(self, X: Any, offset: Any) -> Array:
+        eta = self._linear_predictor(X)
+        return eta if offset is None else eta + check_offset(offset, len(eta))
+
+    def _family(self) -> Family:
+        if self.power is not None and (self.family != "tweedie" or 0 < self.power < 1):
+            raise ValueError(
+                f'power={self.power} is not valid with family="{self.family}". Only '
+                '"tweedie" takes a power: 0, or at least 1.'
+            )
+        if self.family == "binomial":
+            return Binomial()
+        return Tweedie(_POWERS[self.family] if self.power is None else self.power)
+
+    def _link(self) -> Link:
+        if isinstance(self.link, Link):
+            return self.link
+        usual = {Binomial(): "logit", Tweedie(0): "identity"}.get(self._family(), "log")
+        return BY_NAME[self.link or usual]
+
+    def _require_range(self, block: Block) -> None:
+        family = self._family()
+        if not (is_valid := family.admits(block.y)).all():
+            raise ValueError(
+                f'family="{self.family}" needs {family.target_range}, but y holds '
+                f"{block.y[is_valid.argmin()]:g}. Correct y, or choose another family."
+            )
+
+    def _objective_and_start(self, rows: Rows) -> tuple[Objective, Array]:
+        family, link = self._family(), self._link()
+        loss = half_deviance_loss(family, link)
+        objective = Objective.of(rows, loss, self.alpha, self.fit_intercept)
+
+        def sums(block: Block) -> Array:
+            self._require_range(block)
+            y, s = block.y, block.weight
+            offset = 0.0 if block.offset is None else s @ block.offset
+            return np.array([s.sum(), s @ y, offset, s @ family.term_size(y)])
+
+        total, y_sum, offset_sum, size = rows.sum_targets(sums)
+        objective = replace(objective, resolution=family.rounding * size)
+        mean, start = np.array([y_sum / total]), np.zeros(objective.size)
+        with np.errstate(all="ignore"):
+            centre = link.link(mean)[0]
+        if not np.isfinite(centre):
+            raise ValueError(
+                f"The mean of y is {mean[0]:g}, which the link cannot reach. Check y, "
+                "or choose another link."
+            )
+        start[-1] = (centre - offset_sum / total) * self.fit_intercept
+        if (self.fit_intercept and not offset_sum) or _is_valid(objective, start):
+            return objective, start
+        return objective, _start_by_least_squares(objective, link, mean[0])
+
+
+def _is_valid(objective: Objective, theta: Array) -> bool:
+    return bool(np.isfinite(objective.at(theta).value))
+
+
+def _start_by_least_squares(objective: Objective, link: Link, mean: float) -> Array:
+    """Fit η to targets drawn towards their mean, until all rows are in the domain."""
+    squares = DevianceLoss(Tweedie(0), Identity())
+    for pull in (0.5, 0.9, 1.0):
+        rows = objective.rows.mapped(partial(_linked_target, link, mean, pull))
+        working = replace(objective, rows=rows, loss=squares, resolution=0.0)
+        zero = np.zeros(objective.size)
+        theta = minimize(working, zero, solver="auto", tol=1e-4, max_iter=5).point.theta
+        if _is_valid(objective, theta):
+            return theta
+    raise ValueError(
+        "No coefficients were found that put every row inside the link's domain. Use "
+        "fit_intercept=True, check the offset, or choose the log or logit link."
+    )
+
+
+def _linked_target(link: Link, mean: float, pull: float, block: Block) -> Block:
+    eta = link.link((1 - pull) * block.y + pull * mean)
+    return replace(
+        block, y=np.where(np.isfinite(eta), eta, link.link(np.array([mean])))
+    )

@@ -1,0 +1,317 @@
+"""Least squares, on the target or on its logarithm."""
+
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from ._base.fitting import fit_method, warn
+from ._base.regression import LinearRegressor, regression_rows
+from ._base.sklearn_private import Interval, StrOptions
+from ._data import matrix
+from ._data.limits import require_entries, require_side
+from ._data.matrix import Array
+from ._data.rows import Block, MemoryRows, Rows
+from ._math.moments import AnyMoments, Moments, RootMoments
+from ._solvers.least_squares import (
+    LeastSquaresFit,
+    joint_moments,
+    solve_gram,
+    solve_iteratively,
+    solve_root,
+    with_root,
+)
+
+__all__ = ["LeastSquares", "LogLinearRegression"]
+
+
+class _LeastSquaresModel(LinearRegressor):
+    alpha: float
+    fit_intercept: bool
+
+    _parameter_constraints: dict[str, Any] = {
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "fit_intercept": ["boolean"],
+    }
+
+    def _solve(
+        self, rows: Rows, earlier: AnyMoments | None = None, may_iterate: bool = True
+    ) -> tuple[LeastSquaresFit, AnyMoments | None]:
+        """The Gram matrix where it is safe, else QR; LSMR where both are too large."""
+        n, p = rows.n_rows, rows.n_features
+        problem = (p, self.alpha, self.fit_intercept)
+        may_iterate = may_iterate and rows.is_sparse and isinstance(rows, MemoryRows)
+        if may_iterate and p > 1000 and p > min(n, 5000):
+            return self._iterate(rows), None
+        advice = 'Use GeneralizedLinearModel(solver="cg"), which needs no such matrix.'
+        if n > p and n * p * p > 1e6 and not isinstance(earlier, RootMoments):
+            require_side(p, "The Gram matrix", advice)
+            moments: Any = joint_moments(rows, as_root=False)
+            moments = moments if earlier is None else earlier + moments
+            if fit := solve_gram(moments, *problem):
+                return fit, moments
+            if may_iterate and n * p * p > 2e11:
+                return self._iterate(rows), None
+        require_entries((min(n, p), p), "The QR factor", advice)
+        moments = joint_moments(rows, as_root=True)
+        moments = moments if earlier is None else with_root(earlier) + moments
+        return solve_root(moments, *problem), moments
+
+    def _iterate(self, rows: Any) -> LeastSquaresFit:
+        rows.require_finite(rows.data.X.data)
+        origin = rows.far_origin() * self.fit_intercept
+        fit = solve_iteratively(
+            rows.shifted(origin).whole(), self.alpha, self.fit_intercept
+        )
+        if not fit.converged:
+            warn(
+                f"{type(self).__name__} did not converge on this sparse X. Scale its "
+                "columns with MaxAbsScaler, or raise alpha.",
+                ConvergenceWarning,
+            )
+        return replace(fit, intercept=fit.intercept - origin @ fit.W)
+
+    def _store(self, fit: LeastSquaresFit, target_shape: tuple[int, ...]) -> None:
+        self.coef_ = np.ascontiguousarray(fit.W.T).reshape(*target_shape, -1)
+        self.intercept_ = fit.intercept if target_shape else float(fit.intercept[0])
+        self.rank_, self.solver_ = fit.rank, fit.solver
+
+
+class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
+    """Least squares and ridge regression, for one target or several.
+
+    It minimises::
+
+        Σ_i s_i (y_i − w·x_i − b)² + alpha ‖w‖²
+
+    and where many ``w`` do that, returns the one of least norm.
+
+    Parameters
+    ----------
+    alpha : float, default=0.0
+        Strength of the penalty.
+    fit_intercept : bool, default=True
+        Whether to fit ``b``, which is never penalised.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    rank_ : int or None
+        The rank of X with its columns centred (if there is an intercept) and scaled
+        to one length. None after ``"lsmr"``.
+    solver_ : {"cholesky", "qr", "lsmr"}
+        The route that was taken.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only when X had column names.
+
+    Examples
+    --------
+    >>> from sklearn_linear_book import LeastSquares
+    >>> model = LeastSquares().fit([[0, 0], [1, 2], [2, 4]], [1, 6, 11])
+    >>> model.coef_.round(9), model.rank_
+    (array([1., 2.]), 1)
+    """
+
+    def __init__(self, *, alpha: float = 0.0, fit_intercept: bool = True):
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+
+    @fit_method()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies of each row to count.
+
+        Returns
+        -------
+        self : object
+        """
+        rows, target_shape = regression_rows(self, X, y, sample_weight)
+        fit, moments = self._solve(rows.mapped(_as_columns))
+        self._store(fit, target_shape)
+        # For wide data the moments are as large as the data.
+        self._remember(None if rows.n_features > max(rows.n_rows, 1000) else moments)
+        return self
+
+    @fit_method()
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add a batch of rows. Any split into batches gives the model of ``fit``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies of each row to count.
+
+        Returns
+        -------
+        self : object
+        """
+        is_first = not hasattr(self, "coef_")
+        rows, target_shape = regression_rows(self, X, y, sample_weight, reset=is_first)
+        if not is_first and target_shape != self.coef_.shape[:-1]:
+            raise ValueError(
+                f"Each row of y has shape {target_shape}, but in earlier batches "
+                f"{self.coef_.shape[:-1]}. Pass the same targets each time."
+            )
+        if rows.n_rows:
+            earlier = None if is_first else self._recall()
+            fit, moments = self._solve(rows.mapped(_as_columns), earlier, False)
+            self._store(fit, target_shape)
+            self._remember(moments)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Predict ``w·x + b``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        """
+        return self._linear_predictor(X)
+
+    def _remember(self, moments: AnyMoments | None) -> None:
+        self._moments = {} if moments is None else dict(vars(moments))
+        if (
+            isinstance(moments, RootMoments)
+            and len(moments.root) <= moments.root.shape[1]
+        ):
+            self._moments["root"] = np.linalg.qr(moments.root, mode="r")  # not the rows
+
+    def _recall(self) -> AnyMoments:
+        if not self._moments:
+            raise ValueError(
+                "fit keeps no sums for wide or large sparse data, so partial_fit "
+                "cannot go on from it. Use partial_fit from the first batch on."
+            )
+        form: Any = RootMoments if "root" in self._moments else Moments
+        return form(**self._moments)
+
+
+class LogLinearRegression(_LeastSquaresModel):
+    """Least squares on the logarithm of a positive target, ``ln y = w·x + b``.
+
+    Parameters
+    ----------
+    alpha : float, default=0.0
+        Strength of the penalty ``alpha ‖w‖²``.
+    fit_intercept : bool, default=True
+        Whether to fit ``b``, which is never penalised.
+    estimate : {"median", "mean"}, default="median"
+        ``"median"`` predicts ``exp(w·x + b)``, and ``"mean"`` that times
+        ``smearing_``.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    smearing_ : float
+        Duan's factor: the mean of ``exp(residual)``.
+    rank_ : int or None
+    solver_ : {"cholesky", "qr", "lsmr"}
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only when X had column names.
+
+    Examples
+    --------
+    >>> from sklearn_linear_book import LogLinearRegression
+    >>> X, y = [[0], [0], [1], [1]], [1, 9, 2, 18]
+    >>> LogLinearRegression(estimate="mean").fit(X, y).predict([[0], [1]]).round(9)
+    array([ 5., 10.])
+    """
+
+    _parameter_constraints = {
+        **_LeastSquaresModel._parameter_constraints,
+        "estimate": [StrOptions({"median", "mean"})],
+    }
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 0.0,
+        fit_intercept: bool = True,
+        estimate: str = "median",
+    ):
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.estimate = estimate
+
+    @fit_method()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            Positive values.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies of each row to count.
+
+        Returns
+        -------
+        self : object
+        """
+        rows, target_shape = regression_rows(self, X, y, sample_weight)
+        rows = rows.mapped(log_target).mapped(_as_columns)
+        fit, _ = self._solve(rows)
+        self._store(fit, target_shape)
+        beta = np.vstack([fit.W, fit.intercept])
+        total, count = rows.sum(partial(_exp_residuals, beta))
+        self.smearing_ = float(total[0] / count)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Predict the median or the mean of y.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+        """
+        median = np.exp(self._linear_predictor(X))
+        return median * self.smearing_ if self.estimate == "mean" else median
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+
+def _as_columns(block: Block) -> Block:
+    return replace(block, y=block.y.reshape(len(block.y), -1))
+
+
+def log_target(block: Block) -> Block:
+    if block.y.min() <= 0:
+        raise ValueError(
+            f"LogLinearRegression needs y > 0, but y holds {block.y.min():g}. For a "
+            'target with zeros use GeneralizedLinearModel(family="poisson") or '
+            'family="tweedie".'
+        )
+    return replace(block, y=np.log(block.y))
+
+
+def _exp_residuals(beta: Array, block: Block) -> tuple[Array, float]:
+    residuals = block.y - matrix.scores(block.X, beta)
+    return block.weight @ np.exp(residuals), block.weight.sum()

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.linear_model import Ridge
+
+from sklearn_linear_book import LeastSquares, LogLinearRegression
+
+
+def pseudo_inverse_fit(X, Y, weight, alpha, fit_intercept):
+    x_mean, y_mean = (np.average(A, 0, weight) * fit_intercept for A in (X, Y))
+    root = np.sqrt(weight)[:, None]
+    U, s, Vt = np.linalg.svd(root * (X - x_mean), full_matrices=False)
+    kept = s > 1e-10 * s[0]
+    W = (
+        (Vt[kept].T * (s / (s**2 + alpha + ~kept))[kept])
+        @ U[:, kept].T
+        @ (root * (Y - y_mean))
+    )
+    return W.T, y_mean - x_mean @ W, kept.sum()
+
+
+@pytest.mark.parametrize("shape", [(30, 5), (5000, 20), (20, 60), (40, 1500)])
+@pytest.mark.parametrize("alpha", [0, 0.3])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("is_singular", [False, True])
+def test_equals_the_pseudo_inverse(shape, alpha, fit_intercept, container, is_singular):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape) * (rng.random(shape) < 0.5) * rng.uniform(1, 9, shape[1])
+    if is_singular:
+        X[:, 1], X[:, 2] = 3 * X[:, 0], 0.1
+    Y, weight = rng.normal(size=(len(X), 2)) + 5, rng.integers(0, 4, len(X))
+    coef, intercept, rank = pseudo_inverse_fit(X, Y, weight, alpha, fit_intercept)
+    model = LeastSquares(alpha=alpha, fit_intercept=fit_intercept)
+    model.fit(container(X), Y, weight)
+    assert_allclose(model.coef_, coef, atol=1e-8)
+    assert_allclose(model.intercept_, intercept, atol=1e-8)
+    assert model.rank_ == (None if model.solver_ == "lsmr" else rank)
+
+
+def test_columns_in_very_different_units():
+    a, b = 1e7 * np.arange(1, 7), np.array([0, 1, 1, 0, 1, 0])
+    assert_allclose(LeastSquares().fit(np.c_[a, b], 1e-7 * a + 5 * b).coef_, [1e-7, 5])
+    twice = LeastSquares().fit(np.c_[a, 2 * a, b], 1e-7 * a + 5 * b)
+    assert_allclose(twice.coef_, [2e-8, 4e-8, 5])
+
+
+@pytest.mark.parametrize("n_rows", [50, 50_000])
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_timestamps_and_float32(n_rows, container):
+    rng = np.random.default_rng(0)
+    X = np.round(100 * rng.normal(size=(n_rows, 6)))
+    y = X @ rng.normal(size=6) + rng.normal(size=n_rows)
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y)[0]
+    far, unit = X + 1.7e9 * np.eye(6)[0], np.where(np.arange(6) == 1, 2**17, 1)
+    assert_allclose(LeastSquares().fit(container(far), y).coef_, expected, rtol=1e-9)
+    large = container(np.float32(X * unit))
+    assert_allclose(LeastSquares().fit(large, y).coef_ * unit, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("noise, solver", [(1, "cholesky"), (1e-6, "qr")])
+def test_tall_data_leaves_the_gram_matrix_when_digits_are_at_stake(noise, solver):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60_000, 1)) + noise * rng.normal(size=(60_000, 10))
+    model = LeastSquares().fit(X, X @ np.arange(1, 11) + 3)
+    assert model.solver_ == solver
+    assert_allclose(model.coef_, np.arange(1, 11), rtol=1e-8)
+
+
+@pytest.mark.parametrize("edges", [[1, 3, 9000], [9000, 9001], [9000, 15_000]])
+@pytest.mark.parametrize("alpha", [0, 2])
+def test_batches_equal_one_fit(edges, alpha):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 15)) + 1e6 * np.eye(15)[0]
+    X[15_000:, :2] += 1e5 * rng.normal(size=(5000, 1))  # a late batch spoils the Gram
+    y, weight = X @ rng.normal(size=15) + rng.normal(size=len(X)), rng.random(len(X))
+    model = LeastSquares(alpha=alpha)
+    for rows in np.split(np.arange(len(X)), edges):
+        model.partial_fit(X[rows], y[rows], weight[rows])
+    expected = Ridge(alpha, solver="svd").fit(X, y, weight)
+    assert_allclose(model.coef_, expected.coef_, rtol=1e-7)
+
+
+def test_very_wide_data():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 50_000)), rng.normal(size=100)
+    model = LeastSquares().fit(X, y)
+    centred = X - X.mean(axis=0)
+    expected = centred.T @ np.linalg.pinv(centred @ centred.T, 1e-10) @ y
+    assert_allclose(model.coef_, expected, atol=1e-12)
+    assert model.rank_ == 99
+
+
+@pytest.mark.parametrize(
+    "name, digits",
+    [("filip", 6.5), ("wampler5", 5)]
+    + [(name, 7) for name in ("longley", "noint1", "norris", "wampler1", "wampler3")],
+)
+def test_nist_certified_values(real, name, digits):
+    certified = real.references()[f"nist_{name}"]["published"]
+    X, y, _, _ = real.split(f"nist_{name}")
+    X = np.hstack([X ** (power + 1) for power in range(certified["degree"])])
+    model = LeastSquares(fit_intercept=certified["intercept"]).fit(X, y)
+    coef = np.append([model.intercept_] * certified["intercept"], model.coef_)
+    assert_allclose(coef, certified["coef"], rtol=10.0**-digits)
+    assert model.rank_ == X.shape[1]
+
+
+@pytest.mark.parametrize("estimate, expected", [("median", [3, 6]), ("mean", [5, 10])])
+def test_log_linear_back_transform(estimate, expected):
+    X, y = np.c_[[0, 0, 1, 1, 1]], [1, 9, 2, 18, -4]
+    model = LogLinearRegression(estimate=estimate).fit(X, y, [2, 2, 1, 1, 0])
+    assert_allclose(model.predict([[0], [1]]), expected)
+
+
+def test_log_linear_points_to_a_glm():
+    with pytest.raises(ValueError, match="poisson.*tweedie"):
+        LogLinearRegression().fit([[0], [1]], [0, 1])

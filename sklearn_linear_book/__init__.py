@@ -2,8 +2,13 @@
 
 from . import codes, exceptions, links, metrics
 from .ecoc import ECOCClassifier
-from .exceptions import IndefiniteKernelWarning, SingularScatterWarning
+from .exceptions import (
+    IndefiniteKernelWarning,
+    SeparationWarning,
+    SingularScatterWarning,
+)
 from .glm import GeneralizedLinearModel
+from .inference import Summary, summary
 from .lda import FisherLDA
 from .least_squares import LeastSquares, LogLinearRegression
 from .links import Link
@@ -25,10 +30,13 @@ __all__ = [
     "LogLinearRegression",
     "NewtonLogit",
     "RescaledClassifier",
+    "SeparationWarning",
     "SingularScatterWarning",
     "SoftmaxMarginClassifier",
+    "Summary",
     "codes",
     "exceptions",
     "links",
     "metrics",
+    "summary",
 ]

@@ -1,13 +1,15 @@
 """Error-correcting output codes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MetaEstimatorMixin
 from sklearn.model_selection import check_cv
-from sklearn.utils import Tags, check_array, check_random_state, gen_batches
+from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from sklearn.utils.validation import check_is_fitted
 
@@ -27,7 +29,6 @@ from ._base.wrapping import (
     pass_through_X,
     require_routing,
     require_square,
-    take,
 )
 from ._data.matrix import Array
 from ._ecoc.decoding import LOSSES, Decoder, Outputs, fit_temperature
@@ -297,22 +298,19 @@ default="learned"
         seed: int,
     ) -> None:
         """Each part is some learners, and the rows on which to read their outputs."""
-        outputs = [
-            outputs
-            for learners, rows in parts
-            for outputs in _in_batches(learners, training.X, rows)
-        ]
+
+        def read(use: Callable[[Outputs], Array]) -> Array:
+            return np.vstack([each.read(training.X, rows, use) for each, rows in parts])
+
         rows = np.concatenate([rows for _, rows in parts])
         y, weight = training.y[rows], training.weight[rows] / np.bincount(rows)[rows]
         self.__dict__.pop("learned_code_", None)
         if self.decoding == "learned":
-            F = np.vstack(
-                [o.signs if self.outputs == "hard" else o.soft for o in outputs]
-            )
+            F = read(attrgetter("signs" if self.outputs == "hard" else "soft"))
             self.learned_code_ = classes.widen(
                 self._learn_code(F, y, weight, seed), 0.0
             )
-        scores = np.vstack(list(map(self._decoder().scores, outputs)))
+        scores = read(self._decoder().scores)
         self.temperature_ = fit_temperature(scores, y, weight)
 
     def _learn_code(self, F: Array, y: Array, weight: Array, seed: int) -> Array:
@@ -344,21 +342,11 @@ default="learned"
         learners = Learners(self.estimators_, self._kernel_columns)
         decoder, rows = self._decoder(), np.arange(num_samples(X))
         values = np.full((len(rows), len(self.classes_)), for_weightless)
-        values[:, self._live] = np.vstack(
-            [method(decoder, outputs) for outputs in _in_batches(learners, X, rows)]
-        )
+        values[:, self._live] = learners.read(X, rows, partial(method, decoder))
         return values
 
     def _logits(self, X: Any) -> Array:
         return self.decision_function(X) / self.temperature_
-
-
-def _in_batches(learners: Learners, X: Any, rows: Array) -> Iterator[Outputs]:
-    """Outputs for a cache-sized batch at a time; larger where each call is dear."""
-    n_entries = 2**16 if is_own_linear(learners.estimators[0]) else 2**24
-    size = max(n_entries // len(learners.estimators), 128)
-    for batch in gen_batches(len(rows), size) if len(rows) else [slice(0)]:
-        yield learners.outputs(take(X, rows[batch]))
 
 
 def _numeric(X: Any) -> Any:

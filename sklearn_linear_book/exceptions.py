@@ -1,6 +1,12 @@
 """Warnings that this package raises beside scikit-learn's."""
 
-__all__ = ["IndefiniteKernelWarning", "SingularScatterWarning"]
+from sklearn.exceptions import ConvergenceWarning
+
+__all__ = ["IndefiniteKernelWarning", "SeparationWarning", "SingularScatterWarning"]
+
+
+class SeparationWarning(ConvergenceWarning):
+    """Some columns predict some rows perfectly, so the likelihood has no maximum."""
 
 
 class SingularScatterWarning(UserWarning):

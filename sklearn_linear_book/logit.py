@@ -1,9 +1,12 @@
 """Logistic regression by Newton's method."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
-from ._base.classes import classification_rows
+import numpy as np
+
+from ._base.classes import Classes, classification_rows
 from ._base.fitting import Progress, fit_method
 from ._base.newton_model import (
     CLASS_WEIGHT_CONSTRAINT,
@@ -12,6 +15,9 @@ from ._base.newton_model import (
 )
 from ._base.prediction import SoftmaxProbabilities
 from ._base.sklearn_private import Interval
+from ._data.limits import require_side
+from ._data.rows import Rows
+from ._math.firth import FirthObjective
 from ._math.losses import LogisticLoss, MultinomialLoss
 from ._math.objective import Objective
 
@@ -32,7 +38,8 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
     Parameters
     ----------
     C : float, default=1.0
-        Inverse strength of the penalty. ``np.inf`` gives maximum likelihood.
+        Inverse strength of the penalty. ``np.inf`` gives maximum likelihood, and a
+        ``SeparationWarning`` where that does not exist.
     fit_intercept : bool, default=True
         Whether to fit ``b``, which is never penalised.
     class_weight : dict or "balanced", default=None
@@ -41,6 +48,9 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
         ``"cholesky"`` is the textbook's ``β ← β − H⁻¹g`` from zero, with the step
         halved when it fails to descend. ``"cg"`` never forms H, which suits wide or
         sparse data. ``"auto"`` takes the fastest route to the same optimum.
+    firth : bool, default=False
+        Add ``½ ln det H`` to the log-likelihood, which keeps the estimates finite
+        under separation. For two classes and ``C=np.inf``.
     tol : float, default=1e-8
         The last step is the one from a point whose objective is within this
         fraction of the minimum, going by the Newton decrement.
@@ -82,6 +92,7 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
         **NEWTON_CONSTRAINTS,
         "C": [Interval(Real, 0, None, closed="right")],
         "class_weight": CLASS_WEIGHT_CONSTRAINT,
+        "firth": ["boolean"],
     }
 
     def __init__(
@@ -91,6 +102,7 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
         solver: str = "auto",
+        firth: bool = False,
         tol: float = 1e-8,
         max_iter: int = 200,
         warm_start: bool = False,
@@ -100,6 +112,7 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.solver = solver
+        self.firth = firth
         self.tol = tol
         self.max_iter = max_iter
         self.warm_start = warm_start
@@ -123,10 +136,31 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
         rows, classes = classification_rows(
             self, X, y, sample_weight, self.class_weight
         )
-        n_classes = len(classes.live)
-        loss = LogisticLoss() if n_classes == 2 else MultinomialLoss(n_classes)
-        objective = Objective.of(rows, loss, 1 / self.C, self.fit_intercept)
+        objective = self._objective(rows, classes)
         progress = Progress(self, X, y, sample_weight)
         result = self._fit_classes(objective, classes, progress)
         progress.finish(result.stop, "lower C")
         return self
+
+    def _objective(self, rows: Rows, classes: Classes) -> Objective:
+        n_classes = len(classes.live)
+        loss = LogisticLoss() if n_classes == 2 else MultinomialLoss(n_classes)
+        if self.firth and (n_classes > 2 or np.inf > self.C or self.solver == "cg"):
+            raise ValueError(
+                "firth=True is a penalty of its own, for two classes and built on the "
+                "Hessian. It needs C=np.inf and a solver other than cg; got "
+                f"{n_classes} classes, C={self.C} and solver={self.solver!r}."
+            )
+        if self.firth:
+            require_side(rows.n_features, "The Hessian", "Use a finite C, not firth.")
+        kind = FirthObjective if self.firth else Objective
+        objective = kind.of(rows, loss, 1 / self.C, self.fit_intercept)
+        if np.inf > self.C:
+            return objective
+        # Separated classes take the loss to zero, where a relative tol is never met.
+        return replace(objective, resolution=1e-15 * classes.totals.sum())
+
+    def _solver_settings(self) -> dict[str, Any]:
+        if self.firth:  # its Hessian is approximate, so no last step squares the error
+            return {"solver": "cholesky", "tol": self.tol**2}
+        return super()._solver_settings()

@@ -168,11 +168,12 @@ def test_temperature_minimises_the_smoothed_cross_entropy():
 @pytest.mark.parametrize("own", [NewtonLogit, FisherLDA, CrammerSingerSVM])
 def test_fast_paths_equal_the_generic_one(own):
     subclass = type("Subclass", (own,), {})
-    options = {"n_columns": 8, "decoding": "euclidean", "random_state": 0}
+    options = {"n_columns": 20, "decoding": "euclidean", "random_state": 0}
     far, weight = X + np.array([0, 0, 0, 1e6]), np.arange(len(y)) % 3
     fast = ECOCClassifier(own(), **options).fit(far, y, weight)
     generic = ECOCClassifier(subclass(), **options).fit(far, y, weight)
     assert_allclose(fast.predict_proba(far), generic.predict_proba(far), atol=1e-7)
+    assert vars(fast.estimators_[0]).keys() == vars(generic.estimators_[0]).keys()
 
 
 @pytest.mark.parametrize("cv", [None, 3])

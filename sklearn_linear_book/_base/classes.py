@@ -105,8 +105,9 @@ def classification_rows(
     sample_weight: Any,
     class_weight: Any = None,
     live_only: bool = True,
+    reset: bool = True,
 ) -> tuple[Rows, Classes]:
-    X = check_X(estimator, X, reset=True, finite=False)
+    X = check_X(estimator, X, reset=reset, finite=False)
     targets = check_targets(estimator, y, sample_weight, X.shape[0], class_weight)
     return targets.rows(X, live_only), targets.classes
 

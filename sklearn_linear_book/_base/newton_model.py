@@ -1,6 +1,7 @@
 """The part of `fit` that the models on the Newton solver share."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,9 +10,13 @@ from sklearn.callback import CallbackSupportMixin
 
 from .._data.matrix import Array
 from .._math.objective import Objective, Point
+from .._math.separation import can_separate, find_separation
 from .._solvers.newton import NewtonResult, minimize
+from .._solvers.result import Stop
+from ..exceptions import SeparationWarning
 from .classes import Classes
-from .fitting import Progress
+from .fitting import Progress, warn
+from .labels import listed
 from .prediction import LinearClassifier
 from .sklearn_private import Interval, StrOptions
 
@@ -34,6 +39,7 @@ class NewtonModel(CallbackSupportMixin):
     tol: float
     max_iter: int
     warm_start: bool
+    _separation_fix = "set alpha above 0"
 
     def _minimize(
         self,
@@ -59,8 +65,7 @@ class NewtonModel(CallbackSupportMixin):
         result = minimize(
             objective,
             cold if warm is None else warm,
-            solver=self.solver,
-            tol=self.tol,
+            **self._solver_settings(),
             max_iter=self.max_iter,
             is_warm=warm is not None,
             report=report,
@@ -68,11 +73,40 @@ class NewtonModel(CallbackSupportMixin):
         self.__dict__.update(model(result.point.theta))
         self.objective_ = unit * result.point.value
         self.solver_ = result.solver
+        is_unpenalised = objective.penalty == 0 and type(objective) is Objective
+        if is_unpenalised and can_separate(objective.loss):
+            return self._check_separation(objective, result)
         return result
+
+    def _solver_settings(self) -> dict[str, Any]:
+        return {"solver": self.solver, "tol": self.tol}
+
+    def _check_separation(
+        self, objective: Objective, result: NewtonResult
+    ) -> NewtonResult:
+        if result.stop is Stop.CALLBACK:
+            return result
+        found = find_separation(objective, result.point, self.tol)
+        if found is None:
+            return result
+        numbered = np.char.add("x", np.arange(objective.rows.n_features).astype(str))
+        names = getattr(self, "feature_names_in_", numbered)[found.columns]
+        kind, rows = (
+            ("Complete", "all") if found.is_complete else ("Quasi-complete", "some")
+        )
+        warn(
+            f"{kind} separation: the columns {listed(names)} predict {rows} rows "
+            "perfectly, so the likelihood has no maximum and these coefficients grow "
+            f"without bound. Drop or merge those columns, or {self._separation_fix}. "
+            "summary() lists the terms, also by their names in a Pipeline.",
+            SeparationWarning,
+        )
+        return replace(result, stop=Stop.SEPARATED)
 
 
 class NewtonClassifier(NewtonModel, LinearClassifier):
     C: float
+    _separation_fix = "use a finite C, or for two classes firth=True"
 
     def _fit_classes(
         self, objective: Objective, classes: Classes, progress: Progress

@@ -122,13 +122,13 @@ def pair_grams(X: Matrix, P: Array) -> Array:
         shares = np.ascontiguousarray(P[part].T)
         columns = np.ones((width, shares.shape[1]))
         columns[:-1] = dense(X[part]).T
-        packed += _row_products(shares, 1) @ _row_products(columns, 0).T
+        packed += row_products(shares, 1) @ row_products(columns, 0).T
     result = np.empty((len(first), width, width))
     result[:, row, column] = result[:, column, row] = packed
     return result
 
 
-def _row_products(A: Array, skip: int) -> Array:
+def row_products(A: Array, skip: int) -> Array:
     """A[j] * A[m] for each m ≥ j + skip."""
     n = len(A) - skip
     products = np.empty((n * (n + 1) // 2, A.shape[1]))

@@ -1,6 +1,9 @@
 """One binary learner per column of a code: fitting them, and reading their outputs."""
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,12 +22,13 @@ from .._base.wrapping import (
 )
 from .._data.matrix import Array
 from .._data.rows import Block, MemoryRows
-from .._data.threads import borrow_blas_threads
+from .._data.threads import borrow_blas_threads, thread_map
 from .._math.moments import Moments, sum_moments
 from ..lda import FisherLDA
 from ..logit import NewtonLogit
 from ..softmax_margin import SoftmaxMarginClassifier
 from ..svm import CrammerSingerSVM
+from .batched_logit import fit_columns
 from .decoding import Outputs
 
 
@@ -42,6 +46,12 @@ class Training:
     weight: Array
     metadata: dict[str, Any]
 
+    def is_plain(self, n_classes: int) -> bool:
+        """Whether every class has weight, and nothing else must reach the learners."""
+        return not self.metadata and bool(
+            np.bincount(self.y, self.weight, n_classes).all()
+        )
+
     def only(self, rows: Array) -> "Training":
         """The same X, with no weight outside `rows`."""
         times = np.bincount(rows, minlength=len(self.y))
@@ -53,11 +63,30 @@ class Learners:
     estimators: list[Any]
     kernel_columns: list[Array] | None  # each one's rows, for a precomputed kernel
 
-    def outputs(self, X: Any) -> Outputs:
-        if all(map(is_own_linear, self.estimators)):
-            coef = np.vstack([learner.coef_ for learner in self.estimators])
-            intercept = np.hstack([learner.intercept_ for learner in self.estimators])
-            return Outputs(linear_scores(X, coef, intercept))
+    @cached_property
+    def linear(self) -> tuple[Array, Array] | None:
+        """All coefficients and intercepts, if one product gives every margin."""
+        if not all(map(is_own_linear, self.estimators)):
+            return None
+        coef = np.vstack([learner.coef_ for learner in self.estimators])
+        return coef, np.hstack([learner.intercept_ for learner in self.estimators])
+
+    def read(self, X: Any, rows: Array, use: Callable[[Outputs], Array]) -> Array:
+        """`use` of the outputs for `rows`, computed a batch at a time."""
+        n_entries = 2**24 if self.linear is None else 2**17  # calls are dear; or cache
+        size = max(n_entries // len(self.estimators), 128)
+        batches = np.array_split(rows, max(-(-len(rows) // size), 1))
+        if self.linear is None:
+            return np.vstack([use(self._outputs(take(X, batch))) for batch in batches])
+        coef, intercept = self.linear
+
+        def read_batch(batch: Array) -> Array:
+            return use(Outputs(linear_scores(X[batch], coef, intercept)))
+
+        with borrow_blas_threads():
+            return np.vstack(list(thread_map(read_batch, batches)))
+
+    def _outputs(self, X: Any) -> Outputs:
         columns: list[Any] = self.kernel_columns or [None] * len(self.estimators)
         pairs = [
             _margin_and_soft_output(learner, take(X, None, own))
@@ -91,13 +120,46 @@ def fit_learners(
     def rows_of(column: Array) -> Array:
         return np.flatnonzero((column != 0)[training.y] & has_weight)
 
-    estimators = Parallel(n_jobs=n_jobs)(
+    fitted = _fit_logits_together(estimator, code, training)
+    rest = [place for place in range(code.shape[1]) if place not in fitted]
+    others = Parallel(n_jobs=n_jobs if rest else None)(
         delayed(_fit_column)(
             estimator, column, training, rows_of(column), is_kernel, seed
         )
-        for column, seed in zip(code.T, seeds.tolist(), strict=True)
+        for column, seed in zip(code.T[rest], seeds[rest].tolist(), strict=True)
     )
+    fitted.update(zip(rest, others, strict=True))
+    estimators = [fitted[place] for place in range(code.shape[1])]
     return Learners(estimators, list(map(rows_of, code.T)) if is_kernel else None)
+
+
+def _fit_logits_together(logit: Any, code: Array, training: Training) -> dict[int, Any]:
+    """The learners, by column, that the batched iteration applies to and finishes."""
+    X, y, weight = training.X, training.y, training.weight
+    if type(logit) is not NewtonLogit or not training.is_plain(len(code)):
+        return {}
+    logit._validate_params()
+    is_textbook = np.inf > logit.C and logit.fit_intercept and logit.solver != "cg"
+    has_extras = logit.firth or logit.store_iterates or logit.class_weight is not None
+    pays = code.shape[1] >= 20 and X.shape[1] <= 40 and X.shape[0] <= 100_000
+    if not (is_textbook and pays) or has_extras or sparse.issparse(X):
+        return {}
+    if hasattr(logit, "_skl_callbacks"):
+        return {}
+    with borrow_blas_threads(), np.errstate(all="ignore"):
+        fits = fit_columns(X, y, weight, code, logit.C, logit.tol, logit.max_iter)
+    blank, learners = clone(logit), {}
+    for place, fit in fits.items():
+        learners[place] = learner = copy(blank)
+        learner.classes_, learner.n_features_in_ = np.arange(2), X.shape[1]
+        learner.coef_, learner.intercept_ = fit.coef, fit.intercept
+        learner.history_ = {"objective": fit.objectives}
+        learner.n_iter_, learner.objective_ = (
+            len(fit.objectives),
+            float(fit.objectives[-1]),
+        )
+        learner.converged_, learner.solver_ = True, "cholesky"
+    return learners
 
 
 def _fit_column(
@@ -122,14 +184,11 @@ def _fit_column(
 
 
 def _moments_suffice(estimator: Any, code: Array, training: Training) -> bool:
-    if type(estimator) is not FisherLDA or training.metadata:
+    if type(estimator) is not FisherLDA or not training.is_plain(len(code)):
         return False
     n_features = training.X.shape[1]
-    has_all = np.bincount(training.y, training.weight, len(code)).all()
     is_small = len(code) * n_features**2 <= 2**25
-    return bool(
-        has_all and is_small and (n_features <= 500 or sparse.issparse(training.X))
-    )
+    return bool(is_small and (n_features <= 500 or sparse.issparse(training.X)))
 
 
 @borrow_blas_threads()
@@ -145,7 +204,7 @@ def _fit_from_moments(lda: FisherLDA, code: Array, training: Training) -> list[A
     mean = np.concatenate([moments.mean for moments in classes])
     scatter = np.stack([moments.scatter for moments in classes])
     lda._validate_params()
-    learners = []
+    blank, learners = clone(lda), []
     for column in code.T:
         sides = np.stack([column < 0, column > 0]) * count
         side_count = sides.sum(axis=1)
@@ -153,7 +212,7 @@ def _fit_from_moments(lda: FisherLDA, code: Array, training: Training) -> list[A
         apart = mean - side_mean[(column > 0).astype(int)]
         within = np.einsum("k,kij->ij", column != 0, scatter)
         within += (apart.T * sides.sum(axis=0)) @ apart
-        learner = clone(lda)
+        learner = copy(blank)
         learner.n_features_in_ = X.shape[1]
         learner._fit_all_moments(Moments(side_count, side_mean, within), np.arange(2))
         learners.append(learner)

@@ -8,6 +8,7 @@ from scipy.linalg import eigh, lapack, qr
 from .._data.matrix import Array
 
 RANK_TOLERANCE = 1e-12  # an eigenvalue of a unit-diagonal Gram matrix that counts as 0
+_RIDGES = (0.0, *np.logspace(-13, 1, 8))
 
 
 def equilibrate(A: Array) -> tuple[Array, Array]:
@@ -30,16 +31,32 @@ class Cholesky:
     @classmethod
     def of(cls, A: Array) -> "Cholesky":
         scaled, scale = equilibrate(A)
-        for ridge in (0.0, *np.logspace(-13, 1, 8)):
-            np.fill_diagonal(scaled, 1.0 + ridge)
+        has_zero = not np.diagonal(A).all()
+        for ridge in _RIDGES:
+            scaled.flat[:: len(A) + 1] = 1.0 + ridge
             lower, failed = lapack.dpotrf(scaled.T, lower=True, clean=False)
             least_pivot = np.diagonal(lower).min() ** 2
             if not failed and least_pivot > 1e-14:
-                return cls(lower, scale, bool(ridge or least_pivot < 1e-9))
+                return cls(lower, scale, bool(ridge or least_pivot < 1e-9) or has_zero)
         raise np.linalg.LinAlgError("The Hessian is not finite. Rescale the columns.")
 
     def solve(self, b: Array) -> Array:
         return lapack.dpotrs(self.lower, b / self.scale, lower=True)[0] / self.scale
+
+    def inverse(self) -> Array:
+        scaled = lapack.dpotrs(self.lower, np.eye(len(self.scale)), lower=True)[0]
+        return scaled / self.scale / self.scale[:, None]
+
+
+def independent_columns(gram: Array, order: Array) -> Array:
+    """Those of `order` that the earlier ones do not span."""
+    scaled, _ = equilibrate(gram[np.ix_(order, order)])
+    lower = np.zeros_like(scaled)
+    for j in range(len(order)):
+        rest = scaled[j:, j] - lower[j:, :j] @ lower[j, :j]
+        if rest[0] > 100 * RANK_TOLERANCE:
+            lower[j:, j] = rest / np.sqrt(rest[0])
+    return order[np.diagonal(lower) > 0]
 
 
 def null_space(gram: Array) -> Array:

@@ -8,6 +8,7 @@ differences matter to the loss, so each row of β is kept at sum zero.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 from scipy.linalg.blas import dger
@@ -48,9 +49,7 @@ class Objective:
     resolution: float = 0.0  # rounding error of the value, where it can reach zero
 
     @classmethod
-    def of(
-        cls, rows: Rows, loss: Loss, penalty: float, fit_intercept: bool
-    ) -> "Objective":
+    def of(cls, rows: Rows, loss: Loss, penalty: float, fit_intercept: bool) -> Self:
         origin = rows.far_origin() if fit_intercept else np.zeros(rows.n_features)
         return cls(rows.shifted(origin), origin, loss, penalty, fit_intercept)
 
@@ -127,9 +126,12 @@ class Objective:
 
         return InverseHessian(solve, factor.is_singular)
 
+    def design_gram(self) -> Array:
+        return self.rows.sum(_design_gram)
+
     def least_norm(self, theta: Array) -> Array:
         """The θ of least ‖W‖ among those that give every row the same scores."""
-        gram = self.rows.sum(_design_gram)
+        gram = self.design_gram()
         mean = gram[-1, :-1] / gram[-1, -1] * self.fit_intercept
         null = null_space(gram[:-1, :-1] - gram[-1, -1] * np.outer(mean, mean))
         beta = theta.reshape(self.shape)

@@ -66,7 +66,7 @@ def newton(
     steps: Steps,
     tol: float,
     max_iter: int,
-    report: Callable[[Point], bool],
+    report: Callable[[Point], bool] = lambda point: False,
 ) -> tuple[Point, Stop]:
     for _ in range(max_iter):
         step = steps.propose(point)  # −H⁻¹g
@@ -108,12 +108,13 @@ def _start_from_sample(
 ) -> tuple[Point, Steps]:
     """On tall data, take the start and the first Hessian from a sample's rough fit."""
     n_rows = max(_SAMPLE_ROWS_PER_COEFFICIENT * objective.size, 2000)
-    if 4 * n_rows <= objective.rows.n_rows:
+    # With many classes a sample more often misses a rare one, so it must save more.
+    if (4 if objective.loss.n_outputs == 1 else 12) * n_rows <= objective.rows.n_rows:
         sample = objective.on_sample(n_rows)
         cold = sample.at(start)
         objective.rows.require_finite(cold.value, cold.gradient)
         steps = QuasiNewtonSteps(sample, 1e-3)
-        rough, stop = newton(sample, cold, steps, 1e-3, 10, lambda point: False)
+        rough, stop = newton(sample, cold, steps, 1e-3, 10)
         # A sample that is slow to fit, or misleads, has missed something rare.
         if stop is Stop.CONVERGED:
             point = objective.at(rough.theta)

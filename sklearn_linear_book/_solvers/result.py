@@ -7,4 +7,5 @@ class Stop(Enum):
     CONVERGED = "converged"
     MAX_ITER = "max_iter"
     STALLED = "stalled"
+    SEPARATED = "separated"
     CALLBACK = "callback"

@@ -60,22 +60,24 @@ def _leader(n_active: int, q: Array, y: int) -> int:
 
 
 @compiled
-def unsettled_rows(U: Array, D: Array, y: Array, leader: Array) -> Array:
-    """Rows whose projection may move between U and U + D.
+def unsettled_rows(
+    U: Array, D: Array, y: Array, leader: Array, among: Array, t: float
+) -> Array:
+    """Rows whose projection may move between U and U + tD.
 
     The points that project on one vertex form a convex set, so a row with the same
     leader at both ends has it all the way.
     """
-    rows, n_found = np.empty(len(y), np.intp), 0
-    for i in range(len(y)):
+    rows, n_found = np.empty(len(among), np.intp), 0
+    for i in among:
         lead, n_rivals = leader[i], 1
         if lead >= 0:
-            bar = U[i, lead] + D[i, lead] - (lead != y[i])
+            bar = U[i, lead] + t * D[i, lead] - (lead != y[i])
             n_rivals = -1
             for k in range(U.shape[1]):
-                n_rivals += U[i, k] + D[i, k] >= bar
+                n_rivals += U[i, k] + t * D[i, k] >= bar
             if lead != y[i]:
-                n_rivals += U[i, y[i]] + D[i, y[i]] + 1.0 >= bar
+                n_rivals += U[i, y[i]] + t * D[i, y[i]] + 1.0 >= bar
         rows[n_found] = i
         n_found += n_rivals != 0
     return rows[:n_found]

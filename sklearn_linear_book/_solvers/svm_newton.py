@@ -81,6 +81,7 @@ class _InnerProblem:
         self.beta = np.vstack([start.W, start.intercept])
         self.Q = start.Q.copy()
         self.leader = np.empty(len(problem.y), dtype=np.intp)
+        self.all_rows = np.arange(len(problem.y))
         self.hessian = _Hessian(problem)
 
     def model(self) -> Solution:
@@ -101,15 +102,16 @@ class _InnerProblem:
 
     def minimize(self, enough: float, may_be_rough: bool) -> int:
         """Take Newton steps until their error is small beside the round's progress."""
-        problem, moved = self.problem, self.Q - self.centre
+        problem, progress = self.problem, np.inf
         for n_steps in range(_MAX_STEPS_PER_ROUND):
             gradient = self.pull.copy()
             gradient[:-1] += self.beta[:-1]
             gradient[-1] *= problem.fit_intercept
             error = 0.5 * np.vdot(gradient[:-1], gradient[:-1])  # as the gap counts it
             error += np.abs(gradient[-1]).sum() * problem.cost.max()
-            np.subtract(self.Q, self.centre, out=moved)
-            progress = problem.c @ np.einsum("ik,ik->i", moved, moved) / self.sigma
+            if n_steps and error <= 6 * progress:  # else too far off to measure anew
+                moved = self.Q - self.centre
+                progress = problem.c @ np.einsum("ik,ik->i", moved, moved) / self.sigma
             if n_steps and may_be_rough and error <= max(2 * progress, enough):
                 return n_steps
             self.hessian.update(self.Q, self.leader)
@@ -127,14 +129,19 @@ class _InnerProblem:
             np.abs(step) > 1e-15 * np.abs(self.beta).max(axis=1, keepdims=True)
         ).any():
             return False
-        rows = loops.unsettled_rows(self.U, D, problem.y, self.leader)
+        state = (self.U, D, problem.y, self.leader)
+        rows = loops.unsettled_rows(*state, self.all_rows, 1.0)
         bend = float(np.vdot(step[:-1], step[:-1]))
 
         def slope_at(t: float) -> float:
+            nonlocal rows
+            moving = rows if t == 1 else loops.unsettled_rows(*state, rows, t)
             change = loops.slope_change(
-                self.U, D, self.Q, problem.y, problem.c, rows, t
+                self.U, D, self.Q, problem.y, problem.c, moving, t
             )
-            return slope + t * bend + change / self.sigma
+            result = slope + t * bend + change / self.sigma
+            rows = moving if result > 0 else rows  # the step will be no longer than t
+            return result
 
         length = _where_slope_is_small(slope_at, slope)
         self.beta += length * step

@@ -1,0 +1,144 @@
+"""Covariance, dispersion, log-likelihood and profile intervals at an optimum."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import gammaln, xlogy
+from sklearn.utils import gen_batches
+
+from .._data import matrix
+from .._data.matrix import Array
+from .._data.rows import Block
+from .._math.families import Binomial, DevianceLoss, Tweedie
+from .._math.losses import Loss
+from .._math.objective import Objective, block_scores
+from ..links import Identity
+from ._models import Model
+from ._optimum import Optimum, Restricted, free_inverse
+
+
+def has_dispersion(model: Model) -> bool:
+    return model.family not in (Binomial(), Tweedie(1))
+
+
+def dispersion(model: Model, theta: Array, degrees_of_freedom: float) -> float:
+    """Pearson's Σ s (y − μ)² / V(μ) over the degrees of freedom, or the fixed 1."""
+    if not has_dispersion(model):
+        return 1.0
+
+    def pearson(block: Block) -> float:
+        eta = block_scores(block, theta[:, None])[:, 0]
+        excess, variance = model.family.excess_and_variance(model.link, eta, block.y)
+        return block.weight @ (excess**2 / np.maximum(variance, 1e-300))
+
+    if degrees_of_freedom <= 0:
+        return np.nan
+    return model.objective.rows.sum(pearson) / degrees_of_freedom
+
+
+def inverse_information(model: Model, optimum: Optimum) -> Array:
+    """The inverse of the expected Hessian: exact, in float64, on all rows."""
+    objective = model.objective
+    if isinstance(objective.loss, DevianceLoss):
+        objective = replace(objective, loss=DevianceLoss(model.family, model.link))
+    hessian = Objective.loss_hessian(objective, optimum.point.theta)  # never Firth's
+    return free_inverse(hessian.reshape(objective.size, -1), optimum.free)
+
+
+def sandwich(model: Model, optimum: Optimum, inverse: Array) -> Array:
+    """H⁻¹ (Σ_i s_i g_i g_iᵀ) H⁻¹, with the observed H."""
+    objective = model.objective
+    rows, loss = objective.rows, objective.loss
+    beta = optimum.point.theta.reshape(objective.shape)
+    if isinstance(loss, DevianceLoss) and loss != DevianceLoss(Tweedie(0), Identity()):
+        inverse = free_inverse(rows.sum(partial(_observed, loss, beta)), optimum.free)
+    return inverse @ rows.sum(partial(_gradient_products, loss, beta)) @ inverse
+
+
+def _gradient_products(loss: Loss, beta: Array, block: Block) -> Array:
+    _, slope = loss.evaluate(block_scores(block, beta), block.y, np.sqrt(block.weight))
+    total = np.zeros((beta.size, beta.size))
+    for rows in gen_batches(len(slope), max(2**20 // beta.size, 256)):
+        X_hat = np.column_stack(
+            [matrix.dense(block.X[rows]), np.ones(len(slope[rows]))]
+        )
+        gradients = (X_hat[:, :, None] * slope[rows, None, :]).reshape(len(X_hat), -1)
+        total += gradients.T @ gradients
+    return total
+
+
+def _observed(loss: DevianceLoss, beta: Array, block: Block) -> Array:
+    """The expected curvature plus (μ − y) d/dη (μ'/V), by a central difference."""
+    z, y, link = block_scores(block, beta), block.y, loss.link
+
+    def ratio(eta: Array) -> Array:
+        variance = loss.family.excess_and_variance(link, eta, y)[1]
+        return link.inverse_derivative(eta) / np.maximum(variance, 1e-300)
+
+    eta = z[:, 0]
+    reach = np.abs(link.inverse(eta) / link.inverse_derivative(eta))  # of a change in μ
+    step = 1e-5 * np.fmin(reach, 1 + np.abs(eta)) + 1e-300
+    bend = np.nan_to_num((ratio(eta + step) - ratio(eta - step)) / (2 * step))
+    excess, _ = loss.family.excess_and_variance(link, eta, y)
+    h = (
+        DevianceLoss.curvature(loss, z, y, block.weight).h
+        + block.weight * excess * bend
+    )
+    return matrix.gram(block.X, np.maximum(h, 0)) - matrix.gram(
+        block.X, np.maximum(-h, 0)
+    )
+
+
+def log_likelihood(model: Model, deviance: float, n: float) -> float:
+    """At the dispersion deviance / n, as in R. NaN where no closed form exists."""
+    if model.classes is not None:
+        return -deviance / 2
+    phi = max(deviance / n, 1e-300) if has_dispersion(model) else 1.0
+
+    def saturated(block: Block) -> float:
+        y, s = block.y, block.weight
+        if isinstance(model.family, Binomial):  # s trials, of which s y succeed
+            ways = gammaln(s + 1) - gammaln(s * y + 1) - gammaln(s - s * y + 1)
+            return ways.sum() + s @ (xlogy(y, y) + xlogy(1 - y, 1 - y))
+        power = model.family.power
+        if power == 1:
+            return s @ (xlogy(y, y) - y - gammaln(y + 1))
+        if power == 2:
+            return s @ (-(np.log(phi) + 1) / phi - gammaln(1 / phi) - np.log(y))
+        if power not in (0, 3):
+            return np.nan
+        jacobian = y * model.is_logged  # so that the likelihood is that of y, not ln y
+        return s @ (-0.5 * np.log(2 * np.pi * phi * y**power) - jacobian)
+
+    return float(model.objective.rows.sum(saturated)) - deviance / (2 * phi)
+
+
+def profile_limit(
+    model: Model, optimum: Optimum, inverse: Array, term: Array, rise: float, side: int
+) -> float:
+    """How far `term`·θ can go to one side before the best objective is up by `rise`."""
+    restricted = Restricted(model.objective, optimum.free, term)
+    best, along = optimum.point, inverse @ term
+    wald = (
+        side * np.sqrt(2 * rise / (term @ along)) * along
+    )  # where a parabola gets there
+    visited = {0.0: best}
+
+    def overshoot(t: float) -> float:
+        if t not in visited:
+            known = [u for u, point in visited.items() if np.isfinite(point.value)]
+            nearest = min(known, key=lambda u: abs(u - t))
+            start = visited[nearest].theta + (t - nearest) * wald
+            tol = 1e-10 * rise / (abs(best.value) + rise)
+            visited[t] = restricted.minimize(start, tol, inverse)
+        risen = np.nan_to_num(visited[t].value - best.value, nan=np.inf)
+        return float(np.sqrt(np.clip(risen / rise, 0, 100)) - 1)  # nearly linear in t
+
+    low, high = 0.0, 1.0
+    while overshoot(high) < 0:
+        low, high = high, 1.5 * high
+        if high > 1e3:
+            return side * np.inf
+    return float(brentq(overshoot, low, high, xtol=1e-8) * term @ wald)

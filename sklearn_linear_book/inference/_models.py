@@ -1,0 +1,144 @@
+"""Each kind of fitted model, restated as one objective on its training data."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._base.classes import classification_rows
+from .._base.labels import listed
+from .._base.regression import regression_rows
+from .._data.matrix import Array
+from .._math.families import Binomial, Family
+from .._math.objective import Objective
+from ..glm import GeneralizedLinearModel
+from ..least_squares import LeastSquares, LogLinearRegression, log_target
+from ..links import Identity, Link, Log, Logit
+from ..logit import NewtonLogit
+
+
+@dataclass(frozen=True)
+class Model:
+    title: str
+    objective: Objective
+    theta: Array
+    tol: float
+    columns: list[str]
+    family: Family  # the binomial also stands for the multinomial
+    link: Link
+    classes: Array | None = None  # those that have weight
+    is_logged: bool = False  # the model is for ln y
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ratio_name(self) -> str:
+        if type(self.link) is Logit:
+            return "odds_ratio"
+        return "rate_ratio" if type(self.link) is Log or self.is_logged else "exp_coef"
+
+
+def restate(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Model:
+    model, X, names = _last_step(model, X, None)
+    kinds = (NewtonLogit, GeneralizedLinearModel, LeastSquares, LogLinearRegression)
+    if not isinstance(model, kinds):
+        raise TypeError(
+            f"summary does not cover {type(model).__name__}. Pass one of "
+            f"{', '.join(kind.__name__ for kind in kinds)}."
+        )
+    if offset is not None and not isinstance(model, GeneralizedLinearModel):
+        raise ValueError(f"{type(model).__name__} has no offset. Leave it out.")
+    if names is None:
+        numbered = [f"x{j}" for j in range(model.n_features_in_)]
+        names = getattr(model, "feature_names_in_", numbered)
+    columns = [str(name) for name in names]
+    if isinstance(model, NewtonLogit):
+        return _restate_logit(model, X, y, sample_weight, columns)
+    return _restate_regressor(model, X, y, sample_weight, offset, columns)
+
+
+def _last_step(model: Any, X: Any, names: Any) -> tuple[Any, Any, Any]:
+    """The final estimator, the X that it saw, and the column names if known."""
+    check_is_fitted(model)
+    if isinstance(model, FrozenEstimator):
+        return _last_step(model.estimator, X, names)
+    if hasattr(model, "cv_results_"):
+        if not hasattr(model, "best_estimator_"):
+            raise ValueError("This search kept no model. Fit it with refit=True.")
+        return _last_step(model.best_estimator_, X, names)
+    if not isinstance(model, Pipeline):
+        return model, X, names
+    has_names = True
+    for _, step in model.steps[:-1]:
+        if step is None or step == "passthrough":
+            continue
+        if not hasattr(step, "transform"):
+            raise ValueError(
+                f"{type(step).__name__} changes the training rows. Pass summary the "
+                "last step with the rows that it was fitted on."
+            )
+        if names is None and has_names:
+            names = getattr(step, "feature_names_in_", None)
+        X = step.transform(X)
+        has_names = has_names and hasattr(step, "get_feature_names_out")
+        names = step.get_feature_names_out(names) if has_names else None
+    return _last_step(model[-1], X, names)
+
+
+def _restate_logit(
+    model: NewtonLogit, X: Any, y: Any, sample_weight: Any, columns: list[str]
+) -> Model:
+    rows, classes = classification_rows(
+        model, X, y, sample_weight, model.class_weight, reset=False
+    )
+    if not classes.were_fitted_by(model):
+        raise ValueError(
+            f"These rows have the classes {listed(classes.labels[classes.live])}, so "
+            "they are not the model's training data. Pass what was passed to fit."
+        )
+    objective = model._objective(rows, classes)
+    theta = objective.pack(
+        classes.narrow(model.coef_), classes.narrow(model.intercept_)
+    )
+    notes = []
+    if model.class_weight is not None:
+        notes.append(
+            "class_weight counts as copies of rows, which distorts the errors."
+        )
+    return Model(
+        "NewtonLogit" + ", with Firth's correction" * model.firth,
+        objective,
+        theta,
+        model.tol,
+        columns,
+        Binomial(),
+        Logit(),
+        classes=classes.labels[classes.live],
+        notes=tuple(notes),
+    )
+
+
+def _restate_regressor(
+    model: Any, X: Any, y: Any, sample_weight: Any, offset: Any, columns: list[str]
+) -> Model:
+    if model.coef_.size != model.n_features_in_:
+        raise ValueError("summary covers one target. Fit a model for each.")
+    rows, _ = regression_rows(model, X, y, sample_weight, offset, reset=False)
+    rows = rows.mapped(lambda block: replace(block, y=block.y.reshape(len(block.y))))
+    is_logged, title = isinstance(model, LogLinearRegression), type(model).__name__
+    if isinstance(model, GeneralizedLinearModel):
+        glm = model
+        title += f", {glm.family} with the {type(glm._link()).__name__} link"
+    else:
+        options = {"alpha": model.alpha, "fit_intercept": model.fit_intercept}
+        glm = GeneralizedLinearModel(link=Identity(), tol=1e-10, **options)
+    objective, _ = glm._objective_and_start(
+        rows.mapped(log_target) if is_logged else rows
+    )
+    theta = objective.pack(model.coef_.reshape(1, -1), np.reshape(model.intercept_, 1))
+    family, link = glm._family(), glm._link()
+    return Model(
+        title, objective, theta, glm.tol, columns, family, link, None, is_logged
+    )

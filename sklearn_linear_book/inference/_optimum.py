@@ -1,0 +1,122 @@
+"""The optimum on the reduced design: what is aliased, separated or well defined."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh, qr
+
+from .._data.matrix import Array
+from .._math.linalg import Cholesky, equilibrate, independent_columns
+from .._math.objective import InverseHessian, Objective, Point
+from .._math.separation import (
+    Separation,
+    can_separate,
+    find_separation,
+    separated_pairs,
+    support_gram,
+)
+from .._solvers.newton import newton
+from .._solvers.newton_steps import QuasiNewtonSteps
+
+
+@dataclass(frozen=True)
+class Restricted:
+    """An objective in which only `free` moves, and `held`·θ, if given, stays put."""
+
+    objective: Objective
+    free: Array
+    held: Array | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.objective, name)
+
+    def inverse_hessian(self, theta: Array, share: float = 1.0) -> InverseHessian:
+        hessian = self.objective.loss_hessian(theta).reshape(len(theta), -1)
+        return self.restrict(free_inverse(hessian, self.free))
+
+    def restrict(self, inverse: Array) -> InverseHessian:
+        if self.held is not None:
+            along = inverse @ self.held
+            inverse = inverse - np.outer(along, along) / (self.held @ along)
+        return InverseHessian(inverse.__matmul__)
+
+    def minimize(self, theta: Array, tol: float, inverse: Array | None = None) -> Point:
+        objective: Any = self
+        point = self.objective.at(theta)
+        if not np.isfinite(point.value):
+            return point
+        first = None if inverse is None else self.restrict(inverse)
+        steps = QuasiNewtonSteps(objective, tol, first)
+        return newton(objective, point, steps, tol, 200)[0]
+
+
+def free_inverse(hessian: Array, free: Array) -> Array:
+    """The inverse over the free coordinates, and zero for the others."""
+    inverse, part = np.zeros_like(hessian), np.ix_(free, free)
+    if free.any():
+        inverse[part] = Cholesky.of(hessian[part]).inverse()
+    return inverse
+
+
+@dataclass(frozen=True)
+class Optimum:
+    point: Point
+    free: Array  # the coordinates of θ that the data determine
+    is_aliased: Array  # by row of β
+    open_directions: Array  # columns along which θ is infinite or undetermined
+    separation: Separation | None
+
+    @property
+    def n_parameters(self) -> int:
+        return int(self.free.sum()) + self.open_directions.shape[1]
+
+
+def reduce_and_polish(
+    objective: Objective, fitted: Point, tol: float, may_separate: bool
+) -> Optimum:
+    separation = None
+    if may_separate and can_separate(objective.loss):
+        separation = find_separation(objective, fitted, tol)
+    width, n_outputs = objective.shape
+    beta = fitted.theta.reshape(objective.shape)
+    if (
+        separation is not None
+    ):  # go to the limit, where separated pairs count for nothing
+        beta = beta + 60 * separation.direction
+
+    # Separating columns go first: as the reference, one would make its peers infinite.
+    first = [width - 1] * objective.fit_intercept
+    first += [] if separation is None else sorted(separation.columns)
+    order = np.array(list(dict.fromkeys([*first, *range(width - 1)])))
+    gram = objective.design_gram()
+    is_kept = np.isin(np.arange(width), independent_columns(gram, order))
+    moved = free_inverse(gram, is_kept) @ gram[:, ~is_kept] @ beta[~is_kept]
+    beta = beta * is_kept[:, None] + moved
+
+    free = np.repeat(is_kept[:, None], n_outputs, axis=1)
+    free[:, 0] &= n_outputs == 1  # only differences of scores count
+    free, directions = free.ravel(), np.zeros((objective.size, 0))
+    if separation is not None:
+        free, directions = _hold_open_directions(objective, separation, free)
+    polished = Restricted(objective, free).minimize(beta.ravel(), 1e-18)
+    return Optimum(polished, free, ~is_kept, directions, separation)
+
+
+def _hold_open_directions(
+    objective: Objective, separation: Separation, free: Array
+) -> tuple[Array, Array]:
+    """Find what the remaining pairs leave open, and hold one coordinate for each."""
+    left_out = partial(separated_pairs, objective.loss, separation.direction)
+    gram = support_gram(objective.rows, objective.loss, left_out)
+    scaled, scale = equilibrate(gram[np.ix_(free, free)])
+    values, axes = eigh(scaled)
+    null = axes[:, values < 1e-11]
+    null[np.linalg.norm(null, axis=1) < 1e-7] = 0.0
+    directions = np.zeros((objective.size, null.shape[1]))
+    directions[free] = null / scale[:, None]
+    held = qr(null.T, mode="r", pivoting=True)[1][: null.shape[1]]
+    free = free.copy()
+    free[np.flatnonzero(free)[held]] = False
+    return free, directions

@@ -1,0 +1,281 @@
+"""From a fitted model and its training data to a table."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_scalar
+
+from .._base.labels import encode_as, listed
+from .._data.limits import require_side
+from .._data.matrix import Array
+from .._data.threads import borrow_blas_threads
+from .._math.firth import FirthObjective
+from .._math.objective import Objective, Point
+from . import _likelihood as likelihood
+from ._models import Model, restate
+from ._optimum import Optimum, reduce_and_polish
+from ._table import Summary
+
+
+def summary(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    cov: str = "model",
+    ci: str = "wald",
+    level: float = 0.95,
+    reference: Any = None,
+) -> Summary:
+    """Compute standard errors, tests and intervals for a fitted linear model.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted ``NewtonLogit``, ``GeneralizedLinearModel``, ``LeastSquares`` or
+        ``LogLinearRegression``: bare, or at the end of a ``Pipeline`` or a search.
+    X : array-like of shape (n_samples, n_features)
+        The training rows, as passed to ``fit``.
+    y : array-like of shape (n_samples,)
+    sample_weight : array-like of shape (n_samples,), default=None
+        As passed to ``fit``. Weights count rows.
+    offset : array-like of shape (n_samples,), default=None
+        As passed to ``fit``.
+    cov : {"model", "robust"}, default="model"
+        ``"robust"`` is the sandwich estimate (HC0).
+    ci : {"wald", "profile"}, default="wald"
+        ``"profile"`` inverts the likelihood-ratio test, penalised for Firth's fit.
+    level : float, default=0.95
+        The intervals' coverage.
+    reference : label, default=None
+        The class that the others are set against; by default the first.
+
+    Returns
+    -------
+    summary : Summary
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_linear_book import NewtonLogit, summary
+    >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+    >>> summary(NewtonLogit(C=np.inf).fit(X, y), X, y).stderr.round(5)
+    array([1.1547 , 1.63299])
+    """
+    if cov not in ("model", "robust") or ci not in ("wald", "profile"):
+        raise ValueError(
+            f'cov must be "model" or "robust", and ci "wald" or "profile"; got {cov!r} '
+            f"and {ci!r}."
+        )
+    if (cov, ci) == ("robust", "profile"):
+        raise ValueError(
+            'A profile interval trusts the likelihood, which cov="robust" doubts. Use '
+            'ci="wald" with it.'
+        )
+    check_scalar(
+        level, "level", Real, min_val=0, max_val=1, include_boundaries="neither"
+    )
+    with borrow_blas_threads():
+        restated = restate(model, X, y, sample_weight, offset)
+        objective = restated.objective
+        require_side(objective.size, "The covariance matrix", "Select fewer columns.")
+        terms = _Terms.of(restated, reference)
+        n = float(objective.rows.sum_targets(lambda block: block.weight.sum()))
+        if sample_weight is not None and n < len(terms.matrix):
+            raise ValueError(
+                f"The weights sum to {n:g}, less than the {len(terms.matrix)} "
+                "coefficients. Weights are counts here: scale them to sum to the "
+                "number of observations, and fit again."
+            )
+        fitted = objective.at(restated.theta)
+        objective.rows.require_finite(fitted.gradient)
+        if objective.penalty:
+            return _penalised(restated, terms, fitted, n, level)
+        return _unpenalised(restated, terms, fitted, n, cov, ci, level)
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """The reported coefficients, as rows of a matrix that acts on θ."""
+
+    names: list[str]
+    matrix: Array
+    columns: Array  # the row of β behind each
+    classes: Array | None
+    reference: Any
+
+    @classmethod
+    def of(cls, model: Model, reference: Any) -> "_Terms":
+        objective, classes = model.objective, model.classes
+        width, n_outputs = objective.shape
+        columns = np.roll(np.arange(width), 1)[not objective.fit_intercept :]
+        unshift = np.eye(width)
+        unshift[-1, :-1] = -objective.origin
+        contrasts = np.eye(1)
+        if classes is not None:
+            base = (
+                0
+                if reference is None
+                else encode_as([reference], classes, "reference")[0]
+            )
+            scores = np.eye(len(classes))[
+                :, -n_outputs:
+            ]  # of two, the first has score 0
+            contrasts = np.delete(scores - scores[base], base, axis=0)
+            classes, reference = np.delete(classes, base), classes.tolist()[base]
+        elif reference is not None:
+            raise ValueError(
+                "reference names a class, and this model has none. Drop it."
+            )
+        matrix = np.vstack([np.kron(unshift[columns], row) for row in contrasts])
+        names = [[*model.columns, "intercept"][j] for j in columns]
+        return cls(names, matrix, np.tile(columns, len(contrasts)), classes, reference)
+
+    def shaped(self, values: Array) -> Array:
+        if len(values) == len(self.names):
+            return values
+        return values.reshape(-1, len(self.names), *values.shape[1:])
+
+
+def _require_optimum(model: Model, fitted: Point, excess: float) -> None:
+    objective = model.objective
+    allowed = 100 * (model.tol * abs(fitted.value) + objective.resolution)
+    if not excess <= allowed:
+        raise ValueError(
+            "The model is not at its optimum on these data. Pass the X, y, "
+            "sample_weight and offset that were passed to fit, and check converged_."
+        )
+
+
+def _bare_table(
+    model: Model, terms: _Terms, theta: Array, n: float, level: float
+) -> Summary:
+    """Coefficients and fit, with NaN for all inference."""
+    plain = Objective.at(replace(model.objective, penalty=0.0), theta)
+    deviance = max(2 * plain.value, 0.0)
+    coef = terms.shaped(terms.matrix @ theta)
+    return Summary(
+        title=model.title,
+        terms=terms.names,
+        classes=terms.classes,
+        reference=terms.reference,
+        coef=coef,
+        stderr=np.nan * coef,
+        statistic=np.nan * coef,
+        pvalue=np.nan * coef,
+        conf_int=np.full((*coef.shape, 2), np.nan),
+        status=np.full(coef.shape, ""),
+        level=level,
+        distribution="t" if likelihood.has_dispersion(model) else "z",
+        ratio_name=model.ratio_name,
+        n_observations=n,
+        df_resid=np.nan,
+        dispersion=np.nan,
+        loglik=likelihood.log_likelihood(model, deviance, n),
+        deviance=deviance,
+        aic=np.nan,
+        bic=np.nan,
+        notes=list(model.notes),
+    )
+
+
+def _penalised(
+    model: Model, terms: _Terms, fitted: Point, n: float, level: float
+) -> Summary:
+    step = model.objective.inverse_hessian(fitted.theta).solve(fitted.gradient)
+    _require_optimum(model, fitted, 0.5 * fitted.gradient @ step)
+    table = _bare_table(model, terms, fitted.theta, n, level)
+    fix = "alpha=0" if model.classes is None else "C=np.inf"
+    note = f"A penalty biases estimates, which rules out p-values. Refit with {fix}."
+    return replace(table, notes=[*table.notes, note])
+
+
+def _unpenalised(
+    model: Model,
+    terms: _Terms,
+    fitted: Point,
+    n: float,
+    cov: str,
+    ci: str,
+    level: float,
+) -> Summary:
+    from scipy import stats
+
+    is_firth = isinstance(model.objective, FirthObjective)
+    optimum = reduce_and_polish(model.objective, fitted, model.tol, not is_firth)
+    _require_optimum(model, fitted, fitted.value - optimum.point.value)
+    theta, df = optimum.point.theta, n - optimum.n_parameters
+    table = _bare_table(model, terms, theta, n, level)
+    status = _status(terms, optimum)
+
+    phi = likelihood.dispersion(model, theta, df)
+    inverse = likelihood.inverse_information(model, optimum)
+    covariance = (
+        phi * inverse
+        if cov == "model"
+        else likelihood.sandwich(model, optimum, inverse)
+    )
+    coef = np.where(status == "", terms.matrix @ theta, np.nan)
+    variance = ((terms.matrix @ covariance) * terms.matrix).sum(axis=1)
+    stderr = np.where(
+        (status == "") & np.isfinite(phi), np.sqrt(np.abs(variance)), np.nan
+    )
+    distribution = stats.t(df) if table.distribution == "t" else stats.norm()
+    critical = distribution.ppf((1 + level) / 2)
+    with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no error
+        statistic = coef / stderr
+    reach = np.outer(stderr, [-critical, critical])
+    if ci == "profile":
+        rise = phi * critical**2 / 2
+        for j in np.flatnonzero(stderr > 0):
+            reach[j] = [
+                likelihood.profile_limit(
+                    model, optimum, inverse, terms.matrix[j], rise, side
+                )
+                for side in (-1, 1)
+            ]
+
+    k = optimum.n_parameters + likelihood.has_dispersion(model)
+    errors = "Robust errors" if cov == "robust" else "Model-based errors"
+    intervals = "profile-likelihood" if ci == "profile" else "Wald"
+    notes = [f"{errors}; {intervals} intervals.", *_reasons(terms, status, phi)]
+    return replace(
+        table,
+        coef=terms.shaped(coef),
+        stderr=terms.shaped(stderr),
+        statistic=terms.shaped(statistic),
+        pvalue=terms.shaped(2 * distribution.sf(np.abs(statistic))),
+        conf_int=terms.shaped(coef[:, None] + reach),
+        status=terms.shaped(status),
+        df_resid=df,
+        dispersion=phi,
+        aic=2 * k - 2 * table.loglik,
+        bic=k * np.log(n) - 2 * table.loglik,
+        notes=notes + table.notes,
+    )
+
+
+def _status(terms: _Terms, optimum: Optimum) -> Array:
+    moved = np.abs(terms.matrix @ optimum.open_directions).sum(axis=1)
+    reach = (np.abs(terms.matrix) @ np.abs(optimum.open_directions)).sum(axis=1)
+    status = np.where(moved > 1e-7 * reach, "separated", "")
+    return np.where(optimum.is_aliased[terms.columns], "aliased", status)
+
+
+def _reasons(terms: _Terms, status: Array, phi: float) -> list[str]:
+    reasons = {
+        "aliased": "Aliased, since other columns span them, and left out",
+        "separated": "Separated, so that no finite estimate exists",
+    }
+    notes = []
+    for kind, reason in reasons.items():
+        is_marked = (status == kind).reshape(-1, len(terms.names)).any(axis=0)
+        if is_marked.any():
+            notes.append(f"{reason}: {listed(np.array(terms.names)[is_marked])}.")
+    if np.isnan(phi):
+        notes.append("No degrees of freedom are left for errors. Use fewer columns.")
+    return notes

@@ -1,0 +1,106 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.optimize import linprog
+from scipy.special import expit
+from sklearn.datasets import load_iris
+
+from sklearn_linear_book import GeneralizedLinearModel, NewtonLogit, SeparationWarning
+
+COMPLETE = np.c_[[0, 0, 0, 1, 1, 1]], [0, 0, 0, 1, 1, 1]
+QUASI = np.c_[[0, 0, 0, 0, 1, 1, 1]], [0, 0, 1, 1, 1, 1, 1]
+MODELS = [
+    NewtonLogit(C=np.inf),
+    NewtonLogit(C=np.inf, solver="cg"),
+    *(
+        GeneralizedLinearModel(family="binomial", link=k)
+        for k in ("logit", "probit", "cloglog")
+    ),
+]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("data, kind", [(COMPLETE, "Complete"), (QUASI, "Quasi")])
+@pytest.mark.parametrize("unit, shift", [(1, 0), (1e-6, 0), (1e9, 0), (1, 1e6)])
+def test_separation_is_reported_by_column(model, data, kind, unit, shift):
+    x, y = data
+    X = pd.DataFrame(
+        {"noise": np.cos(np.arange(len(y)) * 4), "dose": x[:, 0] * unit + shift}
+    )
+    X = X if kind == "Complete" else X[["dose"]]
+    with pytest.warns(SeparationWarning, match=rf"^{kind}.*\['dose'\]"):
+        assert not model.fit(X, y).converged_
+
+
+@pytest.mark.parametrize("data, odds_ratio", [(COMPLETE, 49), (QUASI, 7)])
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_firth_adds_a_half_to_each_cell(data, odds_ratio, container):
+    x, y = data
+    model = NewtonLogit(C=np.inf, firth=True)
+    assert_allclose(model.fit(container(x), y).coef_, [[np.log(odds_ratio)]])
+    twice = model.fit(container(np.hstack([x, 2 * x]) + 1e6), y).coef_
+    assert_allclose(twice, np.log(odds_ratio) * np.array([[0.2, 0.4]]))
+
+
+def test_firth_refuses_what_it_does_not_cover():
+    with pytest.raises(ValueError, match="C=np.inf"):
+        NewtonLogit(firth=True).fit(*QUASI)
+    with pytest.raises(ValueError, match="got 3 classes"):
+        NewtonLogit(C=np.inf, firth=True).fit(*load_iris(return_X_y=True))
+
+
+def is_separated(X, y):
+    """By the plain linear program over every row and class."""
+    X, classes = np.column_stack([X, np.ones(len(X))]), np.eye(y.max() + 1)
+    A = np.array(
+        [np.kron(x, classes[k] - e) for x, k in zip(X, y, strict=True) for e in classes]
+    )
+    return linprog(-A.sum(axis=0), -A, np.zeros(len(A)), bounds=(-1, 1)).fun < -1e-7
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_verdict_equals_the_plain_linear_program(seed):
+    rng = np.random.default_rng(seed)
+    n, K = rng.integers(12, 120), rng.integers(2, 5)
+    X = np.column_stack([rng.normal(size=(n, 2)), np.eye(4)[rng.integers(4, size=n)]])
+    scores = X @ rng.normal(size=(6, K)) * rng.choice([0.2, 1, 4])
+    y = np.unique(
+        (scores + rng.gumbel(size=(n, K))).argmax(axis=1), return_inverse=True
+    )[1]
+    y[:2] = 0, 1
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", SeparationWarning)
+        model = NewtonLogit(C=np.inf).fit(X, y)
+    assert bool(caught) == (not model.converged_) == is_separated(X, y)
+
+
+def test_one_separable_class():
+    with pytest.warns(SeparationWarning, match="Quasi.*petal"):
+        NewtonLogit(C=np.inf).fit(*load_iris(return_X_y=True, as_frame=True))
+
+
+@pytest.mark.parametrize("solver", ["auto", "cg"])
+def test_rare_category_among_many_confident_rows(solver):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100_000, 20))
+    y = rng.random(len(X)) < expit(30 * X[:, 0])
+    model = NewtonLogit(C=np.inf, solver=solver)
+    assert model.fit(X, y).converged_
+    X[:, 7] = np.isin(np.arange(len(X)), np.flatnonzero(y & (X[:, 0] < 0.05))[:3])
+    with pytest.warns(SeparationWarning, match=r"\['x7'\]"):
+        model.fit(X, y)
+
+
+def test_wide_data_is_separated():
+    X = np.random.default_rng(0).normal(size=(20, 5000))
+    with pytest.warns(SeparationWarning, match="Complete"):
+        NewtonLogit(C=np.inf).fit(X, np.arange(20) % 2)
+
+
+def test_category_of_zero_counts():
+    with pytest.warns(SeparationWarning, match="x0"):
+        GeneralizedLinearModel(family="poisson").fit([[0], [0], [1], [1]], [2, 3, 0, 0])

@@ -13,7 +13,7 @@ demo: .venv/with-demo
 	$(BIN)/python docs/examples/compare_with_builtins.py
 
 test: .venv/with-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ import sys
 from functools import partial
 from statistics import geometric_mean
 
-from . import accuracy, ecoc, imbalance, logit, regression, svm
+from . import accuracy, cluster, ecoc, imbalance, logit, regression, svm
 from .datasets import MissingData
 from .tables import print_header, print_line
 from .timing import Timing, best_time, excess, fastest_peer, is_close, peak_bytes, timed
@@ -25,8 +25,14 @@ ROWS = {
     12: (svm.kernel, "0.5×"),
     13: (ecoc.one_vs_one, "3×; default 0.33×"),
     14: (ecoc.over_lda, "10×"),
+    15: (cluster.logit, "3×"),
 }
-STUDIES = {"accuracy": accuracy.main, "imbalance": imbalance.main}
+STUDIES = {
+    "accuracy": accuracy.main,
+    "imbalance": imbalance.main,
+    "parquet": cluster.parquet,
+    "scaling": cluster.scaling,
+}
 COLUMNS = "Row|Work|Ours (s)|First fit (s)|Fastest peer|Peer (s)|Ratio|Target|Memory"
 
 log = partial(print, file=sys.stderr, flush=True)

@@ -20,6 +20,7 @@ from ._base.fitting import fit_method
 from ._base.inputs import check_X
 from ._base.newton_model import CLASS_WEIGHT_CONSTRAINT
 from ._base.prediction import Classifier, SoftmaxProbabilities
+from ._base.row_wise import lazy_on_dask
 from ._base.sklearn_private import HasMethods, Interval, StrOptions, num_samples
 from ._base.wrapping import (
     draw_seed,
@@ -210,6 +211,7 @@ default="learned"
         self._fit_decoding(parts, training, classes, draw_seed(rng))
         return self
 
+    @lazy_on_dask
     def code_distances(self, X: Any) -> Array:
         """Compute the distance from the learners' outputs to each class's row.
 
@@ -226,6 +228,7 @@ default="learned"
         """
         return self._decode(X, Decoder.distances, np.inf)
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """Compute minus the distances, with ties broken by the learners' confidence.
 

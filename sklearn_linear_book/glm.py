@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import Tags, column_or_1d
+from sklearn.utils import Tags
 
 from ._base.fitting import Progress, fit_method
-from ._base.inputs import check_numbers, check_weights, require_length
+from ._base.inputs import check_offset
 from ._base.newton_model import NEWTON_CONSTRAINTS, NewtonModel
-from ._base.regression import LinearRegressor, check_offset, regression_rows
+from ._base.regression import LinearRegressor, regression_rows
+from ._base.row_wise import lazy_on_dask
 from ._base.sklearn_private import Interval, StrOptions
 from ._data.matrix import Array
 from ._data.rows import Block, Rows
@@ -160,6 +161,7 @@ default=None
         progress.finish(result.stop, "raise alpha, or choose another link")
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any, offset: Any = None) -> Array:
         """Predict the mean of y.
 
@@ -173,7 +175,10 @@ default=None
         -------
         mean : ndarray of shape (n_samples,)
         """
-        return self._link().inverse(self._eta(X, offset))
+        eta = self._linear_predictor(X)
+        if offset is not None:
+            eta += check_offset(offset, len(eta))
+        return self._link().inverse(eta)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
@@ -193,31 +198,25 @@ default=None
         -------
         score : float
         """
-        eta, y = self._eta(X, offset), column_or_1d(check_numbers(y, "y"), warn=True)
-        require_length(y, len(eta), "y")
-        weight = check_weights(sample_weight, len(y))
-        block = Block(eta[:, None], y, weight).prepared(np.zeros(1))
+        eta = self._linear_predictor(X)[:, None]
+        bare = clone(self).set_callbacks()  # for the checks, and as the model without X
+        rows, _ = regression_rows(bare, eta, y, sample_weight, offset)
         family, link = self._family(), self._link()
-        self._require_range(block)
-        with np.errstate(all="ignore"):
-            half = block.weight @ family.half_deviance(link, block.X[:, 0], block.y)
-            mean = np.full(len(block.y), np.average(block.y, weights=block.weight))
-            null = block.weight @ family.half_deviance(Identity(), mean, block.y)
-        if offset is not None and y.any():
-            bare = (
-                clone(self).set_callbacks().set_params(fit_intercept=True, max_iter=200)
-            )
-            null = bare.fit(np.zeros((len(y), 1)), y, weight, offset).objective_ / 2
+        total, y_sum, _, _ = rows.sum_targets(
+            partial(_target_sums, self.family, family)
+        )
+        half = rows.sum(partial(_half_deviance, family, link))
+        if offset is None or not y_sum:
+            null = rows.sum_targets(partial(_half_deviance_at, family, y_sum / total))
+        else:
+            bare.set_params(fit_intercept=True, max_iter=200, tol=1e-13)
+            null = bare.fit(0 * eta, y, sample_weight, offset).objective_ / 2
         return float(1 - half / null) if null > 0 else float(half <= 0)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.family != "gaussian"
         return tags
-
-    def _eta(self, X: Any, offset: Any) -> Array:
-        eta = self._linear_predictor(X)
-        return eta if offset is None else eta + check_offset(offset, len(eta))
 
     def _family(self) -> Family:
         if self.power is not None and (self.family != "tweedie" or 0 < self.power < 1):
@@ -235,25 +234,11 @@ default=None
         usual = {Binomial(): "logit", Tweedie(0): "identity"}.get(self._family(), "log")
         return BY_NAME[self.link or usual]
 
-    def _require_range(self, block: Block) -> None:
-        family = self._family()
-        if not (is_valid := family.admits(block.y)).all():
-            raise ValueError(
-                f'family="{self.family}" needs {family.target_range}, but y holds '
-                f"{block.y[is_valid.argmin()]:g}. Correct y, or choose another family."
-            )
-
     def _objective_and_start(self, rows: Rows) -> tuple[Objective, Array]:
         family, link = self._family(), self._link()
         loss = half_deviance_loss(family, link)
         objective = Objective.of(rows, loss, self.alpha, self.fit_intercept)
-
-        def sums(block: Block) -> Array:
-            self._require_range(block)
-            y, s = block.y, block.weight
-            offset = 0.0 if block.offset is None else s @ block.offset
-            return np.array([s.sum(), s @ y, offset, s @ family.term_size(y)])
-
+        sums = partial(_target_sums, self.family, family)
         total, y_sum, offset_sum, size = rows.sum_targets(sums)
         objective = replace(objective, resolution=family.rounding * size)
         mean, start = np.array([y_sum / total]), np.zeros(objective.size)
@@ -268,6 +253,30 @@ default=None
         if (self.fit_intercept and not offset_sum) or _is_valid(objective, start):
             return objective, start
         return objective, _start_by_least_squares(objective, link, mean[0])
+
+
+def _target_sums(name: str, family: Family, block: Block) -> Array:
+    """Of the weights, the targets, the offsets and the deviance's terms."""
+    y, s = block.y, block.weight
+    if not (is_valid := family.admits(y)).all():
+        raise ValueError(
+            f'family="{name}" needs {family.target_range}, but y holds '
+            f"{y[is_valid.argmin()]:g}. Correct y, or choose another family."
+        )
+    offset = 0.0 if block.offset is None else s @ block.offset
+    return np.array([s.sum(), s @ y, offset, s @ family.term_size(y)])
+
+
+def _half_deviance(family: Family, link: Link, block: Block) -> float:
+    """For a block whose one column is w·x + b."""
+    eta = block.X[:, 0] if block.offset is None else block.X[:, 0] + block.offset
+    return block.weight @ family.half_deviance(link, eta, block.y)
+
+
+def _half_deviance_at(family: Family, mean: float, block: Block) -> float:
+    with np.errstate(all="ignore"):
+        means = np.full(len(block.y), mean)
+        return block.weight @ family.half_deviance(Identity(), means, block.y)
 
 
 def _is_valid(objective: Objective, theta: Array) -> bool:

@@ -12,10 +12,11 @@ from ._base.classes import batch_rows, classification_rows
 from ._base.fitting import fit_method, warn
 from ._base.inputs import check_fitted_X
 from ._base.prediction import LinearClassifier, SoftmaxProbabilities, linear_scores
+from ._base.row_wise import lazy_on_dask
 from ._base.sklearn_private import Interval, StrOptions
 from ._data.limits import require_side
 from ._data.matrix import Array
-from ._data.rows import Rows
+from ._data.rows import MemoryRows, Rows
 from ._math.moments import AnyMoments, Moments, RootMoments, overall_mean, sum_moments
 from ._solvers.fisher import Discriminant, discriminant
 from .exceptions import SingularScatterWarning
@@ -160,6 +161,7 @@ class FisherLDA(
         self._fit_moments(moments if is_first else self._moments() + moments, labels)
         return self
 
+    @lazy_on_dask
     def transform(self, X: Any) -> Array:
         """Project on the Fisher directions.
 
@@ -271,7 +273,8 @@ class FisherLDA(
 
 
 def _is_wide(rows: Rows) -> bool:
-    return not rows.is_sparse and rows.n_features > max(2 * rows.n_rows, 500)
+    is_dense_here = isinstance(rows, MemoryRows) and not rows.is_sparse
+    return is_dense_here and rows.n_features > max(2 * rows.n_rows, 500)
 
 
 def _class_moments(rows: Rows, n_classes: int, as_root: bool) -> AnyMoments:

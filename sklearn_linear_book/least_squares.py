@@ -10,7 +10,9 @@ from sklearn.base import MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from ._base.fitting import fit_method, warn
+from ._base.inputs import check_numbers, check_weights, refuse_dask
 from ._base.regression import LinearRegressor, regression_rows
+from ._base.row_wise import lazy_on_dask, sum_by_rows
 from ._base.sklearn_private import Interval, StrOptions
 from ._data import matrix
 from ._data.limits import require_entries, require_side
@@ -74,6 +76,35 @@ class _LeastSquaresModel(LinearRegressor):
                 ConvergenceWarning,
             )
         return replace(fit, intercept=fit.intercept - origin @ fit.W)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², averaged over the targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        score : float
+        """
+        if not matrix.is_dask(X):
+            refuse_dask(y, "y")
+            return super().score(X, y, sample_weight)
+        moments = sum_by_rows(self._error_moments, X, y=y, weight=sample_weight)
+        squares = moments.variation + moments.count * moments.mean[0] ** 2
+        missed, total = np.split(squares, 2)[0], np.split(moments.variation, 2)[1]
+        unexplained = np.divide(missed, total, where=total > 0, out=1.0 * (missed > 0))
+        return float(1 - unexplained.mean())
+
+    def _error_moments(self, X: Any, y: Any, weight: Any) -> AnyMoments:
+        """Of the residuals, then of the targets."""
+        Y = check_numbers(y, "y").reshape(len(y), -1)
+        columns = np.hstack([Y - self.predict(X).reshape(Y.shape), Y])
+        weight = check_weights(weight, len(Y), allow_zero=True)
+        return RootMoments.of(Block(columns, np.zeros(len(Y), np.intp), weight), 1)
 
     def _store(self, fit: LeastSquaresFit, target_shape: tuple[int, ...]) -> None:
         self.coef_ = np.ascontiguousarray(fit.W.T).reshape(*target_shape, -1)
@@ -173,6 +204,7 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
             self._remember(moments)
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """Predict ``w·x + b``.
 
@@ -278,6 +310,7 @@ class LogLinearRegression(_LeastSquaresModel):
         self.smearing_ = float(total[0] / count)
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """Predict the median or the mean of y.
 

@@ -6,18 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.base import MetaEstimatorMixin
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from ._base.by_label import check_costs, check_prior
-from ._base.classes import check_targets
+from ._base.classes import check_targets, classification_rows
 from ._base.fitting import fit_method
 from ._base.inputs import check_weights, require_length, require_y
 from ._base.labels import encode_as, label_array
 from ._base.prediction import Classifier
+from ._base.row_wise import lazy_on_dask
 from ._base.sklearn_private import HasMethods, Interval, StrOptions, num_samples
 from ._base.wrapping import (
     draw_seed,
@@ -33,9 +34,10 @@ from ._base.wrapping import (
     take_metadata,
     weight_arguments,
 )
-from ._data.matrix import Array
+from ._data.matrix import Array, is_dask
 from ._rescale.priors import estimate_shares, fitted_shares, rescale
 from ._rescale.sampling import Sample, resample
+from .lda import FisherLDA
 from .logit import NewtonLogit
 
 __all__ = ["RescaledClassifier"]
@@ -156,10 +158,14 @@ class RescaledClassifier(MetaEstimatorMixin, Classifier):
         _require_probabilities(inner)
         require_routing(self, metadata)
         metadata = process_routing(self, "fit", **metadata).estimator.fit
-        X = pass_through_X(self, X, reset=True)
-        if isinstance(inner, FrozenEstimator):
-            self._adopt_frozen(inner, X, y, sample_weight)
+        if is_dask(X):
+            self._fit_on_dask(inner, X, y, sample_weight)
+        elif isinstance(inner, FrozenEstimator):
+            self._adopt_frozen(
+                inner, pass_through_X(self, X, reset=True), y, sample_weight
+            )
         else:
+            X = pass_through_X(self, X, reset=True)
             targets = check_targets(self, y, sample_weight, num_samples(X))
             self._read_rule(targets.classes.labels, targets.classes.totals)
             rows = np.arange(len(targets.codes))
@@ -168,6 +174,7 @@ class RescaledClassifier(MetaEstimatorMixin, Classifier):
         self._finish_rule()
         return self
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """Compute the probabilities under the target prior. Costs play no part.
 
@@ -181,6 +188,7 @@ class RescaledClassifier(MetaEstimatorMixin, Classifier):
         """
         return rescale(self._inner_proba(X), self.fitted_prior_, self.target_prior_)
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Array:
         """Compute the logarithm of ``predict_proba``.
 
@@ -203,6 +211,7 @@ class RescaledClassifier(MetaEstimatorMixin, Classifier):
             logs[np.isneginf(logs).all(axis=1)] = np.log(self.target_prior_)
         return log_softmax(logs, axis=1)
 
+    @lazy_on_dask
     def expected_cost(self, X: Any) -> Array:
         """Compute the expected cost of predicting each class.
 
@@ -218,6 +227,7 @@ class RescaledClassifier(MetaEstimatorMixin, Classifier):
         costs = self.predict_proba(X) @ self.cost_matrix_
         return np.where(self.fitted_prior_ > 0, costs, np.inf)
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """Compute minus the expected costs.
 
@@ -313,6 +323,23 @@ class RescaledClassifier(MetaEstimatorMixin, Classifier):
         weight = check_weights(sample_weight, len(codes))
         self._read_rule(labels, np.bincount(codes, weight, len(labels)))
         self.estimators_, self._kernel_columns = [frozen], [None]
+
+    def _fit_on_dask(self, inner: Any, X: Any, y: Any, sample_weight: Any) -> None:
+        if self.strategy != "threshold" or not isinstance(
+            inner, NewtonLogit | FisherLDA
+        ):
+            raise TypeError(
+                'On Dask, RescaledClassifier runs strategy="threshold" over '
+                "NewtonLogit or FisherLDA only. Use those, or pass X.compute()."
+            )
+        _, classes = classification_rows(self, X, y, sample_weight)
+        self._read_rule(classes.labels, classes.totals)
+        model = clone(inner).fit(X, y, sample_weight)
+        self.estimators_, self._kernel_columns = [model], [None]
+        if self.train_prior is None:
+            live = classes.live  # one row stands for each class
+            sample = Sample(None, live, classes.totals[live], classes.labels, None)
+            self.fitted_prior_ = fitted_shares(model, sample)
 
     def _fit_estimators(
         self, inner: Any, sample: Sample, metadata: dict[str, Any]

@@ -14,6 +14,7 @@ from ._base.fitting import Progress, fit_method
 from ._base.inputs import check_fitted_X, check_X
 from ._base.newton_model import CLASS_WEIGHT_CONSTRAINT, ITERATION_CONSTRAINTS
 from ._base.prediction import Classifier, linear_scores
+from ._base.row_wise import lazy_on_dask
 from ._base.sklearn_private import Interval, StrOptions
 from ._base.svm_training import SVMTraining, kernel_origin
 from ._data.matrix import Array
@@ -224,6 +225,7 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
             self.cvxpy_options or {},
         )
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """Compute the scores ``f_k(x)``.
 

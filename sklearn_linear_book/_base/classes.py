@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array, Matrix
+from .._data.matrix import Array, Matrix, is_dask
 from .._data.rows import Block, MemoryRows, Rows, require_finite_X
 from .inputs import check_weights, check_X, require_length, require_y
 from .labels import encode, encode_as, label_array, listed, refuse_identifiers
@@ -107,6 +107,12 @@ def classification_rows(
     live_only: bool = True,
     reset: bool = True,
 ) -> tuple[Rows, Classes]:
+    if is_dask(X):
+        from . import distributed
+
+        return distributed.classification_rows(
+            estimator, X, y, sample_weight, class_weight, live_only, reset
+        )
     X = check_X(estimator, X, reset=reset, finite=False)
     targets = check_targets(estimator, y, sample_weight, X.shape[0], class_weight)
     return targets.rows(X, live_only), targets.classes

@@ -4,11 +4,21 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array
+from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.matrix import Array, Matrix
+from .._data.matrix import Array, Matrix, is_dask
 from .sklearn_private import check_sample_weight
+
+
+def refuse_dask(values: Any, name: str) -> None:
+    """NumPy and scikit-learn would load it without a word."""
+    if is_dask(values):
+        fix = "use fit on NewtonLogit or SoftmaxMarginClassifier, which run on Dask"
+        raise TypeError(
+            f"{name} is a Dask collection, but this call works in memory. Pass "
+            f"{name}.compute(), or {fix if name == 'X' else 'make X one too'}."
+        )
 
 
 def check_X(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Matrix:
@@ -16,6 +26,7 @@ def check_X(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Matr
 
     With `finite=False` the caller answers for NaN, through `Rows.require_finite`.
     """
+    refuse_dask(X, "X")
     X = validate_data(
         estimator,
         X,
@@ -24,6 +35,11 @@ def check_X(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Matr
         dtype=[np.float64, np.float32],
         ensure_all_finite=finite,
     )
+    return as_csr(X)
+
+
+def as_csr(X: Matrix) -> Matrix:
+    """A sparse X as a tidy CSR array; a dense one as it is."""
     if sparse.issparse(X):
         X = sparse.csr_array(X)
         if not X.has_canonical_format:  # SciPy would tidy the caller's arrays in place
@@ -55,6 +71,7 @@ def require_length(values: Array, n_rows: int, name: str) -> None:
 
 def check_weights(sample_weight: Any, n_rows: int, allow_zero: bool = False) -> Array:
     """Weights as float64. The result may be the caller's array: never write to it."""
+    refuse_dask(sample_weight, "sample_weight")
     weight = check_sample_weight(
         sample_weight,
         np.empty((n_rows, 0)),
@@ -71,4 +88,13 @@ def check_weights(sample_weight: Any, n_rows: int, allow_zero: bool = False) -> 
 
 def check_numbers(values: Any, name: str) -> Array:
     """A finite float64 vector or matrix."""
+    refuse_dask(values, name)
     return check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
+
+
+def check_offset(offset: Any, n_rows: int) -> Array | None:
+    if offset is None:
+        return None
+    offset = column_or_1d(check_numbers(offset, "offset"), input_name="offset")
+    require_length(offset, n_rows, "offset")
+    return offset

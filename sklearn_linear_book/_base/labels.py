@@ -6,10 +6,12 @@ import numpy as np
 from sklearn.utils import column_or_1d
 
 from .._data.matrix import Array
+from .inputs import refuse_dask
 
 
 def label_array(y: Any) -> Array:
     """y as a vector in its own type, refusing missing and continuous labels."""
+    refuse_dask(y, "y")
     if isinstance(y, list | tuple):  # NumPy would turn [1, "a"] and NaN into text
         y = np.array(y, dtype=object)
     elif hasattr(y, "to_numpy"):

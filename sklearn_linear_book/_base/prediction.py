@@ -6,11 +6,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, gen_batches
 
 from .._data.matrix import Array, Matrix
-from .inputs import check_fitted_X
+from .inputs import check_fitted_X, check_weights
 from .labels import label_array
+from .row_wise import lazy_on_dask, sum_by_rows
 
 
 def linear_scores(X: Matrix, coef: Array, intercept: Any) -> Array:
@@ -33,6 +35,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     classes_: Array
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """Predict the class with the highest score.
 
@@ -61,7 +64,20 @@ class Classifier(ClassifierMixin, BaseEstimator):
         -------
         accuracy : float
         """
-        return super().score(X, label_array(y), sample_weight)
+        right, total = sum_by_rows(self._count_right, X, y=y, weight=sample_weight)
+        if not total:
+            raise ValueError(
+                "Sample weights must contain at least one non-zero number."
+            )
+        return float(right / total)
+
+    def _count_right(self, X: Any, y: Any, weight: Any) -> tuple[float, float]:
+        y, predicted = label_array(y), self.predict(X)
+        weight = check_weights(weight, len(y), allow_zero=True)
+        if not weight.any():
+            return 0.0, 0.0
+        right = accuracy_score(y, predicted, sample_weight=weight, normalize=False)
+        return right, weight.sum()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -73,6 +89,7 @@ class LinearClassifier(Classifier):
     coef_: Array
     intercept_: Array
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """Compute the scores ``f_k(x) = w_k·x + b_k``.
 
@@ -92,6 +109,7 @@ class LinearClassifier(Classifier):
 class SoftmaxProbabilities:
     """For classifiers whose probabilities are a softmax of their scores."""
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Array:
         """Compute log probabilities, which stay finite where probabilities underflow.
 
@@ -105,6 +123,7 @@ class SoftmaxProbabilities:
         """
         return log_probabilities(self._logits(X))
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """Compute each class's probability, in the order of ``classes_``.
 

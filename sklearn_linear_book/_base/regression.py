@@ -5,17 +5,19 @@ from typing import Any
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, column_or_1d
 
-from .._data.matrix import Array
+from .._data.matrix import Array, is_dask
 from .._data.rows import Block, MemoryRows, Rows, require_finite_X
 from .inputs import (
     check_fitted_X,
     check_numbers,
+    check_offset,
     check_weights,
     check_X,
     require_length,
     require_y,
 )
 from .prediction import linear_scores
+from .row_wise import lazy_on_dask
 
 
 def regression_rows(
@@ -29,6 +31,12 @@ def regression_rows(
 ) -> tuple[Rows, tuple[int, ...]]:
     """Checked rows, and the shape of one row's target."""
     require_y(estimator, y)
+    if is_dask(X):
+        from . import distributed
+
+        return distributed.regression_rows(
+            estimator, X, y, sample_weight, offset, reset
+        )
     X = check_X(estimator, X, reset=reset, finite=False)
     y = check_numbers(y, "y")
     if not estimator.__sklearn_tags__().target_tags.multi_output:
@@ -40,18 +48,11 @@ def regression_rows(
     return MemoryRows(Block(X, y, weight, check_offset(offset, len(y)))), y.shape[1:]
 
 
-def check_offset(offset: Any, n_rows: int) -> Array | None:
-    if offset is None:
-        return None
-    offset = column_or_1d(check_numbers(offset, "offset"), input_name="offset")
-    require_length(offset, n_rows, "offset")
-    return offset
-
-
 class LinearRegressor(RegressorMixin, BaseEstimator):
     coef_: Array
     intercept_: Any
 
+    @lazy_on_dask
     def _linear_predictor(self, X: Any) -> Array:
         return linear_scores(check_fitted_X(self, X), self.coef_, self.intercept_)
 

@@ -11,11 +11,13 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from .._data.matrix import Array
+from .inputs import refuse_dask
 from .sklearn_private import num_samples, safe_indexing
 
 
 def pass_through_X(wrapper: Any, X: Any, *, reset: bool) -> Any:
     """X as it came, frames and text included; the inner estimator checks the values."""
+    refuse_dask(X, "X")
     (X,) = indexable(X)
     if isinstance(X, list | tuple) and len(X) and not isinstance(X[0], str | dict):
         X = np.asarray(X)

@@ -15,6 +15,10 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # an ndarray or a CSR matrix
 
 
+def is_dask(values: Any) -> bool:
+    return type(values).__module__.partition(".")[0] == "dask"
+
+
 def dense(X: Matrix) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 

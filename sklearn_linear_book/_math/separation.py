@@ -150,7 +150,7 @@ def _least_margin(loss: Loss, beta: Array, block: Block) -> list[tuple[float, in
     """Also the number of rows that no direction may move."""
     has_margin = sides(loss, block.y) != 0
     values = margins(loss, block, beta[..., None])[..., 0][has_margin]
-    return [(values.min(initial=np.inf), np.count_nonzero(~has_margin.any(axis=1)))]
+    return [(values.min(initial=np.inf), int(np.sum(~has_margin.any(axis=1))))]
 
 
 def _widest_direction(

@@ -10,6 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from .._base.classes import class_factors
 from .._base.fitting import warn
+from .._base.labels import encode_as
 from .._data.matrix import Array
 from .sampling import Sample
 
@@ -31,7 +32,7 @@ def _fitted_totals(model: Any, sample: Sample) -> Array:
         return sample.totals
     if (stated := _stated_prior(model)) is not None:
         totals = np.zeros(len(sample.labels))
-        totals[sample.counts > 0] = stated
+        totals[encode_as(model.classes_, sample.labels)] = stated
         return totals
     if type(model).__module__.startswith("imblearn."):
         raise _unknown_shares(model, "resamples")

@@ -13,6 +13,7 @@ from .result import Stop
 from .svm_cvxpy import solve_cvxpy
 
 MAX_CVXPY_ENTRIES = 20_000_000  # rows × classes × columns
+MAX_KERNEL_ROWS = 500_000
 MAX_NEWTON_SIZE = 15_000  # columns × classes
 
 
@@ -131,6 +132,12 @@ def _fits(problem: SVMProblem, solver: str) -> bool:
 
 
 def _require_size(problem: SVMProblem, solver: str) -> None:
+    if not problem.is_linear and len(problem.y) > MAX_KERNEL_ROWS:
+        raise ValueError(
+            f"A kernel fit takes time in the square of the rows, and is limited to "
+            f"{MAX_KERNEL_ROWS:,}; there are {len(problem.y):,}. Use "
+            'sklearn.kernel_approximation.Nystroem in front of kernel="linear".'
+        )
     if not _fits(problem, solver):
         shape = (
             "a kernel" if not problem.is_linear else f"{problem.X.shape[1]:,} columns"

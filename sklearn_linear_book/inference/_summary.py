@@ -187,7 +187,7 @@ def _penalised(
     model: Model, terms: _Terms, fitted: Point, n: float, level: float
 ) -> Summary:
     step = model.objective.inverse_hessian(fitted.theta).solve(fitted.gradient)
-    _require_optimum(model, fitted, 0.5 * fitted.gradient @ step)
+    _require_optimum(model, fitted, 0.5 * float(fitted.gradient @ step))
     table = _bare_table(model, terms, fitted.theta, n, level)
     fix = "alpha=0" if model.classes is None else "C=np.inf"
     note = f"A penalty biases estimates, which rules out p-values. Refit with {fix}."

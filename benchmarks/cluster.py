@@ -1,0 +1,114 @@
+"""Row 15, and fits on data larger than memory, on two local worker processes."""
+
+import tempfile
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from sklearn_linear_book import FisherLDA, LeastSquares, NewtonLogit
+
+from . import datasets
+from .peers import dask_ml
+from .tables import print_header, print_line
+from .timing import Case, best_time, fit_of, timed
+
+TRUTH = np.random.default_rng(0).standard_normal(50) / 8
+
+
+@contextmanager
+def two_workers(memory_limit="8GB"):
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        LocalCluster(n_workers=2, memory_limit=memory_limit, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def chunk(n_rows, seed):
+    """Correlated columns, then the label."""
+    X, _, rng = datasets.gaussian_columns(n_rows, len(TRUTH), 0.9, seed=seed)
+    return np.column_stack([X, rng.random(n_rows) < expit(X @ TRUTH)])
+
+
+def on_workers(n_rows, rows_per_chunk=250_000):
+    import dask
+    import dask.array as da
+    from distributed import wait
+
+    shape = (min(rows_per_chunk, n_rows // 2), len(TRUTH) + 1)
+    table = da.concatenate(
+        [
+            da.from_delayed(dask.delayed(chunk)(shape[0], seed), shape, float)
+            for seed in range(n_rows // shape[0])
+        ]
+    )
+    X = table[:, :-1].map_blocks(np.ascontiguousarray, dtype=float)
+    X, y = dask.persist(X, table[:, -1].astype(int))
+    wait([X, y])
+    return X, y
+
+
+def objective(X, y, model):
+    coef = np.ravel(model.coef_)
+    z = X @ coef + float(np.ravel(model.intercept_)[0])
+    return float((np.logaddexp(0, z) - y * z).sum().compute()) + coef @ coef / 2
+
+
+def logit():
+    with two_workers():
+        X, y = on_workers(4_000_000)
+        optimum = objective(X, y, NewtonLogit(tol=1e-12).fit(X, y))
+        peers = [dask_ml.logit(X, y, solver) for solver in ("newton", "lbfgs", "admm")]
+        name = "Logit on Dask, 4,000,000 × 50"
+        yield Case(
+            name, fit_of(NewtonLogit(), X, y), peers, partial(objective, X, y), optimum
+        )
+
+
+def scaling():
+    """Ten times the rows should cost at most twelve times the time."""
+    print_header("Model", "Data", "400,000 rows (s)", "4,000,000 rows (s)", "Ratio")
+    with two_workers():
+        sets = {"Dask": [on_workers(400_000), on_workers(4_000_000)]}
+        sets["memory"] = [(X.compute(), y.compute()) for X, y in sets["Dask"]]
+        for model in (NewtonLogit(), LeastSquares(), FisherLDA()):
+            for place, sizes in sets.items():
+                small, large = (best_time(fit_of(model, *data)) for data in sizes)
+                times = (f"{small:.3f}", f"{large:.3f}", f"{large / small:.1f}")
+                print_line(type(model).__name__, place, *times)
+
+
+def _write(folder, seed):
+    names = [*(f"x{j}" for j in range(len(TRUTH))), "target"]
+    frame = pd.DataFrame(chunk(50_000, seed), columns=names)
+    frame.to_parquet(
+        f"{folder}/{seed:04}.parquet", compression=None, use_dictionary=False
+    )
+
+
+def parquet():
+    """Files four times the size of the two workers' memory limits together."""
+    import dask.dataframe as dd
+
+    limit, n_files = 800e6, 320
+    with tempfile.TemporaryDirectory() as folder, two_workers(int(limit)) as client:
+        client.gather(client.map(partial(_write, folder), range(n_files)))
+        frame = dd.read_parquet(folder)
+        workers = set(client.scheduler_info()["workers"])
+        seconds, model = timed(
+            fit_of(NewtonLogit(), frame.drop(columns="target"), frame["target"])
+        )
+        restarts = len(workers - set(client.scheduler_info()["workers"]))
+    size, error = n_files * 50_000 * 51 * 8, np.abs(model.coef_ - TRUTH).max()
+    print_header(
+        "Data (GB)", "Workers' limit (GB)", "Fit (s)", "Restarts", "Largest error"
+    )
+    print_line(
+        f"{size / 1e9:.1f}", 2 * limit / 1e9, f"{seconds:.0f}", restarts, f"{error:.4f}"
+    )

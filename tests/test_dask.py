@@ -1,0 +1,175 @@
+import os
+import signal
+import time
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+
+import sklearn_linear_book as book
+from tests.test_fitting import Watcher
+
+pytestmark = pytest.mark.xdist_group("dask")
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(600, 4)) + np.array([0, 0, 0, 1e6])
+LABELS = (X[:, :3] + rng.gumbel(size=(600, 3))).argmax(axis=1)
+X, LABELS = (
+    X[LABELS.argsort()],
+    np.array(["a", "b", "c"], dtype=object)[np.sort(LABELS)],
+)
+COUNTS = 1.0 + rng.poisson(np.exp(X[:, 0]))
+WEIGHT = rng.integers(0, 3, 600) * (np.arange(600) >= 7)
+MODELS = [
+    (book.NewtonLogit(class_weight="balanced"), LABELS),
+    (book.NewtonLogit(solver="cg", tol=1e-4), LABELS == "a"),
+    (book.NewtonLogit(C=np.inf), LABELS == "a"),
+    (book.SoftmaxMarginClassifier(), LABELS),
+    (book.FisherLDA(shrinkage="auto"), LABELS),
+    (book.RescaledClassifier(cost_matrix=1 + np.tri(3) - 2 * np.eye(3)), LABELS),
+    (book.LeastSquares(), np.column_stack([COUNTS, X[:, 1] ** 2])),
+    (book.LogLinearRegression(estimate="mean"), COUNTS),
+    (book.GeneralizedLinearModel(family="poisson"), COUNTS),
+]
+
+
+def untidy(values, chunks):
+    """Uneven and empty chunks, of sizes that Dask does not know."""
+    array = da.from_array(values, chunks=(chunks, *values.shape[1:]))
+    return array[da.ones(len(values), dtype=bool, chunks=(chunks,))]
+
+
+def answers(model, X):
+    return getattr(model, "decision_function", model.predict)(X)
+
+
+def no_computing(*args, **kwargs):
+    raise AssertionError("something was computed")
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        LocalCluster(n_workers=2, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def on_cluster(client):
+    with dask.config.set(scheduler=client):
+        yield client
+
+
+@pytest.mark.parametrize("model, y", MODELS, ids=lambda m: type(m).__name__)
+def test_untidy_chunks_give_the_answer_in_memory(model, y, on_cluster):
+    expected = clone(model).fit(X, y, WEIGHT)
+    lazy_X, lazy_y = untidy(X, (7, 0, 193, 400)), untidy(y, (300, 0, 300))
+    model = clone(model).fit(lazy_X, lazy_y, WEIGHT)
+    with dask.config.set(scheduler=no_computing):
+        lazy = answers(model, lazy_X)
+    assert_allclose(lazy.compute(), answers(expected, X), atol=1e-6)
+    assert_allclose(model.score(lazy_X, lazy_y, WEIGHT), expected.score(X, y, WEIGHT))
+
+
+def test_frames_with_offset_and_summary(on_cluster):
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(y=COUNTS, t=np.log1p(WEIGHT))
+    results = []
+    for table in (frame, dd.from_pandas(frame, npartitions=3)):
+        table = table[table["a"] > -1]
+        data, offset = (table[list("abcd")], table["y"]), table["t"]
+        model = book.GeneralizedLinearModel(family="poisson").fit(*data, offset=offset)
+        result = book.summary(model, *data, offset=offset, cov="robust")
+        assert result.terms == ["intercept", *"abcd"]
+        predicted = np.asarray(model.predict(data[0], offset))
+        results.append([*result.stderr, *predicted, model.score(*data, offset=offset)])
+    assert_allclose(*results, rtol=1e-6)
+
+
+def test_sparse_chunks_column_chunks_and_separation():
+    lda = book.FisherLDA().fit(X, LABELS)
+    for lazy in (
+        da.from_array(X, (250, 3)),
+        da.from_array(X, 250).map_blocks(sparse.csr_array),
+    ):
+        projected = book.FisherLDA().fit(lazy, LABELS).transform(lazy)
+        assert_allclose(projected.compute(), lda.transform(X), atol=1e-6)
+    leak = da.from_array(np.column_stack([X, np.arange(600) < 5]), 250)
+    with pytest.warns(book.SeparationWarning, match="x4"):
+        book.NewtonLogit(C=np.inf).fit(leak, LABELS == "a")
+
+
+def test_what_cannot_run_distributed_says_so():
+    lazy_X, lazy_y = da.from_array(X, 300), da.from_array(LABELS, 300)
+    calls = [
+        lambda: book.CrammerSingerSVM().fit(lazy_X, lazy_y),
+        lambda: book.ECOCClassifier().fit(lazy_X, lazy_y),
+        lambda: book.ECOCClassifier(LogisticRegression()).fit(lazy_X, lazy_y),
+        lambda: book.RescaledClassifier(strategy="smote").fit(lazy_X, lazy_y),
+        lambda: book.RescaledClassifier(LogisticRegression()).fit(lazy_X, lazy_y),
+        lambda: book.RescaledClassifier().fit(X, LABELS).estimate_prior(lazy_X),
+        lambda: book.NewtonLogit().fit(X, lazy_y),
+        lambda: (
+            book.FisherLDA()
+            .set_output(transform="pandas")
+            .fit(X, LABELS)
+            .transform(lazy_X)
+        ),
+    ]
+    for call in calls:
+        with (
+            dask.config.set(scheduler=no_computing),
+            pytest.raises(TypeError, match="Dask"),
+        ):
+            call()
+
+
+def test_bad_values_and_lengths():
+    bad = X.copy()
+    bad[333, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        book.NewtonLogit().fit(da.from_array(bad, 100), LABELS)
+    with pytest.raises(ValueError, match="600 rows but y has 599"):
+        book.NewtonLogit().fit(da.from_array(X, 100), LABELS[1:])
+
+
+def test_columns_and_searches_spread_through_joblib(client):
+    ecoc = book.ECOCClassifier(LogisticRegression(), decoding="loss", n_jobs=2)
+    search = GridSearchCV(book.NewtonLogit(), {"C": [0.01, 1]}, n_jobs=2)
+    for model in (ecoc, search):
+        expected = clone(model).set_params(n_jobs=1).fit(X[:, :3], LABELS)
+        with joblib.parallel_config("dask", client=client):
+            model.fit(X[:, :3], LABELS)
+        assert_array_equal(
+            model.predict_proba(X[:, :3]), expected.predict_proba(X[:, :3])
+        )
+
+
+def test_fit_survives_the_death_of_a_worker(on_cluster):
+    generator = da.random.default_rng(0)
+    lazy_X = generator.normal(size=(80_000, 20), chunks=(10_000, 20))
+    lazy_y = lazy_X[:, :3].sum(axis=1) > generator.logistic(size=80_000, chunks=10_000)
+    expected = book.NewtonLogit().fit(*dask.compute(lazy_X, lazy_y))
+    victim = min(on_cluster.run(os.getpid).values())
+
+    def kill(seen):
+        if seen == 1:
+            os.kill(victim, signal.SIGKILL)
+            time.sleep(0.2)
+
+    model = book.NewtonLogit().set_callbacks(Watcher(kill)).fit(lazy_X, lazy_y)
+    assert model.solver_ == "quasi-newton"
+    assert victim not in on_cluster.run(os.getpid).values()
+    assert_allclose(model.coef_, expected.coef_, atol=1e-6)

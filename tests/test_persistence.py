@@ -1,0 +1,127 @@
+"""Models that a release saved must load and predict the same in every later one.
+
+`python -m tests.test_persistence` saves this version's models under tests/saved.
+Files that are there already are never rewritten.
+"""
+
+import io
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator, clone, is_classifier
+
+import sklearn_linear_book as book
+
+SAVED = Path(__file__).parent / "saved"
+X = np.sin(np.outer(np.arange(1, 41), [1, 2.3, 3.7]))
+LABELS = np.array(["a", "b", "c"])[
+    (X + np.cos(np.arange(120)).reshape(40, 3)).argmax(1)
+]
+AMOUNTS = np.exp(X[:, 0] + np.cos(np.arange(40)) / 2)
+MODELS = {
+    "logit": book.NewtonLogit(store_iterates=True),
+    "lda": book.FisherLDA(shrinkage="auto"),
+    "svm": book.CrammerSingerSVM(),
+    "svm_rbf": book.CrammerSingerSVM(kernel="rbf"),
+    "softmax_margin": book.SoftmaxMarginClassifier(),
+    "ecoc": book.ECOCClassifier(code="ovo", random_state=0),
+    "ecoc_lda": book.ECOCClassifier(book.FisherLDA(), code="ovr", decoding="loss"),
+    "rescaled": book.RescaledClassifier(
+        strategy="easy_ensemble", n_estimators=2, random_state=0
+    ),
+    "least_squares": book.LeastSquares(alpha=0.1),
+    "log_linear": book.LogLinearRegression(estimate="mean"),
+    "glm": book.GeneralizedLinearModel(family="gamma", link=book.links.Log()),
+}
+
+
+def target(model):
+    return LABELS if is_classifier(model) else AMOUNTS
+
+
+def outputs(model):
+    methods = ("predict", "decision_function", "predict_proba", "transform")
+    return {name: getattr(model, name)(X) for name in methods if hasattr(model, name)}
+
+
+def assert_predicts(model, expected):
+    for name, values in expected.items():
+        check = assert_array_equal if values.dtype.kind == "U" else assert_allclose
+        check(getattr(model, name)(X), values)
+
+
+def load_skops(data):
+    types = skops.io.get_untrusted_types(data=data)
+    assert all(name.startswith("sklearn_linear_book.") for name in types)
+    assert not any("._" in name for name in types)
+    return skops.io.loads(data, trusted=types)
+
+
+LOADERS = {
+    "pickle": pickle.loads,
+    "joblib": lambda data: joblib.load(io.BytesIO(data)),
+    "skops": load_skops,
+}
+
+
+def serialised(model):
+    buffer = io.BytesIO()
+    joblib.dump(model, buffer)
+    return {
+        "pickle": pickle.dumps(model),
+        "joblib": buffer.getvalue(),
+        "skops": skops.io.dumps(model),
+    }
+
+
+def is_plain(value):
+    if isinstance(value, BaseEstimator):
+        return is_plain(vars(value))
+    if isinstance(value, dict | list):
+        return all(map(is_plain, value.values() if isinstance(value, dict) else value))
+    return isinstance(
+        value, np.ndarray | np.generic | str | int | float | book.Link | None
+    )
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_round_trips(name):
+    model = clone(MODELS[name]).fit(X, target(MODELS[name]))
+    assert is_plain(model)
+    for kind, data in serialised(model).items():
+        assert_predicts(LOADERS[kind](data), outputs(model))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("*/*.npz")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
+def test_saved_models_still_work(path):
+    with np.load(path) as file:
+        expected = dict(file)
+    saved = {kind: expected.pop(kind).tobytes() for kind in LOADERS}
+    for kind, data in saved.items():
+        model = LOADERS[kind](data)
+        assert_predicts(model, expected)
+        assert clone(model).get_params().keys() == model.get_params().keys()
+        if hasattr(model, "partial_fit"):
+            twice = clone(model).fit(X, target(model), np.full(len(X), 2))
+            assert_predicts(model.partial_fit(X, target(model)), outputs(twice))
+
+
+if __name__ == "__main__":
+    for name, model in MODELS.items():
+        path = SAVED / book.__version__ / f"{name}.npz"
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            model.fit(X, target(model))
+            files = {
+                k: np.frombuffer(data, np.uint8)
+                for k, data in serialised(model).items()
+            }
+            np.savez_compressed(path, **files, **outputs(model))

@@ -206,7 +206,7 @@ default=None
             partial(_target_sums, self.family, family)
         )
         half = rows.sum(partial(_half_deviance, family, link))
-        if offset is None or not y_sum:
+        if offset is None or not np.isfinite(_centre(link, y_sum / total)):
             null = rows.sum_targets(partial(_half_deviance_at, family, y_sum / total))
         else:
             bare.set_params(fit_intercept=True, max_iter=200, tol=1e-13)
@@ -241,18 +241,22 @@ default=None
         sums = partial(_target_sums, self.family, family)
         total, y_sum, offset_sum, size = rows.sum_targets(sums)
         objective = replace(objective, resolution=family.rounding * size)
-        mean, start = np.array([y_sum / total]), np.zeros(objective.size)
-        with np.errstate(all="ignore"):
-            centre = link.link(mean)[0]
+        mean, start = y_sum / total, np.zeros(objective.size)
+        centre = _centre(link, mean)
         if not np.isfinite(centre):
             raise ValueError(
-                f"The mean of y is {mean[0]:g}, which the link cannot reach. Check y, "
+                f"The mean of y is {mean:g}, which the link cannot reach. Check y, "
                 "or choose another link."
             )
         start[-1] = (centre - offset_sum / total) * self.fit_intercept
-        if (self.fit_intercept and not offset_sum) or _is_valid(objective, start):
+        if self.fit_intercept and (not offset_sum or _is_valid(objective, start)):
             return objective, start
-        return objective, _start_by_least_squares(objective, link, mean[0])
+        return objective, _start_by_least_squares(objective, link, mean, start)
+
+
+def _centre(link: Link, mean: float) -> float:
+    with np.errstate(all="ignore"):
+        return float(link.link(np.array([mean]))[0])
 
 
 def _target_sums(name: str, family: Family, block: Block) -> Array:
@@ -283,7 +287,9 @@ def _is_valid(objective: Objective, theta: Array) -> bool:
     return bool(np.isfinite(objective.at(theta).value))
 
 
-def _start_by_least_squares(objective: Objective, link: Link, mean: float) -> Array:
+def _start_by_least_squares(
+    objective: Objective, link: Link, mean: float, plain: Array
+) -> Array:
     """Fit η to targets drawn towards their mean, until all rows are in the domain."""
     squares = DevianceLoss(Tweedie(0), Identity())
     for pull in (0.5, 0.9, 1.0):
@@ -292,7 +298,13 @@ def _start_by_least_squares(objective: Objective, link: Link, mean: float) -> Ar
         zero = np.zeros(objective.size)
         theta = minimize(working, zero, solver="auto", tol=1e-4, max_iter=5).point.theta
         if _is_valid(objective, theta):
-            return theta
+            return (
+                plain
+                if objective.at(plain).value < objective.at(theta).value
+                else theta
+            )
+    if _is_valid(objective, plain):
+        return plain
     raise ValueError(
         "No coefficients were found that put every row inside the link's domain. Use "
         "fit_intercept=True, check the offset, or choose the log or logit link."
@@ -301,6 +313,4 @@ def _start_by_least_squares(objective: Objective, link: Link, mean: float) -> Ar
 
 def _linked_target(link: Link, mean: float, pull: float, block: Block) -> Block:
     eta = link.link((1 - pull) * block.y + pull * mean)
-    return replace(
-        block, y=np.where(np.isfinite(eta), eta, link.link(np.array([mean])))
-    )
+    return replace(block, y=np.where(np.isfinite(eta), eta, _centre(link, mean)))

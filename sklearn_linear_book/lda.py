@@ -130,7 +130,11 @@ class FisherLDA(
         """
         rows, classes = classification_rows(self, X, y, sample_weight, live_only=False)
         moments = _class_moments(rows, len(classes.labels), _is_wide(rows))
-        self._fit_all_moments(moments, classes.labels)
+        model = self._fit_all_moments(moments, classes.labels)
+        if model.is_blurred and isinstance(moments, Moments):
+            moments = _class_moments(rows, len(classes.labels), as_root=True)
+            model = self._fit_all_moments(moments, classes.labels)
+        _warn_if_blurred(model)
         return self
 
     @fit_method()
@@ -158,7 +162,8 @@ class FisherLDA(
             return self
         as_root = _is_wide(rows) if is_first else self._scatter_is_root
         moments: Any = _class_moments(rows, len(labels), as_root)
-        self._fit_moments(moments if is_first else self._moments() + moments, labels)
+        moments = moments if is_first else self._moments() + moments
+        _warn_if_blurred(self._fit_moments(moments, labels))
         return self
 
     @lazy_on_dask
@@ -200,20 +205,22 @@ class FisherLDA(
         form = RootMoments if self._scatter_is_root else Moments
         return form(self.class_count_, self.means_, self._scatter)
 
-    def _fit_all_moments(self, moments: AnyMoments, labels: Array) -> None:
+    def _fit_all_moments(self, moments: AnyMoments, labels: Array) -> Discriminant:
         """`_fit_moments`, with the checks that would be premature for a batch."""
         if self.unbiased and moments.count.sum() <= np.count_nonzero(moments.count):
             raise ValueError(
                 "unbiased=True divides by n − n_classes, which is not positive here. "
                 "Weights count rows, so scale them up, or use unbiased=False."
             )
-        if self._fit_moments(moments, labels).n_floored:
+        model = self._fit_moments(moments, labels)
+        if model.n_floored:
             warn(
                 "In some direction the classes differ but no class varies, so "
                 "FisherLDA separates them there perfectly. If that is an accident of "
                 'too few rows, shrinkage="auto" may generalise better.',
                 SingularScatterWarning,
             )
+        return model
 
     def _fit_moments(self, moments: AnyMoments, labels: Array) -> Discriminant:
         n, is_live = moments.count.sum(), moments.count > 0
@@ -270,6 +277,15 @@ class FisherLDA(
         self.explained_variance_ratio_ = np.zeros(width)
         self.explained_variance_ratio_[: len(spread)] = spread / total
         self._n_features_out = width
+
+
+def _warn_if_blurred(model: Discriminant) -> None:
+    if model.is_blurred:
+        warn(
+            "The class means differ between columns so nearly collinear that FisherLDA "
+            "left the direction out. Replace one such column by their difference.",
+            SingularScatterWarning,
+        )
 
 
 def _is_wide(rows: Rows) -> bool:

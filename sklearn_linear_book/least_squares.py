@@ -75,6 +75,11 @@ class _LeastSquaresModel(LinearRegressor):
                 "columns with MaxAbsScaler, or raise alpha.",
                 ConvergenceWarning,
             )
+        elif not fit.is_least:
+            warn(
+                "The columns of this sparse X differ so much in size that the solution "
+                "is optimal but not the one of least norm. Scale them, or raise alpha."
+            )
         return replace(fit, intercept=fit.intercept - origin @ fit.W)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

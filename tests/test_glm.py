@@ -170,3 +170,13 @@ def test_offset_is_routed_through_cross_validation():
 def test_refusals(options, y, message):
     with pytest.raises(ValueError, match=message):
         GeneralizedLinearModel(**options).fit([[0], [1]], y)
+
+
+def test_column_of_ones_acts_as_the_intercept():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2))
+    y = rng.gamma(2, np.exp(X[:, 0] + 10))
+    model = GeneralizedLinearModel(family="inverse_gaussian")
+    expected = np.append(model.fit(X, y).coef_, model.intercept_)
+    model.set_params(fit_intercept=False).fit(np.column_stack([X, np.ones(300)]), y)
+    assert_allclose(model.coef_, expected, atol=1e-5)

@@ -276,3 +276,33 @@ def test_other_data_is_refused(model):
 def test_other_models_are_refused():
     with pytest.raises(TypeError, match="FisherLDA"):
         summary(FisherLDA().fit(x, y), x, y)
+
+
+def test_powers_of_a_year_are_kept_or_refused_but_never_dropped():
+    rng = np.random.default_rng(0)
+    year = rng.uniform(1990, 2020, 300)
+    centred = np.vander(year - 2005, 6, increasing=True)
+    y = centred @ [0, 0, 0, 1e-3, 1e-4, 1e-5] + rng.normal(size=300)
+    table = summarise(np.c_[year, year**2, year**3], y, model=LeastSquares())
+    assert_allclose(
+        table.statistic[3], sm.OLS(y, centred[:, :4]).fit().tvalues[3], 1e-3
+    )
+    with pytest.raises(ValueError, match="nearly collinear"):
+        summarise(np.vander(year, 6)[:, :-1], y, model=LeastSquares())
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "model, note",
+    [
+        (
+            GeneralizedLinearModel(family="poisson", link="identity"),
+            "edge of their range",
+        ),
+        (LeastSquares(), "perfect"),
+    ],
+)
+def test_degenerate_fits_get_no_p_values(model, note):
+    table = summarise(x, 3 - 3 * x[:, 0], model=model)
+    assert np.isnan(table.pvalue).all()
+    assert note in str(table)

@@ -114,3 +114,11 @@ def test_inputs_may_be_read_only_and_a_failed_refit_changes_nothing(model, rng):
     with pytest.raises(ValueError, match="NaN"):
         model.fit(np.column_stack([X, np.where(np.arange(len(y)) == 77, np.nan, 0)]), y)
     assert (model.predict(X) == before).all()
+
+
+@pytest.mark.parametrize("model", UNIT_FREE, ids=repr)
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_column_that_is_constant_up_to_rounding(model, container, rng):
+    X, y = problem(model, rng)
+    wider = np.column_stack([X, np.where(X[:, 0] > 0, 0.1 + 0.2, 0.3)])
+    assert_same(answers(model, container(wider), y), answers(model, X, y))

@@ -167,3 +167,28 @@ def test_esl_table_4_1(real):
     lda = FisherLDA().fit(X, y)
     assert (lda.predict(X) != y).sum() == 167
     assert (lda.predict(X_test) != y_test).sum() == 257
+
+
+def test_small_difference_of_two_large_columns_is_used():
+    rng = np.random.default_rng(0)
+    y = np.arange(2000) % 2
+    start, duration = 1.7e9 + 3e7 * rng.random(2000), rng.normal(30 + 8 * y, 6)
+    X, plain = np.c_[start, start + duration], np.c_[start, duration]
+    expected = FisherLDA().fit(plain, y).predict_proba(plain)
+    assert_allclose(FisherLDA().fit(X, y).predict_proba(X), expected, atol=1e-5)
+    with pytest.warns(SingularScatterWarning, match="difference"):
+        FisherLDA().partial_fit(X, y, [0, 1])
+
+
+@pytest.mark.parametrize("unit", [1e-17, 1e9])
+def test_trace_ratio_in_mixed_units(unit):
+    wide = np.column_stack([X[:, :6], unit * np.cos(np.arange(len(y)))])
+    S_w, S_b, _ = scatters(wide, y)
+    W = FisherLDA(criterion="trace_ratio").fit(wide, y).scalings_
+    rival = np.vstack(
+        [FisherLDA(criterion="trace_ratio").fit(X[:, :6], y).scalings_, [0, 0]]
+    )
+    best, other = (
+        np.trace(V.T @ S_b @ V) / np.trace(V.T @ S_w @ V) for V in (W, rival)
+    )
+    assert best >= other * (1 - 1e-9)

@@ -117,3 +117,11 @@ def test_log_linear_back_transform(estimate, expected):
 def test_log_linear_points_to_a_glm():
     with pytest.raises(ValueError, match="poisson.*tweedie"):
         LogLinearRegression().fit([[0], [1]], [0, 1])
+
+
+def test_wide_sparse_data_with_a_timestamp_still_interpolates():
+    rng = np.random.default_rng(0)
+    words = sparse.random_array((200, 1500), density=0.02, rng=rng)
+    X, y = sparse.hstack([words, 1.7e18 + 1e16 * rng.random((200, 1))]), rng.random(200)
+    with pytest.warns(UserWarning, match="not the one of least norm"):
+        assert_allclose(LeastSquares().fit(X, y).predict(X), y, atol=1e-7)

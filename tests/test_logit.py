@@ -63,8 +63,11 @@ def test_cholesky_iterates_are_the_textbook_ones():
     assert model.n_iter_ == len(history["coef"]) > 3
 
 
-def test_dependent_columns_get_the_least_norm():
-    model = NewtonLogit(C=np.inf).fit(np.hstack([x, 2 * x, 0 * x + 0.1]), y)
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_dependent_columns_get_the_least_norm(solver):
+    model = NewtonLogit(C=np.inf, solver=solver).fit(
+        np.hstack([x, 2 * x, 0 * x + 0.1]), y
+    )
     assert_allclose(model.coef_, [[0.43944, 0.87889, 0]], atol=1e-5)
 
 
@@ -196,3 +199,14 @@ def test_esl_table_4_2(real):
     coef = np.append(model.intercept_, model.coef_)
     assert_allclose(coef, table["published"]["coef"], atol=5e-4)
     assert_allclose(coef, table["recomputed"]["coef"], atol=1e-7)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("n_rows, n_columns", [(200, 3), (30_000, 30)])
+def test_one_sentinel_value_does_not_end_the_fit_early(solver, n_rows, n_columns):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_columns))
+    labels = rng.random(n_rows) < expit(2 * X[:, 0] + X[:, 1])
+    X[0, 0], labels[0] = 999_999_999, True  # predicted with certainty, so of no account
+    model = NewtonLogit(solver=solver).fit(X, labels)
+    assert_allclose(model.coef_, peer(X[1:], labels[1:]).coef_, atol=1e-4)

@@ -14,6 +14,8 @@ from sklearn.utils import gen_batches
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # an ndarray or a CSR matrix
 
+ROUNDING = 4 * np.finfo(np.float64).eps  # of a value made by a few operations
+
 
 def is_dask(values: Any) -> bool:
     return type(values).__module__.partition(".")[0] == "dask"
@@ -41,13 +43,22 @@ def scale_rows(X: Matrix, factor: Array) -> Matrix:
 
 
 def shift_columns(X: Matrix, origin: Array) -> Matrix:
-    """X − origin. A sparse X fills in only the columns whose origin is not zero."""
+    """X − origin. A sparse X fills in only the columns whose origin is not zero.
+
+    A column that is constant up to rounding, like a sum of shares, becomes zero.
+    """
     if not origin.any():
         return X
+    noise = ROUNDING * np.abs(origin)
     if sparse.issparse(X):
         ones = sparse.csr_array(np.ones((X.shape[0], 1)))
-        return X - ones @ sparse.csr_array(origin[None, :])
-    return X - origin
+        X = X - ones @ sparse.csr_array(origin[None, :])
+        X.data[np.abs(X.data) < noise[X.indices]] = 0.0
+        return X
+    X = X - origin
+    for j in np.flatnonzero((np.abs(X[:8]) < noise).all(axis=0)):
+        X[np.abs(X[:, j]) < noise[j], j] = 0.0
+    return X
 
 
 def far_origin(X: Matrix) -> Array:

@@ -48,6 +48,7 @@ def fit_columns(
     beta = np.zeros((n_columns, len(ridge)))
     is_open, is_close = np.ones(n_columns, bool), np.zeros(n_columns, bool)
     ceiling = np.full(n_columns, np.inf)
+    step, slope = np.zeros_like(beta), np.zeros(n_columns)
     values: list[Array] = []
     fits = {}
     while is_open.any() and len(values) <= max_iter:
@@ -56,6 +57,7 @@ def fit_columns(
         gradient += beta * ridge
         values.append(value)
         is_open &= value <= ceiling
+        is_close &= (gradient * step).sum(axis=1) >= 0.2 * slope  # as `newton` asks
         for column in np.flatnonzero(is_open & is_close):
             w, b = beta[column, :-1], beta[column, -1]
             path = np.array([each[column] for each in values[1:]])

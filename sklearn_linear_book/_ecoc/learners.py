@@ -113,14 +113,15 @@ def _margin_and_soft_output(learner: Any, X: Any) -> tuple[Array, Array]:
 def fit_learners(
     estimator: Any, code: Array, training: Training, seeds: Array, n_jobs: int | None
 ) -> Learners:
-    if _moments_suffice(estimator, code, training):
-        return Learners(_fit_from_moments(estimator, code, training), None)
     has_weight, is_kernel = training.weight > 0, is_pairwise(estimator)
 
     def rows_of(column: Array) -> Array:
         return np.flatnonzero((column != 0)[training.y] & has_weight)
 
-    fitted = _fit_logits_together(estimator, code, training)
+    if _moments_suffice(estimator, code, training):
+        fitted = _fit_from_moments(estimator, code, training)
+    else:
+        fitted = _fit_logits_together(estimator, code, training)
     rest = [place for place in range(code.shape[1]) if place not in fitted]
     others = Parallel(n_jobs=n_jobs if rest else None)(
         delayed(_fit_column)(
@@ -192,7 +193,9 @@ def _moments_suffice(estimator: Any, code: Array, training: Training) -> bool:
 
 
 @borrow_blas_threads()
-def _fit_from_moments(lda: FisherLDA, code: Array, training: Training) -> list[Any]:
+def _fit_from_moments(
+    lda: FisherLDA, code: Array, training: Training
+) -> dict[int, Any]:
     """Each column's two sides are merged from the moments of single classes."""
     X, y, weight = training.X, training.y, training.weight
     members = (np.flatnonzero((y == k) & (weight > 0)) for k in range(len(code)))
@@ -204,8 +207,8 @@ def _fit_from_moments(lda: FisherLDA, code: Array, training: Training) -> list[A
     mean = np.concatenate([moments.mean for moments in classes])
     scatter = np.stack([moments.scatter for moments in classes])
     lda._validate_params()
-    blank, learners = clone(lda), []
-    for column in code.T:
+    blank, learners = clone(lda), {}
+    for place, column in enumerate(code.T):
         sides = np.stack([column < 0, column > 0]) * count
         side_count = sides.sum(axis=1)
         side_mean = mean[0] + sides @ (mean - mean[0]) / side_count[:, None]
@@ -214,6 +217,7 @@ def _fit_from_moments(lda: FisherLDA, code: Array, training: Training) -> list[A
         within += (apart.T * sides.sum(axis=0)) @ apart
         learner = copy(blank)
         learner.n_features_in_ = X.shape[1]
-        learner._fit_all_moments(Moments(side_count, side_mean, within), np.arange(2))
-        learners.append(learner)
+        moments = Moments(side_count, side_mean, within)
+        if not learner._fit_all_moments(moments, np.arange(2)).is_blurred:
+            learners[place] = learner
     return learners

@@ -54,7 +54,7 @@ def independent_columns(gram: Array, order: Array) -> Array:
     lower = np.zeros_like(scaled)
     for j in range(len(order)):
         rest = scaled[j:, j] - lower[j:, :j] @ lower[j, :j]
-        if rest[0] > 100 * RANK_TOLERANCE:
+        if rest[0] > RANK_TOLERANCE:
             lower[j:, j] = rest / np.sqrt(rest[0])
     return order[np.diagonal(lower) > 0]
 

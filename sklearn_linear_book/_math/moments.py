@@ -11,6 +11,7 @@ from scipy.linalg import eigh, qr
 from .._data import matrix
 from .._data.matrix import Array
 from .._data.rows import Block, Rows
+from .linalg import RANK_TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,10 @@ class Moments:
         return np.maximum(np.diagonal(self.scatter), 0.0)
 
     def spectrum(self, factor: Array) -> tuple[Array, Array]:
-        """Eigenvalues and eigenvectors of the scatter of columns times `factor`."""
-        return eigh(self.scatter * factor * factor[:, None], driver="evd")
+        """The non-zero eigenpairs of the scatter, standardised by `factor`."""
+        return _above_rounding(
+            *eigh(self.scatter * factor * factor[:, None], driver="evd")
+        )
 
 
 @dataclass(frozen=True)
@@ -68,11 +71,14 @@ class RootMoments:
         return np.einsum("ij,ij->j", self.root, self.root)
 
     def spectrum(self, factor: Array) -> tuple[Array, Array]:
-        """As `Moments.spectrum`, found in the row space and without the zeros."""
+        """As `Moments.spectrum`: down to far smaller values, or in the row space."""
         root = self.root * factor
-        values, left = eigh(root @ root.T, driver="evd")
-        kept = values > 1e-15 * values[-1]
-        return values[kept], root.T @ (left[:, kept] / np.sqrt(values[kept]))
+        if len(root) >= root.shape[1]:
+            _, singular, axes = np.linalg.svd(root, full_matrices=False)
+            kept = singular > 1e-9
+            return singular[kept] ** 2, axes[kept].T
+        values, left = _above_rounding(*eigh(root @ root.T, driver="evd"))
+        return values, root.T @ (left / np.sqrt(values))
 
     def principal_root(self) -> Array:
         """The same scatter on its own axes, so that no training row is kept."""
@@ -120,6 +126,11 @@ def _merge_means(a: AnyMoments, b: AnyMoments) -> tuple[Array, Array, Array]:
     apart = b.mean - a.mean
     gap = np.sqrt(a.count * share)[:, None] * apart
     return count, a.mean + share[:, None] * apart, gap[a.count * share > 0]
+
+
+def _above_rounding(values: Array, vectors: Array) -> tuple[Array, Array]:
+    kept = values > RANK_TOLERANCE * max(1.0, values[-1] / 100)
+    return values[kept], vectors[:, kept]
 
 
 def _at_most_square(root: Array) -> Array:

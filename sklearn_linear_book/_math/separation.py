@@ -20,7 +20,7 @@ from .._data import matrix
 from .._data.matrix import Array
 from .._data.rows import Block, Rows
 from .curvature import ScalarCurvature, SimplexCurvature, assemble_hessian
-from .families import Binomial, DevianceLoss, LogLinkLoss
+from .families import DevianceLoss
 from .linalg import Cholesky
 from .losses import LogisticLoss, Loss, MultinomialLoss
 from .objective import Objective, Point, block_scores
@@ -38,23 +38,24 @@ class Separation:
 
 
 def can_separate(loss: Loss) -> bool:
-    if isinstance(loss, DevianceLoss) and isinstance(loss.family, Binomial):
-        return True
-    if isinstance(loss, LogLinkLoss):  # zero counts drive their mean to zero
-        return loss.family.power < 2
+    if isinstance(loss, DevianceLoss):
+        edges = np.array([0.0, 1.0])
+        return bool(sides(loss, edges[loss.family.admits(edges)]).any())
     return isinstance(loss, LogisticLoss | MultinomialLoss)
 
 
 def sides(loss: Loss, y: Array) -> Array:
-    """Non-zero for the pairs that may have a margin; for one score, with its sign."""
+    """Non-zero for the pairs that may have a margin; for one score, with its sign.
+
+    A single score has one where it would have to be infinite to match y.
+    """
     if loss.n_outputs > 1:
         return 1.0 * (y[:, None] != np.arange(loss.n_outputs))
-    if isinstance(loss, LogLinkLoss):
-        return -1.0 * (y == 0)[:, None]
-    side = 1.0 * (y == 1) - (y == 0)
-    if isinstance(loss, DevianceLoss):
-        side *= np.sign(loss.link.inverse_derivative(loss.link.link(np.array([0.5]))))
-    return side[:, None]
+    if not isinstance(loss, DevianceLoss):
+        return (1.0 * (y == 1) - (y == 0))[:, None]
+    with np.errstate(all="ignore"):
+        eta = loss.link.link(y)
+    return np.where(np.isinf(eta), np.sign(eta), 0.0)[:, None]
 
 
 def margins(loss: Loss, block: Block, directions: Array) -> Array:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh, qr, solve_triangular
+from scipy.linalg import eigh, lapack, qr, solve_triangular
 
-from .._data.matrix import Array
-from .._math.linalg import RANK_TOLERANCE
+from .._data.matrix import ROUNDING, Array
+from .._math.linalg import RANK_TOLERANCE, Cholesky
 from .._math.moments import AnyMoments, overall_mean
 
 # The within-class variance given to a direction that has none, as a share of the total.
@@ -21,6 +21,7 @@ class Discriminant:
     whitening: Array  # A, with Aᵀ Σ A = I for the pooled covariance Σ
     shrinkage: float
     n_floored: int  # directions in which only the class means vary
+    is_blurred: bool  # the means differ in a direction too thin for these moments
 
     def bayes_rule(self) -> tuple[Array, Array]:
         """w_k = Σ⁻¹(μ_k − μ) and b_k = −w_k·(μ_k + μ)/2, before the log priors."""
@@ -43,7 +44,11 @@ class Discriminant:
 
         The leading eigenvectors of S_b − ρ S_w give a ρ that is no lower.
         """
-        basis, triangle = qr(self.whitening, mode="economic")
+        order = np.argsort(-np.abs(self.whitening).max(axis=1))  # for mixed units
+        basis = np.empty_like(self.whitening)
+        basis[order], triangle, _ = qr(
+            self.whitening[order], mode="economic", pivoting=True
+        )
         between = self._between_root() @ basis
         within = solve_triangular(triangle, np.eye(len(triangle)))  # Σ = withinᵀ within
         S_b, S_w = between.T @ between, within.T @ within
@@ -53,7 +58,7 @@ class Discriminant:
 
         W = qr(basis.T @ start, mode="economic")[0]
         for _ in range(100):
-            better = eigh(ratio(W) * S_w - S_b)[1][:, : W.shape[1]]
+            better = _lowest_axes(ratio(W) * S_w - S_b, W.shape[1])
             if ratio(better) < ratio(W) * (1 - 1e-12):
                 break
             W, gain = better, ratio(better) / ratio(W)
@@ -87,7 +92,8 @@ def discriminant(
     centre, deviations = overall_mean(moments)
     within = moments.variation / n
     total = within + shares @ deviations**2
-    varies_within = within > RANK_TOLERANCE * total
+    total[total <= (ROUNDING * centre) ** 2] = 0.0
+    varies_within = (within > RANK_TOLERANCE * total) & (total > 0)
 
     # Shrinkage acts on the pooled correlations. Without it, any scale would do, and
     # the total one lets the floor be a share of the total variance.
@@ -95,8 +101,7 @@ def discriminant(
     values, axes = moments.spectrum(factor / np.sqrt(n))
     amount = _oas(values, varies_within.sum(), n) if shrinkage == "auto" else shrinkage
     amount = float(amount or 0.0)
-    kept = values > RANK_TOLERANCE * max(1.0, values.max(initial=0.0) / 100)
-    values, axes = (1 - amount) * values[kept] + amount, axes[:, kept]
+    values = (1 - amount) * values + amount
     axes[~varies_within] = 0.0
 
     # Outside those axes only the class means can vary.
@@ -108,12 +113,27 @@ def discriminant(
     for _ in range(2):  # the second projection removes the first one's rounding
         outside -= (outside @ axes) @ axes.T
     _, singular, flat_axes = np.linalg.svd(outside, full_matrices=False)
+    is_blurred = not amount and ((singular > 1e-8) & (singular <= least)).any()
     flat_axes = flat_axes[singular > least].T
 
     whitening = np.hstack([axes / np.sqrt(values), flat_axes / np.sqrt(rest)])
     whitening *= (factor * np.sqrt(degrees_of_freedom / n))[:, None]
     n_floored = 0 if amount else flat_axes.shape[1]
-    return Discriminant(centre, deviations, shares, whitening, amount, n_floored)
+    return Discriminant(
+        centre, deviations, shares, whitening, amount, n_floored, bool(is_blurred)
+    )
+
+
+def _lowest_axes(A: Array, n_axes: int) -> Array:
+    """Eigenvectors of the least eigenvalues, as those of the largest of (A + cI)⁻¹.
+
+    In A itself, a column in large units would drown them in its rounding.
+    """
+    identity, shift = np.eye(len(A)), max(1e-3 * np.abs(np.diagonal(A)).min(), 1e-100)
+    while lapack.dpotrf(A + shift * identity)[1]:
+        shift *= 30
+    inverse = Cholesky.of(A + 2 * shift * identity).inverse()
+    return eigh(inverse)[1][:, : -n_axes - 1 : -1]
 
 
 def _inverse_root(variance: Array, where: Array) -> Array:

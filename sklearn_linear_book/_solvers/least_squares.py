@@ -24,6 +24,7 @@ class LeastSquaresFit:
     rank: int | None
     solver: str
     converged: bool = True
+    is_least: bool = True  # in norm
 
 
 def joint_moments(rows: Rows, as_root: bool) -> AnyMoments:
@@ -61,7 +62,11 @@ def with_root(moments: AnyMoments) -> RootMoments:
         return moments
     scaled, scale = equilibrate(moments.scatter)
     values, axes = eigh(scaled)
-    root = (axes * np.sqrt(np.maximum(values, 0.0))).T * scale * (moments.variation > 0)
+    root = (
+        (axes * np.sqrt(values * (values > RANK_TOLERANCE))).T
+        * scale
+        * (moments.variation > 0)
+    )
     return RootMoments(moments.count, moments.mean, root)
 
 
@@ -155,24 +160,34 @@ def solve_iteratively(
     X, (n_rows, p) = data.X, data.X.shape
     share, root = data.weight / data.weight.sum(), np.sqrt(data.weight)
     mean = np.append(X.T @ share, share @ data.y) * fit_intercept
-    scale = np.ones(p)  # without a penalty, scaling would change which W is the least
-    if alpha:
-        squares = matrix.squared(X).T @ share - mean[:p] ** 2
-        scale = np.sqrt(data.weight.sum() * np.maximum(squares, 0.0) + alpha)
+    variance = np.maximum(matrix.squared(X).T @ share - mean[:p] ** 2, 0.0)
+    length = np.sqrt(data.weight.sum() * variance + alpha)
+    length[length == 0] = 1.0
 
-    def forward(v: Array) -> Array:
+    def forward(v: Array, scale: Array) -> Array:
         w = v / scale
         return np.append(root * (X @ w - mean[:p] @ w), np.sqrt(alpha) * w)
 
-    def backward(u: Array) -> Array:
+    def backward(u: Array, scale: Array) -> Array:
         r = root * u[:n_rows]
         return (X.T @ r - mean[:p] * r.sum() + np.sqrt(alpha) * u[n_rows:]) / scale
 
-    operator = LinearOperator((n_rows + p, p), forward, backward, dtype=np.float64)
-    solve = partial(lsmr, operator, atol=1e-13, btol=1e-13, conlim=0, maxiter=20_000)
-    runs = [solve(np.append(root * y, np.zeros(p))) for y in (data.y - mean[p:]).T]
-    W = np.column_stack([run[0] / scale for run in runs])
-    converged = all(run[1] < 6 for run in runs)
-    return LeastSquaresFit(
-        W, _intercept(mean, W, fit_intercept), None, "lsmr", converged
-    )
+    def improve(W: Array, scale: Array) -> bool:
+        """Solve for what W leaves of each target; whether the gradient is then zero."""
+        products = (partial(product, scale=scale) for product in (forward, backward))
+        operator = LinearOperator((n_rows + p, p), *products, dtype=np.float64)
+        is_optimal = True
+        for w, y in zip(W.T, (data.y - mean[p:]).T, strict=True):
+            target, unit = np.append(root * y, np.zeros(p)), np.ones(p)
+            rest = target - forward(w, unit)
+            w += lsmr(operator, rest, 0, 1e-13, 1e-13, 0, 20_000)[0] / scale
+            gradient = backward(target - forward(w, unit), length)
+            is_optimal &= np.abs(gradient).max() <= 1e-8 * np.linalg.norm(target)
+        return bool(is_optimal)
+
+    # Without a penalty, scaled columns would lead to another of the many optima.
+    W = np.zeros((p, data.y.shape[1]))
+    is_least = improve(W, length if alpha else np.ones(p))
+    converged = is_least or improve(W, length)
+    intercept = _intercept(mean, W, fit_intercept)
+    return LeastSquaresFit(W, intercept, None, "lsmr", converged, is_least or alpha > 0)

@@ -53,7 +53,11 @@ def minimize(
     objective.rows.require_finite(point.value, point.gradient)
 
     point, stop = newton(objective, point, steps, tol, max_iter, report)
-    if steps.met_singular_hessian:
+    # Conjugate gradients cannot tell whether H is singular.
+    may_be_singular = (
+        solver == "cg" and not objective.penalty and objective.size <= 4000
+    )
+    if steps.met_singular_hessian or may_be_singular:
         smallest = objective.at(objective.least_norm(point.theta))
         if smallest.value <= point.value * (1 + 1e-10) + objective.resolution:
             point = smallest
@@ -76,6 +80,12 @@ def newton(
         is_close = excess <= tol * abs(point.value) + objective.resolution
         moved, length = _halve_until_descent(objective, point, step, is_close)
         steps.observe(point, moved, length)
+        # A row far out in a tail can make up nearly all of H, and so hide what the
+        # others have to gain. The sign of that is a slope that the step did not level.
+        is_level = float(moved.gradient @ step) >= -0.4 * excess or length == 0
+        is_close &= (
+            is_level or excess <= 1e-15 * abs(point.value) + objective.resolution
+        )
         point = moved
         is_stopped = report(point)
         if is_close:

@@ -38,6 +38,20 @@ def dispersion(model: Model, theta: Array, degrees_of_freedom: float) -> float:
     return model.objective.rows.sum(pearson) / degrees_of_freedom
 
 
+def is_on_boundary(model: Model, theta: Array) -> bool:
+    """Whether a mean has reached 0, or 1, at a finite η; a log link never does."""
+    if model.classes is not None or model.family == Tweedie(0):
+        return False
+
+    def misses(block: Block) -> Array:
+        eta, y = block_scores(block, theta[:, None])[:, 0], block.y
+        is_edge = (y == 0) | ((y == 1) & (model.family == Binomial()))
+        is_edge &= np.isfinite(model.link.link(y))
+        return np.abs(model.link.inverse(eta) - y)[is_edge] / max(y.max(), 1e-300)
+
+    return model.objective.rows.sum(lambda block: int((misses(block) < 1e-7).sum())) > 0
+
+
 def inverse_information(model: Model, optimum: Optimum) -> Array:
     """The inverse of the expected Hessian: exact, in float64, on all rows."""
     objective = model.objective

@@ -147,7 +147,15 @@ def _require_optimum(model: Model, fitted: Point, excess: float) -> None:
     if not excess <= allowed:
         raise ValueError(
             "The model is not at its optimum on these data. Pass the X, y, "
-            "sample_weight and offset that were passed to fit, and check converged_."
+            "sample_weight and offset that were passed to fit, and check converged_. "
+            "A step that treats training rows specially, as TargetEncoder does, has "
+            "this effect too: pass the last step with the output of fit_transform."
+        )
+    if -excess > allowed + 1e-6 * abs(fitted.value):
+        raise ValueError(
+            "The fit rests on columns too nearly collinear for errors to be computed. "
+            "Centre a column before taking its powers, or replace one of two near "
+            "copies by their difference."
         )
 
 
@@ -206,6 +214,10 @@ def _unpenalised(
     from scipy import stats
 
     is_firth = isinstance(model.objective, FirthObjective)
+    if likelihood.is_on_boundary(model, fitted.theta):
+        table = _bare_table(model, terms, fitted.theta, n, level)
+        note = "Some means lie on the edge of their range, where errors do not hold."
+        return replace(table, notes=[f"{note} Use the log or the logit link."])
     optimum = reduce_and_polish(model.objective, fitted, model.tol, not is_firth)
     _require_optimum(model, fitted, fitted.value - optimum.point.value)
     theta, df = optimum.point.theta, n - optimum.n_parameters
@@ -213,6 +225,11 @@ def _unpenalised(
     status = _status(terms, optimum)
 
     phi = likelihood.dispersion(model, theta, df)
+    if (
+        likelihood.has_dispersion(model)
+        and table.deviance <= model.objective.resolution
+    ):
+        phi = np.nan
     inverse = likelihood.inverse_information(model, optimum)
     covariance = (
         phi * inverse
@@ -277,5 +294,7 @@ def _reasons(terms: _Terms, status: Array, phi: float) -> list[str]:
         if is_marked.any():
             notes.append(f"{reason}: {listed(np.array(terms.names)[is_marked])}.")
     if np.isnan(phi):
-        notes.append("No degrees of freedom are left for errors. Use fewer columns.")
+        notes.append(
+            "The fit is perfect, which leaves nothing to estimate errors from."
+        )
     return notes

@@ -5,7 +5,7 @@ import sys
 from functools import partial
 from statistics import geometric_mean
 
-from . import accuracy, cluster, ecoc, imbalance, logit, regression, svm
+from . import accuracy, cluster, ecoc, imbalance, logit, regression, svm, sweep
 from .datasets import MissingData
 from .tables import print_header, print_line
 from .timing import Timing, best_time, excess, fastest_peer, is_close, peak_bytes, timed
@@ -30,6 +30,9 @@ ROWS = {
 STUDIES = {
     "accuracy": accuracy.main,
     "imbalance": imbalance.main,
+    "limits": sweep.machine_limits,
+    "sweep": sweep.logit,
+    "svm-sweep": sweep.svm,
     "parquet": cluster.parquet,
     "scaling": cluster.scaling,
 }

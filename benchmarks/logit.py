@@ -19,12 +19,13 @@ from .timing import Case, Peer
 SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky")
 
 
-def objective(X, y, model):
+def objective(X, y, model, C=1.0):
     coef = np.atleast_2d(model.coef_)
     z = X @ coef.T + model.intercept_
     if z.shape[1] == 1:
         z = np.column_stack([np.zeros(len(y)), z])
-    return (logsumexp(z, axis=1) - z[np.arange(len(y)), y]).sum() + (coef**2).sum() / 2
+    loss = logsumexp(z, axis=1) - z[np.arange(len(y)), y]
+    return C * loss.sum() + (coef**2).sum() / 2
 
 
 def _case(name, X, y, peers, **options):

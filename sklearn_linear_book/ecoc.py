@@ -18,6 +18,7 @@ from ._base.by_label import is_labelled, positions
 from ._base.classes import Classes, check_targets
 from ._base.fitting import fit_method
 from ._base.inputs import check_X
+from ._base.labels import listed
 from ._base.newton_model import CLASS_WEIGHT_CONSTRAINT
 from ._base.prediction import Classifier, SoftmaxProbabilities
 from ._base.row_wise import lazy_on_dask
@@ -109,7 +110,7 @@ default="learned"
     """
 
     _parameter_constraints = {
-        "estimator": [HasMethods(["fit", "predict"]), None],
+        "estimator": [HasMethods(["fit"]), None],
         "code": [StrOptions({*codes.DESIGNS, "discriminant"}), "array-like"],
         "n_columns": [Interval(Integral, 1, None, closed="left"), None],
         "decoding": [
@@ -192,6 +193,7 @@ default="learned"
             parts = [(learners, np.flatnonzero(training.weight))]
         else:
             folds = check_cv(self.cv, targets.codes, classifier=True)
+            splits = folds.split(X, targets.codes, **routed.splitter.split)
             parts = [
                 (
                     fit_learners(
@@ -199,9 +201,7 @@ default="learned"
                     ),
                     test,
                 )
-                for train, test in folds.split(
-                    X, targets.codes, **routed.splitter.split
-                )
+                for train, test in _usable_folds(splits, training, classes)
             ]
 
         self.classes_, self._live = classes.labels, classes.live
@@ -318,11 +318,6 @@ default="learned"
 
     def _learn_code(self, F: Array, y: Array, weight: Array, seed: int) -> Array:
         """The stated problem is twice Crammer-Singer's at C/2, without an intercept."""
-        if np.count_nonzero(np.bincount(y, weight)) < len(self._live):
-            raise ValueError(
-                "The test folds of cv lack a class, so its row cannot be learned. Use "
-                "folds that cover all rows, such as cv=5."
-            )
         options: dict[str, Any] = {"C": self.C / 2, "fit_intercept": False}
         model: Any = SoftmaxMarginClassifier(**options)
         if self.code_loss == "hinge":
@@ -350,6 +345,33 @@ default="learned"
 
     def _logits(self, X: Any) -> Array:
         return self.decision_function(X) / self.temperature_
+
+
+def _usable_folds(
+    splits: Any, training: Training, classes: Classes
+) -> list[tuple[Array, Array]]:
+    """Folds without the test rows whose class the learners would never have seen.
+
+    Such outputs say nothing about the final learners. A class of one row has no others.
+    """
+    y, has_weight, n_classes = training.y, training.weight > 0, len(classes.live)
+
+    def counts(rows: Any) -> Array:
+        return np.bincount(y[rows], has_weight[rows], n_classes)
+
+    is_single, folds = counts(slice(None)) == 1, []
+    for train, test in splits:
+        is_known = (counts(train) > 0) | is_single
+        if len(usable := test[is_known[y[test]] & has_weight[test]]):
+            folds.append((train, usable))
+    tested = sum((counts(test) for _, test in folds), np.zeros(n_classes))
+    if not tested.all():
+        raise ValueError(
+            f"No fold of cv both trains and tests on the classes "
+            f"{listed(classes.labels[classes.live][tested == 0])}. Use stratified or "
+            "shuffled folds, such as cv=5."
+        )
+    return folds
 
 
 def _numeric(X: Any) -> Any:

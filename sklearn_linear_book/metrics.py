@@ -1,42 +1,58 @@
 """Scores for model selection."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._base.by_label import check_costs, is_labelled
 from ._base.inputs import check_weights, require_length
 from ._base.labels import encode_as, label_array
+from ._base.sklearn_private import Scorer
 
-__all__ = ["CostScorer", "cost_scorer"]
+__all__ = ["CostScorer", "cost_scorer", "mean_cost"]
 
 
-@dataclass(frozen=True, eq=False)
-class CostScorer:
-    """Minus the mean cost of an estimator's predictions; see :func:`cost_scorer`."""
+def mean_cost(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    cost_matrix: Any,
+    labels: Any = None,
+    sample_weight: Any = None,
+) -> float:
+    """Return the mean of ``cost_matrix[true, predicted]``.
 
-    cost_matrix: Any
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+    cost_matrix : array-like or DataFrame of shape (n_classes, n_classes)
+    labels : array-like of shape (n_classes,), default=None
+        The order of an unlabelled matrix; by default the sorted labels that occur.
+    sample_weight : array-like of shape (n_samples,), default=None
 
-    def __call__(
-        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None
+    Returns
+    -------
+    cost : float
+    """
+    y_true, y_pred = label_array(y_true), label_array(y_pred)
+    require_length(y_true, len(y_pred), "y_true")
+    if is_labelled(cost_matrix):
+        labels = cost_matrix.index
+    labels = np.union1d(y_true, y_pred) if labels is None else np.asarray(labels)
+    costs = check_costs(cost_matrix, labels)
+    costs = costs[encode_as(y_true, labels), encode_as(y_pred, labels, "y_pred")]
+    return float(np.average(costs, weights=check_weights(sample_weight, len(costs))))
+
+
+class CostScorer(Scorer):
+    """What :func:`cost_scorer` returns: it reads the order of ``classes_``."""
+
+    def _score(
+        self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **kwargs: Any
     ) -> float:
-        # Labels on the matrix also cover a class that a training fold lacked.
-        is_own = is_labelled(self.cost_matrix)
-        labels = np.asarray(self.cost_matrix.index if is_own else estimator.classes_)
-        costs = check_costs(self.cost_matrix, labels)
-        true = encode_as(label_array(y), labels)
-        predicted = encode_as(estimator.predict(X), labels, "The prediction")
-        require_length(true, len(predicted), "y")
-        weight = check_weights(sample_weight, len(true))
-        return -float(np.average(costs[true, predicted], weights=weight))
-
-    def get_metadata_routing(self) -> MetadataRequest:
-        """Request ``sample_weight``: a row of weight 3 costs three times as much."""
-        request = MetadataRequest(owner=self)
-        request.score.add_request(param="sample_weight", alias=True)
-        return request
+        return super()._score(
+            method_caller, estimator, X, y_true, labels=estimator.classes_, **kwargs
+        )
 
 
 def cost_scorer(cost_matrix: Any) -> CostScorer:
@@ -61,4 +77,4 @@ def cost_scorer(cost_matrix: Any) -> CostScorer:
     >>> cost_scorer([[0, 1], [5, 0]])(DummyClassifier().fit(X, y), X, y)
     -1.25
     """
-    return CostScorer(cost_matrix)
+    return CostScorer(mean_cost, -1, {"cost_matrix": cost_matrix}, "predict")

@@ -33,6 +33,7 @@ from ._base.wrapping import (
     take,
     take_metadata,
     weight_arguments,
+    weight_request,
 )
 from ._data.matrix import Array, is_dask
 from ._rescale.priors import estimate_shares, fitted_shares, rescale
@@ -155,9 +156,13 @@ class RescaledClassifier(MetaEstimatorMixin, Classifier):
         self : object
         """
         inner = self._inner()
-        _require_probabilities(inner)
         require_routing(self, metadata)
         metadata = process_routing(self, "fit", **metadata).estimator.fit
+        if metadata and isinstance(alias := weight_request(inner), str):
+            raise ValueError(
+                f"Weights routed as {alias!r} would change the class shares unseen. "
+                "Pass them as sample_weight."
+            )
         if is_dask(X):
             self._fit_on_dask(inner, X, y, sample_weight)
         elif isinstance(inner, FrozenEstimator):
@@ -171,6 +176,8 @@ class RescaledClassifier(MetaEstimatorMixin, Classifier):
             rows = np.arange(len(targets.codes))
             sample = Sample(X, targets.codes, targets.weight, self.classes_, rows)
             self._fit_estimators(inner, sample, metadata)
+        # Only now, since a stack of models has predict_proba only once it is fitted.
+        _require_probabilities(self.estimators_[0])
         self._finish_rule()
         return self
 

@@ -271,6 +271,8 @@ def test_refusals():
         ECOCClassifier(NewtonLogit(class_weight={0: 2})).fit(*iris)
     with pytest.raises(ValueError, match="KNeighborsClassifier takes no sample_weight"):
         ECOCClassifier(KNeighborsClassifier(), class_weight={0: 2}).fit(*iris)
+    with pytest.raises(ValueError, match="stratified or shuffled"):
+        ECOCClassifier(cv=KFold(3)).fit(*iris)
     with pytest.raises(ValueError, match="one row for each of the 10 classes"):
         ECOCClassifier(code=[[1], [-1]]).fit(*load_digits(return_X_y=True))
 

@@ -16,7 +16,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import sklearn_linear_book as book
 from sklearn_linear_book._data.rows import Block
+from sklearn_linear_book._math.curvature import ScalarCurvature
 from sklearn_linear_book._math.families import LogLinkLoss, Tweedie
+from sklearn_linear_book._math.hessian_products import _fused_product, _product
 from sklearn_linear_book._math.losses import LogisticLoss
 from sklearn_linear_book._math.objective import _fused_pass, _plain_pass
 from sklearn_linear_book.links import Log
@@ -134,3 +136,10 @@ def test_compiled_pass_equals_the_plain_one(loss):
         arguments = (loss, size * rng.normal(size=(8, 1)), block)
         fast, plain = _fused_pass(*arguments), _plain_pass(*arguments)
         assert_allclose(np.append(*fast), np.append(*plain), rtol=1e-11)
+
+
+def test_compiled_hessian_product_equals_the_plain_one():
+    rng = np.random.default_rng(0)
+    piece = (rng.normal(size=(50, 7)), ScalarCurvature(rng.random(50)))
+    v = rng.normal(size=(8, 1))
+    assert_allclose(_fused_product(v, piece), _product(v, piece))

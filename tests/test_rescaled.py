@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from imblearn import pipeline as imblearn_pipeline
 from imblearn.combine import SMOTEENN
 from imblearn.over_sampling import SMOTE
@@ -10,7 +11,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.datasets import load_iris
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import (
+    BaggingClassifier,
+    RandomForestClassifier,
+    StackingClassifier,
+    VotingClassifier,
+)
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import (
@@ -20,7 +27,7 @@ from sklearn.model_selection import (
     cross_val_predict,
     cross_val_score,
 )
-from sklearn.naive_bayes import GaussianNB
+from sklearn.naive_bayes import ComplementNB, GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
@@ -108,6 +115,55 @@ def test_hidden_resampling_needs_train_prior():
         RescaledClassifier(inner).fit(*USELESS)
     model = RescaledClassifier(inner, train_prior=[0.5, 0.5], target_prior="train")
     assert_allclose(model.fit(*USELESS).predict_proba([[1]]), [[0.9, 0.1]])
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        make_pipeline(
+            FrozenEstimator(NewtonLogit(class_weight="balanced").fit(*USELESS))
+        ),
+        BaggingClassifier(
+            imblearn_pipeline.make_pipeline(RandomUnderSampler(), NewtonLogit())
+        ),
+        BaggingClassifier(NewtonLogit(class_weight="balanced")),
+    ],
+)
+def test_shares_that_cannot_be_seen_are_not_guessed(inner):
+    with pytest.raises(ValueError, match="train_prior"):
+        RescaledClassifier(inner, random_state=0).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        ComplementNB(),
+        VotingClassifier([("logit", NewtonLogit())], voting="soft"),
+        StackingClassifier([("logit", NewtonLogit())]),
+    ],
+)
+def test_other_learners_keep_the_training_prior(inner):
+    model = RescaledClassifier(inner, strategy="reweight", target_prior="train")
+    assert_allclose(model.fit(*USELESS).predict_proba([[1]]), [[0.9, 0.1]], atol=1e-3)
+
+
+def test_routed_weights_must_be_the_ones_that_are_counted():
+    with sklearn.config_context(enable_metadata_routing=True):
+        inner = make_pipeline(NewtonLogit().set_fit_request(sample_weight=False))
+        with pytest.raises(ValueError, match="declines sample_weight"):
+            RescaledClassifier(inner, strategy="reweight").fit(X, y)
+        with pytest.raises(ValueError, match="'other'"):
+            inner = NewtonLogit().set_fit_request(sample_weight="other")
+            RescaledClassifier(inner).fit(X, y, other=1 + y)
+
+
+def test_lists_of_words():
+    documents = [["a", "b"], ["a"], ["c", "d", "e"], ["c"]]
+    inner = make_pipeline(CountVectorizer(analyzer=list), NewtonLogit())
+    model = RescaledClassifier(inner, strategy="oversample").fit(
+        documents, [0, 0, 1, 1]
+    )
+    assert model.predict(documents).tolist() == [0, 0, 1, 1]
 
 
 def test_frozen_estimator_changes_the_rule_only():
@@ -212,17 +268,8 @@ def test_german_costs(real):
         for model in (
             NewtonLogit(),
             RescaledClassifier(cost_matrix=costs),
-            TunedThresholdClassifierCV(NewtonLogit(), scoring=german_gain()),
+            TunedThresholdClassifierCV(NewtonLogit(), scoring=cost_scorer(costs)),
         )
     )
     assert ours < plain - 0.2
     assert ours < tuned + 0.02
-
-
-def german_gain():
-    from sklearn.metrics import make_scorer
-
-    def gain(true, predicted):
-        return -np.mean((true != predicted) * np.where(true == "bad", 5, 1))
-
-    return make_scorer(gain)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.datasets import load_digits, load_iris, load_wine
+from scipy.spatial.distance import cdist
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from sklearn.model_selection import GridSearchCV
@@ -147,6 +148,27 @@ def test_kernel_fit_stays_within_the_cache():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 2**20 + 20 * 8 * 3 * len(X)
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_rbf_keeps_its_digits_on_a_column_of_wide_range(container):
+    X, y = WINE[0][::3, :4], WINE[1][::3]
+    X = np.column_stack([X, 1.7e9 + 1e7 * (np.arange(len(y)) % 7)])
+    gram = np.exp(-cdist(X, X, "sqeuclidean"))
+    expected = (
+        CrammerSingerSVM(kernel="precomputed").fit(gram, y).decision_function(gram)
+    )
+    svm = CrammerSingerSVM(kernel="rbf", gamma=1).fit(container(X), y)
+    assert_allclose(svm.decision_function(X), expected, atol=1e-5)
+
+
+def test_auto_leaves_coordinate_descent_when_it_crawls():
+    X, y = load_breast_cancer(return_X_y=True)
+    X, y = X[:, :4].repeat(2, axis=0)[:800], y.repeat(2)[:800]
+    svm = CrammerSingerSVM(kernel="precomputed", random_state=0).fit(X @ X.T, y)
+    optimum = reference_optimum(X, 1 * y, np.ones(800), 1 - np.eye(2), True)
+    assert svm.solver_ == "newton"
+    assert_allclose(svm.objective_, optimum, rtol=1e-5)
 
 
 def test_indefinite_kernel_warns():

@@ -9,7 +9,7 @@ from scipy.linalg import eigvalsh
 
 from .._data.matrix import Array, Matrix, far_origin, shift_columns
 from .._data.rows import spread_indices
-from .._math.kernels import Kernel, KernelMatrix, entry_variance
+from .._math.kernels import Kernel, KernelMatrix, entry_variance, is_indefinite
 from .._math.svm import Solution, SVMProblem
 from ..exceptions import IndefiniteKernelWarning
 from .classes import Classes, Targets
@@ -132,7 +132,7 @@ def _gamma(gamma: float | str, X: Matrix, weight: Array) -> float:
     if gamma == "auto":
         return 1 / X.shape[1]
     variance = entry_variance(X, weight)
-    return 1 / (X.shape[1] * variance) if variance > 0 else 1.0
+    return 1 / (X.shape[1] * variance) if variance > (1e-14 * X[0, 0]) ** 2 else 1.0
 
 
 def _check_definite(kernel: KernelMatrix) -> None:
@@ -144,7 +144,7 @@ def _check_definite(kernel: KernelMatrix) -> None:
             "training rows in the same order."
         )
     values = eigvalsh(block)
-    if values[0] < -1e-6 * values[-1]:
+    if is_indefinite(values):
         warn(
             f"The kernel is not positive semidefinite (it has an eigenvalue of "
             f"{values[0]:.3g} or less), so the duality gap is no bound. Pass "

@@ -7,7 +7,11 @@ from sklearn import get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags, indexable
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+)
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from .._data.matrix import Array
@@ -19,8 +23,8 @@ def pass_through_X(wrapper: Any, X: Any, *, reset: bool) -> Any:
     """X as it came, frames and text included; the inner estimator checks the values."""
     refuse_dask(X, "X")
     (X,) = indexable(X)
-    if isinstance(X, list | tuple) and len(X) and not isinstance(X[0], str | dict):
-        X = np.asarray(X)
+    if isinstance(X, list | tuple) and len(X) and np.asarray(X[0]).dtype.kind in "biuf":
+        X = np.asarray(X)  # rows of numbers; lists of words stay as they are
     if getattr(X, "ndim", 1) == 2:
         validate_data(wrapper, X, reset=reset, skip_check_array=True)
     elif reset:
@@ -87,8 +91,21 @@ def weight_arguments(estimator: Any, weight: Array | None) -> dict[str, Array]:
         return {}
     names = _weight_names(estimator, is_last=True)
     if get_config()["enable_metadata_routing"]:
+        if isinstance(estimator, Pipeline) and weight_request(estimator) is False:
+            raise ValueError(
+                "The last step of the Pipeline declines sample_weight, so the weights "
+                "would not reach it. Use set_fit_request(sample_weight=True) on it."
+            )
         names = ["sample_weight"]
     return dict.fromkeys(names, weight)
+
+
+def weight_request(estimator: Any) -> bool | str | None:
+    """What the last step asked for with `set_fit_request(sample_weight=...)`."""
+    while isinstance(estimator, Pipeline):
+        estimator = estimator[-1]
+    request = getattr(get_routing_for_object(estimator), "fit", None)
+    return None if request is None else request.requests.get("sample_weight")
 
 
 def _weight_names(estimator: Any, is_last: bool) -> list[str]:
@@ -105,6 +122,8 @@ def _weight_names(estimator: Any, is_last: bool) -> list[str]:
         return []
     if hasattr(estimator, "estimator"):  # a search, say, which passes **params on
         return _weight_names(estimator.estimator, is_last)
+    if hasattr(estimator, "estimators"):  # so do voting and stacking
+        return ["sample_weight"]
     raise ValueError(
         f"{type(estimator).__name__} takes no sample_weight, so it cannot be given "
         "sample or class weights. Drop them, or choose an estimator that takes them."

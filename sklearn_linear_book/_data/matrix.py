@@ -25,6 +25,10 @@ def dense(X: Matrix) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 
 
+def is_row_major(X: Matrix) -> bool:
+    return isinstance(X, np.ndarray) and X.flags.c_contiguous
+
+
 def n_stored(X: Matrix) -> int:
     return int(X.nnz if sparse.issparse(X) else X.size)
 
@@ -132,8 +136,9 @@ def pair_grams(X: Matrix, P: Array) -> Array:
     # Few columns and many pairs: one product of all x_j x_m with all P_k P_l.
     row, column = np.triu_indices(width)
     packed = np.zeros((len(first), len(row)))
-    for start in range(0, X.shape[0], 512):
-        part = slice(start, start + 512)
+    size = max(2**18 // (len(first) + len(row)), 256)
+    for start in range(0, X.shape[0], size):
+        part = slice(start, start + size)
         shares = np.ascontiguousarray(P[part].T)
         columns = np.ones((width, shares.shape[1]))
         columns[:-1] = dense(X[part]).T

@@ -1,4 +1,4 @@
-"""A compiled pass that reads each row of X once. A test holds it to the plain one."""
+"""Compiled passes that read each row of X once. Tests hold them to the plain ones."""
 
 import numpy as np
 
@@ -39,3 +39,19 @@ def _loss_and_slope(kind: int, z: float, y: float) -> tuple[float, float]:
     odds_against = np.exp(-abs(z))
     miss, doubt = (z > 0) - y, odds_against / (1 + odds_against)
     return np.log1p(odds_against) + miss * z, miss - doubt if z > 0 else miss + doubt
+
+
+@compiled
+def hessian_product(X: Array, h: Array, v: Array) -> Array:
+    """X̂ᵀ diag(h) X̂ v, for row-major X."""
+    n_rows, n_features = X.shape
+    product = np.zeros(n_features + 1)
+    for i in range(n_rows):
+        z = v[n_features]
+        for j in range(n_features):
+            z += X[i, j] * v[j]
+        z *= h[i]
+        for j in range(n_features):
+            product[j] += z * X[i, j]
+        product[n_features] += z
+    return product

@@ -10,10 +10,12 @@ from scipy.linalg.blas import daxpy, dger
 from .._data import matrix
 from .._data.matrix import Array, Matrix
 from .._data.rows import Block
-from .curvature import Curvature
+from .curvature import Curvature, ScalarCurvature
 from .linalg import equilibrate
 from .losses import Loss
-from .objective import Objective, block_curvature
+from .objective import Objective, block_curvature, row_importance
+
+_NEGLIGIBLE = 0.1  # of the mean row
 
 Piece = tuple[Matrix, Curvature]
 
@@ -31,7 +33,8 @@ class HessianProducts:
     def times(self, v: Array) -> Array:
         """H v = X̂ᵀ D X̂ v + penalty v."""
         V = v.reshape(self.objective.shape)
-        product = self.pieces.sum(partial(_product, V))
+        one_pass = _fused_product if self.objective.is_large else _product
+        product = self.pieces.sum(partial(one_pass, V))
         product[-1] *= self.objective.fit_intercept
         return daxpy(v, product.ravel(), n=V[:-1].size, a=self.objective.penalty)
 
@@ -98,12 +101,29 @@ def _common_axes(gram: Array, penalty: float) -> Array:
 
 
 def _piece(loss: Loss, beta: Array, block: Block) -> Piece:
-    return block.X, block_curvature(loss, beta, block)
+    """Without the rows that add next to nothing to H, where those are most."""
+    curvature = block_curvature(loss, beta, block)
+    trace = curvature.diagonal().sum(axis=1)
+    if len(trace) > 500 and np.mean(trace < _NEGLIGIBLE * trace.mean()) > 0.4:
+        importance = row_importance(block.X, curvature)
+        rows = np.flatnonzero(importance >= _NEGLIGIBLE * importance.mean())
+        return block.X[rows], curvature.take(rows, np.ones(len(rows)))
+    return block.X, curvature
 
 
 def _product(V: Array, piece: Piece) -> Array:
     X, curvature = piece
     return matrix.transposed_product(X, curvature.times(matrix.scores(X, V)))
+
+
+def _fused_product(V: Array, piece: Piece) -> Array:
+    """`_product` in one read of X, where a compiled loop exists for the case."""
+    X, curvature = piece
+    if not (isinstance(curvature, ScalarCurvature) and matrix.is_row_major(X)):
+        return _product(V, piece)
+    from .fused import hessian_product
+
+    return hessian_product(X, curvature.h, V.ravel())[:, None]
 
 
 def _column_sums(piece: Piece) -> tuple[Array, Array, Array]:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.utils import gen_batches
-from sklearn.utils.extmath import row_norms
 
 from .._data.matrix import Array, Matrix, dense, shift_columns, squared
 
@@ -30,14 +30,22 @@ class Kernel:
             return partial(_call_kernel, self.kind, B=B)
         if self.kind == "poly":
             return lambda A: (dense(self.gamma * A @ B.T) + self.coef0) ** self.degree
-        # −γ‖a − b‖² = (a, ‖a‖², 1)·(2γ b, −γ, −γ‖b‖²), in one product.
-        norms = row_norms(B, squared=True)
+        # −γ‖a − b‖² = (a, ‖a‖², 1)·(2γ b, −γ, −γ‖b‖²), in one product. That cancels
+        # on a column of very wide range, which is subtracted directly instead.
+        is_wide = self.gamma * dense(abs(B).max(axis=0)).ravel() ** 2 > 1e4
+        wide, narrow = np.flatnonzero(is_wide), np.flatnonzero(~is_wide)
+        B, B_wide = B[:, narrow], dense(B[:, wide])
+        norms = _squared_norms(B)
         right = -self.gamma * _append(-2 * B, np.ones(len(norms)), norms).T
         right = right.tocsr() if sparse.issparse(right) else right
 
         def rbf(A: Matrix) -> Array:
-            left = _append(A, row_norms(A, squared=True), np.ones(A.shape[0]))
-            exponent = dense(left @ right)
+            part = A[:, narrow] if len(wide) else A
+            exponent = dense(
+                _append(part, _squared_norms(part), np.ones(A.shape[0])) @ right
+            )
+            if len(wide):
+                exponent -= self.gamma * cdist(dense(A[:, wide]), B_wide, "sqeuclidean")
             # Smaller values change no sum, and would be slow subnormals in float32.
             return np.exp(np.maximum(exponent, -60.0, out=exponent), out=exponent)
 
@@ -53,6 +61,10 @@ class Kernel:
             block = shift_columns(X[rows], origin).astype(np.float64, copy=False)
             result[rows] = against(block) @ coef
         return result
+
+
+def _squared_norms(X: Matrix) -> Array:
+    return squared(X) @ np.ones(X.shape[1])
 
 
 def _append(X: Matrix, *columns: Array) -> Matrix:
@@ -103,10 +115,17 @@ class KernelMatrix:
         return np.concatenate([np.diagonal(self.among(rows)).copy() for rows in parts])
 
 
+def is_indefinite(eigenvalues: Array) -> bool:
+    """Beyond what rounding to float32 explains."""
+    return bool(eigenvalues[0] < -1e-6 * eigenvalues[-1])
+
+
 def entry_variance(X: Matrix, weight: Array) -> float:
     """The variance of all entries of X, with each row counted `weight` times."""
     share = weight / (weight.sum() * X.shape[1])
-    if isinstance(X, np.ndarray):
-        X = X - X.flat[0]
     mean = (X.T @ share).sum()
-    return float((squared(X).T @ share).sum() - mean**2)
+    if not sparse.issparse(X):
+        return float((share @ (X - mean) ** 2).sum())
+    n_stored = np.diff(X.indptr)
+    stored = np.repeat(share, n_stored) @ (X.data - mean) ** 2
+    return float(stored + share @ (X.shape[1] - n_stored) * mean**2)

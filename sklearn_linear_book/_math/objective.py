@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from .._data import matrix
-from .._data.matrix import Array
+from .._data.matrix import Array, Matrix
 from .._data.rows import Block, Rows
 from .curvature import Curvature, assemble_hessian
 from .families import LogLinkLoss
@@ -61,6 +61,10 @@ class Objective:
     def size(self) -> int:
         return self.shape[0] * self.shape[1]
 
+    @property
+    def is_large(self) -> bool:
+        return self.rows.n_stored >= _COMPILE_FROM
+
     def on_sample(self, n_rows: int) -> "Objective":
         return replace(self, rows=self.rows.sample(n_rows))
 
@@ -83,8 +87,7 @@ class Objective:
 
     def at(self, theta: Array) -> Point:
         beta = theta.reshape(self.shape)
-        is_large = self.rows.n_stored >= _COMPILE_FROM
-        one_pass = _fused_pass if is_large else _plain_pass
+        one_pass = _fused_pass if self.is_large else _plain_pass
         value, gradient = self.rows.sum(partial(one_pass, self.loss, beta))
         if self.penalty:
             value += 0.5 * self.penalty * np.vdot(beta[:-1], beta[:-1])
@@ -155,7 +158,7 @@ def _plain_pass(loss: Loss, beta: Array, block: Block) -> tuple[float, Array]:
 
 def _fused_pass(loss: Loss, beta: Array, block: Block) -> tuple[float, Array]:
     """`_plain_pass` in one read of X, where a compiled loop exists for the case."""
-    is_row_major = isinstance(block.X, np.ndarray) and block.X.flags.c_contiguous
+    is_row_major = matrix.is_row_major(block.X)
     power = loss.family.power if isinstance(loss, LogLinkLoss) else None
     if not (is_row_major and (type(loss) is LogisticLoss or power in (1, 2))):
         return _plain_pass(loss, beta, block)
@@ -178,21 +181,23 @@ def _grams(loss: Loss, beta: Array, share: float, block: Block) -> Array:
     curvature = block_curvature(loss, beta, block)
     if share >= 1:
         return curvature.grams(block.X)
-    rows, factor = _important_rows(block, curvature, share)
+    rows, factor = _draw_rows(row_importance(block.X, curvature), share)
     return curvature.take(rows, factor).grams(block.X[rows])
 
 
-def _important_rows(
-    block: Block, curvature: Curvature, share: float
-) -> tuple[Array, Array]:
-    """Rows drawn by their part in the Hessian's diagonal, and unbiasing factors.
+def row_importance(X: Matrix, curvature: Curvature) -> Array:
+    """Each row's part in the Hessian's diagonal.
 
-    Each column and each class counts alike, so rare ones are not missed.
+    Each column and each class counts alike, so that rare ones are not missed.
     """
     diagonal = curvature.diagonal()
     by_class = diagonal @ (1 / (diagonal.sum(axis=0) + 1e-300))
-    squares = matrix.squared(block.X)
-    importance = by_class * (1 + squares @ (1 / (by_class @ squares + 1e-300)))
+    squares = matrix.squared(X)
+    return by_class * (1 + squares @ (1 / (by_class @ squares + 1e-300)))
+
+
+def _draw_rows(importance: Array, share: float) -> tuple[Array, Array]:
+    """A systematic draw by importance, and the factors that make it unbiased."""
     wanted = share * len(importance)
     chance = np.minimum(importance * (wanted / (importance.sum() + 1e-300)), 1.0)
     chance = np.minimum(chance * (wanted / (chance.sum() + 1e-300)), 1.0)

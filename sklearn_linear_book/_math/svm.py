@@ -16,7 +16,7 @@ import numpy as np
 from scipy.linalg import eigh, qr
 
 from .._data.matrix import Array, Matrix, dense
-from .kernels import KernelMatrix
+from .kernels import KernelMatrix, is_indefinite
 
 
 @dataclass(frozen=True)
@@ -176,16 +176,20 @@ class Explicit:
     original: SVMProblem
     linear: SVMProblem
     basis: Array | None = None  # of the row space, where X is wide
+    gram: Array | None = None  # the kernel by which a solution is judged
 
     @classmethod
     def of(cls, problem: SVMProblem) -> "Explicit":
         X, n_rows = problem.X, len(problem.y)
         if isinstance(X, KernelMatrix):
-            values, vectors = eigh(X.among(np.arange(n_rows)))
+            gram = X.among(np.arange(n_rows))
+            values, vectors = eigh(gram)
             kept = values > 1e-15 * values[-1]  # this also clips negative ones
             kept[-1] = True
             factor = vectors[:, kept] * np.sqrt(np.maximum(values[kept], 0.0))
-            return cls(problem, replace(problem, X=factor))
+            if is_indefinite(values):
+                gram = factor @ factor.T
+            return cls(problem, replace(problem, X=factor), gram=gram)
         if X.shape[1] <= n_rows:
             return cls(problem, problem)
         # Large columns first, so that their rounding does not swamp the small ones.
@@ -204,11 +208,10 @@ class Explicit:
 
     def certify(self, model: Solution, tol: float) -> Solution:
         """A model of the linear problem, as a certified one of the original."""
-        if self.original.is_linear:
+        if self.gram is None:
             W = model.W if self.basis is None else self.basis @ model.W
             return self.original.certify(replace(model, W=W), tol)
-        X: Matrix = self.linear.X
-        expansion = X @ (X.T @ self.linear.dual_coef(model.Q))
-        diagonal = (X**2).sum(axis=1)
+        expansion = self.gram @ self.linear.dual_coef(model.Q)
+        diagonal = np.diagonal(self.gram)
         model = replace(model, W=None)
         return self.original.certify_kernel(model, expansion, diagonal, tol)

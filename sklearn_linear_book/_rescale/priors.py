@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.naive_bayes import ComplementNB
 from sklearn.pipeline import Pipeline
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.svm import SVC, NuSVC
 
 from .._base.classes import class_factors
 from .._base.fitting import warn
@@ -28,29 +31,43 @@ def _fitted_totals(model: Any, sample: Sample) -> Array:
         return _fitted_totals(model[-1], sample)
     if hasattr(model, "best_estimator_"):
         return _fitted_totals(model.best_estimator_, sample)
+    if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return _fitted_totals(model.estimator_, sample)
+    if _is_hidden("", model):
+        raise _unknown_shares(model, "resamples or is frozen")
+    if isinstance(model, SVC | NuSVC):  # its Platt scaling ignores all weights
+        return sample.counts
+    if isinstance(model, ComplementNB):  # it has a prior, but never uses it
+        return 1.0 * (sample.counts > 0)
     if isinstance(model, CalibratedClassifierCV):  # calibration undoes inner weights
         return sample.totals
     if (stated := _stated_prior(model)) is not None:
         totals = np.zeros(len(sample.labels))
         totals[encode_as(model.classes_, sample.labels)] = stated
         return totals
-    if type(model).__module__.startswith("imblearn."):
-        raise _unknown_shares(model, "resamples")
     parameters = model.get_params()
-    if any(name.endswith("__class_weight") and v for name, v in parameters.items()):
-        raise _unknown_shares(model, "weights the classes")
+    if any(_is_hidden(*parameter) for parameter in parameters.items()):
+        raise _unknown_shares(model, "changes the classes' weights")
     class_weight = parameters.get("class_weight")
     balanced_by = sample.counts if _balances_rows(model) else sample.totals
     return sample.totals * class_factors(class_weight, sample.labels, balanced_by)
+
+
+def _is_hidden(name: str, value: Any) -> bool:
+    """Whether a part of a model changes the shares in a way that cannot be read off."""
+    if name.endswith(("__class_weight", "__priors", "__class_prior", "__target_prior")):
+        return value is not None
+    is_sampler = type(value).__module__.startswith("imblearn.")
+    return is_sampler or isinstance(value, FrozenEstimator)
 
 
 def _balances_rows(model: Any) -> bool:
     """Whether class_weight="balanced" counts rows there, and not their weights."""
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.linear_model import SGDClassifier
-    from sklearn.svm import SVC
+    from sklearn.tree import DecisionTreeClassifier
 
-    kinds = (DecisionTreeClassifier, HistGradientBoostingClassifier, SGDClassifier, SVC)
+    kinds = (DecisionTreeClassifier, HistGradientBoostingClassifier, SGDClassifier)
     return isinstance(model, kinds)
 
 

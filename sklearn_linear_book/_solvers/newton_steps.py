@@ -106,7 +106,7 @@ class ConjugateGradientSteps(Steps):
     def __init__(self, objective: Objective):
         super().__init__(objective)
         self.hessian = HessianProducts(objective)
-        self.is_tiny = objective.rows.n_stored * objective.loss.n_outputs <= 50_000
+        self.is_tiny = objective.size <= 150 and objective.rows.n_stored <= 50_000
 
     def propose(self, point: Point) -> Array:
         hessian = self.hessian
@@ -136,7 +136,7 @@ class ConjugateGradientSteps(Steps):
         """The factor by which the squared residual must fall."""
         if self.is_tiny:
             return 1e-16
-        return float(np.clip(np.sqrt(gain / abs(value)), 1e-3, 0.1))
+        return float(np.clip(np.sqrt(gain / abs(value)), 1e-2, 0.1))
 
 
 def _hessian_share(objective: Objective) -> float:

@@ -71,19 +71,31 @@ def _iterate(
     settings: SVMSettings,
     report: Callable[[Solution], bool],
 ) -> SVMResult:
-    best, stop, n_iter = None, Stop.STALLED, 0
-    for n_iter, solution in enumerate(_rounds(problem, start, solver, settings), 1):
+    rounds, gaps = _rounds(problem, start, solver, settings), []
+    best, stop = start, Stop.STALLED
+    while solution := next(rounds, None):
         is_stopped = report(solution)
-        if best is None or solution.objective <= best.objective:
-            best = solution
+        gaps.append(solution.gap)
+        best = solution if solution.objective <= best.objective else best
         if solution.gap <= settings.tol:
             best, stop = solution, Stop.CONVERGED
             break
-        if is_stopped or n_iter == settings.max_iter:
+        if is_stopped or len(gaps) == settings.max_iter:
             stop = Stop.CALLBACK if is_stopped else Stop.MAX_ITER
             break
-    assert best is not None
-    return SVMResult(best, stop, solver, n_iter)
+        if (settings.solver, solver) == ("auto", "coordinate") and _crawls(
+            problem, gaps
+        ):
+            solver = "newton"
+            rounds = _rounds(problem, start, solver, settings)
+    return SVMResult(best, stop, solver, len(gaps))
+
+
+def _crawls(problem: SVMProblem, gaps: list[float]) -> bool:
+    """Whether coordinate descent has become so slow that Newton steps are cheaper."""
+    patience = int(8 * max(problem.n_explicit * problem.n_classes / 3000, 1) ** 2)
+    is_slow = len(gaps) > patience and min(gaps) > 0.1 * min(gaps[:-patience])
+    return is_slow and _fits(problem, "newton")
 
 
 def _rounds(

@@ -39,13 +39,14 @@ def newton_rounds(
             explicit.linear, _start_from_sample(explicit.linear, sigma)
         )
     objective = 0.0
-    best_gap, n_idle = np.inf, 0
+    best_gap, n_idle = np.inf, 0.0
     while n_idle < 12:
         inner.recentre(sigma)
         n_steps = inner.minimize(0.1 * tol * objective, problem.is_linear)
         solution = explicit.certify(inner.model(), tol)
         yield solution
-        n_idle = 0 if solution.gap < 0.9 * best_gap else n_idle + (solution.gap < 0.9)
+        n_idle += 1 if solution.gap < 0.9 else 0.25  # early gaps say little
+        n_idle *= solution.gap >= 0.9 * best_gap
         best_gap, objective = min(best_gap, solution.gap), solution.objective
         if n_steps < _MAX_STEPS_PER_ROUND:
             sigma = min(sigma * (3 if n_steps > 3 else 6), 1e6 / problem.cost.max())

@@ -1,0 +1,139 @@
+"""Whether `auto` chooses well away from the table's sets, and the machine's limits."""
+
+import time
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.callback import FitCallback
+from sklearn.linear_model import LogisticRegression
+
+from sklearn_linear_book import CrammerSingerSVM, FisherLDA, LeastSquares, NewtonLogit
+
+from . import datasets
+from .logit import objective
+from .tables import print_header, print_line
+from .timing import best_time, fit_of, timed
+
+BASE = {"rows": 20_000, "columns": 50, "classes": 2, "C": 1.0}
+CHANGES = [
+    *({"rows": n} for n in (100, 2000, 20_000, 1_000_000)),
+    *({"columns": p} for p in (5, 300, 1000)),
+    {"rows": 2000, "columns": 5000},
+    {"rows": 100, "columns": 500},
+    *({"classes": k} for k in (5, 20)),
+    {"classes": 100, "columns": 20},
+    {"rows": 1000, "classes": 10},
+    *({"columns": 1000, "density": d} for d in (0.002, 0.05)),
+    {"columns": 5000, "density": 0.01, "classes": 5},
+    *({"C": C, "classes": 3} for C in (1e-4, 1e4)),
+    {"rows": 200_000, "rare": 0.01},
+    {"rows": 100_000, "columns": 200, "one_hot": True},
+    {"rows": 200_000, "by_label": True},
+]
+
+
+def simulate(
+    rows, columns, classes, C, density=1, rare=0, one_hot=False, by_label=False
+):
+    rng = np.random.default_rng(0)
+    if density < 1:
+        X = sparse.random_array((rows, columns), density=density, format="csr", rng=rng)
+    elif one_hot:  # ten factors, with levels of very different frequencies
+        levels = np.minimum(rng.geometric(0.3, (rows, 10)), columns // 10) - 1
+        X = np.eye(columns // 10)[levels].reshape(rows, -1)
+    else:
+        X = datasets.gaussian_columns(rows, columns, 0.7)[0]
+    scores = X @ rng.standard_normal((columns, classes))
+    scores = 1.5 * (scores - scores.mean(axis=0)) / scores.std()
+    scores += rng.gumbel(size=scores.shape)
+    y = scores.argmax(axis=1)
+    if rare:
+        odds = scores[:, 1] - scores[:, 0]
+        y = odds > np.quantile(odds, 1 - rare)
+    y = np.unique(y, return_inverse=True)[1]
+    order = y.argsort() if by_label else slice(None)
+    return X[order], y[order]
+
+
+class Deadline(FitCallback):
+    """Stops a solver that is already far behind."""
+
+    def __init__(self, seconds):
+        self.seconds = seconds
+
+    def setup(self, estimator, context):
+        self.end = time.perf_counter() + self.seconds
+
+    def on_fit_task_end(self, estimator, context):
+        return time.perf_counter() > self.end
+
+
+def quick_time(model, X, y):
+    """The best of up to five fits within half a second, and the model."""
+    runs = [timed(fit_of(model, X, y))]
+    while len(runs) < 5 and sum(seconds for seconds, _ in runs) < 0.5:
+        runs.append(timed(fit_of(model, X, y)))
+    return min(runs, key=lambda run: run[0])
+
+
+def against_own_solvers(model, solvers, X, y):
+    """The time and model of `auto`, and cells that compare the solvers with it."""
+    seconds, fitted = quick_time(model, X, y)
+    times = {}
+    for solver in solvers:
+        rival = clone(model).set_params(solver=solver)
+        if seconds > 0.05:
+            rival.set_callbacks(Deadline(1.5 * seconds))
+        elapsed, rival = quick_time(rival, X, y)
+        times[solver] = elapsed if rival.converged_ else np.inf
+    best = min(times, key=times.get)
+    ratio = f"{max(seconds / times[best], 1):.1f}×"
+    return seconds, fitted, (f"{seconds:.3g}", fitted.solver_, ratio)
+
+
+def describe(change):
+    return ", ".join(f"{name}={value}" for name, value in change.items())
+
+
+def logit():
+    own = ("`auto` (s)", "Route", "Over our best")
+    print_header("Change", *own, "`LogisticRegression()` over ours", "Its excess")
+    for change in CHANGES:
+        setting = BASE | change
+        (X, y), C = simulate(**setting), setting["C"]
+        size = setting["columns"] * (setting["classes"] - 1)
+        solvers = ["cg", "cholesky"] if size <= 2000 else ["cg"]
+        seconds, ours, cells = against_own_solvers(NewtonLogit(C=C), solvers, X, y)
+        elapsed, theirs = quick_time(LogisticRegression(C=C), X, y)
+        excess = objective(X, y, theirs, C) / objective(X, y, ours, C) - 1
+        print_line(
+            describe(change), *cells, f"{elapsed / seconds:.1f}×", f"{excess:.0e}"
+        )
+
+
+def svm():
+    print_header("Change", "`auto` (s)", "Route", "Over our best")
+    for change in CHANGES:
+        setting = BASE | {"rows": 5000, "classes": 3} | change
+        setting["rows"] = min(setting["rows"], 5000 if len(change) > 1 else 100_000)
+        X, y = simulate(**setting)
+        model = CrammerSingerSVM(C=setting["C"], random_state=0)
+        size = min(X.shape) * (setting["classes"] - 1)
+        solvers = ["coordinate", "newton"] if size <= 4000 else ["coordinate"]
+        name = describe(change | {"rows": setting["rows"]})
+        print_line(name, *against_own_solvers(model, solvers, X, y)[2])
+
+
+def machine_limits():
+    X, y = datasets.logistic(500_000, 100, 0.9)
+    weights = np.ones(X.shape[1])
+    read, gram = best_time(lambda: X @ weights), best_time(lambda: X.T @ X)
+    print_header("Model", "Fit (s)", "Passes", "Limit (s)", "Over the limit")
+    for model in (NewtonLogit(), LeastSquares(), FisherLDA()):
+        seconds = best_time(fit_of(model, X, y))
+        n_iter = getattr(model.fit(X, y), "n_iter_", None)
+        passes = "one Gram product" if n_iter is None else f"{n_iter + 1} reads"
+        limit = gram if n_iter is None else (n_iter + 1) * read
+        figures = (f"{seconds:.3f}", passes, f"{limit:.3f}", f"{seconds / limit:.1f}×")
+        print_line(type(model).__name__, *figures)

@@ -274,13 +274,13 @@ def _target_sums(name: str, family: Family, block: Block) -> Array:
 def _half_deviance(family: Family, link: Link, block: Block) -> float:
     """For a block whose one column is w·x + b."""
     eta = block.X[:, 0] if block.offset is None else block.X[:, 0] + block.offset
-    return block.weight @ family.half_deviance(link, eta, block.y)
+    return float(block.weight @ family.half_deviance(link, eta, block.y))
 
 
 def _half_deviance_at(family: Family, mean: float, block: Block) -> float:
     with np.errstate(all="ignore"):
         means = np.full(len(block.y), mean)
-        return block.weight @ family.half_deviance(Identity(), means, block.y)
+        return float(block.weight @ family.half_deviance(Identity(), means, block.y))
 
 
 def _is_valid(objective: Objective, theta: Array) -> bool:

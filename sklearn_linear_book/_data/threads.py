@@ -7,7 +7,7 @@ of cores, and its idle workers do not spin while ours work.
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -23,12 +23,30 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _limit_blas() -> Callable[[], None]:
+    """Hold BLAS to one thread. Any thread may call the result to lift that."""
+    limit = _blas().limit(limits=1)
+    _give_up_control()
+
+    def restore() -> None:
+        limit.restore_original_limits()
+        _give_up_control()
+
+    return restore
+
+
+def _give_up_control() -> None:
+    """threadpoolctl obeys only the thread that set a limit, until it leaves a block."""
+    with _blas().limit(limits=None):
+        pass
+
+
 class _BlasLoan:
     """BLAS's limit is process-wide: the first fit sets it and the last lifts it."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.limit = ExitStack()
+        self.restore: Callable[[], None] = lambda: None
         self.n_fits = 0
         self.n_threads = 1
 
@@ -36,15 +54,16 @@ class _BlasLoan:
         with self.lock:
             if self.n_fits == 0:
                 libraries = _blas().lib_controllers
-                self.n_threads = min((lib.num_threads for lib in libraries), default=1)
-                self.limit.enter_context(_blas().limit(limits=1))
+                # Not the least: cvxpy brings a BLAS of its own that has one thread.
+                self.n_threads = max((lib.num_threads for lib in libraries), default=1)
+                self.restore = _limit_blas()
             self.n_fits += 1
 
     def __exit__(self, *exception: object) -> None:
         with self.lock:
             self.n_fits -= 1
             if self.n_fits == 0:
-                self.limit.close()
+                self.restore()
 
 
 _loan = _BlasLoan()
@@ -57,8 +76,9 @@ def borrow_blas_threads() -> Iterator[None]:
     if getattr(_this_thread, "pool", None) is not None:
         yield
         return
-    # The pool starts its threads on first use, so a small fit starts none.
-    with _loan, ThreadPoolExecutor(_loan.n_threads) as pool:
+    # The pool starts its threads on first use, so a small fit starts none. Each sets
+    # the limit again, for builds of BLAS that keep one per thread.
+    with _loan, ThreadPoolExecutor(_loan.n_threads, initializer=_limit_blas) as pool:
         _this_thread.pool = pool
         try:
             yield

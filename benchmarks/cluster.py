@@ -64,7 +64,7 @@ def logit():
     with two_workers():
         X, y = on_workers(4_000_000)
         optimum = objective(X, y, NewtonLogit(tol=1e-12).fit(X, y))
-        peers = [dask_ml.logit(X, y, solver) for solver in ("newton", "lbfgs", "admm")]
+        peers = [dask_ml.logit(X, y)]
         name = "Logit on Dask, 4,000,000 × 50"
         yield Case(
             name, fit_of(NewtonLogit(), X, y), peers, partial(objective, X, y), optimum

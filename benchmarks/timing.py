@@ -10,6 +10,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 TOLERANCES = [10 ** (-half / 2) for half in range(2, 21)]
+LONG_SECONDS = 3  # a fit this long is timed once at each number of threads
 LIMIT_SECONDS = 30  # a peer is not tightened further once one fit takes this long
 
 
@@ -57,8 +58,11 @@ def best_time(function, counts=lambda model: True):
     times = []
     for n_threads in (1, 2):
         with threadpool_limits(n_threads):
-            runs = (timed(function) for _ in range(3))
-            times += [seconds for seconds, model in runs if counts(model)]
+            for _ in range(3):
+                seconds, model = timed(function)
+                times += [seconds] if counts(model) else []
+                if seconds > LONG_SECONDS:
+                    break
     return min(times, default=float("inf"))
 
 
@@ -81,6 +85,7 @@ def loosest_fit(case, peer, give_up_after):
     if not peer.tunable:
         seconds, model = timed(peer.fit)
         return peer.fit, Timing(peer.name, seconds, excess(case, model))
+    previous = float("inf")
     for tolerance in TOLERANCES:
 
         def fit(tolerance=tolerance):
@@ -90,8 +95,10 @@ def loosest_fit(case, peer, give_up_after):
         timing = Timing(
             f"{peer.name}, tol={tolerance:.0e}", seconds, excess(case, model)
         )
-        if timing.excess <= case.closeness or seconds > give_up_after:
+        is_stuck = seconds > LONG_SECONDS and timing.excess > max(0.9 * previous, 0.01)
+        if timing.excess <= case.closeness or seconds > give_up_after or is_stuck:
             break
+        previous = timing.excess
     return fit, timing
 
 

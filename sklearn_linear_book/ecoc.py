@@ -1,6 +1,7 @@
 """Error-correcting output codes."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from numbers import Integral, Real
 from operator import attrgetter
@@ -33,6 +34,7 @@ from ._base.wrapping import (
     require_square,
 )
 from ._data.matrix import Array
+from ._data.threads import borrow_blas_threads
 from ._ecoc.decoding import LOSSES, Decoder, Outputs, fit_temperature
 from ._ecoc.discriminant import discriminant_code
 from ._ecoc.learners import Learners, Training, fit_learners, is_own_linear
@@ -186,29 +188,9 @@ default="learned"
             X, classes.live_index(targets.codes), targets.weight, routed.estimator.fit
         )
 
-        code = self._make_code(classes, training, rng)
-        seeds = rng.randint(2**31 - 1, size=code.shape[1])
-        learners = fit_learners(learner, code, training, seeds, self.n_jobs)
-        if self.cv is None:
-            parts = [(learners, np.flatnonzero(training.weight))]
-        else:
-            folds = check_cv(self.cv, targets.codes, classifier=True)
-            splits = folds.split(X, targets.codes, **routed.splitter.split)
-            parts = [
-                (
-                    fit_learners(
-                        learner, code, training.only(train), seeds, self.n_jobs
-                    ),
-                    test,
-                )
-                for train, test in _usable_folds(splits, training, classes)
-            ]
-
-        self.classes_, self._live = classes.labels, classes.live
-        self.code_ = classes.widen(code, 0).astype(int)
-        self.estimators_ = learners.estimators
-        self._kernel_columns = learners.kernel_columns
-        self._fit_decoding(parts, training, classes, draw_seed(rng))
+        # Other learners keep their own threads.
+        with borrow_blas_threads() if is_own_linear(learner) else nullcontext():
+            self._fit(training, classes, rng, routed.splitter.split)
         return self
 
     @lazy_on_dask
@@ -271,6 +253,37 @@ default="learned"
         if reset and is_pairwise(learner):
             require_square(X)
         return X
+
+    def _fit(
+        self,
+        training: Training,
+        classes: Classes,
+        rng: np.random.RandomState,
+        split_metadata: dict[str, Any],
+    ) -> None:
+        code = self._make_code(classes, training, rng)
+        seeds = rng.randint(2**31 - 1, size=code.shape[1])
+        learners = fit_learners(self._learner(), code, training, seeds, self.n_jobs)
+        if self.cv is None:
+            parts = [(learners, np.flatnonzero(training.weight))]
+        else:
+            folds = check_cv(self.cv, training.y, classifier=True)
+            splits = folds.split(training.X, training.y, **split_metadata)
+            parts = [
+                (
+                    fit_learners(
+                        self._learner(), code, training.only(train), seeds, self.n_jobs
+                    ),
+                    test,
+                )
+                for train, test in _usable_folds(splits, training, classes)
+            ]
+
+        self.classes_, self._live = classes.labels, classes.live
+        self.code_ = classes.widen(code, 0).astype(int)
+        self.estimators_ = learners.estimators
+        self._kernel_columns = learners.kernel_columns
+        self._fit_decoding(parts, training, classes, draw_seed(rng))
 
     def _make_code(
         self, classes: Classes, training: Training, rng: np.random.RandomState

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from .._data.matrix import Array
-from .._data.rows import spread_indices
+from .._data.rows import MemoryPieces, spread_indices
+from .._data.threads import borrow_blas_threads, thread_map
 
 LOSSES: dict[str, Callable[[Array], Array]] = {
     "hinge": lambda z: np.maximum(1 - z, 0.0),
@@ -83,43 +86,59 @@ class Decoder:
         return scores
 
 
+@borrow_blas_threads()
 def fit_temperature(scores: Array, y: Array, weight: Array) -> float:
     """The T at which softmax(scores / T) has the least cross-entropy.
 
     A class of m rows has the target (m + 1) / (m + 2), as in Platt scaling, which
     keeps T above zero on separable data.
     """
-    n_rows, n_classes = scores.shape
-    z = np.array(scores.T, order="C")
-    z -= z.max(axis=0)
     doubt = 1 / (np.bincount(y, weight)[y] + 2)
-    own = z[y, np.arange(n_rows)]
-    target = (1 - doubt) * own + doubt * (z.sum(axis=0) - own) / (n_classes - 1)
-    spread = -float(weight @ z.mean(axis=0)) / weight.sum()
+
+    def part(rows: Any) -> _Part:
+        z = np.array(scores[rows].T, order="C")
+        z -= z.max(axis=0)
+        own = z[y[rows], np.arange(z.shape[1])]
+        others = (z.sum(axis=0) - own) / (len(z) - 1)
+        return _Part(
+            z, weight[rows], weight[rows] @ (own + doubt[rows] * (others - own))
+        )
+
+    batches = gen_batches(len(y), max(2**16 // scores.shape[1], 1))
+    parts = list(thread_map(part, list(batches)))
+    spread = -sum(p.weight @ p.z.mean(axis=0) for p in parts) / weight.sum()
     if spread == 0:
         return 1.0
     beta, least = 1 / spread, 1e-4 / spread  # useless scores still keep their order
-    if n_rows > 4000:
-        rows = spread_indices(n_rows, 1000)
-        beta = _match_mean(z[:, rows], target[rows], weight[rows], beta, least, 1e-2)
-    return 1 / _match_mean(z, target, weight, beta, least, 1e-3)
+    if len(y) > 4000:
+        beta = _match_mean([part(spread_indices(len(y), 1000))], beta, least, 1e-1)
+    return 1 / _match_mean(parts, beta, least, 1e-3)
 
 
-def _match_mean(
-    z: Array, target: Array, weight: Array, beta: float, least: float, tol: float
-) -> float:
-    """Solve Σ_i s_i (E[z_i] under softmax(β z_i) − target_i) = 0 by guarded Newton."""
-    low, high, wanted = least, np.inf, weight @ target
-    for _ in range(200):
-        odds = np.multiply(z, beta)
+@dataclass(frozen=True)
+class _Part:
+    z: Array  # (n_classes, n_rows): scores less each row's top one
+    weight: Array
+    target: float  # Σ_i s_i E[z_i] under the smoothed targets
+
+    def derivatives(self, beta: float) -> tuple[float, float]:
+        """The first two of the cross-entropy in β = 1 / T."""
+        odds = np.multiply(self.z, beta)
         np.exp(odds, out=odds)
         total = odds.sum(axis=0)
-        odds *= z
+        odds *= self.z
         mean = odds.sum(axis=0) / total
-        variance = np.einsum("ki,ki->i", odds, z) / total - mean**2
-        excess = weight @ mean - wanted
-        low, high = (beta, high) if excess < 0 else (low, beta)
-        step = -excess / max(weight @ variance, 1e-300)
+        variance = np.einsum("ki,ki->i", odds, self.z) / total - mean**2
+        return self.weight @ mean - self.target, self.weight @ variance
+
+
+def _match_mean(parts: list[_Part], beta: float, least: float, tol: float) -> float:
+    """Find the β of zero slope by Newton's method, kept within a bracket."""
+    low, high = least, np.inf
+    for _ in range(200):
+        slope, bend = MemoryPieces(parts).sum(partial(_Part.derivatives, beta=beta))
+        low, high = (beta, high) if slope < 0 else (low, beta)
+        step = -slope / max(bend, 1e-300)
         if abs(step) <= tol * beta or high <= low * (1 + tol):
             return float(np.clip(beta + step, low, high))
         if low < beta + step < min(high, 10 * beta):

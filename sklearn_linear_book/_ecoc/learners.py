@@ -23,7 +23,7 @@ from .._base.wrapping import (
 from .._data.matrix import Array
 from .._data.rows import Block, MemoryRows
 from .._data.threads import borrow_blas_threads, thread_map
-from .._math.moments import Moments, sum_moments
+from .._math.moments import Moments
 from ..lda import FisherLDA
 from ..logit import NewtonLogit
 from ..softmax_margin import SoftmaxMarginClassifier
@@ -199,8 +199,9 @@ def _fit_from_moments(
     """Each column's two sides are merged from the moments of single classes."""
     X, y, weight = training.X, training.y, training.weight
     members = (np.flatnonzero((y == k) & (weight > 0)) for k in range(len(code)))
-    classes: list[Any] = [
-        sum_moments(MemoryRows(Block(X[rows], 0 * rows, weight[rows])), 1)
+    origin = MemoryRows(Block(X, y, weight)).far_origin()
+    classes = [
+        Moments.of(Block(X[rows], 0 * rows, weight[rows]).prepared(origin), 1)
         for rows in members
     ]
     count = np.concatenate([moments.count for moments in classes])
@@ -217,7 +218,7 @@ def _fit_from_moments(
         within += (apart.T * sides.sum(axis=0)) @ apart
         learner = copy(blank)
         learner.n_features_in_ = X.shape[1]
-        moments = Moments(side_count, side_mean, within)
+        moments = Moments(side_count, side_mean + origin, within)
         if not learner._fit_all_moments(moments, np.arange(2)).is_blurred:
             learners[place] = learner
     return learners

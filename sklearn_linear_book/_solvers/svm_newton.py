@@ -49,7 +49,7 @@ def newton_rounds(
         n_idle *= solution.gap >= 0.9 * best_gap
         best_gap, objective = min(best_gap, solution.gap), solution.objective
         if n_steps < _MAX_STEPS_PER_ROUND:
-            sigma = min(sigma * (3 if n_steps > 3 else 6), 1e6 / problem.cost.max())
+            sigma = min(sigma * (5 if n_steps > 3 else 10), 1e6 / problem.cost.max())
 
 
 def _start_from_sample(problem: SVMProblem, sigma: float) -> Solution:

@@ -262,7 +262,7 @@ default="learned"
         split_metadata: dict[str, Any],
     ) -> None:
         code = self._make_code(classes, training, rng)
-        seeds = rng.randint(2**31 - 1, size=code.shape[1])
+        seeds = np.array([draw_seed(rng) for _ in code.T])
         learners = fit_learners(self._learner(), code, training, seeds, self.n_jobs)
         if self.cv is None:
             parts = [(learners, np.flatnonzero(training.weight))]

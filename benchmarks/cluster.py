@@ -75,13 +75,17 @@ def scaling():
     """Ten times the rows should cost at most twelve times the time."""
     print_header("Model", "Data", "400,000 rows (s)", "4,000,000 rows (s)", "Ratio")
     with two_workers():
-        sets = {"Dask": [on_workers(400_000), on_workers(4_000_000)]}
-        sets["memory"] = [(X.compute(), y.compute()) for X, y in sets["Dask"]]
-        for model in (NewtonLogit(), LeastSquares(), FisherLDA()):
-            for place, sizes in sets.items():
-                small, large = (best_time(fit_of(model, *data)) for data in sizes)
-                times = (f"{small:.3f}", f"{large:.3f}", f"{large / small:.1f}")
-                print_line(type(model).__name__, place, *times)
+        sizes = [on_workers(400_000), on_workers(4_000_000)]
+        _print_scaling("Dask", sizes)  # first, since gathering moves the chunks
+        sizes = [(X.compute().copy(), y.compute()) for X, y in sizes]
+    _print_scaling("memory", sizes)
+
+
+def _print_scaling(place, sizes):
+    for model in (NewtonLogit(), LeastSquares(), FisherLDA()):
+        small, large = (best_time(fit_of(model, *data)) for data in sizes)
+        times = (f"{small:.3f}", f"{large:.3f}", f"{large / small:.1f}")
+        print_line(type(model).__name__, place, *times)
 
 
 def _write(folder, seed):

@@ -173,3 +173,11 @@ def test_fit_survives_the_death_of_a_worker(on_cluster):
     assert model.solver_ == "quasi-newton"
     assert victim not in on_cluster.run(os.getpid).values()
     assert_allclose(model.coef_, expected.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("model, y", MODELS, ids=lambda m: type(m).__name__)
+def test_unaligned_arrays_as_workers_receive_them(model, y):
+    received = np.frombuffer(b"x" + X.tobytes(), offset=1).reshape(X.shape)
+    assert not received.flags.aligned
+    fits = [answers(clone(model).fit(data, y), X) for data in (X, received)]
+    assert_allclose(*fits, atol=1e-6)

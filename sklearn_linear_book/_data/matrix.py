@@ -25,6 +25,11 @@ def dense(X: Matrix) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 
 
+def aligned(X: Matrix) -> Matrix:
+    """Arrays off a network seldom are, and NumPy then copies them for each product."""
+    return X if sparse.issparse(X) else np.require(X, requirements="A")
+
+
 def is_row_major(X: Matrix) -> bool:
     return isinstance(X, np.ndarray) and X.flags.c_contiguous
 

@@ -23,6 +23,7 @@ class Moments:
     @classmethod
     def of(cls, block: Block, n_groups: int) -> "Moments":
         """For a block whose columns lie near zero, where XᵀX − m μμᵀ is accurate."""
+        block = replace(block, X=matrix.aligned(block.X))
         count, mean = _group_means(block, n_groups)
         weight = None if (block.weight == 1).all() else block.weight
         products = matrix.cross_products(block.X, weight)
@@ -112,8 +113,8 @@ def _group_means(block: Block, n_groups: int) -> tuple[Array, Array]:
     members = sparse.csc_array(
         (block.weight, block.y, np.arange(n_rows + 1)), shape=(n_groups, n_rows)
     )
-    is_row_major = sparse.issparse(block.X) or block.X.flags.c_contiguous
-    if n_groups == 1 or not (is_row_major or n_groups > 32):
+    is_by_rows = sparse.issparse(block.X) or matrix.is_row_major(block.X)
+    if n_groups == 1 or not (is_by_rows or n_groups > 32):
         members = members.toarray()
     sums = matrix.dense(members @ block.X)
     return count, sums / np.where(count > 0, count, 1.0)[:, None]

@@ -47,6 +47,7 @@ def _root_of(block: Block) -> AnyMoments:
 
 
 def _gram_of(block: Block) -> AnyMoments:
+    block = replace(block, X=matrix.aligned(block.X))
     of_X = Moments.of(_one_group(block), 1)
     mean = block.weight @ block.y / of_X.count[0]
     Y = block.y - mean

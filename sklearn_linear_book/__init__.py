@@ -1,6 +1,6 @@
 """The textbook's linear models, multiclass reductions and class-imbalance methods."""
 
-from . import codes, exceptions, links, metrics
+from . import codes, exceptions, links, metrics, plot
 from .ecoc import ECOCClassifier
 from .exceptions import (
     IndefiniteKernelWarning,
@@ -38,5 +38,6 @@ __all__ = [
     "exceptions",
     "links",
     "metrics",
+    "plot",
     "summary",
 ]

@@ -296,10 +296,14 @@ class RescaledClassifier(MetaEstimatorMixin, Classifier):
         target = self.target_prior
         if not isinstance(target, str):
             self.target_prior_ = check_prior(target, labels, "target_prior")
-        elif target == "train" or (target == "auto" and self.cost_matrix is not None):
+        elif self._targets_training_shares():
             self.target_prior_ = totals
         else:
             self.target_prior_ = np.ones(len(labels))
+
+    def _targets_training_shares(self) -> bool:
+        names = ("train",) if self.cost_matrix is None else ("train", "auto")
+        return isinstance(self.target_prior, str) and self.target_prior in names
 
     def _finish_rule(self) -> None:
         target = self.target_prior_ * (self.fitted_prior_ > 0)

@@ -17,6 +17,7 @@ from ..exceptions import SeparationWarning
 from .classes import Classes
 from .fitting import Progress, warn
 from .labels import listed
+from .pipelines import column_names
 from .prediction import LinearClassifier
 from .sklearn_private import Interval, StrOptions
 
@@ -89,8 +90,7 @@ class NewtonModel(CallbackSupportMixin):
         found = find_separation(objective, result.point, self.tol)
         if found is None:
             return result
-        numbered = np.char.add("x", np.arange(objective.rows.n_features).astype(str))
-        names = getattr(self, "feature_names_in_", numbered)[found.columns]
+        names = np.array(column_names([self]))[found.columns]
         kind, rows = (
             ("Complete", "all") if found.is_complete else ("Quasi-complete", "some")
         )

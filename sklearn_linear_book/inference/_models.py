@@ -4,12 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from .._base.classes import classification_rows
 from .._base.labels import listed
+from .._base.pipelines import column_names, fitted_steps, is_sampler, transformed
 from .._base.regression import regression_rows
 from .._data.matrix import Array
 from .._math.families import Binomial, Family
@@ -41,7 +39,8 @@ class Model:
 
 
 def restate(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Model:
-    model, X, names = _last_step(model, X, None)
+    steps = fitted_steps(model)
+    *earlier, model = steps
     kinds = (NewtonLogit, GeneralizedLinearModel, LeastSquares, LogLinearRegression)
     if not isinstance(model, kinds):
         raise TypeError(
@@ -50,41 +49,15 @@ def restate(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Mode
         )
     if offset is not None and not isinstance(model, GeneralizedLinearModel):
         raise ValueError(f"{type(model).__name__} has no offset. Leave it out.")
-    if names is None:
-        numbered = [f"x{j}" for j in range(model.n_features_in_)]
-        names = getattr(model, "feature_names_in_", numbered)
-    columns = [str(name) for name in names]
+    if step := next(filter(is_sampler, earlier), None):
+        raise ValueError(
+            f"{type(step).__name__} changes the training rows. Pass summary the "
+            "last step with the rows that it was fitted on."
+        )
+    X, columns = transformed(earlier, X), column_names(steps)
     if isinstance(model, NewtonLogit):
         return _restate_logit(model, X, y, sample_weight, columns)
     return _restate_regressor(model, X, y, sample_weight, offset, columns)
-
-
-def _last_step(model: Any, X: Any, names: Any) -> tuple[Any, Any, Any]:
-    """The final estimator, the X that it saw, and the column names if known."""
-    check_is_fitted(model)
-    if isinstance(model, FrozenEstimator):
-        return _last_step(model.estimator, X, names)
-    if hasattr(model, "cv_results_"):
-        if not hasattr(model, "best_estimator_"):
-            raise ValueError("This search kept no model. Fit it with refit=True.")
-        return _last_step(model.best_estimator_, X, names)
-    if not isinstance(model, Pipeline):
-        return model, X, names
-    has_names = True
-    for _, step in model.steps[:-1]:
-        if step is None or step == "passthrough":
-            continue
-        if not hasattr(step, "transform"):
-            raise ValueError(
-                f"{type(step).__name__} changes the training rows. Pass summary the "
-                "last step with the rows that it was fitted on."
-            )
-        if names is None and has_names:
-            names = getattr(step, "feature_names_in_", None)
-        X = step.transform(X)
-        has_names = has_names and hasattr(step, "get_feature_names_out")
-        names = step.get_feature_names_out(names) if has_names else None
-    return _last_step(model[-1], X, names)
 
 
 def _restate_logit(

@@ -1,0 +1,52 @@
+"""Looking inside a fitted Pipeline, search or FrozenEstimator."""
+
+from typing import Any
+
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+
+def fitted_steps(model: Any) -> list[Any]:
+    """The estimators that a row passes through, in order; a bare one is its own."""
+    check_is_fitted(model)
+    return _flattened(model)
+
+
+def _flattened(model: Any) -> list[Any]:
+    if model is None or model == "passthrough":
+        return []
+    if isinstance(model, FrozenEstimator):
+        return _flattened(model.estimator)
+    if isinstance(model, Pipeline):
+        return [inner for _, step in model.steps for inner in _flattened(step)]
+    if hasattr(model, "best_estimator_"):
+        return _flattened(model.best_estimator_)
+    if hasattr(model, "cv_results_") and getattr(model, "refit", True) is False:
+        raise ValueError("This search kept no model. Fit it with refit=True.")
+    return [model]
+
+
+def transformed(steps: list[Any], X: Any) -> Any:
+    """X after `steps`, as at prediction time, when samplers do nothing."""
+    for step in steps:
+        X = X if is_sampler(step) else step.transform(X)
+    return X
+
+
+def is_sampler(step: Any) -> bool:
+    return hasattr(step, "fit_resample")
+
+
+def column_names(steps: list[Any]) -> list[str]:
+    """The names of the columns that reach the last step; else x0, x1 and so on."""
+    *earlier, last = steps
+    names = None
+    if all(hasattr(step, "get_feature_names_out") for step in earlier):
+        for step in earlier:
+            known = getattr(step, "feature_names_in_", None) if names is None else names
+            names = step.get_feature_names_out(known)
+    if names is None:
+        numbered = [f"x{j}" for j in range(last.n_features_in_)]
+        names = getattr(last, "feature_names_in_", numbered)
+    return [str(name) for name in names]

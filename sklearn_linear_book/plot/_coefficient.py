@@ -1,0 +1,249 @@
+"""Coefficients, or their ratios, with intervals."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from .._base.labels import encode_as, listed
+from .._data.matrix import Array
+from ..inference import Summary, summary
+from ._drawing import (
+    PLAIN_TEXT,
+    axes_or_new,
+    class_style,
+    inches_for,
+    legend_beside,
+    legend_size,
+)
+
+_RATIO_TITLES = {
+    "odds_ratio": "Odds ratio",
+    "rate_ratio": "Rate ratio",
+    "exp_coef": "exp(coefficient)",
+}
+_LARGEST_EXPONENT = 200  # beyond, a log axis overflows
+
+
+class CoefficientDisplay:
+    """Coefficients, or odds or rate ratios, with their intervals.
+
+    A term that has no estimate says why. A penalised fit has no intervals.
+
+    Parameters
+    ----------
+    summary : Summary
+
+    Attributes
+    ----------
+    points_ : list of Line2D
+        One for each class that is drawn; one in all for a regression.
+    intervals_ : list of LineCollection
+    ax_ : Axes
+    figure_ : Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_linear_book import NewtonLogit
+    >>> from sklearn_linear_book.plot import CoefficientDisplay
+    >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+    >>> model = NewtonLogit(C=np.inf).fit(X, y)
+    >>> display = CoefficientDisplay.from_estimator(model, X, y, exponentiate=True)
+    >>> display.points_[0].get_xdata().round(6)
+    array([9.])
+    """
+
+    def __init__(self, *, summary: Summary):
+        self.summary = summary
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        cov: str = "model",
+        ci: str = "wald",
+        level: float = 0.95,
+        reference: Any = None,
+        exponentiate: bool = False,
+        terms: Sequence[str] | None = None,
+        classes: Any = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Compute a model's :func:`~sklearn_linear_book.summary`, and draw it.
+
+        Parameters
+        ----------
+        estimator : estimator
+            Any that ``summary`` takes.
+        X, y, sample_weight, offset : array-like
+            As passed to ``fit``.
+        cov, ci, level, reference : object
+            As in ``summary``.
+        exponentiate, terms, classes : object
+            As in :meth:`plot`.
+        ax : Axes, default=None
+        **kwargs : dict
+            For ``Axes.plot``, which draws the points.
+
+        Returns
+        -------
+        display : CoefficientDisplay
+        """
+        data = {"sample_weight": sample_weight, "offset": offset}
+        table = summary(
+            estimator, X, y, cov=cov, ci=ci, level=level, reference=reference, **data
+        )
+        return cls(summary=table).plot(
+            ax, exponentiate=exponentiate, terms=terms, classes=classes, **kwargs
+        )
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        exponentiate: bool = False,
+        terms: Sequence[str] | None = None,
+        classes: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : Axes, default=None
+        exponentiate : bool, default=False
+            Draw odds or rate ratios, on a log scale.
+        terms : sequence of str, default=None
+            The terms to draw, from the top; by default all but ``"intercept"``.
+        classes : array-like, default=None
+            The classes to draw against the reference; by default all.
+        **kwargs : dict
+            For ``Axes.plot``, which draws the points.
+
+        Returns
+        -------
+        display : CoefficientDisplay
+        """
+        table = self.summary
+        rows, columns = _class_places(table, classes), _term_places(table, terms)
+        chosen, shape = np.ix_(rows, columns), (-1, len(table.terms))
+        status = table.status.reshape(shape)[chosen]
+        values = np.dstack(
+            [table.coef.reshape(shape), table.conf_int.reshape(*shape, 2)]
+        )
+        values = _ratios(values[chosen]) if exponentiate else values[chosen]
+        names = [table.terms[j] for j in columns]
+        legend = [] if table.coef.ndim == 1 else list(np.asarray(table.classes)[rows])
+        width, height = legend_size(legend) if legend else (0.0, 0.0)
+        height = max(height, 1.4 + len(names) * (0.2 + 0.07 * len(rows)))
+        ax = axes_or_new(ax, 5.5 + inches_for(names) + width, height)
+
+        ax.set_xscale("log" if exponentiate else "linear")
+        ax.axvline(1.0 if exponentiate else 0.0, color="gray", linewidth=1)
+        self._draw_estimates(ax, values, status, rows, kwargs)
+        if exponentiate:
+            _plain_ratio_ticks(ax)
+        ax.set_yticks(range(len(names)), names, **PLAIN_TEXT)
+        ax.set_ylim(len(names) - 0.5, -0.5)
+        for place in range(0, len(names), 2):
+            ax.axhspan(place - 0.5, place + 0.5, color="gray", alpha=0.1, linewidth=0)
+        ax.set_xlabel(_axis_title(table, exponentiate), **PLAIN_TEXT)
+        if legend:
+            legend_beside(ax, self.points_, legend)
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    def _draw_estimates(
+        self,
+        ax: Any,
+        values: Array,
+        status: Array,
+        rows: Array,
+        options: dict[str, Any],
+    ) -> None:
+        """`values` is indexed by class, by term, and by estimate, lower and upper."""
+        from matplotlib.cbook import normalize_kwargs
+        from matplotlib.lines import Line2D
+
+        n_classes, n_terms = status.shape
+        within = 0.8 * ((np.arange(n_classes) + 0.5) / n_classes - 0.5)
+        heights = within[:, None] + np.arange(n_terms)
+        ax.update_datalim(np.column_stack([values.ravel(), np.zeros(values.size)]))
+        style = {"linestyle": "", "markersize": 4} | normalize_kwargs(options, Line2D)
+        self.points_ = [
+            ax.plot(own[:, 0], y, **class_style(k) | style)[0]
+            for own, y, k in zip(values, heights, rows, strict=True)
+        ]
+        limits = np.clip(values[..., 1:], *ax.set_xlim(ax.get_xlim()))  # if open-ended
+        self.intervals_ = [
+            ax.hlines(y, *own.T, color=line.get_color(), linewidth=1.2)
+            for own, y, line in zip(limits, heights, self.points_, strict=True)
+        ]
+        for j in np.flatnonzero((status != "").any(axis=0)):
+            reasons = ", ".join(sorted(set(status[:, j]) - {""}))
+            reasons += "" if (status[:, j] != "").all() else " in some classes"
+            place = {"va": "center", "transform": ax.get_yaxis_transform()}
+            ax.text(0.01, j, reasons, color="dimgray", style="italic", **place)
+
+
+def _term_places(table: Summary, terms: Sequence[str] | None) -> Array:
+    if terms is None:
+        return np.arange(table.terms[0] == "intercept", len(table.terms))
+    if isinstance(terms, str) or not len(terms) or set(terms) - set(table.terms):
+        raise ValueError(
+            f"terms must be a list of names from {listed(table.terms)}; got {terms!r}."
+        )
+    return np.array([table.terms.index(term) for term in terms])
+
+
+def _class_places(table: Summary, classes: Any) -> Array:
+    if classes is None:
+        return np.arange(table.coef.size // len(table.terms))
+    if table.classes is None or np.ndim(classes) != 1 or not len(classes):
+        raise ValueError(
+            "classes must be a list of a classifier's labels, other than the "
+            f"reference; got {classes!r}."
+        )
+    return encode_as(classes, table.classes, "classes")
+
+
+def _ratios(values: Array) -> Array:
+    if (np.abs(values[np.isfinite(values)]) > _LARGEST_EXPONENT).any():
+        raise ValueError(
+            "Some ratios are too large or too small to draw. Scale their columns, "
+            "leave them out with terms=, or use exponentiate=False."
+        )
+    return np.exp(values)
+
+
+def _plain_ratio_ticks(ax: Any) -> None:
+    """0.5, 1 and 2, or 0.9, 1 and 1.1; a log axis would label powers of ten."""
+    from matplotlib import ticker
+
+    low, high = ax.get_xlim()
+    if high < 5 * low:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+    elif high < 1000 * low:
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_locator(ticker.NullLocator())
+
+
+def _axis_title(table: Summary, exponentiate: bool) -> str:
+    title = _RATIO_TITLES[table.ratio_name] if exponentiate else "Coefficient"
+    if np.isnan(table.conf_int).all():
+        title += " (this fit has no intervals)"
+    else:
+        title += f", with {100 * table.level:.4g}% interval"
+    if table.classes is None:
+        return title
+    subject = "each class" if table.coef.ndim == 2 else str(table.classes[0])
+    joint = " " if len(f"{subject}{table.reference}") < 50 else "\n"
+    return f"{title}\n{subject}{joint}against {table.reference}"

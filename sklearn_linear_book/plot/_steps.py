@@ -1,0 +1,18 @@
+"""Finding the estimator that a display draws."""
+
+from typing import Any
+
+from .._base.pipelines import fitted_steps
+
+
+def find_step(model: Any, kinds: tuple[type, ...]) -> tuple[list[Any], Any]:
+    """The steps before the last one of these kinds, and that one."""
+    steps = fitted_steps(model)
+    for place in reversed(range(len(steps))):
+        if isinstance(steps[place], kinds):
+            return steps[:place], fitted_steps(steps[place])[0]
+    raise TypeError(
+        f"This display draws a {' or '.join(kind.__name__ for kind in kinds)}, bare or "
+        f"in a Pipeline or a search, but got {type(steps[-1]).__name__}. If a wrapper "
+        "holds one, pass it from the wrapper's estimators_."
+    )

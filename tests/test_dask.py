@@ -145,6 +145,50 @@ def test_bad_values_and_lengths():
         book.NewtonLogit().fit(da.from_array(X, 100), LABELS[1:])
 
 
+def test_inputs_that_work_or_fail_in_memory_do_the_same():
+    lazy = da.from_array(X, 100)
+    fits = [book.NewtonLogit().fit(data, list(LABELS), 2.0) for data in (X, lazy)]
+    assert_allclose(fits[0].coef_, fits[1].coef_, atol=1e-6)
+    with pytest.raises(ValueError, match="missing label.*row 450"):
+        book.NewtonLogit().fit(lazy, [*LABELS[:450], np.nan, *LABELS[451:]])
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        book.NewtonLogit().fit(lazy[:, lazy.std(axis=0) > 0], LABELS)
+    for column in (LABELS, pd.date_range("2020", periods=600)):
+        frame = dd.from_pandas(pd.DataFrame({"a": X[:, 0], "odd": column}), 3)
+        with pytest.raises(ValueError, match=r"columns \['odd'\]"):
+            book.NewtonLogit().fit(frame, LABELS)
+
+
+def test_rows_in_no_fixed_order_are_refused_and_the_fixes_work():
+    table = pd.DataFrame({"a": X[:, 0], "y": COUNTS, "key": np.arange(600) % 7})
+    frame, slope = dd.from_pandas(table, 4), np.polyfit(X[:, 0], COUNTS, 1)[0]
+    keys = dd.from_pandas(pd.DataFrame({"key": range(7)}), 4)
+    mixed = table.sample(frac=1, random_state=0)
+
+    def fit(frame, y=None):
+        return book.LeastSquares().fit(frame[["a"]], frame["y"] if y is None else y)
+
+    for shuffled in (frame.merge(keys), frame.shuffle("key"), frame.set_index("key")):
+        with pytest.raises(ValueError, match="order of rows changes"):
+            fit(shuffled)
+        with pytest.raises(ValueError, match="order of rows changes"):
+            book.LeastSquares().fit(shuffled[["a"]].values, shuffled["y"].values)
+        assert_allclose(fit(shuffled.persist()).coef_, slope)
+    assert_allclose(fit(frame.merge(keys, shuffle_method="tasks")).coef_, slope)
+    with pytest.raises(ValueError, match="changes each time"):
+        fit(frame.map_partitions(lambda part: part.sample(frac=1), meta=table))
+    with pytest.raises(ValueError, match="sort=False"):
+        fit(dd.from_pandas(mixed, 4), mixed["y"])
+    assert_allclose(fit(dd.from_pandas(mixed, 4, sort=False), mixed["y"]).coef_, slope)
+
+
+def test_a_cluster_shuffles_in_a_fixed_order(on_cluster):
+    table = pd.DataFrame({"a": X[:, 0], "y": COUNTS, "key": np.arange(600) % 7})
+    frame = dd.from_pandas(table, 4).shuffle("key", shuffle_method="p2p")
+    model = book.LeastSquares().fit(frame[["a"]], frame["y"])
+    assert_allclose(model.coef_, np.polyfit(X[:, 0], COUNTS, 1)[0])
+
+
 def test_columns_and_searches_spread_through_joblib(client):
     ecoc = book.ECOCClassifier(LogisticRegression(), decoding="loss", n_jobs=2)
     search = GridSearchCV(book.NewtonLogit(), {"C": [0.01, 1]}, n_jobs=2)

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from copy import copy
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import dask
 import numpy as np
 from dask.delayed import delayed
 from scipy import sparse
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.dask_rows import (
@@ -24,19 +25,14 @@ from .._data.dask_rows import (
 from .._data.matrix import Array, Matrix
 from .._data.rows import Block, require_finite_X
 from .classes import Classes, class_factors
+from .dask_checks import (
+    numeric_chunk,
+    one_row_like,
+    require_fixed_order,
+    require_numeric_columns,
+)
 from .inputs import as_csr, check_numbers, check_offset, check_weights, require_y
 from .labels import encode, encode_as, label_array, refuse_identifiers
-
-
-def one_row_like(X: Any) -> Any:
-    """A row of zeros with X's columns, for checks that need no data."""
-    if X.ndim != 2:
-        raise ValueError(f"X must have 2 dimensions, not {X.ndim}. Use X[:, None].")
-    if not hasattr(X, "columns"):
-        return np.zeros((1, X.shape[1]))
-    import pandas as pd
-
-    return pd.DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)
 
 
 def predict_lazily(method: Any, estimator: Any, X: Any, **per_row: Any) -> Any:
@@ -44,6 +40,8 @@ def predict_lazily(method: Any, estimator: Any, X: Any, **per_row: Any) -> Any:
     function = partial(method, copy(estimator))  # a later refit leaves the result alone
     with np.errstate(all="ignore"):  # only its type and shape are used
         sample = function(one_row_like(X))
+    if per_row:
+        require_fixed_order(X, chunk_lengths(X), per_row)
     return map_chunks(function, X, sample, **per_row)
 
 
@@ -52,17 +50,27 @@ def sum_chunks(function: Callable[..., Any], X: Any, **per_row: Any) -> Any:
     chunks = _aligned(X, **per_row)
     task = delayed(function)
     return tree_sum(
-        [task(X, **dict(zip(per_row, rest, strict=True))) for X, *rest in chunks]
+        [
+            task(X, **dict(zip(per_row, rest, strict=True)))
+            for X, *rest in chunks.values()
+        ]
     )
 
 
-def _aligned(X: Any, **per_row: Any) -> list[tuple[Any, ...]]:
+def _aligned(X: Any, **per_row: Any) -> dict[int, tuple[Any, ...]]:
+    """By its first row, each chunk of X that has rows, with what comes with them."""
     lengths = chunk_lengths(X)
     if not sum(lengths):
         raise ValueError("X has no rows. Check the filters that made it.")
     others = [split_like(values, lengths, name) for name, values in per_row.items()]
     chunks = zip(chunks_of(X), *others, strict=True)
-    return [chunk for chunk, length in zip(chunks, lengths, strict=True) if length]
+    require_fixed_order(X, lengths, per_row)
+    starts = accumulate(lengths, initial=0)
+    return {
+        start: chunk
+        for chunk, length, start in zip(chunks, lengths, starts, strict=False)
+        if length
+    }
 
 
 def classification_rows(
@@ -77,7 +85,9 @@ def classification_rows(
     require_y(estimator, y)
     validate_data(estimator, one_row_like(X), reset=reset, skip_check_array=True)
     chunks = _aligned(X, y=y, sample_weight=sample_weight)
-    encoded = dask.persist(*(delayed(_encode)(*rest) for _, *rest in chunks))
+    encoded = dask.persist(
+        *(delayed(_encode)(start, *rest) for start, (_, *rest) in chunks.items())
+    )
     tallies = dask.compute(*map(delayed(_tally), encoded))
     labels, codes = encode(label_array(np.concatenate([own for own, _ in tallies])))
     counts, totals, _ = (
@@ -98,8 +108,8 @@ def classification_rows(
     return _rows(X, chunks, targets, n_weighted, n_outputs), classes
 
 
-def _encode(y: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
-    labels, codes = encode(label_array(y))
+def _encode(first_row: int, y: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
+    labels, codes = encode(label_array(y, first_row))
     if len(labels) > 10_000:  # else the labels themselves would leave the workers
         refuse_identifiers(labels, np.bincount(codes))
     return labels, codes, check_weights(sample_weight, len(codes), allow_zero=True)
@@ -126,7 +136,7 @@ def regression_rows(
     chunks = _aligned(X, y=y, sample_weight=sample_weight, offset=offset)
     is_single = not estimator.__sklearn_tags__().target_tags.multi_output
     check = delayed(partial(_numeric_targets, is_single))
-    targets = dask.persist(*(check(*rest) for _, *rest in chunks))
+    targets = dask.persist(*(check(*rest) for _, *rest in chunks.values()))
     n_weighted, shapes = zip(*dask.compute(*map(delayed(_size), targets)), strict=True)
     if not sum(n_weighted):
         raise ValueError("Sample weights must contain at least one non-zero number.")
@@ -147,17 +157,19 @@ def _size(targets: Block) -> tuple[int, tuple[int, ...]]:
 def _rows(
     X: Any, chunks: Any, targets: Any, n_weighted: Any, n_outputs: int
 ) -> DaskRows:
+    require_numeric_columns(X)
     parts = [
         Chunk(delayed(_numeric_X)(chunk[0], kept), kept, n_rows)
-        for chunk, kept, n_rows in zip(chunks, targets, n_weighted, strict=True)
+        for chunk, kept, n_rows in zip(
+            chunks.values(), targets, n_weighted, strict=True
+        )
     ]
     is_sparse = sparse.issparse(getattr(X, "_meta", None))
     return DaskRows.of(parts, one_row_like(X).shape[1], is_sparse, n_outputs)
 
 
 def _numeric_X(X: Any, targets: Block) -> Matrix:
-    dtypes = [np.float64, np.float32]
-    X = check_array(X, accept_sparse="csr", dtype=dtypes, ensure_all_finite=False)
+    X = numeric_chunk(X)
     if not targets.weight.all():
         require_finite_X(X)  # no sum will see the weightless rows
     return as_csr(X)

@@ -9,7 +9,7 @@ from .._data.matrix import Array
 from .inputs import refuse_dask
 
 
-def label_array(y: Any) -> Array:
+def label_array(y: Any, first_row: int = 0) -> Array:
     """y as a vector in its own type, refusing missing and continuous labels."""
     refuse_dask(y, "y")
     if isinstance(y, list | tuple):  # NumPy would turn [1, "a"] and NaN into text
@@ -20,9 +20,9 @@ def label_array(y: Any) -> Array:
     if y.ndim != 1:
         y = column_or_1d(y, warn=True)
     if y.dtype == object:
-        y = _with_native_type(y)
+        y = _with_native_type(y, first_row)
     if y.dtype.kind in "fmM" and np.isnan(y).any():
-        raise _missing_label_error(int(np.isnan(y).argmax()))
+        raise _missing_label_error(first_row + int(np.isnan(y).argmax()))
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported: y must hold class labels.")
     if y.dtype.kind == "f" and not (np.isfinite(y) & (y == np.floor(y))).all():
@@ -33,12 +33,12 @@ def label_array(y: Any) -> Array:
     return y
 
 
-def _with_native_type(y: Array) -> Array:
+def _with_native_type(y: Array, first_row: int) -> Array:
     values = y.tolist()
     types = set(map(type, values))
     if all(issubclass(kind, str) for kind in types):
         return y
-    for row, label in enumerate(values):
+    for row, label in enumerate(values, first_row):
         # pandas' NA answers a comparison with NA, and NaN with False.
         if label is None or (label == label) not in _TRUE:
             raise _missing_label_error(row)

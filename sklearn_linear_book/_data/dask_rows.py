@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 import dask
@@ -56,6 +57,8 @@ def split_like(values: Any, lengths: list[int], name: str) -> list[Any]:
     """`values`, from Dask or from memory, cut into chunks of the given lengths."""
     if values is None:
         return [None] * len(lengths)
+    if isinstance(values, Real) and name.endswith("weight"):
+        return [delayed(np.full)(length, values) for length in lengths]
     own = chunk_lengths(values) if is_dask(values) else [len(values)]
     if sum(own) != sum(lengths):
         raise ValueError(
@@ -64,7 +67,10 @@ def split_like(values: Any, lengths: list[int], name: str) -> list[Any]:
         )
     spans = list(pairwise(np.cumsum([0, *lengths])))
     if not is_dask(values):
-        values = np.asarray(values)
+        # Left to choose, NumPy would turn a NaN among words into the word "nan".
+        values = np.asarray(
+            values, object if isinstance(values, list | tuple) else None
+        )
         return [delayed(values[start:stop], traverse=False) for start, stop in spans]
     chunks, edges = chunks_of(values), np.cumsum([0, *own])
     if own == lengths:

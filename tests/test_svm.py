@@ -260,3 +260,17 @@ def test_softmax_margin_is_optimal_and_bounds_the_hinge(seed):
     odds = np.exp(costs[y] + X @ W.T + b)
     residual = np.eye(len(W))[y] - odds / odds.sum(axis=1, keepdims=True)
     assert_allclose(W, (c * residual.T) @ X, atol=1e-6 * c.sum())
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("kernel, C", [("linear", 20), ("rbf", 0.003)])
+def test_newton_closes_the_gap_with_a_sentinel_or_a_tiny_C(kernel, C, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_t(3, size=(70, 6))
+    y = (X @ rng.normal(size=(6, 5)) + rng.gumbel(size=(70, 5))).argmax(axis=1)
+    X[7, 0] = 99_999 if kernel == "linear" else X[7, 0]
+    newton = CrammerSingerSVM(C=C, kernel=kernel, solver="newton").fit(X, y)
+    # Clarabel may stop short on such a column, so its objective is only a bound.
+    program = CrammerSingerSVM(C=C, kernel=kernel, solver="cvxpy", tol=1).fit(X, y)
+    assert newton.converged_
+    assert newton.objective_ <= program.objective_ * (1 + 1e-5)

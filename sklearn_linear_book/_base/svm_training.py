@@ -113,10 +113,13 @@ class SVMTraining:
 
 
 def _linear_origin(X: Matrix) -> Array:
+    """About the mean, but not drawn away by a few huge values."""
     origin = far_origin(X[spread_indices(X.shape[0], 64)])
     if sparse.issparse(X):
         return origin
-    return origin + shift_columns(X, origin).mean(axis=0)
+    sample = np.sort(shift_columns(X[spread_indices(len(X), 1000)], origin), axis=0)
+    cut = len(sample) // 25
+    return origin + sample[cut : len(sample) - cut].mean(axis=0)
 
 
 def kernel_origin(kind: Any, X: Matrix) -> Array:

@@ -16,6 +16,7 @@ import numpy as np
 from scipy.linalg import eigh, qr
 
 from .._data.matrix import Array, Matrix, dense
+from .._data.products import threaded_product, threaded_transposed_product
 from .kernels import KernelMatrix, is_indefinite
 
 
@@ -70,19 +71,19 @@ class SVMProblem:
 
     def hinge(self, scores: Array) -> Array:
         """Each row's max_k (Δ[y, k] + f_k − f_y)."""
-        violation = np.subtract(scores.T, scores[self.own], order="C")
-        violation += self.margins.T
-        return violation.max(axis=0)
+        violation = scores - scores[self.own][:, None]
+        violation += self.margins
+        return violation[self.own[0], violation.argmax(axis=1)]  # faster than `max`
 
     def certify(self, model: Solution, tol: float) -> Solution:
         """Fill in the objective and the gap of a linear model."""
         X = self.X
         assert model.W is not None
         feasible = self.balanced(model.Q)
-        dual_W = X.T @ self.dual_coef(feasible)
+        dual_W = threaded_transposed_product(X, self.dual_coef(feasible))[:-1]
         dual = self._gain(feasible) - 0.5 * np.vdot(dual_W, dual_W)
         norm = float(np.vdot(model.W, model.W))
-        return self._judge(model, X @ model.W, norm, dual, tol)
+        return self._judge(model, threaded_product(X, model.W), norm, dual, tol)
 
     def certify_kernel(
         self, model: Solution, expansion: Array, diagonal: Array, tol: float
@@ -130,8 +131,8 @@ class SVMProblem:
         )
         np.fill_diagonal(flow, 0.0)
         kept = np.divide(_circulation(flow), flow, where=flow > 0, out=0 * flow)
-        Q = Q * kept[self.y]
-        Q[self.own] = -Q.sum(axis=1)
+        Q = Q * kept.take(self.y, axis=0)
+        Q[self.own] = Q @ np.full(self.n_classes, -1.0)
         return Q
 
 

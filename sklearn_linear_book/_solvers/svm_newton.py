@@ -1,10 +1,10 @@
 """Crammer-Singer by an augmented Lagrangian with semismooth Newton steps.
 
-For fixed multipliers P and a step σ, let p_i(β) = project(P_i + σ (Δ[y_i] + f(x_i))).
+For fixed multipliers P and steps σ_i, let p_i = project(P_i + σ_i (Δ[y_i] + f(x_i))).
 The inner problem in β = (W, b) is then smooth, with
 
     gradient   W + X̂ᵀ c (p − Y)
-    Hessian    I + σ Σ_i c_i x̂_i x̂_iᵀ ⊗ (diag(a_i) − a_i a_iᵀ / |a_i|)
+    Hessian    I + Σ_i σ_i c_i x̂_i x̂_iᵀ ⊗ (diag(a_i) − a_i a_iᵀ / |a_i|)
 
 where a_i marks the classes on which p_i has mass. A round solves it, sets P ← p and
 raises σ. Rows with one such class are settled: they cost a step almost nothing.
@@ -14,15 +14,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.linalg.blas import daxpy
-from sklearn.utils import gen_batches
+from sklearn.utils.extmath import row_norms
 
 from .._data import matrix
 from .._data.matrix import Array, Matrix
+from .._data.products import threaded_product, threaded_transposed_product
 from .._data.rows import spread_indices
 from .._math.svm import Explicit, Solution, SVMProblem
 from . import svm_loops as loops
+from .svm_hessian import Hessian
 
 _MAX_STEPS_PER_ROUND = 40
 
@@ -38,10 +39,13 @@ def newton_rounds(
         inner = _InnerProblem(
             explicit.linear, _start_from_sample(explicit.linear, sigma)
         )
-    objective = 0.0
+    objective, guess = 0.0, None
     best_gap, n_idle = np.inf, 0.0
     while n_idle < 12:
         inner.recentre(sigma)
+        if guess is not None:
+            inner.move(guess)
+        guess = None
         n_steps = inner.minimize(0.1 * tol * objective, problem.is_linear)
         solution = explicit.certify(inner.model(), tol)
         yield solution
@@ -49,7 +53,9 @@ def newton_rounds(
         n_idle *= solution.gap >= 0.9 * best_gap
         best_gap, objective = min(best_gap, solution.gap), solution.objective
         if n_steps < _MAX_STEPS_PER_ROUND:
-            sigma = min(sigma * (5 if n_steps > 3 else 10), 1e6 / problem.cost.max())
+            growth = 10 if n_steps <= 3 else 4 if n_steps <= 12 else 2.5
+            sigma = min(growth * sigma, 1e6 / problem.cost.max())
+            guess = inner.predicted_step(sigma)
 
 
 def _start_from_sample(problem: SVMProblem, sigma: float) -> Solution:
@@ -74,6 +80,12 @@ def _first_sigma(problem: SVMProblem) -> float:
     return 0.3 * min(1.0, 1e4 / typical) / problem.cost.max()
 
 
+def _softness(X: Matrix) -> Array:
+    """σ_i / σ. A far-out row gets a shorter step, or its kinks would cut every move."""
+    length = np.sqrt(1 + row_norms(X, squared=True))
+    return np.clip(np.median(length) / length, 0.01, 1.0)
+
+
 class _InnerProblem:
     def __init__(self, problem: SVMProblem, start: Solution):
         self.problem = problem
@@ -83,53 +95,87 @@ class _InnerProblem:
         self.Q = start.Q.copy()
         self.leader = np.empty(len(problem.y), dtype=np.intp)
         self.all_rows = np.arange(len(problem.y))
-        self.hessian = _Hessian(problem)
+        self.softness = _softness(self.X)
+        self.c_times_softness = problem.c * self.softness
+        self.c_over_softness = problem.c / self.softness
+        self.hessian = Hessian(replace(problem, c=self.c_times_softness))
 
     def model(self) -> Solution:
         return Solution(self.beta[:-1].copy(), self.beta[-1].copy(), self.Q.copy())
 
     def recentre(self, sigma: float) -> None:
         """Set P ← p, and start a new inner problem."""
-        problem = self.problem
         self.sigma, self.centre = sigma, self.Q.copy()
+        problem = self.problem
         U = self._scores(self.beta)
         U -= U[problem.own][:, None]
         U += problem.margins
-        U *= sigma
-        U += self.Q
+        U *= self.sigma * self.softness[:, None]
+        U += self.centre
         self.U = U  # the points to project
         loops.project_rows(U, problem.y, self.Q, self.leader)
-        self.pull = matrix.transposed_product(self.X, problem.c[:, None] * self.Q)
+        self.pull = threaded_transposed_product(self.X, problem.c[:, None] * self.Q)
+
+    def predicted_step(self, sigma: float) -> Array:
+        """The step to the next round's optimum, were all supports to stay.
+
+        A larger σ throws most free rows on a vertex, and Newton steps alone bring them
+        back only a few at a time.
+        """
+        problem = self.problem
+        self.hessian.update(self.Q, self.leader)
+        free = np.flatnonzero(self.leader < 0)
+        X, active = self.X[free], self.hessian.support[free, :-1]
+        uneven = active * (matrix.scores(X, self.beta) + problem.margins[free])
+        uneven -= active * (uneven.sum(axis=1) / active.sum(axis=1))[:, None]
+        uneven *= sigma * self.c_times_softness[free, None]
+        change = matrix.transposed_product(X, uneven)
+        gradient = self._gradient(self.pull + change)
+        return -self.hessian.solve(sigma, gradient)
+
+    def _gradient(self, pull: Array) -> Array:
+        gradient = pull.copy()
+        gradient[:-1] += self.beta[:-1]
+        gradient[-1] *= self.problem.fit_intercept
+        return gradient
+
+    def _error(self) -> float:
+        """What the gradient adds to the gap."""
+        gradient = self._gradient(self.pull)
+        of_intercept = np.abs(gradient[-1]).sum() * self.problem.cost.max()
+        return float(0.5 * np.vdot(gradient[:-1], gradient[:-1]) + of_intercept)
+
+    def _progress(self) -> float:
+        moved = self.Q - self.centre
+        return float(
+            self.c_over_softness @ np.einsum("ik,ik->i", moved, moved) / self.sigma
+        )
 
     def minimize(self, enough: float, may_be_rough: bool) -> int:
         """Take Newton steps until their error is small beside the round's progress."""
-        problem, progress = self.problem, np.inf
+        progress, n_quiet = np.inf, 0
         for n_steps in range(_MAX_STEPS_PER_ROUND):
-            gradient = self.pull.copy()
-            gradient[:-1] += self.beta[:-1]
-            gradient[-1] *= problem.fit_intercept
-            error = 0.5 * np.vdot(gradient[:-1], gradient[:-1])  # as the gap counts it
-            error += np.abs(gradient[-1]).sum() * problem.cost.max()
+            error = self._error()
             if n_steps and error <= 6 * progress:  # else too far off to measure anew
-                moved = self.Q - self.centre
-                progress = problem.c @ np.einsum("ik,ik->i", moved, moved) / self.sigma
+                progress = self._progress()
             if n_steps and may_be_rough and error <= max(2 * progress, enough):
                 return n_steps
-            self.hessian.update(self.Q, self.leader)
-            step = -self.hessian.solve(self.sigma, gradient)
-            slope = float(np.vdot(gradient, step))
-            if not slope < 0 or not self._move(step, slope):
+            # While no support changes the problem is quadratic, and one step solves it.
+            n_quiet = 0 if self.hessian.update(self.Q, self.leader) else n_quiet + 1
+            step = -self.hessian.solve(self.sigma, self._gradient(self.pull))
+            if (n_quiet > 2 and not may_be_rough) or not self.move(step):
                 return n_steps
         return _MAX_STEPS_PER_ROUND
 
-    def _move(self, step: Array, slope: float) -> bool:
-        """Search along the step; False if it is lost in rounding."""
+    def move(self, step: Array) -> bool:
+        """Search along the step; False if it ascends or is lost in rounding."""
         problem = self.problem
-        D = self._scores(self.sigma * step)
-        if not (
-            np.abs(step) > 1e-15 * np.abs(self.beta).max(axis=1, keepdims=True)
-        ).any():
+        slope = float(np.vdot(self._gradient(self.pull), step))
+        rounding = 1e-15 * np.abs(self.beta).max(axis=1, keepdims=True)
+        if not (slope < 0 and (np.abs(step) > rounding).any()):
             return False
+        D = self._scores(self.sigma * step)
+        D *= self.softness[:, None]
         state = (self.U, D, problem.y, self.leader)
         rows = loops.unsettled_rows(*state, self.all_rows, 1.0)
         bend = float(np.vdot(step[:-1], step[:-1]))
@@ -138,7 +184,7 @@ class _InnerProblem:
             nonlocal rows
             moving = rows if t == 1 else loops.unsettled_rows(*state, rows, t)
             change = loops.slope_change(
-                self.U, D, self.Q, problem.y, problem.c, moving, t
+                self.U, D, self.Q, problem.y, self.c_over_softness, moving, t
             )
             result = slope + t * bend + change / self.sigma
             rows = moving if result > 0 else rows  # the step will be no longer than t
@@ -150,11 +196,11 @@ class _InnerProblem:
         change = loops.reproject(
             self.U, self.Q, problem.y, problem.c, rows, self.leader
         )
-        self.pull += matrix.transposed_product(self.X[rows], change)
+        self.pull += threaded_transposed_product(self.X, change, rows)
         return length > 0
 
     def _scores(self, beta: Array) -> Array:
-        scores = self.X @ beta[:-1]
+        scores = threaded_product(self.X, beta[:-1])
         if self.problem.fit_intercept:
             scores += beta[-1]
         return scores
@@ -170,7 +216,9 @@ def _where_slope_is_small(slope_at: Callable[[float], float], first: float) -> f
         if high > 4 * low > 0:  # the secant creeps up on a kink; halve the logarithm
             t = np.sqrt(low * high)
         elif low > 0:
-            t = max(t, low + 0.2 * (high - low))
+            t = np.clip(t, 0.8 * low + 0.2 * high, 0.2 * low + 0.8 * high)
+        else:  # and it creeps down a slope that has levelled off
+            t = min(t, 0.5 * high)
         slope = slope_at(t)
         if abs(slope) <= -0.1 * first:
             return t
@@ -179,62 +227,3 @@ def _where_slope_is_small(slope_at: Callable[[float], float], first: float) -> f
         else:
             high, at_high = t, slope
     return low
-
-
-class _Hessian:
-    """The generalised Hessian, updated for the rows whose classes changed."""
-
-    def __init__(self, problem: SVMProblem):
-        self.problem = problem
-        self.X: Matrix = problem.X
-        n_rows, n_classes, width = (
-            len(problem.y),
-            problem.n_classes,
-            self.X.shape[1] + 1,
-        )
-        n_pairs = n_classes * (n_classes - 1) // 2
-        self.grams = np.zeros((n_pairs, width * (width + 1) // 2))
-        self.support = np.zeros((n_rows, n_classes + 1), dtype=bool)
-        self.n_updates = 0
-        # The last class is held still and the step centred, as for the softmax.
-        self.H = np.zeros(((n_classes - 1) * width,) * 2)
-        self.ridge = np.eye(n_classes - 1) - 1 / n_classes
-
-    def update(self, Q: Array, leader: Array) -> None:
-        problem = self.problem
-        rows = loops.rows_with_new_support(Q, problem.y, leader, self.support)
-        self.n_updates += len(rows)
-        if self.n_updates > 3 * np.count_nonzero(leader < 0):  # sheds rounding too
-            self.grams[:], self.support[:], self.n_updates = 0.0, False, 0
-            rows = np.flatnonzero(leader < 0)
-        for batch in gen_batches(len(rows), 2048) if len(rows) else ():
-            X = np.ascontiguousarray(matrix.dense(self.X[rows[batch]]))
-            loops.update_pair_grams(
-                self.grams,
-                X,
-                rows[batch],
-                Q,
-                problem.y,
-                problem.c,
-                leader,
-                self.support,
-            )
-
-    def solve(self, sigma: float, gradient: Array) -> Array:
-        (width, n_classes), H = gradient.shape, self.H
-        blocks = H.reshape(n_classes - 1, width, n_classes - 1, width)
-        ridge = np.ones(width)
-        ridge[-1] = 1e-6 * sigma * self.problem.c.mean()  # for a class with no free row
-        for damping in (0.0, *np.logspace(-14, 0, 8)):
-            loops.assemble(self.grams, sigma, n_classes, H)
-            if not self.problem.fit_intercept:
-                blocks[:, -1] = blocks[:, :, :, -1] = 0.0
-            np.einsum("kjlj->jkl", blocks)[...] += ridge[:, None, None] * self.ridge
-            if damping:
-                np.einsum("ii->i", H)[...] *= 1 + damping
-            factor, failed = lapack.dpotrf(H.T, clean=False, overwrite_a=True)
-            if not failed:
-                break
-        step = np.zeros((n_classes, width))
-        step.ravel()[: len(H)] = lapack.dpotrs(factor, gradient.T[:-1].ravel())[0]
-        return (step - step.mean(axis=0)).T

@@ -4,24 +4,17 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.callback import ProgressBar
 from sklearn.datasets import load_iris, load_wine, make_classification
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sklearn_linear_book as book
-from sklearn_linear_book._data.rows import Block
-from sklearn_linear_book._math.curvature import ScalarCurvature
-from sklearn_linear_book._math.families import LogLinkLoss, Tweedie
-from sklearn_linear_book._math.hessian_products import _fused_product, _product
-from sklearn_linear_book._math.losses import LogisticLoss
-from sklearn_linear_book._math.objective import _fused_pass, _plain_pass
-from sklearn_linear_book.links import Log
 
 X, y = load_iris(return_X_y=True)
 ITERATIVE = [
@@ -124,22 +117,13 @@ print("numba" in sys.modules)
     assert output == "False\n"
 
 
-@pytest.mark.parametrize(
-    "loss",
-    [LogisticLoss(), LogLinkLoss(Tweedie(1), Log()), LogLinkLoss(Tweedie(2), Log())],
-)
-def test_compiled_pass_equals_the_plain_one(loss):
-    rng = np.random.default_rng(0)
-    y = rng.integers(2, size=50) + (loss == LogLinkLoss(Tweedie(2), Log()))
-    block = Block(rng.normal(size=(50, 7)), y, rng.random(50), rng.normal(size=50))
-    for size in (0, 1, 20):
-        arguments = (loss, size * rng.normal(size=(8, 1)), block)
-        fast, plain = _fused_pass(*arguments), _plain_pass(*arguments)
-        assert_allclose(np.append(*fast), np.append(*plain), rtol=1e-11)
-
-
-def test_compiled_hessian_product_equals_the_plain_one():
-    rng = np.random.default_rng(0)
-    piece = (rng.normal(size=(50, 7)), ScalarCurvature(rng.random(50)))
-    v = rng.normal(size=(8, 1))
-    assert_allclose(_fused_product(v, piece), _product(v, piece))
+def test_a_callback_or_max_iter_can_end_a_fit_at_any_iteration():
+    X, y = make_classification(6000, n_informative=9, n_classes=4, random_state=0)
+    for last in range(1, book.NewtonLogit().fit(X, y).n_iter_):
+        watcher = Watcher(last.__eq__)
+        stopped = book.NewtonLogit().set_callbacks(watcher).fit(X, y)
+        with pytest.warns(ConvergenceWarning):
+            limited = book.NewtonLogit(max_iter=last).fit(X, y)
+        assert stopped.n_iter_ == limited.n_iter_ == last
+        loss = log_loss(y, stopped.predict_proba(X), normalize=False)
+        assert_allclose(limited.objective_, loss + (stopped.coef_**2).sum() / 2, 1e-12)

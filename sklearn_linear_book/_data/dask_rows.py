@@ -244,3 +244,7 @@ class _Recomputed:
     def sum(self, function: Callable[[Any], Sum]) -> Sum:
         make = self.make
         return self.rows.sum(lambda block: function(make(block)))
+
+    def keep(self, function: Callable[[Any], Any]) -> "_Recomputed":
+        make = self.make
+        return _Recomputed(self.rows, lambda block: function(make(block)))

@@ -3,7 +3,7 @@
 X̂ stands for X with a last column of ones. That column is never stored.
 """
 
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -42,6 +42,11 @@ def squared(X: Matrix) -> Matrix:
     if sparse.issparse(X):
         return sparse.csr_array((X.data**2, X.indices, X.indptr), shape=X.shape)
     return X * X
+
+
+def sum_of_squares(X: Matrix) -> float:
+    values = X.data if sparse.issparse(X) else X.ravel("K")
+    return float(values @ values)
 
 
 def scale_rows(X: Matrix, factor: Array) -> Matrix:
@@ -108,7 +113,7 @@ def transposed_product(X: Matrix, R: Array) -> Array:
     else:
         product = np.empty((X.shape[1] + 1, R.shape[1]))
         product[:-1] = (R.T @ X).T
-    product[-1] = R.sum(axis=0)
+    product[-1] = np.ones(len(R), R.dtype) @ R  # `sum` is slow on few columns
     return product
 
 
@@ -131,21 +136,26 @@ def gram(X: Matrix, weight: Array) -> Array:
     return result
 
 
+@lru_cache(maxsize=16)
+def upper_triangle(side: int, skip: int) -> tuple[Array, ...]:
+    return np.triu_indices(side, skip)
+
+
 def pair_grams(X: Matrix, P: Array) -> Array:
     """Σ_i P_ik P_il x̂_i x̂_iᵀ for each pair k < l, in `np.triu_indices` order."""
-    first, second = np.triu_indices(P.shape[1], 1)
+    first, second = upper_triangle(P.shape[1], 1)
     width = X.shape[1] + 1
     if width > 4 * len(first) or width > 64:
         pairs = zip(first, second, strict=True)
         return np.stack([gram(X, P[:, k] * P[:, m]) for k, m in pairs])
     # Few columns and many pairs: one product of all x_j x_m with all P_k P_l.
-    row, column = np.triu_indices(width)
+    row, column = upper_triangle(width, 0)
     packed = np.zeros((len(first), len(row)))
     size = max(2**18 // (len(first) + len(row)), 256)
     for start in range(0, X.shape[0], size):
         part = slice(start, start + size)
         shares = np.ascontiguousarray(P[part].T)
-        columns = np.ones((width, shares.shape[1]))
+        columns = np.ones((width, shares.shape[1]), P.dtype)
         columns[:-1] = dense(X[part]).T
         packed += row_products(shares, 1) @ row_products(columns, 0).T
     result = np.empty((len(first), width, width))
@@ -156,7 +166,7 @@ def pair_grams(X: Matrix, P: Array) -> Array:
 def row_products(A: Array, skip: int) -> Array:
     """A[j] * A[m] for each m ≥ j + skip."""
     n = len(A) - skip
-    products = np.empty((n * (n + 1) // 2, A.shape[1]))
+    products = np.empty((n * (n + 1) // 2, A.shape[1]), A.dtype)
     start = 0
     for j in range(n):
         np.multiply(A[j], A[j + skip :], out=products[start : start + n - j])

@@ -16,7 +16,7 @@ from .threads import thread_map
 
 Sum = TypeVar("Sum")
 
-_BLOCK_ENTRIES = 2**19  # 4 MiB: stays in cache, yet dwarfs the interpreter's overhead
+_BLOCK_ENTRIES = 2**20  # 8 MiB: stays in cache, yet dwarfs the interpreter's overhead
 _SMALL_ENTRIES = 2**22  # converted blocks are kept up to this total, not made anew
 
 
@@ -65,6 +65,8 @@ class Pieces(Protocol):
 
     def sum(self, function: Callable[[Any], Sum]) -> Sum: ...
 
+    def keep(self, function: Callable[[Any], Any]) -> "Pieces": ...
+
 
 class Rows(ABC):
     """The rows of positive weight, wherever they are held."""
@@ -73,6 +75,7 @@ class Rows(ABC):
     n_features: int
     n_stored: int
     is_sparse: bool
+    keeps_blocks = False  # whether `mapped` runs its function once, not on every pass
 
     @abstractmethod
     def sum(self, function: Callable[[Block], Sum]) -> Sum:
@@ -142,6 +145,9 @@ class MemoryPieces:
         with np.errstate(all="ignore"):
             return reduce(add, thread_map(partial(_quietly, function), self.pieces))
 
+    def keep(self, function: Callable[[Any], Any]) -> "MemoryPieces":
+        return MemoryPieces(self.sum(lambda piece: [function(piece)]))
+
 
 class MemoryRows(Rows):
     """Rows of an ndarray or a CSR matrix, summed by threads.
@@ -163,6 +169,7 @@ class MemoryRows(Rows):
         self.n_features = data.X.shape[1]
         self.n_stored = n_stored(data.X) * self.n_rows // len(data.y)
         self.is_sparse = sparse.issparse(data.X)
+        self.keeps_blocks = self.is_sparse or self.n_stored <= _SMALL_ENTRIES
         self.origin = np.zeros(self.n_features) if origin is None else origin
 
     def sum(self, function: Callable[[Block], Sum]) -> Sum:
@@ -218,18 +225,21 @@ class MemoryRows(Rows):
         if len(edges) > 2:
             parts = [self.data.take(slice(*ends)) for ends in pairwise(edges)]
         makers = [partial(self._prepared, b) for b in parts if b.weight.any()]
-        if self.is_sparse or self.n_stored <= _SMALL_ENTRIES:
+        if self.keeps_blocks:
             return [partial(_identity, make()) for make in makers]
         return list(makers)
 
     def _edges(self) -> Array:
         n_rows = len(self.data.y)
-        entries = n_stored(self.data.X) + 6 * self.n_outputs * n_rows
+        X = self.data.X
+        # Blocks that must be copied are smaller, since every thread holds one.
+        is_copied = X.dtype != np.float64 or self.origin.any()
+        entries = (1 + is_copied) * n_stored(X) + 6 * self.n_outputs * n_rows
         n_blocks = min(
             -(-entries // _BLOCK_ENTRIES),
             # A block's result, a gradient or a Gram matrix, must be cheap to add.
             max(n_rows // 512, 1),
-            max(n_stored(self.data.X) // (16 * self.n_features), 2),
+            max(n_stored(X) // (16 * self.n_features), 2),
         )
         n_blocks += n_blocks % 2 if n_blocks > 1 else 0
         return np.arange(n_blocks + 1) * n_rows // n_blocks

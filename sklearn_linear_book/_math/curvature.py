@@ -26,7 +26,7 @@ class ScalarCurvature:
     def times(self, v: Array) -> Array:
         return self.h[:, None] * v
 
-    def take(self, rows: Array, factor: Array) -> "ScalarCurvature":
+    def take(self, rows: Array, factor: Array | float) -> "ScalarCurvature":
         return ScalarCurvature(self.h[rows] * factor)
 
     def grams(self, X: Matrix) -> Array:
@@ -53,16 +53,21 @@ class SimplexCurvature:
         return np.diag(between.sum(axis=1)) - between
 
     def times(self, v: Array) -> Array:
-        product = v - np.einsum("ik,ik->i", self.p, v)[:, None]
+        product = v - (self.p * v).sum(axis=1, keepdims=True)
         product *= self.p
         product *= self.s[:, None]
         return product
 
-    def take(self, rows: Array, factor: Array) -> "SimplexCurvature":
-        return SimplexCurvature(self.p[rows], self.s[rows] * factor)
+    def take(self, rows: Array, factor: Array | float) -> "SimplexCurvature":
+        return SimplexCurvature(self.p.T.take(rows, axis=1).T, self.s[rows] * factor)
 
     def grams(self, X: Matrix) -> Array:
-        return pair_grams(X, self.p * np.sqrt(self.s)[:, None])
+        p = self.p
+        if len(p) and (p[0] == p[-1]).all() and (p == p[0]).all():
+            # All rows have one p, as at β = 0, so one Gram matrix serves all pairs.
+            first, second = np.triu_indices(p.shape[1], 1)
+            return np.multiply.outer(p[0, first] * p[0, second], gram(X, self.s))
+        return pair_grams(X, p * np.sqrt(self.s)[:, None])
 
 
 Curvature: TypeAlias = ScalarCurvature | SimplexCurvature

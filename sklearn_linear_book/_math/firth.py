@@ -34,7 +34,7 @@ class FirthObjective(Objective):
         pull[-1] *= self.fit_intercept
         return Point(theta, plain.value - log_det / 2, plain.gradient - pull.ravel())
 
-    def loss_hessian(self, theta: Array, share: float = 1.0) -> Array:
+    def loss_hessian(self, theta: Array) -> Array:
         """The Hessian with those copies held fixed, which is close to the true one."""
         _, inverse = self._information(theta)
         gram = self.rows.sum(partial(_augmented_gram, theta[:, None], inverse))

@@ -45,7 +45,7 @@ def _loss_and_slope(kind: int, z: float, y: float) -> tuple[float, float]:
 def hessian_product(X: Array, h: Array, v: Array) -> Array:
     """X̂ᵀ diag(h) X̂ v, for row-major X."""
     n_rows, n_features = X.shape
-    product = np.zeros(n_features + 1)
+    product = np.zeros_like(v)
     for i in range(n_rows):
         z = v[n_features]
         for j in range(n_features):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
@@ -9,32 +10,39 @@ from scipy.linalg.blas import daxpy, dger
 
 from .._data import matrix
 from .._data.matrix import Array, Matrix
-from .._data.rows import Block
+from .._data.rows import Block, MemoryRows
 from .curvature import Curvature, ScalarCurvature
 from .linalg import equilibrate
 from .losses import Loss
 from .objective import Objective, block_curvature, row_importance
 
 _NEGLIGIBLE = 0.1  # of the mean row
+_COPY_UP_TO = 2**28  # entries of X, or 1 GiB in float32
 
 Piece = tuple[Matrix, Curvature]
 
 
 class HessianProducts:
-    def __init__(self, objective: Objective):
+    def __init__(self, objective: Objective, is_exact: bool):
         self.objective = objective
+        rows = objective.rows
+        may_copy = isinstance(rows, MemoryRows) and rows.n_stored <= _COPY_UP_TO
+        source = objective.rough if may_copy and not is_exact else objective
+        self.blocks = source.rows.keep(lambda block: block)
         self.axes: Array | None = None  # costly, and they change little between steps
 
     def move_to(self, theta: Array) -> None:
         objective = self.objective
         beta = theta.reshape(objective.shape)
-        self.pieces = objective.rows.keep(partial(_piece, objective.loss, beta))
+        self.pieces = self.blocks.keep(partial(_piece, objective.loss, beta))
 
     def times(self, v: Array) -> Array:
         """H v = X̂ᵀ D X̂ v + penalty v."""
         V = v.reshape(self.objective.shape)
         one_pass = _fused_product if self.objective.is_large else _product
-        product = self.pieces.sum(partial(one_pass, V))
+        product = self.pieces.sum(partial(one_pass, _Casts(V))).astype(
+            float, copy=False
+        )
         product[-1] *= self.objective.fit_intercept
         return daxpy(v, product.ravel(), n=V[:-1].size, a=self.objective.penalty)
 
@@ -48,12 +56,14 @@ class HessianProducts:
     def _diagonal_inverse(self) -> Callable[[Array], Array]:
         """Invert the diagonal that H has, roughly, once the columns are centred."""
         objective = self.objective
-        sums, squares, by_class = self.pieces.sum(_column_sums)
+        sums, squares, by_class = (
+            a.astype(float) for a in self.pieces.sum(_column_sums)
+        )
         objective.rows.require_finite(squares)
         total = max(by_class.sum(), 1e-300)
         mean = sums[:, 0] / total * objective.fit_intercept
         mean[-1] = 0.0
-        spread = squares[:, 0] * (1 + 1e-12) - total * mean**2  # stays positive
+        spread = np.maximum(squares[:, 0] - total * mean**2, 1e-12 * squares[:, 0])
         inverse = np.outer(spread, by_class / total)
         inverse[:-1] += objective.penalty
         inverse[inverse < 1e-300] = np.inf
@@ -102,28 +112,38 @@ def _common_axes(gram: Array, penalty: float) -> Array:
 
 def _piece(loss: Loss, beta: Array, block: Block) -> Piece:
     """Without the rows that add next to nothing to H, where those are most."""
-    curvature = block_curvature(loss, beta, block)
+    X, curvature = block.X, block_curvature(loss, beta, block)
     trace = curvature.diagonal().sum(axis=1)
     if len(trace) > 500 and np.mean(trace < _NEGLIGIBLE * trace.mean()) > 0.4:
-        importance = row_importance(block.X, curvature)
+        importance = row_importance(X, curvature)
         rows = np.flatnonzero(importance >= _NEGLIGIBLE * importance.mean())
-        return block.X[rows], curvature.take(rows, np.ones(len(rows)))
-    return block.X, curvature
+        return X[rows], curvature.take(rows, 1.0)
+    return X, curvature
 
 
-def _product(V: Array, piece: Piece) -> Array:
+class _Casts(dict[Any, Array]):
+    """A matrix in each precision that a piece asks for, converted once."""
+
+    def __init__(self, values: Array):
+        super().__init__({values.dtype: values})
+
+    def __missing__(self, dtype: Any) -> Array:
+        return self.setdefault(dtype, self[np.dtype(float)].astype(dtype))
+
+
+def _product(V: _Casts, piece: Piece) -> Array:
     X, curvature = piece
-    return matrix.transposed_product(X, curvature.times(matrix.scores(X, V)))
+    return matrix.transposed_product(X, curvature.times(matrix.scores(X, V[X.dtype])))
 
 
-def _fused_product(V: Array, piece: Piece) -> Array:
+def _fused_product(V: _Casts, piece: Piece) -> Array:
     """`_product` in one read of X, where a compiled loop exists for the case."""
     X, curvature = piece
     if not (isinstance(curvature, ScalarCurvature) and matrix.is_row_major(X)):
         return _product(V, piece)
     from .fused import hessian_product
 
-    return hessian_product(X, curvature.h, V.ravel())[:, None]
+    return hessian_product(X, curvature.h, V[X.dtype].ravel())[:, None]
 
 
 def _column_sums(piece: Piece) -> tuple[Array, Array, Array]:
@@ -139,4 +159,5 @@ def _column_sums(piece: Piece) -> tuple[Array, Array, Array]:
 
 def _kronecker_factors(piece: Piece) -> tuple[Array, Array]:
     X, curvature = piece
-    return matrix.gram(X, curvature.diagonal().sum(axis=1)), curvature.total()
+    trace = curvature.diagonal().sum(axis=1, dtype=np.float64)  # G must stay definite
+    return matrix.gram(X, trace), curvature.total().astype(np.float64)

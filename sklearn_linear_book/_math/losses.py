@@ -53,27 +53,33 @@ class MultinomialLoss:
     margin: Array | None = None
 
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
-        own = (np.arange(len(y)), y)
         odds, top = self._odds(z, y)
-        own_odds = odds[own]
-        odds[own] = 0.0
+        flat, own = odds.ravel("F"), np.arange(len(y)) + len(y) * y  # a view, its index
+        own_odds = flat.take(own)
+        flat.put(own, 0.0)
         others = odds.sum(axis=1)  # apart from the own class, to keep small losses
-        value = s @ (np.log1p(others + (own_odds - 1)) + (top - z[own]))
-        odds[own] = -others
+        top -= z.ravel("F").take(own)
+        value = s @ (np.log1p(others + (own_odds - 1)) + top)
+        flat.put(own, -others)
         odds *= (s / (others + own_odds))[:, None]  # s (p − e_y)
         return float(value), odds
 
     def curvature(self, z: Array, y: Array, s: Array) -> SimplexCurvature:
         odds, _ = self._odds(z, y)
-        odds /= odds.sum(axis=1, keepdims=True)
+        odds *= 1 / odds.sum(axis=1, keepdims=True)
         return SimplexCurvature(odds, s)
 
     def _odds(self, z: Array, y: Array) -> tuple[Array, Array]:
         """Each class's odds against the top score, and that score."""
         if self.margin is not None:
-            z = z + self.margin.T.take(y, axis=1).T
+            z = np.add(z, self.margin.T.take(y, axis=1).T, dtype=z.dtype)
         top = z.max(axis=1)
-        odds = z - top[:, None]
+        odds = np.subtract(z, top[:, None], order="F")
         # Smaller odds change no sum, and their products would be slow subnormals.
-        np.maximum(odds, -300.0, out=odds)
+        np.maximum(odds, -300 if odds.dtype == np.float64 else -25, out=odds)
         return np.exp(odds, out=odds), top
+
+
+def is_for_classes(loss: Loss) -> bool:
+    """These take any score, and their curvature is at most the row's weight."""
+    return isinstance(loss, LogisticLoss | MultinomialLoss)

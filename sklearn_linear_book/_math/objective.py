@@ -7,7 +7,7 @@ differences matter to the loss, so each row of β is kept at sum zero.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from .._data.rows import Block, Rows
 from .curvature import Curvature, assemble_hessian
 from .families import LogLinkLoss
 from .linalg import Cholesky, null_space
-from .losses import LogisticLoss, Loss
+from .losses import LogisticLoss, Loss, is_for_classes
 
 _COMPILE_FROM = 2**22  # entries of X; below, loading the compiler costs too much
 
@@ -68,6 +68,12 @@ class Objective:
     def on_sample(self, n_rows: int) -> "Objective":
         return replace(self, rows=self.rows.sample(n_rows))
 
+    @cached_property
+    def rough(self) -> "Objective":
+        """The same objective in float32, on the blocks of rows where that is safe."""
+        convert = partial(_in_rough_precision, self.loss, self.penalty)
+        return replace(self, rows=self.rows.mapped(convert))
+
     def pack(self, coef: Array, intercept: Array) -> Array:
         """θ for a model given as (n_outputs, n_features) and (n_outputs,)."""
         return self.constrain(np.vstack([coef.T, intercept + coef @ self.origin]))
@@ -89,6 +95,7 @@ class Objective:
         beta = theta.reshape(self.shape)
         one_pass = _fused_pass if self.is_large else _plain_pass
         value, gradient = self.rows.sum(partial(one_pass, self.loss, beta))
+        gradient = gradient.astype(np.float64, copy=False)
         if self.penalty:
             value += 0.5 * self.penalty * np.vdot(beta[:-1], beta[:-1])
             gradient[:-1] += self.penalty * beta[:-1]
@@ -96,15 +103,24 @@ class Objective:
             gradient[-1] = 0.0
         return Point(theta, float(value), gradient.ravel())
 
-    def loss_hessian(self, theta: Array, share: float = 1.0) -> Array:
-        """Σ_i x̂_i x̂_iᵀ ⊗ D_i: exact, or estimated from about `share` of the rows."""
+    def loss_hessian(self, theta: Array) -> Array:
+        """Σ_i x̂_i x̂_iᵀ ⊗ D_i."""
+        return self._hessian(theta, 1.0)
+
+    def _hessian(self, theta: Array, share: float) -> Array:
         beta = theta.reshape(self.shape)
         grams = self.rows.sum(partial(_grams, self.loss, beta, share))
         self.rows.require_finite(grams)
-        return assemble_hessian(grams, self.loss.n_outputs)
+        return assemble_hessian(
+            grams.astype(np.float64, copy=False), self.loss.n_outputs
+        )
 
-    def inverse_hessian(self, theta: Array, share: float = 1.0) -> InverseHessian:
-        return self.invert(self.loss_hessian(theta, share))
+    def inverse_hessian(self, theta: Array) -> InverseHessian:
+        return self.invert(self.loss_hessian(theta))
+
+    def rough_inverse_hessian(self, theta: Array, share: float) -> InverseHessian:
+        """Only to steer a step: from about `share` of the rows, maybe in float32."""
+        return self.invert(self.rough._hessian(theta, share))
 
     def invert(self, hessian: Array) -> InverseHessian:
         """Add the penalty to a loss Hessian, in place, and factorise it."""
@@ -143,7 +159,7 @@ class Objective:
 
 
 def block_scores(block: Block, beta: Array) -> Array:
-    z = matrix.scores(block.X, beta)
+    z = matrix.scores(block.X, beta.astype(block.X.dtype, copy=False))
     return z if block.offset is None else z + block.offset[:, None]
 
 
@@ -178,11 +194,22 @@ def _design_gram(block: Block) -> Array:
 
 
 def _grams(loss: Loss, beta: Array, share: float, block: Block) -> Array:
-    curvature = block_curvature(loss, beta, block)
-    if share >= 1:
-        return curvature.grams(block.X)
-    rows, factor = _draw_rows(row_importance(block.X, curvature), share)
-    return curvature.take(rows, factor).grams(block.X[rows])
+    X, curvature = block.X, block_curvature(loss, beta, block)
+    if share < 1:
+        rows, factor = _draw_rows(row_importance(X, curvature), share)
+        X, curvature = X[rows], curvature.take(rows, factor.astype(X.dtype))
+    return curvature.grams(X)
+
+
+def _in_rough_precision(loss: Loss, penalty: float, block: Block) -> Block:
+    """In float32, which halves the work, if `penalty` drowns the rounding in H."""
+    if not (is_for_classes(loss) and 1e-6 < penalty < 1e6):
+        return block
+    size = matrix.sum_of_squares(block.X) + len(block.y)
+    if not (size < 1e15 and block.weight.max() * size < 4e6 * penalty):
+        return block
+    X, weight = block.X.astype(np.float32), block.weight.astype(np.float32)
+    return replace(block, X=X, weight=weight)
 
 
 def row_importance(X: Matrix, curvature: Curvature) -> Array:
@@ -191,14 +218,15 @@ def row_importance(X: Matrix, curvature: Curvature) -> Array:
     Each column and each class counts alike, so that rare ones are not missed.
     """
     diagonal = curvature.diagonal()
-    by_class = diagonal @ (1 / (diagonal.sum(axis=0) + 1e-300))
+    least = np.sqrt(np.finfo(diagonal.dtype).tiny)
+    by_class = diagonal @ (1 / (diagonal.sum(axis=0) + least))
     squares = matrix.squared(X)
-    return by_class * (1 + squares @ (1 / (by_class @ squares + 1e-300)))
+    return by_class * (1 + squares @ (1 / (by_class @ squares + least)))
 
 
 def _draw_rows(importance: Array, share: float) -> tuple[Array, Array]:
     """A systematic draw by importance, and the factors that make it unbiased."""
-    wanted = share * len(importance)
+    wanted, importance = share * len(importance), importance.astype(np.float64)
     chance = np.minimum(importance * (wanted / (importance.sum() + 1e-300)), 1.0)
     chance = np.minimum(chance * (wanted / (chance.sum() + 1e-300)), 1.0)
     rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0.0))

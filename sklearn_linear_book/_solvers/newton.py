@@ -1,6 +1,6 @@
 """Newton's method, β ← β − H⁻¹g, for every smooth model in the package."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,7 @@ from .newton_steps import (
 from .result import Stop
 
 _SAMPLE_ROWS_PER_COEFFICIENT = 150
+_ROUGH_TOL = 1e-3
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,12 @@ def minimize(
         point, steps = _start_from_sample(objective, start, tol)
     objective.rows.require_finite(point.value, point.gradient)
 
-    point, stop = newton(objective, point, steps, tol, max_iter, report)
+    iterations, stop = iter(range(max_iter)), Stop.CALLBACK
+    is_stopped = False
+    if solver != "cholesky" and not is_warm and _has_rough_stage(objective):
+        point, is_stopped = _rough_stage(objective, point, steps, iterations, report)
+    if not is_stopped:
+        point, stop = newton(objective, point, steps, tol, iterations, report)
     # Conjugate gradients cannot tell whether H is singular.
     may_be_singular = (
         solver == "cg" and not objective.penalty and objective.size <= 4000
@@ -69,16 +75,20 @@ def newton(
     point: Point,
     steps: Steps,
     tol: float,
-    max_iter: int,
+    iterations: Iterable[int],
     report: Callable[[Point], bool] = lambda point: False,
 ) -> tuple[Point, Stop]:
-    for _ in range(max_iter):
+    length = 1.0
+    for _ in iterations:
         step = steps.propose(point)  # −H⁻¹g
         # Half the squared Newton decrement estimates how far the objective is above
         # its minimum. Unlike the gradient, it does not depend on units.
         excess = -0.5 * float(point.gradient @ step)
         is_close = excess <= tol * abs(point.value) + objective.resolution
-        moved, length = _halve_until_descent(objective, point, step, is_close)
+        # After a step that was cut hard, the next is seldom good for its full length.
+        is_bold = is_close or steps.is_textbook or length == 0
+        first = 1.0 if is_bold else min(max(2 * length, 1 / 16), 1.0)
+        moved, length = _halve_until_descent(objective, point, step, first, is_close)
         steps.observe(point, moved, length)
         # A row far out in a tail can make up nearly all of H, and so hide what the
         # others have to gain. The sign of that is a slope that the step did not level.
@@ -98,11 +108,10 @@ def newton(
 
 
 def _halve_until_descent(
-    objective: Objective, point: Point, step: Array, is_last: bool
+    objective: Objective, point: Point, step: Array, length: float, is_last: bool
 ) -> tuple[Point, float]:
     slope = float(point.gradient @ step)
     rounding = 1e-14 * abs(point.value) + objective.resolution
-    length = 1.0
     for _ in range(1 if is_last else 60):
         with np.errstate(all="ignore"):
             trial = objective.at(point.theta + length * step)
@@ -111,6 +120,31 @@ def _halve_until_descent(
             return trial, length
         length /= 2
     return point, 0.0
+
+
+def _has_rough_stage(objective: Objective) -> bool:
+    """Far from the optimum float32 serves, and its exponentials are much cheaper."""
+    rows, n_outputs = objective.rows, objective.loss.n_outputs
+    is_many = n_outputs > 2 and rows.n_rows * n_outputs >= 20_000
+    return is_many and rows.keeps_blocks and objective.penalty > 0
+
+
+def _rough_stage(
+    objective: Objective,
+    point: Point,
+    steps: Steps,
+    iterations: Iterable[int],
+    report: Callable[[Point], bool],
+) -> tuple[Point, bool]:
+    """The exact point at which the rough iterations end, and if `report` ended them."""
+    is_stopped = False
+
+    def remember(point: Point) -> bool:
+        nonlocal is_stopped
+        return (is_stopped := report(point))
+
+    point, _ = newton(objective.rough, point, steps, _ROUGH_TOL, iterations, remember)
+    return objective.at(point.theta), is_stopped
 
 
 def _start_from_sample(
@@ -123,12 +157,12 @@ def _start_from_sample(
         sample = objective.on_sample(n_rows)
         cold = sample.at(start)
         objective.rows.require_finite(cold.value, cold.gradient)
-        steps = QuasiNewtonSteps(sample, 1e-3)
-        rough, stop = newton(sample, cold, steps, 1e-3, 10)
+        steps = QuasiNewtonSteps(sample, _ROUGH_TOL)
+        rough, stop = newton(sample, cold, steps, _ROUGH_TOL, range(10))
         # A sample that is slow to fit, or misleads, has missed something rare.
         if stop is Stop.CONVERGED:
             point = objective.at(rough.theta)
             if point.value < min(cold.value, 1.2 * rough.value):
-                inverse = sample.inverse_hessian(rough.theta)
+                inverse = sample.rough_inverse_hessian(rough.theta, 1.0)
                 return point, QuasiNewtonSteps(objective, tol, inverse)
     return objective.at(start), QuasiNewtonSteps(objective, tol)

@@ -13,6 +13,7 @@ from .._math.objective import InverseHessian, Objective, Point
 
 class Steps(ABC):
     met_singular_hessian = False
+    is_textbook = False
     can_improve = False  # whether a failed step is worth proposing anew
 
     def __init__(self, objective: Objective):
@@ -27,6 +28,8 @@ class Steps(ABC):
 
 class ExactSteps(Steps):
     """The textbook's: form H on all rows and solve by Cholesky."""
+
+    is_textbook = True
 
     def propose(self, point: Point) -> Array:
         inverse = self.objective.inverse_hessian(point.theta)
@@ -73,10 +76,10 @@ class QuasiNewtonSteps(Steps):
             self.moves = [*self.moves[-19:], (move, change)]
 
     def _fresh_inverse(self, point: Point) -> InverseHessian:
-        inverse = self.objective.inverse_hessian(point.theta, self.share)
+        inverse = self.objective.rough_inverse_hessian(point.theta, self.share)
         if inverse.is_singular and self.share < 1:
             self.share = 1.0
-            inverse = self.objective.inverse_hessian(point.theta)
+            return self._fresh_inverse(point)
         self.moves = []
         self.met_singular_hessian = inverse.is_singular
         self.can_improve = self.share < 1
@@ -105,13 +108,16 @@ class ConjugateGradientSteps(Steps):
 
     def __init__(self, objective: Objective):
         super().__init__(objective)
-        self.hessian = HessianProducts(objective)
+        self.is_near = False  # the optimum, where H changes too little to matter
         self.is_tiny = objective.size <= 150 and objective.rows.n_stored <= 50_000
+        self.hessian = HessianProducts(objective, is_exact=self.is_tiny)
 
     def propose(self, point: Point) -> Array:
         hessian = self.hessian
         hessian.move_to(point.theta)
-        precondition = hessian.preconditioner()
+        if not self.is_near:
+            self.precondition = hessian.preconditioner()
+        precondition = self.precondition
         step, residual = np.zeros_like(point.gradient), -point.gradient
         direction = precondition(residual)
         size = first_size = residual @ direction
@@ -130,6 +136,7 @@ class ConjugateGradientSteps(Steps):
             if size <= self._accuracy(gain, point.value) * first_size:
                 break
             direction = daxpy(direction, preconditioned, a=size / previous)
+        self.is_near = gain <= 0.03 * abs(point.value)
         return step
 
     def _accuracy(self, gain: float, value: float) -> float:
@@ -165,4 +172,4 @@ def choose_solver(objective: Objective) -> str:
     if objective.rows.n_rows * objective.size**2 <= 2e7:
         return "cholesky"
     cost = _hessian_cost_in_passes(objective, _hessian_share(objective))
-    return "quasi-newton" if cost <= 40 or objective.size <= 500 else "cg"
+    return "quasi-newton" if cost <= 80 or objective.size <= 500 else "cg"

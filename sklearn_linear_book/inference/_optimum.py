@@ -32,7 +32,8 @@ class Restricted:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.objective, name)
 
-    def inverse_hessian(self, theta: Array, share: float = 1.0) -> InverseHessian:
+    def rough_inverse_hessian(self, theta: Array, share: float) -> InverseHessian:
+        """Exact all the same, since an interval may lie along a thin direction."""
         hessian = self.objective.loss_hessian(theta).reshape(len(theta), -1)
         return self.restrict(free_inverse(hessian, self.free))
 
@@ -49,7 +50,7 @@ class Restricted:
             return point
         first = None if inverse is None else self.restrict(inverse)
         steps = QuasiNewtonSteps(objective, tol, first)
-        return newton(objective, point, steps, tol, 200)[0]
+        return newton(objective, point, steps, tol, range(200))[0]
 
 
 def free_inverse(hessian: Array, free: Array) -> Array:

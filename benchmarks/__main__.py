@@ -5,38 +5,49 @@ import sys
 from functools import partial
 from statistics import geometric_mean
 
-from . import accuracy, cluster, ecoc, imbalance, logit, regression, svm, sweep
+from . import (
+    accuracy,
+    cluster,
+    ecoc,
+    footprint,
+    imbalance,
+    logit,
+    regression,
+    svm,
+    sweep,
+)
 from .datasets import MissingData
 from .tables import print_header, print_line
-from .timing import Timing, best_time, excess, fastest_peer, is_close, peak_bytes, timed
+from .timing import Timing, excess, is_close, machine_limit, race, timed
 
-ROWS = {
-    1: (partial(logit.tall, 0.9), "6×"),
-    2: (partial(logit.tall, 0.0), "2.5×"),
-    3: (logit.multinomial, "mean 2.5×, each 1×"),
-    4: (logit.text, "2×"),
-    5: (logit.grid_search, "1×"),
-    6: (regression.glms, "4×"),
-    7: (regression.least_squares, "8×; 1.2×"),
-    8: (regression.lda, "20×; 4×"),
-    9: (svm.standardised, "mean 6×, each 1.5×"),
-    10: (svm.unscaled, "100×"),
-    11: (svm.text, "2×"),
-    12: (svm.kernel, "0.5×"),
-    13: (ecoc.one_vs_one, "3×; default 0.33×"),
-    14: (ecoc.over_lda, "10×"),
-    15: (cluster.logit, "3×"),
+ROWS = {  # with each case's target; one more is for their geometric mean
+    1: (partial(logit.tall, 0.9), [6]),
+    2: (partial(logit.tall, 0.0), [2.5]),
+    3: (logit.multinomial, [1] * 4 + [2.5]),
+    4: (logit.text, [2]),
+    5: (logit.grid_search, [1]),
+    6: (regression.glms, [4, 4]),
+    7: (regression.least_squares, [8, 1.2]),
+    8: (regression.lda, [20, 4]),
+    9: (svm.standardised, [1.5] * 5 + [6]),
+    10: (svm.unscaled, [100]),
+    11: (svm.text, [2]),
+    12: (svm.kernel, [0.5, 0.5]),
+    13: (ecoc.one_vs_one, [3, 0.33]),
+    14: (ecoc.over_lda, [10]),
+    15: (cluster.logit, [3]),
 }
 STUDIES = {
     "accuracy": accuracy.main,
     "imbalance": imbalance.main,
-    "limits": sweep.machine_limits,
+    "memory": footprint.memory,
+    "start-up": footprint.start_up,
     "sweep": sweep.logit,
     "svm-sweep": sweep.svm,
     "parquet": cluster.parquet,
     "scaling": cluster.scaling,
 }
-COLUMNS = "Row|Work|Ours (s)|First fit (s)|Fastest peer|Peer (s)|Ratio|Target|Memory"
+COLUMNS = "Row|Work|Ours (s)|First fit (s)|Fastest peer|Peer (s)|Ratio|Target|Limit (s)"
 
 log = partial(print, file=sys.stderr, flush=True)
 
@@ -47,22 +58,23 @@ def seconds(case, timing):
 
 
 def run_row(number):
-    cases, target = ROWS[number]
+    cases, targets = ROWS[number]
     ratios = []
-    for case in cases():
+    for case, target in zip(cases(), targets, strict=False):
         log(case.name)
         first, model = timed(case.ours)
-        ours = Timing("ours", best_time(case.ours), excess(case, model))
-        peer = fastest_peer(case, log)
-        ratios.append(peer.seconds / ours.seconds)
-        memory = ""
-        if case.data_bytes:
-            memory = f"{peak_bytes(case.ours) / case.data_bytes:.2f} X"
+        best, peer = race(case, log)
+        ours = Timing("ours", best, excess(case, model))
+        ratios.append(peer.seconds / best)
+        limit = (
+            "" if case.tall_X is None else f"{machine_limit(case.tall_X, model):.3g}"
+        )
         times = (seconds(case, ours), f"{first:.3g}", peer.name, seconds(case, peer))
-        print_line(number, case.name, *times, f"{ratios[-1]:.1f}×", target, memory)
-    if target.startswith("mean"):
-        mean = f"{geometric_mean(ratios):.1f}×"
-        print_line(number, "Geometric mean", "", "", "", "", mean, target, "")
+        print_line(number, case.name, *times, f"{ratios[-1]:.2f}×", f"{target}×", limit)
+    if len(targets) > len(ratios):
+        name = f"{case.name.partition(',')[0]}, geometric mean"
+        mean = f"{geometric_mean(ratios):.2f}×"
+        print_line(number, name, "", "", "", "", mean, f"{targets[-1]}×", "")
 
 
 def main():

@@ -39,7 +39,7 @@ def tall(correlation):
     peers = [scikit_learn.logit(X, y, solver) for solver in SOLVERS]
     peers += [glum.glm(X, y, "binomial", 1.0), liblinear.logit(X, y)]
     name = f"Logit, 500,000 × 100, {'correlated' if correlation else 'independent'}"
-    yield _case(name, X, y, peers, data_bytes=X.nbytes)
+    yield _case(name, X, y, peers, tall_X=X)
 
 
 def multinomial():

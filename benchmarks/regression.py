@@ -34,7 +34,7 @@ def glms():
         objective = partial(deviance, X, y, power)
         best = min(objective(ours()), objective(peers[0].fit(1e-12)))
         name = f"GLM, {family}, 500,000 × 100"
-        yield Case(name, ours, peers, objective, best, data_bytes=X.nbytes)
+        yield Case(name, ours, peers, objective, best, tall_X=X)
 
 
 def _direct(estimator, X, y):
@@ -47,14 +47,14 @@ def least_squares():
     for alpha, peer in [(0.0, LinearRegression()), (1.0, Ridge())]:
         name = f"Least squares, alpha={alpha:g}, 500,000 × 100"
         ours = fit_of(LeastSquares(alpha=alpha), X, y)
-        yield Case(name, ours, [_direct(peer, X, y)], data_bytes=X.nbytes)
+        yield Case(name, ours, [_direct(peer, X, y)], tall_X=X)
 
 
 def lda():
     X, _, rng = datasets.gaussian_columns(*SHAPE, 0.9)
     y = rng.integers(10, size=len(X))
     X += 0.3 * rng.standard_normal((10, X.shape[1]))[y]
-    for solvers in (["svd"], ["lsqr", "eigen"]):
+    for rival, solvers in {"default": ["svd"], "fastest": ["lsqr", "eigen"]}.items():
         peers = [_direct(LinearDiscriminantAnalysis(solver=s), X, y) for s in solvers]
-        name = "LDA, 500,000 × 100, 10 classes"
-        yield Case(name, fit_of(FisherLDA(), X, y), peers, data_bytes=X.nbytes)
+        name = f"LDA, 500,000 × 100, 10 classes, {rival} solver"
+        yield Case(name, fit_of(FisherLDA(), X, y), peers, tall_X=X)

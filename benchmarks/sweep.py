@@ -1,5 +1,6 @@
-"""Whether `auto` chooses well away from the table's sets, and the machine's limits."""
+"""Whether `auto` chooses well away from the table's sets."""
 
+import multiprocessing
 import time
 
 import numpy as np
@@ -7,13 +8,14 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.callback import FitCallback
 from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
 
-from sklearn_linear_book import CrammerSingerSVM, FisherLDA, LeastSquares, NewtonLogit
+from sklearn_linear_book import CrammerSingerSVM, NewtonLogit
 
 from . import datasets
 from .logit import objective
 from .tables import print_header, print_line
-from .timing import best_time, fit_of, timed
+from .timing import fit_of, timed
 
 BASE = {"rows": 20_000, "columns": 50, "classes": 2, "C": 1.0}
 CHANGES = [
@@ -98,7 +100,13 @@ def describe(change):
 
 def logit():
     own = ("`auto` (s)", "Route", "Over our best")
-    print_header("Change", *own, "`LogisticRegression()` over ours", "Its excess")
+    print_header(
+        "Change",
+        *own,
+        "`LogisticRegression()` over ours",
+        "Its excess",
+        "With that as our `tol`",
+    )
     for change in CHANGES:
         setting = BASE | change
         (X, y), C = simulate(**setting), setting["C"]
@@ -107,13 +115,34 @@ def logit():
         seconds, ours, cells = against_own_solvers(NewtonLogit(C=C), solvers, X, y)
         elapsed, theirs = quick_time(LogisticRegression(C=C), X, y)
         excess = objective(X, y, theirs, C) / objective(X, y, ours, C) - 1
-        print_line(
-            describe(change), *cells, f"{elapsed / seconds:.1f}×", f"{excess:.0e}"
+        rough = quick_time(NewtonLogit(C=C, tol=max(excess, 1e-8)), X, y)[0]
+        ratios = (
+            f"{elapsed / seconds:.1f}×",
+            f"{excess:.0e}",
+            f"{elapsed / rough:.1f}×",
         )
+        print_line(describe(change), *cells, *ratios)
+
+
+def _linear_svc(C, X, y):
+    model = LinearSVC(C=C, multi_class="crammer_singer", random_state=0)
+    return quick_time(model, X, y)[0]
+
+
+def linear_svc_ratio(C, X, y, ours):
+    """In a process of its own, since it obeys no max_iter and can run for hours."""
+    limit = 3 * ours + 1
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        try:
+            return f"{pool.apply_async(_linear_svc, (C, X, y)).get(limit) / ours:.1f}×"
+        except multiprocessing.TimeoutError:
+            return "over 3×"
 
 
 def svm():
-    print_header("Change", "`auto` (s)", "Route", "Over our best")
+    print_header(
+        "Change", "`auto` (s)", "Route", "Over our best", "`LinearSVC` over ours"
+    )
     for change in CHANGES:
         setting = BASE | {"rows": 5000, "classes": 3} | change
         setting["rows"] = min(setting["rows"], 5000 if len(change) > 1 else 100_000)
@@ -122,18 +151,5 @@ def svm():
         size = min(X.shape) * (setting["classes"] - 1)
         solvers = ["coordinate", "newton"] if size <= 4000 else ["coordinate"]
         name = describe(change | {"rows": setting["rows"]})
-        print_line(name, *against_own_solvers(model, solvers, X, y)[2])
-
-
-def machine_limits():
-    X, y = datasets.logistic(500_000, 100, 0.9)
-    weights = np.ones(X.shape[1])
-    read, gram = best_time(lambda: X @ weights), best_time(lambda: X.T @ X)
-    print_header("Model", "Fit (s)", "Passes", "Limit (s)", "Over the limit")
-    for model in (NewtonLogit(), LeastSquares(), FisherLDA()):
-        seconds = best_time(fit_of(model, X, y))
-        n_iter = getattr(model.fit(X, y), "n_iter_", None)
-        passes = "one Gram product" if n_iter is None else f"{n_iter + 1} reads"
-        limit = gram if n_iter is None else (n_iter + 1) * read
-        figures = (f"{seconds:.3f}", passes, f"{limit:.3f}", f"{seconds / limit:.1f}×")
-        print_line(type(model).__name__, *figures)
+        seconds, _, cells = against_own_solvers(model, solvers, X, y)
+        print_line(name, *cells, linear_svc_ratio(setting["C"], X, y, seconds))

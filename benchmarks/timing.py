@@ -1,11 +1,14 @@
-"""How a row is timed: warm, best of three, at the better of one and two threads."""
+"""How a row is timed: warm, in turns, best of three at one and at two threads."""
 
 import time
-import tracemalloc
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
@@ -31,7 +34,7 @@ class Case:
     objective: Callable | None = None
     optimum: float | None = None
     closeness: float = 1e-6
-    data_bytes: int | None = None  # set where memory is to be measured
+    tall_X: Any = None  # set where the machine's limit is to be measured
 
 
 @dataclass(frozen=True)
@@ -53,25 +56,37 @@ def timed(function):
         return time.perf_counter() - start, result
 
 
-def best_time(function, counts=lambda model: True):
-    """A randomised peer may stop short in some runs; `counts` leaves those out."""
-    times = []
+def best_times(*contenders):
+    """Each contender is a function, and a test of whether a run's result counts.
+
+    They take turns, so that a slow spell of a shared machine hits all alike.
+    """
+    times = [[] for _ in contenders]
     for n_threads in (1, 2):
+        is_long = [False] * len(contenders)
         with threadpool_limits(n_threads):
-            for _ in range(3):
-                seconds, model = timed(function)
-                times += [seconds] if counts(model) else []
-                if seconds > LONG_SECONDS:
-                    break
-    return min(times, default=float("inf"))
+            for _, (k, (function, counts)) in product(range(3), enumerate(contenders)):
+                if not is_long[k]:
+                    seconds, model = timed(function)
+                    times[k] += [seconds] if counts(model) else []
+                    is_long[k] = seconds > LONG_SECONDS
+    return [min(each, default=float("inf")) for each in times]
 
 
-def peak_bytes(function):
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+def always(model):
+    return True
+
+
+def best_time(function):
+    return best_times((function, always))[0]
+
+
+def machine_limit(X, model):
+    """A read of X for each pass of an iterative fit; else one Gram product."""
+    if not hasattr(model, "n_iter_"):
+        return best_time(lambda: X.T @ X)
+    weights = np.ones(X.shape[1])
+    return (model.n_iter_ + 1) * best_time(lambda: X @ weights)
 
 
 def excess(case, model):
@@ -106,8 +121,11 @@ def is_close(case, timing):
     return timing.excess is None or timing.excess <= case.closeness
 
 
-def fastest_peer(case, log):
-    """Peers far behind the leader in a single fit are not timed in full."""
+def race(case, log):
+    """Our best time, and the fastest peer's timing.
+
+    Peers far behind the leader in a single fit are not timed in full.
+    """
     tried, limit = [], LIMIT_SECONDS
     for peer in case.peers:
         fit, timing = loosest_fit(case, peer, limit)
@@ -117,14 +135,16 @@ def fastest_peer(case, log):
             limit = min(limit, 2 * timing.seconds)
     tried = [entry for entry in tried if is_close(case, entry[1])] or tried
     leader = min(timing.seconds for _, timing in tried)
-    timings = []
-    for fit, timing in tried:
+    tried = [(fit, timing) for fit, timing in tried if timing.seconds <= 2 * leader]
 
-        def counts(model, timing=timing):
-            run = replace(timing, excess=excess(case, model))
-            return is_close(case, run) or not is_close(case, timing)
+    def counts(timing, model):  # a randomised peer may stop short in some runs
+        run = replace(timing, excess=excess(case, model))
+        return is_close(case, run) or not is_close(case, timing)
 
-        if timing.seconds <= 2 * leader:
-            seconds = min(timing.seconds, best_time(fit, counts))
-            timings.append(replace(timing, seconds=seconds))
-    return min(timings, key=lambda timing: timing.seconds)
+    peers = [(fit, partial(counts, timing)) for fit, timing in tried]
+    ours, *times = best_times((case.ours, always), *peers)
+    timings = [
+        replace(timing, seconds=min(timing.seconds, seconds))
+        for (_, timing), seconds in zip(tried, times, strict=True)
+    ]
+    return ours, min(timings, key=lambda timing: timing.seconds)

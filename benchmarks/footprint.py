@@ -1,0 +1,96 @@
+"""Memory and busy cores on tall data, and the time before a first result."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+
+import numpy as np
+
+from sklearn_linear_book import (
+    FisherLDA,
+    GeneralizedLinearModel,
+    LeastSquares,
+    NewtonLogit,
+)
+
+from . import datasets
+from .tables import print_header, print_line
+from .timing import fit_of, timed
+
+LAYOUTS = [(dtype, order) for dtype in ("float64", "float32") for order in "CF"]
+_STOPWATCH = """
+import time, numpy as np, sklearn.linear_model
+from sklearn.datasets import load_iris
+{setup}
+start = time.perf_counter()
+{work}
+print(time.perf_counter() - start)
+"""
+_IMPORT = "import sklearn_linear_book as book"
+_TALL = f"{_IMPORT}; X = np.random.default_rng(0).normal(size=(50_000, 100))"
+_IRIS = f"{_IMPORT}; X, y = load_iris(return_X_y=True)"
+FIRST_STEPS = {
+    "Import, after scikit-learn's linear models": ("", _IMPORT),
+    "`NewtonLogit` on iris": (_IRIS, "book.NewtonLogit().fit(X, y)"),
+    "`CrammerSingerSVM` on iris (imports cvxpy)": (
+        _IRIS,
+        "book.CrammerSingerSVM().fit(X, y)",
+    ),
+    "`NewtonLogit` on 50,000 × 100": (_TALL, "book.NewtonLogit().fit(X, X[:, 0] > 1)"),
+    '`CrammerSingerSVM(solver="newton")` on iris': (
+        _IRIS,
+        'book.CrammerSingerSVM(solver="newton").fit(X, y)',
+    ),
+}
+
+
+def peak_bytes(function):
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def busy_cores(function):
+    start = time.process_time()
+    seconds, _ = timed(function)
+    return (time.process_time() - start) / seconds
+
+
+def memory():
+    X, scores, rng = datasets.gaussian_columns(500_000, 100, 0.9, score_deviation=1.0)
+    mean = np.exp(scores)
+    fits = {
+        "Logit": (NewtonLogit(), scores > rng.logistic(size=len(X))),
+        "Poisson": (GeneralizedLinearModel(family="poisson"), rng.poisson(mean)),
+        "Gamma": (GeneralizedLinearModel(family="gamma"), rng.gamma(2, mean / 2)),
+        "Least squares": (LeastSquares(), scores + rng.standard_normal(len(X))),
+        "LDA": (FisherLDA(), rng.integers(10, size=len(X))),
+    }
+    copies = [np.asarray(X, dtype, order) for dtype, order in LAYOUTS]
+    print_header("Model", *map(", ".join, LAYOUTS), "Busy cores")
+    for name, (model, y) in fits.items():
+        cells = []
+        for copy in copies:
+            fit = fit_of(model, copy, y)
+            seconds = min(timed(fit)[0] for _ in range(3))
+            cells.append(f"{peak_bytes(fit) / copy.nbytes:.2f} ({seconds:.2f} s)")
+        print_line(name, *cells, f"{busy_cores(fit_of(model, X, y)):.1f}")
+
+
+def start_up():
+    """Each in a new process: first with an empty cache of compiled loops."""
+    print_header("Step", "First on a machine (s)", "First in a process (s)")
+    for name, (setup, work) in FIRST_STEPS.items():
+        command = [sys.executable, "-c", _STOPWATCH.format(setup=setup, work=work)]
+        with tempfile.TemporaryDirectory() as cache:
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            first, *later = (
+                float(subprocess.check_output(command, env=environment))
+                for _ in range(4)
+            )
+        print_line(name, f"{first:.2f}", f"{min(later):.2f}")

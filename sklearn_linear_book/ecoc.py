@@ -16,10 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import codes
 from ._base.by_label import is_labelled, positions
-from ._base.classes import Classes, check_targets
+from ._base.classes import Classes, as_class_rows, check_targets
 from ._base.fitting import fit_method
 from ._base.inputs import check_X
-from ._base.labels import listed
 from ._base.newton_model import CLASS_WEIGHT_CONSTRAINT
 from ._base.prediction import Classifier, SoftmaxProbabilities
 from ._base.row_wise import lazy_on_dask
@@ -37,6 +36,7 @@ from ._data.matrix import Array
 from ._data.threads import borrow_blas_threads
 from ._ecoc.decoding import LOSSES, Decoder, Outputs, fit_temperature
 from ._ecoc.discriminant import discriminant_code
+from ._ecoc.folds import usable_folds
 from ._ecoc.learners import Learners, Training, fit_learners, is_own_linear
 from .logit import NewtonLogit
 from .softmax_margin import SoftmaxMarginClassifier
@@ -276,7 +276,7 @@ default="learned"
                     ),
                     test,
                 )
-                for train, test in _usable_folds(splits, training, classes)
+                for train, test in usable_folds(splits, training, classes)
             ]
 
         self.classes_, self._live = classes.labels, classes.live
@@ -337,8 +337,7 @@ default="learned"
             # A large matrix gains no accuracy from the last digits, which cost most.
             tol = 1e-5 if F.shape[1] * len(self._live) <= 1000 else 1e-3
             model = CrammerSingerSVM(tol=tol, random_state=seed, **options)
-        M = model.fit(F, y, weight).coef_
-        return np.vstack([-M, M]) / 2 if len(M) == 1 else M
+        return as_class_rows(model.fit(F, y, weight).coef_)
 
     def _decoder(self) -> Decoder:
         learned = self.learned_code_[self._live] if self.decoding == "learned" else None
@@ -358,33 +357,6 @@ default="learned"
 
     def _logits(self, X: Any) -> Array:
         return self.decision_function(X) / self.temperature_
-
-
-def _usable_folds(
-    splits: Any, training: Training, classes: Classes
-) -> list[tuple[Array, Array]]:
-    """Folds without the test rows whose class the learners would never have seen.
-
-    Such outputs say nothing about the final learners. A class of one row has no others.
-    """
-    y, has_weight, n_classes = training.y, training.weight > 0, len(classes.live)
-
-    def counts(rows: Any) -> Array:
-        return np.bincount(y[rows], has_weight[rows], n_classes)
-
-    is_single, folds = counts(slice(None)) == 1, []
-    for train, test in splits:
-        is_known = (counts(train) > 0) | is_single
-        if len(usable := test[is_known[y[test]] & has_weight[test]]):
-            folds.append((train, usable))
-    tested = sum((counts(test) for _, test in folds), np.zeros(n_classes))
-    if not tested.all():
-        raise ValueError(
-            f"No fold of cv both trains and tests on the classes "
-            f"{listed(classes.labels[classes.live][tested == 0])}. Use stratified or "
-            "shuffled folds, such as cv=5."
-        )
-    return folds
 
 
 def _numeric(X: Any) -> Any:

@@ -8,7 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ._base.by_label import check_prior
-from ._base.classes import batch_rows, classification_rows
+from ._base.classes import as_stored, batch_rows, classification_rows
 from ._base.fitting import fit_method, warn
 from ._base.inputs import check_fitted_X
 from ._base.prediction import LinearClassifier, SoftmaxProbabilities, linear_scores
@@ -253,9 +253,7 @@ class FisherLDA(
         coef, intercept = model.bayes_rule()
         with np.errstate(divide="ignore"):
             intercept += np.log(self.priors_)
-        if len(self.classes_) == 2:
-            coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
-        self.coef_, self.intercept_ = coef, intercept
+        self.coef_, self.intercept_ = as_stored(coef), as_stored(intercept)
 
     def _store_directions(self, model: Discriminant) -> None:
         most = min(len(self.classes_) - 1, len(model.centre))

@@ -66,7 +66,8 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         Keep ``coef`` and ``intercept`` after each round in ``history_``. With a
         kernel, ``coef`` holds the dual coefficients of all rows.
     cache_size : float, default=200
-        Megabytes for kernel values in ``"coordinate"``.
+        Megabytes for kernel values in ``"coordinate"``, which also takes dense,
+        wide data through its linear kernel if that fits.
     cvxpy_options : dict, default=None
         Another ``solver`` for cvxpy, or the solver's settings.
     random_state : int, RandomState instance or None, default=None
@@ -107,6 +108,13 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
     >>> CrammerSingerSVM().fit(X, y).predict([[0.5], [4.5], [8.5]]).tolist()
     ['a', 'b', 'c']
     """
+
+    coef_: Array
+    intercept_: Array
+    support_: Array
+    dual_coef_: Array
+    support_vectors_: Any
+    gamma_: float
 
     _parameter_constraints = {
         **ITERATION_CONSTRAINTS,
@@ -258,11 +266,3 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
-
-    classes_: Array
-    coef_: Array
-    intercept_: Array
-    support_: Array
-    dual_coef_: Array
-    support_vectors_: Any
-    gamma_: float

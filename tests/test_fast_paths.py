@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 import sklearn_linear_book as book
+from sklearn_linear_book._data.matrix import take_rows
 from sklearn_linear_book._data.products import (
     threaded_product,
     threaded_transposed_product,
@@ -25,7 +26,7 @@ from sklearn_linear_book._math.losses import LogisticLoss, MultinomialLoss
 from sklearn_linear_book._math.objective import Objective, _fused_pass, _plain_pass
 from sklearn_linear_book._math.svm import SVMProblem
 from sklearn_linear_book._solvers.svm_hessian import Hessian
-from sklearn_linear_book._solvers.svm_loops import project_rows
+from sklearn_linear_book._solvers.svm_newton_loops import project_rows
 from sklearn_linear_book.links import Log
 
 
@@ -119,3 +120,20 @@ def test_threaded_products_equal_the_plain_ones():
         product = threaded_transposed_product(X, X[rows] @ W, rows)
     X_hat = np.column_stack([X[rows], np.ones(len(rows))])
     assert_allclose(product, X_hat.T @ X[rows] @ W)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_svm_through_its_kernel_equals_the_sweeps_over_x(fit_intercept):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 200)), rng.integers(3, size=60)
+    options = {"solver": "coordinate", "C": 0.005, "tol": 1e-9, "random_state": 0}
+    svm = book.CrammerSingerSVM(fit_intercept=fit_intercept, **options)
+    assert_allclose(
+        svm.fit(X, y).coef_, svm.fit(sparse.csr_array(X), y).coef_, atol=1e-5
+    )
+
+
+def test_slices_of_sparse_rows_equal_scipys():
+    X = sparse.random_array((40, 9), density=0.1, format="csr", rng=0)
+    for rows in (slice(0, 40), slice(3, 4), slice(17, 39)):
+        assert_allclose(take_rows(X, rows).toarray(), X[rows].toarray())

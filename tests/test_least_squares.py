@@ -125,3 +125,13 @@ def test_wide_sparse_data_with_a_timestamp_still_interpolates():
     X, y = sparse.hstack([words, 1.7e18 + 1e16 * rng.random((200, 1))]), rng.random(200)
     with pytest.warns(UserWarning, match="not the one of least norm"):
         assert_allclose(LeastSquares().fit(X, y).predict(X), y, atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rank_of_singular_batches_with_a_penalty(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(4000, 19)) @ rng.normal(size=(19, 20))
+    model = LeastSquares(alpha=10)
+    for rows in (slice(3900), slice(3900, None)):  # by the Gram matrix, then by QR
+        model.partial_fit(X[rows], X[rows, 0])
+        assert model.rank_ == np.linalg.matrix_rank(X) == 19

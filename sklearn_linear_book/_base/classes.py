@@ -11,6 +11,16 @@ from .inputs import check_weights, check_X, require_length, require_y
 from .labels import encode, encode_as, label_array, listed, refuse_identifiers
 
 
+def as_stored(values: Array) -> Array:
+    """A row per class, but for two classes only the second's less the first's."""
+    return np.diff(values, axis=0) if len(values) == 2 else values
+
+
+def as_class_rows(values: Array) -> Array:
+    """The inverse of `as_stored`, with rows that sum to zero."""
+    return np.concatenate([-values, values]) / 2 if len(values) == 1 else values
+
+
 @dataclass(frozen=True)
 class Classes:
     """A class of no weight keeps its place in `labels`, but is left out of the fit."""
@@ -47,18 +57,13 @@ class Classes:
         """Rows for the live classes → rows for all. One row stands for a difference."""
         if self.totals.all():
             return values
-        if len(values) == 1:
-            values = np.concatenate([-values, values]) / 2
         wide = np.full((len(self.labels), *values.shape[1:]), fill)
-        wide[self.live] = values
+        wide[self.live] = as_class_rows(values)
         return wide
 
     def narrow(self, values: Array) -> Array:
         """The inverse of `widen`."""
-        if self.totals.all():
-            return values
-        values = values[self.live]
-        return np.diff(values, axis=0) if len(values) == 2 else values
+        return values if self.totals.all() else as_stored(values[self.live])
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from .._math.separation import can_separate, find_separation
 from .._solvers.newton import NewtonResult, minimize
 from .._solvers.result import Stop
 from ..exceptions import SeparationWarning
-from .classes import Classes
+from .classes import Classes, as_class_rows, as_stored
 from .fitting import Progress, warn
 from .labels import listed
 from .pipelines import column_names
@@ -111,12 +111,8 @@ class NewtonClassifier(NewtonModel, LinearClassifier):
     def _fit_classes(
         self, objective: Objective, classes: Classes, progress: Progress
     ) -> NewtonResult:
-        is_pair = objective.loss.n_outputs == 2  # two scores, stored as one difference
-
         def model(theta: Array) -> dict[str, Any]:
-            coef, intercept = objective.unpack(theta)
-            if is_pair:
-                coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
+            coef, intercept = map(as_stored, objective.unpack(theta))
             return {
                 "classes_": classes.labels,
                 "coef_": classes.widen(coef, 0.0),
@@ -127,8 +123,8 @@ class NewtonClassifier(NewtonModel, LinearClassifier):
         is_warm = self.warm_start and classes.were_fitted_by(self)
         if is_warm and self.coef_.shape[1] == objective.rows.n_features:
             coef, intercept = map(classes.narrow, (self.coef_, self.intercept_))
-            if is_pair:
-                coef, intercept = np.vstack([0 * coef, coef]), np.append(0, intercept)
+            if objective.loss.n_outputs == 2:
+                coef, intercept = map(as_class_rows, (coef, intercept))
             warm = objective.pack(coef, intercept)
         unit = self.C if np.isfinite(self.C) else 1.0
         cold = np.zeros(objective.size)

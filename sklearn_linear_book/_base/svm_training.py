@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import eigvalsh
 
-from .._data.matrix import Array, Matrix, far_origin, shift_columns
-from .._data.rows import spread_indices
+from .._data.matrix import Array, Matrix, shift_columns
+from .._data.rows import sampled_origin, spread_indices
 from .._math.kernels import Kernel, KernelMatrix, entry_variance, is_indefinite
 from .._math.svm import Solution, SVMProblem
 from ..exceptions import IndefiniteKernelWarning
-from .classes import Classes, Targets
+from .classes import Classes, Targets, as_class_rows, as_stored
 from .fitting import warn
 
 
@@ -65,8 +65,7 @@ class SVMTraining:
         """Fitted attributes. `all_rows` gives every iterate the same shapes."""
 
         def stored(values: Array, fill: float = 0.0) -> Array:
-            values = np.diff(values, axis=0) if len(values) == 2 else values
-            return self.classes.widen(np.ascontiguousarray(values), fill)
+            return self.classes.widen(np.ascontiguousarray(as_stored(values)), fill)
 
         is_support = solution.Q.any(axis=1) | all_rows
         intercept = solution.intercept
@@ -96,8 +95,7 @@ class SVMTraining:
             return None
 
         def solved(values: Array) -> Array:
-            values = classes.narrow(values)
-            return np.concatenate([-values, values]) / 2 if len(values) == 1 else values
+            return as_class_rows(classes.narrow(values))
 
         Q = problem.zero().Q
         Q[np.searchsorted(self.kept, svm.support_)] = -solved(svm.dual_coef_).T
@@ -114,7 +112,7 @@ class SVMTraining:
 
 def _linear_origin(X: Matrix) -> Array:
     """About the mean, but not drawn away by a few huge values."""
-    origin = far_origin(X[spread_indices(X.shape[0], 64)])
+    origin = sampled_origin(X)
     if sparse.issparse(X):
         return origin
     sample = np.sort(shift_columns(X[spread_indices(len(X), 1000)], origin), axis=0)
@@ -126,7 +124,7 @@ def kernel_origin(kind: Any, X: Matrix) -> Array:
     """Distances do not depend on the origin, but their digits do."""
     if kind != "rbf" or X.shape[0] == 0:
         return np.zeros(X.shape[1])
-    return far_origin(X[spread_indices(X.shape[0], 64)])
+    return sampled_origin(X)
 
 
 def _gamma(gamma: float | str, X: Matrix, weight: Array) -> float:

@@ -14,7 +14,7 @@ from dask.delayed import Delayed, delayed
 from scipy import sparse
 
 from .matrix import Array, Matrix, is_dask
-from .rows import Block, MemoryRows, Pieces, Rows, Sum, add, spread_indices
+from .rows import ORIGIN_ROWS, Block, MemoryRows, Pieces, Rows, Sum, add, spread_indices
 
 
 def chunks_of(values: Any) -> list[Delayed]:
@@ -203,7 +203,7 @@ class DaskRows(Rows):
         return replace(self, chunks=[Chunk(X, targets, chunk.n_rows)])
 
     def far_origin(self) -> Array:
-        (chunk,) = self._spread(64).chunks
+        (chunk,) = self._spread(ORIGIN_ROWS).chunks
         return delayed(self.recipe.far_origin)(chunk.X, chunk.targets).compute()
 
     def _spread(self, n_rows: int) -> "DaskRows":

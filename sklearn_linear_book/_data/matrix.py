@@ -34,6 +34,16 @@ def is_row_major(X: Matrix) -> bool:
     return isinstance(X, np.ndarray) and X.flags.c_contiguous
 
 
+def take_rows(X: Matrix, rows: slice | Array) -> Matrix:
+    """X[rows]. SciPy is several times slower at a slice, since it looks at columns."""
+    if not (sparse.issparse(X) and isinstance(rows, slice)):
+        return X[rows]
+    indptr = X.indptr[rows.start : rows.stop + 1]
+    stored = slice(indptr[0], indptr[-1])
+    arrays = (X.data[stored], X.indices[stored], indptr - indptr[0])
+    return sparse.csr_array(arrays, shape=(len(indptr) - 1, X.shape[1]))
+
+
 def n_stored(X: Matrix) -> int:
     return int(X.nnz if sparse.issparse(X) else X.size)
 

@@ -11,11 +11,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
-from .matrix import Array, Matrix, far_origin, n_stored, shift_columns
+from .matrix import Array, Matrix, far_origin, n_stored, shift_columns, take_rows
 from .threads import thread_map
 
 Sum = TypeVar("Sum")
 
+ORIGIN_ROWS = 64
 _BLOCK_ENTRIES = 2**20  # 8 MiB: stays in cache, yet dwarfs the interpreter's overhead
 _SMALL_ENTRIES = 2**22  # converted blocks are kept up to this total, not made anew
 
@@ -31,7 +32,7 @@ class Block:
 
     def take(self, rows: slice | Array) -> "Block":
         offset = None if self.offset is None else self.offset[rows]
-        return Block(self.X[rows], self.y[rows], self.weight[rows], offset)
+        return Block(take_rows(self.X, rows), self.y[rows], self.weight[rows], offset)
 
     def prepared(self, origin: Array) -> "Block":
         """The block as functions receive it: float64, shifted, no weightless rows."""
@@ -58,6 +59,11 @@ def spread_indices(n_rows: int, n_wanted: int) -> Array:
     edges = np.arange(n_wanted + 1) * n_rows // n_wanted
     place = np.arange(n_wanted) * 0.6180339887498949 % 1
     return edges[:-1] + (place * np.diff(edges)).astype(np.intp)
+
+
+def sampled_origin(X: Matrix) -> Array:
+    """`far_origin`, judged on a few rows."""
+    return far_origin(X[spread_indices(X.shape[0], ORIGIN_ROWS)].astype(np.float64))
 
 
 class Pieces(Protocol):
@@ -208,7 +214,7 @@ class MemoryRows(Rows):
         return MemoryRows(self.data, self.n_outputs, self.origin + origin, self.steps)
 
     def far_origin(self) -> Array:
-        X = self._spread(64).prepared(self.origin).X
+        X = self._spread(ORIGIN_ROWS).prepared(self.origin).X
         require_finite_X(X)
         return far_origin(X)
 

@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 from sklearn.utils import gen_batches
 
-from .._data.matrix import Array, far_origin, row_products
-from .._data.rows import spread_indices
+from .._data.matrix import Array, row_products
+from .._data.rows import sampled_origin
 from .._data.threads import thread_map
 
 
@@ -35,7 +35,7 @@ def fit_columns(
     X: Array, y: Array, weight: Array, code: Array, C: float, tol: float, max_iter: int
 ) -> dict[int, ColumnFit]:
     """Fits by column. One that needs a shorter step or more of them is left out."""
-    origin = far_origin(X[spread_indices(len(X), 64)].astype(np.float64))
+    origin = sampled_origin(X)
     parts = []
     for k, signs in enumerate(code):
         members = np.flatnonzero((y == k) & (weight > 0))

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._data.matrix import Array, Matrix, gram, pair_grams
+from .._data.matrix import Array, Matrix, gram, pair_grams, upper_triangle
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class SimplexCurvature:
         p = self.p
         if len(p) and (p[0] == p[-1]).all() and (p == p[0]).all():
             # All rows have one p, as at β = 0, so one Gram matrix serves all pairs.
-            first, second = np.triu_indices(p.shape[1], 1)
+            first, second = upper_triangle(p.shape[1], 1)
             return np.multiply.outer(p[0, first] * p[0, second], gram(X, self.s))
         return pair_grams(X, p * np.sqrt(self.s)[:, None])
 
@@ -78,7 +78,7 @@ def assemble_hessian(grams: Array, n_outputs: int) -> Array:
     if n_outputs == 1:
         return grams[0][:, None, :, None]
     width = grams.shape[1]
-    first, second = np.triu_indices(n_outputs, 1)
+    first, second = upper_triangle(n_outputs, 1)
     hessian = np.zeros((width, n_outputs, width, n_outputs))
     hessian[:, first, :, second] = hessian[:, second, :, first] = -grams
     each = np.arange(n_outputs)

@@ -14,7 +14,8 @@ from .._data.rows import Block, MemoryRows
 from .curvature import Curvature, ScalarCurvature
 from .linalg import equilibrate
 from .losses import Loss
-from .objective import Objective, block_curvature, row_importance
+from .objective import Objective, block_curvature
+from .rough import row_importance
 
 _NEGLIGIBLE = 0.1  # of the mean row
 _COPY_UP_TO = 2**28  # entries of X, or 1 GiB in float32

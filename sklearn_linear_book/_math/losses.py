@@ -78,8 +78,3 @@ class MultinomialLoss:
         # Smaller odds change no sum, and their products would be slow subnormals.
         np.maximum(odds, -300 if odds.dtype == np.float64 else -25, out=odds)
         return np.exp(odds, out=odds), top
-
-
-def is_for_classes(loss: Loss) -> bool:
-    """These take any score, and their curvature is at most the row's weight."""
-    return isinstance(loss, LogisticLoss | MultinomialLoss)

@@ -14,12 +14,13 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from .._data import matrix
-from .._data.matrix import Array, Matrix
+from .._data.matrix import Array
 from .._data.rows import Block, Rows
 from .curvature import Curvature, assemble_hessian
 from .families import LogLinkLoss
 from .linalg import Cholesky, null_space
-from .losses import LogisticLoss, Loss, is_for_classes
+from .losses import LogisticLoss, Loss
+from .rough import draw_rows, in_rough_precision, row_importance
 
 _COMPILE_FROM = 2**22  # entries of X; below, loading the compiler costs too much
 
@@ -71,7 +72,7 @@ class Objective:
     @cached_property
     def rough(self) -> "Objective":
         """The same objective in float32, on the blocks of rows where that is safe."""
-        convert = partial(_in_rough_precision, self.loss, self.penalty)
+        convert = partial(in_rough_precision, self.loss, self.penalty)
         return replace(self, rows=self.rows.mapped(convert))
 
     def pack(self, coef: Array, intercept: Array) -> Array:
@@ -196,38 +197,6 @@ def _design_gram(block: Block) -> Array:
 def _grams(loss: Loss, beta: Array, share: float, block: Block) -> Array:
     X, curvature = block.X, block_curvature(loss, beta, block)
     if share < 1:
-        rows, factor = _draw_rows(row_importance(X, curvature), share)
+        rows, factor = draw_rows(row_importance(X, curvature), share)
         X, curvature = X[rows], curvature.take(rows, factor.astype(X.dtype))
     return curvature.grams(X)
-
-
-def _in_rough_precision(loss: Loss, penalty: float, block: Block) -> Block:
-    """In float32, which halves the work, if `penalty` drowns the rounding in H."""
-    if not (is_for_classes(loss) and 1e-6 < penalty < 1e6):
-        return block
-    size = matrix.sum_of_squares(block.X) + len(block.y)
-    if not (size < 1e15 and block.weight.max() * size < 4e6 * penalty):
-        return block
-    X, weight = block.X.astype(np.float32), block.weight.astype(np.float32)
-    return replace(block, X=X, weight=weight)
-
-
-def row_importance(X: Matrix, curvature: Curvature) -> Array:
-    """Each row's part in the Hessian's diagonal.
-
-    Each column and each class counts alike, so that rare ones are not missed.
-    """
-    diagonal = curvature.diagonal()
-    least = np.sqrt(np.finfo(diagonal.dtype).tiny)
-    by_class = diagonal @ (1 / (diagonal.sum(axis=0) + least))
-    squares = matrix.squared(X)
-    return by_class * (1 + squares @ (1 / (by_class @ squares + least)))
-
-
-def _draw_rows(importance: Array, share: float) -> tuple[Array, Array]:
-    """A systematic draw by importance, and the factors that make it unbiased."""
-    wanted, importance = share * len(importance), importance.astype(np.float64)
-    chance = np.minimum(importance * (wanted / (importance.sum() + 1e-300)), 1.0)
-    chance = np.minimum(chance * (wanted / (chance.sum() + 1e-300)), 1.0)
-    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0.0))
-    return rows, 1 / chance[rows]

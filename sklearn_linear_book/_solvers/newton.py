@@ -153,16 +153,26 @@ def _start_from_sample(
     """On tall data, take the start and the first Hessian from a sample's rough fit."""
     n_rows = max(_SAMPLE_ROWS_PER_COEFFICIENT * objective.size, 2000)
     # With many classes a sample more often misses a rare one, so it must save more.
-    if (4 if objective.loss.n_outputs == 1 else 12) * n_rows <= objective.rows.n_rows:
-        sample = objective.on_sample(n_rows)
-        cold = sample.at(start)
-        objective.rows.require_finite(cold.value, cold.gradient)
-        steps = QuasiNewtonSteps(sample, _ROUGH_TOL)
-        rough, stop = newton(sample, cold, steps, _ROUGH_TOL, range(10))
-        # A sample that is slow to fit, or misleads, has missed something rare.
-        if stop is Stop.CONVERGED:
-            point = objective.at(rough.theta)
-            if point.value < min(cold.value, 1.2 * rough.value):
-                inverse = sample.rough_inverse_hessian(rough.theta, 1.0)
-                return point, QuasiNewtonSteps(objective, tol, inverse)
+    is_tall = (
+        4 if objective.loss.n_outputs == 1 else 12
+    ) * n_rows <= objective.rows.n_rows
+    if is_tall and (fit := _fit_sample(objective.on_sample(n_rows), start)):
+        theta, most, hessian = fit
+        if (point := objective.at(theta)).value < most:
+            return point, QuasiNewtonSteps(objective, tol, objective.invert(hessian))
     return objective.at(start), QuasiNewtonSteps(objective, tol)
+
+
+def _fit_sample(sample: Objective, start: Array) -> tuple[Array, float, Array] | None:
+    """A rough θ, the most that all rows may score it, and the Hessian there.
+
+    A sample that is slow to fit, or misleads, has missed something rare.
+    """
+    cold = sample.at(start)
+    sample.rows.require_finite(cold.value, cold.gradient)
+    steps = QuasiNewtonSteps(sample, _ROUGH_TOL)
+    point, stop = newton(sample, cold, steps, _ROUGH_TOL, range(10))
+    if stop is not Stop.CONVERGED:
+        return None
+    most = min(cold.value, 1.2 * point.value)
+    return point.theta, most, sample.rough.loss_hessian(point.theta)

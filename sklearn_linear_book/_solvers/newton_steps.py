@@ -172,4 +172,4 @@ def choose_solver(objective: Objective) -> str:
     if objective.rows.n_rows * objective.size**2 <= 2e7:
         return "cholesky"
     cost = _hessian_cost_in_passes(objective, _hessian_share(objective))
-    return "quasi-newton" if cost <= 80 or objective.size <= 500 else "cg"
+    return "quasi-newton" if cost <= 40 or objective.size <= 500 else "cg"

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.limits import MAX_ENTRIES
+from .._data.matrix import n_stored
 from .._math.svm import Solution, SVMProblem
 from .result import Stop
 from .svm_cvxpy import solve_cvxpy
@@ -93,7 +94,12 @@ def _iterate(
 
 def _crawls(problem: SVMProblem, gaps: list[float]) -> bool:
     """Whether coordinate descent has become so slow that Newton steps are cheaper."""
-    patience = int(8 * max(problem.n_explicit * problem.n_classes / 3000, 1) ** 2)
+    patience = 8 * max(problem.n_explicit * problem.n_classes / 3000, 1) ** 2
+    if _is_dense_and_wide(problem):  # its rounds are short
+        patience *= 4
+    elif problem.is_linear:
+        patience = max(patience, min(_step_in_sweeps(problem) / 200, 100))
+    patience = int(patience)
     is_slow = len(gaps) > patience and min(gaps) > 0.1 * min(gaps[:-patience])
     return is_slow and _fits(problem, "newton")
 
@@ -103,12 +109,14 @@ def _rounds(
 ) -> Iterator[Solution]:
     # Imported here because they load numba, which small fits never need.
     from .svm_coordinate import coordinate_rounds
-    from .svm_kernel import kernel_rounds
+    from .svm_kernel import gram_rounds, kernel_rounds
     from .svm_newton import newton_rounds
 
     tol, rng = settings.tol, settings.rng
     if solver == "newton":
         return newton_rounds(problem, start, tol)
+    if _is_dense_and_wide(problem) and 20 * len(problem.y) ** 2 <= settings.cache_bytes:
+        return gram_rounds(problem, start, tol, rng, settings.cache_bytes)
     if problem.is_linear:
         return coordinate_rounds(problem, start, tol, rng)
     return kernel_rounds(problem, start, tol, rng, settings.cache_bytes)
@@ -116,15 +124,30 @@ def _rounds(
 
 def choose_solver(problem: SVMProblem) -> str:
     n_constraints = len(problem.y) * problem.n_classes
-    if n_constraints <= 1500 and n_constraints * problem.n_explicit <= 70_000:
+    most = 10_000 if problem.is_linear else 70_000  # wine, and iris with a kernel
+    if n_constraints <= 1500 and n_constraints * problem.n_explicit <= most:
         return "cvxpy" if _fits(problem, "cvxpy") else "coordinate"
     if not problem.is_linear:
         return "newton" if n_constraints <= 1500 else "coordinate"
     X = problem.X
     is_thin = sparse.issparse(X) and X.nnz < 0.02 * X.shape[0] * X.shape[1]
     size = problem.n_explicit * (problem.n_classes - 1)
-    is_small = size <= (1000 if is_thin else 4000)
+    has_cheap_sweeps = (
+        is_thin or _is_dense_and_wide(problem) or _step_in_sweeps(problem) > 600
+    )
+    is_small = size <= (1000 if has_cheap_sweeps else 4000)
     return "newton" if is_small and _fits(problem, "newton") else "coordinate"
+
+
+def _step_in_sweeps(problem: SVMProblem) -> float:
+    """The multiplications in a Newton step's factorisation, over those in a sweep."""
+    size = problem.n_explicit * (problem.n_classes - 1)
+    return size**3 / max(n_stored(problem.X) * problem.n_classes, 5e5)
+
+
+def _is_dense_and_wide(problem: SVMProblem) -> bool:
+    X = problem.X
+    return isinstance(X, np.ndarray) and X.shape[1] > X.shape[0]
 
 
 def _fits(problem: SVMProblem, solver: str) -> bool:

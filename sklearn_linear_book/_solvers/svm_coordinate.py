@@ -17,7 +17,7 @@ from sklearn.utils.extmath import row_norms
 
 from .._data.matrix import Array
 from .._math.svm import Solution, SVMProblem
-from . import svm_loops as loops
+from .svm_sweeps import linear_sweep
 
 _OVERSHOOT = 1.4  # any factor below 2 still ascends; this one saves about a third
 WORK_PER_CALL = 10**8  # multiplications between chances for Ctrl-C
@@ -94,7 +94,7 @@ def coordinate_rounds(
     def sweep(order: Array, share: float) -> None:
         for first in range(0, len(order), rows_per_call):
             part = order[first : first + rows_per_call]
-            loops.linear_sweep(X.data, indices, indptr, part, *arguments, *state)
+            linear_sweep(X.data, indices, indptr, part, *arguments, *state)
         intercept.move_anchor(-problem.c @ Q, share)
 
     budget = max(20, 1e7 / (X.nnz * problem.n_classes + 1e5))

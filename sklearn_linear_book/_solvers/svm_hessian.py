@@ -7,7 +7,7 @@ from .._data import matrix
 from .._data.matrix import Array, Matrix
 from .._data.threads import thread_map
 from .._math.svm import SVMProblem
-from . import svm_loops as loops
+from . import svm_newton_loops as loops
 
 _DAMPINGS = (0.0, *np.logspace(-14, 0, 8))
 

@@ -5,6 +5,7 @@ improves those rows, and then brings the scores of all rows up to date.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from sklearn.utils import gen_batches
@@ -13,8 +14,8 @@ from .._data.matrix import Array
 from .._data.threads import thread_map
 from .._math.kernels import BLOCK_ENTRIES, KernelMatrix
 from .._math.svm import Solution, SVMProblem
-from . import svm_loops as loops
 from .svm_coordinate import WORK_PER_CALL, Intercept, shrinking_sweeps
+from .svm_sweeps import kernel_sweep
 
 
 class RowCache:
@@ -99,7 +100,7 @@ def kernel_rounds(
 
         def sweep(order: Array, share: float) -> None:
             for some in gen_batches(len(order), max(WORK_PER_CALL // part.size, 1)):
-                loops.kernel_sweep(cache.values, order[some], *arguments, *state)
+                kernel_sweep(cache.values, order[some], *arguments, *state)
             intercept.move_anchor(outside - c @ part, share)
 
         budget = max(20, 1e8 / (len(rows) * part.size + 1e6))
@@ -116,6 +117,20 @@ def kernel_rounds(
         expansion += cache.product(rows[moved], change[moved])
         model = Solution(None, intercept.b.copy(), Q.copy())
         yield problem.certify_kernel(model, expansion, diagonal, tol)
+
+
+def gram_rounds(
+    problem: SVMProblem,
+    start: Solution,
+    tol: float,
+    rng: np.random.RandomState,
+    cache_bytes: float,
+) -> Iterator[Solution]:
+    """A wide linear problem through its kernel XXᵀ, whose rows are shorter than X's."""
+    X = problem.X
+    by_kernel = replace(problem, X=KernelMatrix(X @ X.T, None, np.arange(len(X))))
+    for model in kernel_rounds(by_kernel, start, 0.0, rng, cache_bytes):
+        yield problem.certify(replace(model, W=X.T @ problem.dual_coef(model.Q)), tol)
 
 
 def _working_set(

@@ -22,7 +22,7 @@ from .._data.matrix import Array, Matrix
 from .._data.products import threaded_product, threaded_transposed_product
 from .._data.rows import spread_indices
 from .._math.svm import Explicit, Solution, SVMProblem
-from . import svm_loops as loops
+from . import svm_newton_loops as loops
 from .svm_hessian import Hessian
 
 _MAX_STEPS_PER_ROUND = 40

@@ -1,48 +1,12 @@
-"""Compiled inner loops of the SVM solvers. Stopping and warnings stay in Python."""
+"""Compiled loops of `svm_newton` and its Hessian."""
 
 import numpy as np
 
 from .._data.compiled import compiled
 from .._data.matrix import Array
+from .simplex import project
 
 _at = np.uintp  # an index that cannot be negative needs no check, so loops vectorise
-
-
-@compiled
-def project(u: Array, y: int, q: Array) -> int:
-    """Set q so that e_y + q is the point of the simplex nearest to e_y + u.
-
-    That is q_k = max(u_k − τ, −[k = y]), with τ such that q sums to zero. Returns how
-    many classes have mass.
-    """
-    top = u[y] + 1.0
-    for k in range(len(u)):
-        top = max(top, u[k])
-    tau, previous = top - 1.0 - 1e-12 * (abs(top) + 1.0), len(u) + 1
-    while True:  # Newton's method on τ, from below
-        total, n_active = 0.0, 0
-        for k in range(len(u)):
-            is_active = u[k] > tau
-            total += u[k] if is_active else 0.0
-            n_active += is_active
-        if u[y] <= tau - 1.0:
-            total -= 1.0
-        elif u[y] <= tau:
-            total += u[y]
-            n_active += 1
-        if n_active >= previous or n_active == 0:
-            break
-        tau, previous = total / n_active, n_active
-    others = 0.0
-    for k in range(len(u)):
-        q[k] = max(u[k] - tau, 0.0) if k != y else 0.0
-        others += q[k]
-    if u[y] <= tau - 1.0:  # no mass stays on y: make that exact
-        for k in range(len(u)):
-            q[k] = q[k] / others if others > 0 else 1.0 * (u[k] == top)
-        others = 1.0
-    q[y] = -min(others, 1.0)
-    return previous
 
 
 @compiled
@@ -200,96 +164,3 @@ def assemble(grams: Array, factor: float, n_classes: int, H: Array) -> None:
                     H[k * width + j, other * width + h] = sign * gram[start + h]
                     H[k * width + h, other * width + j] = sign * gram[start + h]
                 start += j + 1
-
-
-@compiled
-def _improve_row(
-    f: Array, cost: Array, y: int, stiffness: float, q: Array, change: Array
-) -> float:
-    """Maximise the dual over one row's q, given its scores f, which are overwritten.
-
-    Returns the row's share of the gap beforehand, over c_i; or, for a row that rests
-    on a vertex, minus the lead of that vertex.
-    """
-    own, first, second, gained = f[y], -np.inf, -np.inf, 0.0
-    for k in range(len(f)):
-        f[k] += cost[k] - own
-        second = max(second, min(first, f[k]))
-        first = max(first, f[k])
-        gained += q[k] * f[k]
-        change[k] = 0.0
-    if gained >= first:
-        return second - first
-    for k in range(len(f)):
-        f[k] = q[k] + f[k] / stiffness
-        change[k] = q[k]
-    project(f, y, q)
-    for k in range(len(f)):
-        change[k] -= q[k]
-    return first - gained
-
-
-@compiled
-def linear_sweep(
-    data: Array,
-    indices: Array,
-    indptr: Array,
-    order: Array,
-    y: Array,
-    c: Array,
-    cost: Array,
-    stiffness: Array,
-    constant: float,
-    W: Array,
-    b: Array,
-    Q: Array,
-    row_gap: Array,
-) -> None:
-    """One step on each row of a CSR matrix, keeping W = XᵀR."""
-    n_classes = len(b)
-    f, change = np.empty(n_classes), np.empty(n_classes)
-    for i in order:
-        for k in range(n_classes):
-            f[k] = b[k]
-        for m in range(indptr[i], indptr[i + 1]):
-            j, x = indices[m], data[m]
-            for k in range(n_classes):
-                f[k] += x * W[j, k]
-        row_gap[i] = _improve_row(f, cost[y[i]], y[i], stiffness[i], Q[i], change)
-        for k in range(n_classes):
-            if change[k] != 0:
-                step = c[i] * change[k]
-                b[k] += constant * step
-                for m in range(indptr[i], indptr[i + 1]):
-                    W[indices[m], k] += step * data[m]
-
-
-@compiled
-def kernel_sweep(
-    kernel: Array,
-    order: Array,
-    y: Array,
-    c: Array,
-    cost: Array,
-    stiffness: Array,
-    constant: float,
-    expansion: Array,
-    gained: Array,
-    b: Array,
-    Q: Array,
-    row_gap: Array,
-) -> None:
-    """One step on each row of a working set, keeping κR = expansion + gainedᵀ."""
-    n_classes = len(b)
-    f, change = np.empty(n_classes), np.empty(n_classes)
-    for i in order:
-        for k in range(n_classes):
-            f[k] = expansion[i, k] + gained[k, i] + b[k]
-        row_gap[i] = _improve_row(f, cost[y[i]], y[i], stiffness[i], Q[i], change)
-        for k in range(n_classes):
-            if change[k] != 0:
-                step = c[i] * change[k]
-                b[k] += constant * step
-                short_step = kernel.dtype.type(step)
-                for j in range(len(y)):
-                    gained[k, j] += short_step * kernel[i, j]

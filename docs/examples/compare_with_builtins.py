@@ -2,17 +2,18 @@
 Beside the built-ins
 ====================
 
-Tune each of the five core estimators and its counterpart in scikit-learn by the same
+Tune seven estimators and their counterparts in scikit-learn, each pair by the same
 grid search, on data that comes with scikit-learn. The score is on held-out rows, and
 the time is that of refitting the best model.
 """
 
 import warnings
 
-from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.base import is_classifier
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import GammaRegressor, LogisticRegression, Ridge
 from sklearn.model_selection import (
     GridSearchCV,
     TunedThresholdClassifierCV,
@@ -27,6 +28,8 @@ from sklearn_linear_book import (
     CrammerSingerSVM,
     ECOCClassifier,
     FisherLDA,
+    GeneralizedLinearModel,
+    LeastSquares,
     NewtonLogit,
     RescaledClassifier,
 )
@@ -37,6 +40,7 @@ DATA = {
     "wine": load_wine(return_X_y=True),
     "digits": (digits, labels),
     "digit 8 or not": (digits, labels == 8),
+    "diabetes": load_diabetes(return_X_y=True),
 }
 C = [0.01, 0.1, 1, 10]
 CONTESTS = [
@@ -69,12 +73,22 @@ CONTESTS = [
         RescaledClassifier(NewtonLogit()),
         TunedThresholdClassifierCV(LogisticRegression()),
     ),
+    ("diabetes", "r2", {"alpha": [0.1, 10, 100]}, LeastSquares(), Ridge()),
+    # The two scale alpha differently, so both go without.
+    (
+        "diabetes",
+        "r2",
+        {"alpha": [0]},
+        GeneralizedLinearModel(family="gamma"),
+        GammaRegressor(),
+    ),
 ]
 
 
 def tune(model, grid, data, scoring):
     X, y = DATA[data]
-    X, X_test, y, y_test = train_test_split(X, y, stratify=y, random_state=0)
+    strata = y if is_classifier(model) else None
+    X, X_test, y, y_test = train_test_split(X, y, stratify=strata, random_state=0)
     pipeline = Pipeline([("scale", StandardScaler()), ("model", model)])
     grid = {f"model__{name}": values for name, values in grid.items()}
     with warnings.catch_warnings(record=True) as caught:

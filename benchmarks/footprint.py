@@ -1,5 +1,6 @@
 """Memory and busy cores on tall data, and the time before a first result."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import tracemalloc
 
 import numpy as np
 
+import sklearn_linear_book
 from sklearn_linear_book import (
     FisherLDA,
     GeneralizedLinearModel,
@@ -84,6 +86,7 @@ def memory():
 
 def start_up():
     """Each in a new process: first with an empty cache of compiled loops."""
+    compileall.compile_dir(sklearn_linear_book.__path__[0], quiet=1)  # as pip does
     print_header("Step", "First on a machine (s)", "First in a process (s)")
     for name, (setup, work) in FIRST_STEPS.items():
         command = [sys.executable, "-c", _STOPWATCH.format(setup=setup, work=work)]

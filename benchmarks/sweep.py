@@ -140,6 +140,8 @@ def linear_svc_ratio(C, X, y, ours):
 
 
 def svm():
+    for solver in ("newton", "coordinate"):  # loads the compiled loops
+        CrammerSingerSVM(solver=solver).fit(*simulate(**BASE | {"rows": 100}))
     print_header(
         "Change", "`auto` (s)", "Route", "Over our best", "`LinearSVC` over ours"
     )

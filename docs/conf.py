@@ -29,6 +29,7 @@ sphinx_gallery_conf = {
     "filename_pattern": ".",
     "within_subsection_order": "FileNameSortKey",
     "abort_on_example_error": True,
+    "capture_repr": (),
     "download_all_examples": False,
     "write_computation_times": False,
 }
@@ -36,7 +37,8 @@ sphinx_gallery_conf = {
 
 def is_from_scikit_learn(app, what, name, member, skip, options):
     """Its docstrings link into its own manual."""
-    return skip or getattr(member, "__module__", "").partition(".")[0] == "sklearn"
+    module = getattr(member, "__module__", None) or ""
+    return skip or module.startswith("sklearn.")
 
 
 def setup(app):

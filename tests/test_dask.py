@@ -13,8 +13,10 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 
 import sklearn_linear_book as book
 from tests.test_fitting import Watcher
@@ -171,15 +173,41 @@ def test_rows_in_no_fixed_order_are_refused_and_the_fixes_work():
     for shuffled in (frame.merge(keys), frame.shuffle("key"), frame.set_index("key")):
         with pytest.raises(ValueError, match="order of rows changes"):
             fit(shuffled)
-        with pytest.raises(ValueError, match="order of rows changes"):
+        with pytest.raises(UserWarning, match="order of rows changes"):  # as an error
             book.LeastSquares().fit(shuffled[["a"]].values, shuffled["y"].values)
         assert_allclose(fit(shuffled.persist()).coef_, slope)
     assert_allclose(fit(frame.merge(keys, shuffle_method="tasks")).coef_, slope)
+    assert_allclose(fit(frame.assign(id=frame["a"]).set_index("id")).coef_, slope)
+    with pytest.warns(UserWarning, match="without ties"):
+        assert_allclose(fit(frame.sort_values("a")).coef_, slope)
     with pytest.raises(ValueError, match="changes each time"):
         fit(frame.map_partitions(lambda part: part.sample(frac=1), meta=table))
     with pytest.raises(ValueError, match="sort=False"):
         fit(dd.from_pandas(mixed, 4), mixed["y"])
     assert_allclose(fit(dd.from_pandas(mixed, 4, sort=False), mixed["y"]).coef_, slope)
+
+
+@pytest.mark.parametrize("method", ["tasks", "p2p"])
+def test_a_merge_on_parquet_that_splits_x_and_y_differently(
+    method, tmp_path, on_cluster
+):
+    table = pd.DataFrame(X, columns=list("abcd")).assign(y=COUNTS, key=range(600))
+    dd.from_pandas(table, 16).to_parquet(tmp_path, write_index=False)
+    keys = dd.from_pandas(table[["key"]], 4)
+    merged = dd.read_parquet(tmp_path).merge(keys, shuffle_method=method)
+    with pytest.raises(ValueError, match="order of rows changes"):
+        book.LeastSquares().fit(merged[list("abcd")], merged["y"])
+    merged = on_cluster.persist(merged)
+    model = book.LeastSquares().fit(merged[list("abcd")], merged["y"])
+    assert_allclose(model.coef_, book.LeastSquares().fit(X, COUNTS).coef_)
+
+
+def test_score_on_text():
+    words, y = pd.Series(["good one", "bad one"] * 20), np.arange(40) % 2
+    inner = make_pipeline(CountVectorizer(), book.NewtonLogit())
+    model = book.RescaledClassifier(inner).fit(words, y)
+    assert model.score(dd.from_pandas(words, 2), y) == 1
+    assert model.score(da.from_array(words.to_numpy(object), 20), y) == 1
 
 
 def test_a_cluster_shuffles_in_a_fixed_order(on_cluster):

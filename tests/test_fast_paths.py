@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import softmax
+from sklearn.metrics.pairwise import rbf_kernel
 
 import sklearn_linear_book as book
 from sklearn_linear_book._data.matrix import take_rows
@@ -137,3 +138,16 @@ def test_slices_of_sparse_rows_equal_scipys():
     X = sparse.random_array((40, 9), density=0.1, format="csr", rng=0)
     for rows in (slice(0, 40), slice(3, 4), slice(17, 39)):
         assert_allclose(take_rows(X, rows).toarray(), X[rows].toarray())
+
+
+def test_kernel_rounds_in_float32_end_at_the_exact_objective():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 3)), rng.integers(3, size=400)
+    options = {"kernel": "rbf", "gamma": 2.0, "solver": "coordinate", "random_state": 0}
+    plain = book.CrammerSingerSVM(**options).fit(X, y)
+    rough = book.CrammerSingerSVM(cache_size=0.3, **options).fit(X, y)
+    R, scores = rough.dual_coef_.T, rough.decision_function(X)
+    hinge = (scores + 1 - np.eye(3)[y]).max(axis=1) - scores[np.arange(400), y]
+    norm = np.vdot(R, rbf_kernel(rough.support_vectors_, gamma=2.0) @ R)
+    assert_allclose(rough.objective_, norm / 2 + hinge.sum(), rtol=1e-11)
+    assert_allclose(rough.objective_, plain.objective_, rtol=1e-5)

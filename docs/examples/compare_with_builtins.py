@@ -94,7 +94,8 @@ def tune(model, grid, data, scoring):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         search = GridSearchCV(pipeline, grid, scoring=scoring, cv=3).fit(X, y)
-    remark = "some fits did not converge" if caught else ""
+    has_failed = any(issubclass(each.category, ConvergenceWarning) for each in caught)
+    remark = "some fits did not converge" if has_failed else ""
     return search.score(X_test, y_test), search.refit_time_, remark
 
 

@@ -30,8 +30,8 @@ for decoding in ("hamming", "euclidean", "loss", "learned"):
 # %%
 # What the learners see
 # ---------------------
-# No line has 0 and 3 on one side and everything else on the other, but a random code
-# may ask for one.
+# In this view no line parts 3 and 4 from 6 and 8, yet a random code may ask for just
+# such a split.
 
 model = ecoc("learned").fit(X, y)
 ProjectionDisplay.from_estimator(model, X, y)

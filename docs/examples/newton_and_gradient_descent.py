@@ -12,6 +12,7 @@ from scipy.special import expit
 from sklearn.datasets import load_breast_cancer
 
 from sklearn_linear_book import NewtonLogit
+from sklearn_linear_book.plot import ConvergenceDisplay
 
 data = load_breast_cancer()
 X, y = data.data[:, :1] / 10, 1 - data.target  # a tumour's radius; 1 if malignant
@@ -52,6 +53,7 @@ model = NewtonLogit(C=np.inf, solver="cholesky", store_iterates=True).fit(X, y)
 stored = np.column_stack([model.history_["coef"][:, 0], model.history_["intercept"]])
 np.testing.assert_allclose(stored[:6], newton[1:7])
 print(stored.round(4))
+ConvergenceDisplay.from_estimator(model)
 
 # %%
 # The two paths

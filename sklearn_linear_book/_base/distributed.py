@@ -25,12 +25,8 @@ from .._data.dask_rows import (
 from .._data.matrix import Array, Matrix
 from .._data.rows import Block, require_finite_X
 from .classes import Classes, class_factors
-from .dask_checks import (
-    numeric_chunk,
-    one_row_like,
-    require_fixed_order,
-    require_numeric_columns,
-)
+from .dask_checks import numeric_chunk, one_row_like, require_numeric_columns
+from .dask_order import require_fixed_order
 from .inputs import as_csr, check_numbers, check_offset, check_weights, require_y
 from .labels import encode, encode_as, label_array, refuse_identifiers
 

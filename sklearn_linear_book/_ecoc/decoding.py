@@ -63,8 +63,10 @@ class Decoder:
         F = outputs.signs if self.is_hard else outputs.soft
         if self.learned_code is not None:
             return (n_columns - F @ self.learned_code.T) / 2
-        squares = (F**2).sum(axis=1, keepdims=True) - 2 * F @ M.T + (M**2).sum(axis=1)
-        return np.sqrt(np.maximum(squares, 0.0))
+        squares = F @ (-2 * M.T)
+        squares += np.einsum("il,il->i", F, F)[:, None]
+        squares += (M**2).sum(axis=1)
+        return np.sqrt(np.maximum(squares, 0.0, out=squares), out=squares)
 
     def _losses(self, margins: Array) -> Array:
         """Σ_l loss(M_kl margin_l), or its mean over the non-zero entries."""

@@ -15,10 +15,9 @@ from .curvature import Curvature, ScalarCurvature
 from .linalg import equilibrate
 from .losses import Loss
 from .objective import Objective, block_curvature
-from .rough import row_importance
+from .rough import COPY_UP_TO, row_importance
 
 _NEGLIGIBLE = 0.1  # of the mean row
-_COPY_UP_TO = 2**28  # entries of X, or 1 GiB in float32
 
 Piece = tuple[Matrix, Curvature]
 
@@ -27,7 +26,7 @@ class HessianProducts:
     def __init__(self, objective: Objective, is_exact: bool):
         self.objective = objective
         rows = objective.rows
-        may_copy = isinstance(rows, MemoryRows) and rows.n_stored <= _COPY_UP_TO
+        may_copy = isinstance(rows, MemoryRows) and rows.n_stored <= COPY_UP_TO
         source = objective.rough if may_copy and not is_exact else objective
         self.blocks = source.rows.keep(lambda block: block)
         self.axes: Array | None = None  # costly, and they change little between steps

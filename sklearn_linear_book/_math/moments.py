@@ -110,11 +110,13 @@ def overall_mean(moments: AnyMoments) -> tuple[Array, Array]:
 def _group_means(block: Block, n_groups: int) -> tuple[Array, Array]:
     n_rows = len(block.y)
     count = np.bincount(block.y, block.weight, minlength=n_groups)
+    if n_groups == 1:
+        return count, (block.weight @ block.X)[None] / (count[0] or 1.0)
     members = sparse.csc_array(
         (block.weight, block.y, np.arange(n_rows + 1)), shape=(n_groups, n_rows)
     )
     is_by_rows = sparse.issparse(block.X) or matrix.is_row_major(block.X)
-    if n_groups == 1 or not (is_by_rows or n_groups > 32):
+    if not (is_by_rows or n_groups > 32):
         members = members.toarray()
     sums = matrix.dense(members @ block.X)
     return count, sums / np.where(count > 0, count, 1.0)[:, None]

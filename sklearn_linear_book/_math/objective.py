@@ -20,7 +20,13 @@ from .curvature import Curvature, assemble_hessian
 from .families import LogLinkLoss
 from .linalg import Cholesky, null_space
 from .losses import LogisticLoss, Loss
-from .rough import draw_rows, in_rough_precision, row_importance
+from .rough import (
+    COPY_UP_TO,
+    allows_float32,
+    draw_rows,
+    in_rough_precision,
+    row_importance,
+)
 
 _COMPILE_FROM = 2**22  # entries of X; below, loading the compiler costs too much
 
@@ -69,11 +75,19 @@ class Objective:
     def on_sample(self, n_rows: int) -> "Objective":
         return replace(self, rows=self.rows.sample(n_rows))
 
-    @cached_property
+    @property
     def rough(self) -> "Objective":
         """The same objective in float32, on the blocks of rows where that is safe."""
-        convert = partial(in_rough_precision, self.loss, self.penalty)
-        return replace(self, rows=self.rows.mapped(convert))
+        is_too_large = self.rows.keeps_blocks and self.rows.n_stored > COPY_UP_TO
+        if is_too_large or not allows_float32(self.loss, self.penalty):
+            return self
+        return replace(self, rows=self._rough_rows)
+
+    @cached_property
+    def _rough_rows(self) -> Rows:
+        return self.rows.mapped(
+            partial(in_rough_precision, self.penalty, self.rows.n_rows)
+        )
 
     def pack(self, coef: Array, intercept: Array) -> Array:
         """θ for a model given as (n_outputs, n_features) and (n_outputs,)."""

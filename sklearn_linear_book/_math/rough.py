@@ -10,14 +10,20 @@ from .._data.rows import Block
 from .curvature import Curvature
 from .losses import LogisticLoss, Loss, MultinomialLoss
 
+COPY_UP_TO = 2**28  # entries of X, or 1 GiB in float32
 
-def in_rough_precision(loss: Loss, penalty: float, block: Block) -> Block:
-    """In float32, which halves the work, if `penalty` drowns the rounding in H."""
+
+def allows_float32(loss: Loss, penalty: float) -> bool:
     is_bounded = isinstance(loss, LogisticLoss | MultinomialLoss)  # D_i, by its weight
-    if not (is_bounded and 1e-6 < penalty < 1e6):
-        return block
+    return is_bounded and 1e-6 < penalty < 1e6
+
+
+def in_rough_precision(penalty: float, n_rows: int, block: Block) -> Block:
+    """In float32, which halves the work, if `penalty` drowns the rounding in H."""
     size = matrix.sum_of_squares(block.X) + len(block.y)
-    if not (size < 1e15 and block.weight.max() * size < 4e6 * penalty):
+    # The blocks' errors add up like a random walk, and all face the one penalty.
+    rounding = block.weight.max() * size * max(np.sqrt(n_rows / len(block.y)), 2.5)
+    if not (size < 1e15 and rounding < 1e7 * penalty):
         return block
     X, weight = block.X.astype(np.float32), block.weight.astype(np.float32)
     return replace(block, X=X, weight=weight)

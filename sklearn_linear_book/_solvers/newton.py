@@ -126,7 +126,7 @@ def _has_rough_stage(objective: Objective) -> bool:
     """Far from the optimum float32 serves, and its exponentials are much cheaper."""
     rows, n_outputs = objective.rows, objective.loss.n_outputs
     is_many = n_outputs > 2 and rows.n_rows * n_outputs >= 20_000
-    return is_many and rows.keeps_blocks and objective.penalty > 0
+    return is_many and rows.keeps_blocks and objective.rough is not objective
 
 
 def _rough_stage(

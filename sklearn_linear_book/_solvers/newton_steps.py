@@ -1,4 +1,4 @@
-"""Three ways to the Newton step −H⁻¹g. The gradient is always exact; H need not be."""
+"""Three ways to the step −H⁻¹g. The optimum depends on g alone, so H may be rough."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

@@ -22,7 +22,7 @@ class RowCache:
     """The kernel among as many rows as the budget holds.
 
     If it cannot hold all in float64 it holds more in float32. That only steers the
-    steps: scores and gap are then computed afresh, in float64.
+    steps: the scores and the gap that end a fit are computed afresh, in float64.
     """
 
     def __init__(self, kernel: KernelMatrix, n_bytes: float):
@@ -35,13 +35,14 @@ class RowCache:
             (size, size), np.float64 if self.is_exact else np.float32
         )
         self.rows = np.full(size, -1)
+        self.rough = kernel if self.is_exact else kernel.roughened()
 
     def hold(self, rows: Array) -> None:
         """Cache `rows`. Those that are there already keep their place."""
         stays = np.isin(self.rows, rows)
         new, old = np.flatnonzero(~stays), np.flatnonzero(stays)
         self.rows[new] = np.setdiff1d(rows, self.rows)
-        against = self.kernel.against(self.rows)
+        against = self.rough.against(self.rows)
 
         def fill(part: slice) -> None:
             block = against(self.rows[new[part]])
@@ -50,17 +51,19 @@ class RowCache:
 
         list(thread_map(fill, self._parts(len(new), len(self.rows))))
 
-    def product(self, rows: Array, R: Array) -> Array:
+    def product(self, rows: Array, R: Array, is_rough: bool = False) -> Array:
         """κ[:, rows] R."""
         result = np.zeros((self.n_rows, R.shape[1]))
         if self.is_exact and self.rows[0] >= 0:
             result[rows] = R
             return self.values @ result
         if len(rows):
-            against, everyone = self.kernel.against(rows), np.arange(self.n_rows)
+            kernel = self.rough if is_rough else self.kernel
+            against, everyone = kernel.against(rows), np.arange(self.n_rows)
 
             def fill(part: slice) -> None:
-                result[part] = against(everyone[part]) @ R
+                values = against(everyone[part])
+                result[part] = values @ (R.astype(values.dtype) if is_rough else R)
 
             list(thread_map(fill, self._parts(self.n_rows, len(rows))))
         return result
@@ -82,8 +85,12 @@ def kernel_rounds(
     intercept = Intercept.of(problem, diagonal, start)
     stiffness = intercept.stiffness(problem, diagonal)
     Q = start.Q.copy()
-    support = np.flatnonzero(Q.any(axis=1))
-    expansion = cache.product(support, problem.dual_coef(Q)[support])
+
+    def exact_expansion() -> Array:
+        support = np.flatnonzero(Q.any(axis=1))
+        return cache.product(support, problem.dual_coef(Q)[support])
+
+    expansion, is_rough = exact_expansion(), cache.rough is not kernel
 
     def improved(rows: Array, reduction: float) -> Array:
         c, part, row_gap = problem.c[rows], Q[rows], np.zeros(len(rows))
@@ -114,9 +121,16 @@ def kernel_rounds(
         change = problem.c[rows, None] * (Q[rows] - part)
         moved = change.any(axis=1)
         Q[rows] = part
-        expansion += cache.product(rows[moved], change[moved])
+        expansion += cache.product(rows[moved], change[moved], is_rough)
         model = Solution(None, intercept.b.copy(), Q.copy())
-        yield problem.certify_kernel(model, expansion, diagonal, tol)
+        solution = problem.certify_kernel(model, expansion, diagonal, tol)
+        # Rounding adds up with the multipliers, and must stay far below the gap.
+        if is_rough and (
+            solution.gap <= max(tol, 1e-3) or (problem.c @ np.abs(Q)).max() > 1e4
+        ):
+            expansion, is_rough = exact_expansion(), False
+            solution = problem.certify_kernel(model, expansion, diagonal, tol)
+        yield solution
 
 
 def gram_rounds(

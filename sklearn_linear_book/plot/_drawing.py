@@ -47,7 +47,8 @@ def legend_beside(ax: Any, handles: Sequence[Any], names: Sequence[Any]) -> Any:
 
 def legend_of_lines(ax: Any) -> None:
     """Every named line, also those that earlier displays drew."""
-    lines = [line for line in ax.lines if not line.get_label().startswith("_child")]
+    unnamed = ("_child", "_nolegend_")
+    lines = [line for line in ax.lines if not line.get_label().startswith(unnamed)]
     _legend(ax, lines, [line.get_label() for line in lines])
 
 

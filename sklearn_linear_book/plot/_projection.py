@@ -166,7 +166,8 @@ def _points(
         own = class_style(k)
         # Large classes lie below, so that they do not bury the rare ones.
         order = {"zorder": 1 + 1 / (1 + len(points))}
-        artists.append(ax.scatter(*points.T, **own | order | style))
+        own_style = {"marker": own["marker"]} if "c" in style else own
+        artists.append(ax.scatter(*points.T, **own_style | order | style))
         if max(map(len, names)) <= 3:  # longer ones would hide the points
             box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": own["color"]}
             centred = {"ha": "center", "va": "center", "size": "small"}

@@ -58,7 +58,7 @@ def _require_sorted_since(values: Any, name: str) -> None:
     is_frame = hasattr(values, "known_divisions")
     steps = {type(step).__name__ for step in values.expr.walk()} if is_frame else set()
     if not is_frame or "SortValues" in steps:  # the keys are out of sight
-        warn(f"Unless it was sorted by keys without ties, {message}")
+        warn(f"{message} There is no need if it was sorted by keys without ties.")
     elif not all(dask.compute(*map(delayed(_is_sorted), chunks_of(values)))) or not (
         values.known_divisions or "SetIndex" in steps
     ):

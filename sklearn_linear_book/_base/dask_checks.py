@@ -27,7 +27,7 @@ def one_row_like(X: Any) -> Any:
     return pd.DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)
 
 
-def require_numeric_columns(X: Any) -> None:
+def refuse_time_columns(X: Any) -> None:
     """Name the columns of dates; text is refused when it proves not to be numbers."""
     dtypes = getattr(X, "dtypes", {})
     if names := [name for name, dtype in dtypes.items() if dtype.kind in "mM"]:

@@ -18,6 +18,7 @@ from .._data.dask_rows import (
     DaskRows,
     chunk_lengths,
     chunks_of,
+    known_lengths,
     map_chunks,
     split_like,
     tree_sum,
@@ -25,7 +26,7 @@ from .._data.dask_rows import (
 from .._data.matrix import Array, Matrix
 from .._data.rows import Block, require_finite_X
 from .classes import Classes, class_factors
-from .dask_checks import numeric_chunk, one_row_like, require_numeric_columns
+from .dask_checks import numeric_chunk, one_row_like, refuse_time_columns
 from .dask_order import require_fixed_order
 from .inputs import as_csr, check_numbers, check_offset, check_weights, require_y
 from .labels import encode, encode_as, label_array, refuse_identifiers
@@ -36,9 +37,11 @@ def predict_lazily(method: Any, estimator: Any, X: Any, **per_row: Any) -> Any:
     function = partial(method, copy(estimator))  # a later refit leaves the result alone
     with np.errstate(all="ignore"):  # only its type and shape are used
         sample = function(one_row_like(X))
+    lengths = known_lengths(X)
     if per_row:
-        require_fixed_order(X, chunk_lengths(X), per_row)
-    return map_chunks(function, X, sample, **per_row)
+        lengths = chunk_lengths(X)
+        require_fixed_order(X, lengths, per_row)
+    return map_chunks(function, X, lengths, sample, **per_row)
 
 
 def sum_chunks(function: Callable[..., Any], X: Any, **per_row: Any) -> Any:
@@ -153,7 +156,7 @@ def _size(targets: Block) -> tuple[int, tuple[int, ...]]:
 def _rows(
     X: Any, chunks: Any, targets: Any, n_weighted: Any, n_outputs: int
 ) -> DaskRows:
-    require_numeric_columns(X)
+    refuse_time_columns(X)
     parts = [
         Chunk(delayed(_numeric_X)(chunk[0], kept), kept, n_rows)
         for chunk, kept, n_rows in zip(

@@ -101,10 +101,12 @@ def _add_all(*parts: Any) -> Any:
 
 
 def map_chunks(
-    function: Callable[..., Array], X: Any, sample: Array, **per_row: Any
+    function: Callable[..., Array], X: Any, lengths: Any, sample: Array, **per_row: Any
 ) -> da.Array:
-    """A lazy array of `function` on each chunk, whose results look like `sample`."""
-    lengths: Any = chunk_lengths(X) if per_row else known_lengths(X)
+    """A lazy array of `function` on each chunk, whose results look like `sample`.
+
+    The chunks' `lengths` may be None where there is nothing `per_row`.
+    """
     chunks = chunks_of(X)
     extras = {name: split_like(v, lengths, name) for name, v in per_row.items()}
     apply = delayed(partial(_unless_empty, function, sample[:0]))

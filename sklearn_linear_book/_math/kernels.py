@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.utils import gen_batches
+from sklearn.utils.extmath import row_norms
 
-from .._data.matrix import Array, Matrix, dense, shift_columns, squared
+from .._data.matrix import Array, Matrix, dense, shift_columns
 
 BLOCK_ENTRIES = 2**17
 
@@ -34,14 +35,15 @@ class Kernel:
         is_wide = self.gamma * dense(abs(B).max(axis=0)).ravel() ** 2 > 1e4
         wide, narrow = np.flatnonzero(is_wide), np.flatnonzero(~is_wide)
         B, B_wide = B[:, narrow], dense(B[:, wide])
-        norms = _squared_norms(B)
+        norms = row_norms(B, squared=True)
         right = -self.gamma * _append(-2 * B, np.ones(len(norms)), norms).T
         right = right.tocsr() if sparse.issparse(right) else right
 
         def rbf(A: Matrix) -> Array:
             part = A[:, narrow] if len(wide) else A
             exponent = dense(
-                _append(part, _squared_norms(part), np.ones(A.shape[0])) @ right
+                _append(part, row_norms(part, squared=True), np.ones(A.shape[0]))
+                @ right
             )
             if len(wide):
                 exponent -= self.gamma * cdist(dense(A[:, wide]), B_wide, "sqeuclidean")
@@ -62,10 +64,6 @@ class Kernel:
             block = shift_columns(X[rows], origin).astype(np.float64, copy=False)
             result[rows] = against(block) @ coef
         return result
-
-
-def _squared_norms(X: Matrix) -> Array:
-    return squared(X) @ np.ones(X.shape[1])
 
 
 def _append(X: Matrix, *columns: Array) -> Matrix:

@@ -153,9 +153,8 @@ def _start_from_sample(
     """On tall data, take the start and the first Hessian from a sample's rough fit."""
     n_rows = max(_SAMPLE_ROWS_PER_COEFFICIENT * objective.size, 2000)
     # With many classes a sample more often misses a rare one, so it must save more.
-    is_tall = (
-        4 if objective.loss.n_outputs == 1 else 12
-    ) * n_rows <= objective.rows.n_rows
+    least_saving = 4 if objective.loss.n_outputs == 1 else 12
+    is_tall = least_saving * n_rows <= objective.rows.n_rows
     if is_tall and (fit := _fit_sample(objective.on_sample(n_rows), start)):
         theta, most, hessian = fit
         if (point := objective.at(theta)).value < most:

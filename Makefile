@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
-.PHONY: demo test lint docs benchmarks
+.PHONY: demo test test-slow test-all lint docs benchmarks
 
 $(VENV)/with-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -14,7 +15,12 @@ demo: $(VENV)/with-demo
 	$(BIN)/python docs/examples/compare_with_builtins.py
 
 test: $(VENV)/with-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadgroup
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/with-test
+	$(PYTEST) -m slow
+
+test-all: test test-slow
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ import json
 import os
 from functools import cache
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,28 @@ def frame(name):
     """All rows, as a DataFrame and a Series."""
     table = pd.read_csv(data_file(f"{name}.csv.gz"))
     return table.drop(columns="target"), table["target"]
+
+
+def table_fits():
+    """R's unpenalised fits of one column of a real table on all the others."""
+    with ZipFile(data_file("tables.zip")) as archive:
+        return json.loads(archive.read("fits.json"))
+
+
+def table(name, target):
+    """One of the real tables, as a DataFrame and a Series. Text columns are factors."""
+    with ZipFile(data_file("tables.zip")) as archive:
+        rows = pd.read_csv(archive.open(f"{name}.csv"), float_precision="round_trip")
+    return rows.drop(columns=target), rows[target]
+
+
+def one_hot_encoder(**options):
+    """A plain OneHotEncoder for the text columns, which leaves the numbers unscaled."""
+    return make_column_transformer(
+        (OneHotEncoder(**options), make_column_selector(dtype_exclude="number")),
+        remainder="passthrough",
+        verbose_feature_names_out=False,
+    )
 
 
 def split(name):

@@ -3,6 +3,14 @@ import pytest
 from benchmarks import datasets
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The quick tier needs no outside data, so a test that reads some is slow."""
+    for item in items:
+        if "real" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def real():
     """The loaders of real data sets; skips the test where there are none."""

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 from sklearn_linear_book import ECOCClassifier, GeneralizedLinearModel, NewtonLogit
 from sklearn_linear_book._ecoc import learners
-from tests import plain_newton as plain
+from tests.support import plain_newton as plain
 
 
 def visits(rng, n):

@@ -21,7 +21,7 @@ from sklearn_linear_book import (
     SeparationWarning,
     summary,
 )
-from tests.test_glm import simulate
+from tests.support.simulated import simulate, three_classes
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::statsmodels.tools.sm_exceptions.SpecificationWarning"
@@ -38,12 +38,6 @@ def summarise(model, X, y, weight=None, **options):
 
 def says(table, words):
     return any(words in note for note in table.notes)
-
-
-def three_classes(n_rows=300):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(n_rows, 2)) + np.array([0, 40])
-    return X, (X[:, :1] * [0, 1, -1] + rng.gumbel(size=(n_rows, 3))).argmax(axis=1)
 
 
 def test_rates_weighted_by_exposure():

@@ -20,19 +20,11 @@ from sklearn.pipeline import make_pipeline
 
 import sklearn_linear_book as book
 from sklearn_linear_book.metrics import cost_scorer
-from tests.test_fitting import Watcher
+from tests.support.callbacks import Watcher
+from tests.support.dask_data import COUNTS, LABELS, WEIGHT, X, untidy
 
 pytestmark = pytest.mark.xdist_group("dask")
 
-rng = np.random.default_rng(0)
-X = rng.normal(size=(600, 4)) + np.array([0, 0, 0, 1e6])
-LABELS = (X[:, :3] + rng.gumbel(size=(600, 3))).argmax(axis=1)
-X, LABELS = (
-    X[LABELS.argsort()],
-    np.array(["a", "b", "c"], dtype=object)[np.sort(LABELS)],
-)
-COUNTS = 1.0 + rng.poisson(np.exp(X[:, 0]))
-WEIGHT = rng.integers(0, 3, 600) * (np.arange(600) >= 7)
 MODELS = [
     (book.NewtonLogit(class_weight="balanced"), LABELS),
     (book.NewtonLogit(solver="cg", tol=1e-4), LABELS == "a"),
@@ -52,12 +44,6 @@ MODELS = [
     (book.NewtonLogit(alpha=20, l1_ratio=1, bounds=(None, 0.5)), LABELS),
     (book.LeastSquares(alpha=50, l1_ratio=1), COUNTS),
 ]
-
-
-def untidy(values, chunks):
-    """Uneven and empty chunks, of sizes that Dask does not know."""
-    array = da.from_array(values, chunks=(chunks, *values.shape[1:]))
-    return array[da.ones(len(values), dtype=bool, chunks=(chunks,))]
 
 
 def answers(model, X):

@@ -19,9 +19,9 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
 import sklearn_linear_book as book
 from sklearn_linear_book._svm import newton
 from sklearn_linear_book.metrics import cost_scorer
-from tests.test_dask import LABELS, WEIGHT, X, untidy
-from tests.test_fitting import Watcher
-from tests.test_svm import reference_optimum
+from tests.support.callbacks import Watcher
+from tests.support.dask_data import LABELS, WEIGHT, X, untidy
+from tests.support.svm_oracle import reference_optimum
 
 pytestmark = pytest.mark.xdist_group("dask")
 

@@ -21,7 +21,7 @@ from sklearn_linear_book._glm.accelerate import (
     preconditioners,
     quasi_newton,
 )
-from tests import plain_newton as plain
+from tests.support import plain_newton as plain
 
 ONE_SCORE = ("logit", "logit", "binomial", "probit", "poisson", "gamma")
 MANY = ("multinomial",)

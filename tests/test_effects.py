@@ -30,8 +30,7 @@ from sklearn_linear_book import (
     SeparationWarning,
 )
 from sklearn_linear_book.inference import anova, diagnostics, marginal_effects
-from tests.test_covariance import three_classes
-from tests.test_glm import simulate
+from tests.support.simulated import simulate, three_classes
 
 
 def encoded(model, factors, **options):

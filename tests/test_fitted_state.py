@@ -14,7 +14,7 @@ from sklearn.gaussian_process.kernels import RBF
 
 import sklearn_linear_book as book
 from sklearn_linear_book._estimator import prediction
-from tests.test_persistence import AMOUNTS, LABELS, X, outputs, target
+from tests.support.saved_data import AMOUNTS, LABELS, X, outputs, target
 
 CHANGES = [
     (book.GeneralizedLinearModel(family="gamma"), {"family": "gaussian"}),

@@ -11,7 +11,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.callback import FitCallback, ProgressBar
+from sklearn.callback import ProgressBar
 from sklearn.datasets import load_iris, load_wine, make_classification
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import log_loss
@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import sklearn_linear_book as book
 from sklearn_linear_book._runtime.threads import borrow_blas_threads, thread_map
+from tests.support.callbacks import Watcher
 
 X, y = load_iris(return_X_y=True)
 ITERATIVE = [
@@ -29,16 +30,6 @@ ITERATIVE = [
     book.CrammerSingerSVM(solver="newton"),
     book.CrammerSingerSVM(solver="coordinate", kernel="rbf", random_state=0),
 ]
-
-
-class Watcher(FitCallback):
-    def __init__(self, action=lambda seen: False):
-        self.action, self.scores = action, []
-
-    def on_fit_task_end(self, estimator, context, *, X=None, fitted_estimator=None):
-        if context.task_name == "iteration":
-            self.scores.append(fitted_estimator.decision_function(X))
-            return self.action(len(self.scores))
 
 
 def interrupt(seen):
@@ -163,7 +154,7 @@ def test_a_process_forked_during_a_fit_can_fit():
     program = """
 import os, signal, numpy as np, sklearn_linear_book as book
 from threadpoolctl import threadpool_info, threadpool_limits
-from tests.test_fitting import Watcher
+from tests.support.callbacks import Watcher
 X = np.random.default_rng(0).normal(size=(100_000, 20))
 threadpool_limits(2)
 limits = threadpool_info()

@@ -22,7 +22,7 @@ from sklearn_linear_book import (
     SeparationWarning,
     summary,
 )
-from tests.test_glm import PAIRS, simulate
+from tests.support.simulated import PAIRS, simulate
 
 x = np.repeat([0.0, 1.0], 4)[:, None]
 y = np.array([0, 0, 0, 1, 0, 1, 1, 1])

@@ -15,16 +15,12 @@ import numpy as np
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone
 
 import sklearn_linear_book as book
+from tests.support.saved_data import X, outputs, target
 
 SAVED = Path(__file__).parent / "saved"
-X = np.sin(np.outer(np.arange(1, 41), [1, 2.3, 3.7]))
-LABELS = np.array(["a", "b", "c"])[
-    (X + np.cos(np.arange(120)).reshape(40, 3)).argmax(1)
-]
-AMOUNTS = np.exp(X[:, 0] + np.cos(np.arange(40)) / 2)
 MODELS = {
     "logit": book.NewtonLogit(store_iterates=True),
     "lda": book.FisherLDA(shrinkage="auto"),
@@ -54,17 +50,6 @@ MODELS = {
         book.NewtonLogit(), {"C": [0.1, 10]}, cv=2, rule="one_se"
     ),
 }
-
-
-def target(model):
-    if getattr(model, "family", None) == "negative_binomial":
-        return np.floor(AMOUNTS**2)
-    return LABELS if is_classifier(model) else AMOUNTS
-
-
-def outputs(model):
-    methods = ("predict", "decision_function", "predict_proba", "transform")
-    return {name: getattr(model, name)(X) for name in methods if hasattr(model, name)}
 
 
 def assert_predicts(model, expected):

@@ -1,0 +1,21 @@
+"""The rows on which each release's saved models were fitted."""
+
+import numpy as np
+from sklearn.base import is_classifier
+
+X = np.sin(np.outer(np.arange(1, 41), [1, 2.3, 3.7]))
+LABELS = np.array(["a", "b", "c"])[
+    (X + np.cos(np.arange(120)).reshape(40, 3)).argmax(1)
+]
+AMOUNTS = np.exp(X[:, 0] + np.cos(np.arange(40)) / 2)
+
+
+def target(model):
+    if getattr(model, "family", None) == "negative_binomial":
+        return np.floor(AMOUNTS**2)
+    return LABELS if is_classifier(model) else AMOUNTS
+
+
+def outputs(model):
+    methods = ("predict", "decision_function", "predict_proba", "transform")
+    return {name: getattr(model, name)(X) for name in methods if hasattr(model, name)}

@@ -17,10 +17,11 @@ from .._runtime.limits import require_side
 from . import _notes as notes
 from ._assumptions import Assumptions
 from ._census import Census
-from ._covariance import Information, sandwich
+from ._covariance import sandwich
 from ._estimate import Estimate
+from ._information import Information
 from ._models import Data, Model, restate
-from ._optimum import Optimum, reduce_and_polish
+from ._optimum import Optimum, reduce_and_polish, require_optimum
 from ._terms import Terms
 
 
@@ -163,29 +164,12 @@ def _times_weight(factor: float, block: Block) -> Block:
     return replace(block, weight=factor * block.weight)
 
 
-def _require_optimum(model: Model, fitted: Point, gain: float) -> None:
-    allowed = 100 * (model.tol * abs(fitted.value) + model.objective.resolution)
-    if not gain <= allowed:
-        raise ValueError(
-            "The model is not at its optimum on these data. Pass the X, y, "
-            "sample_weight and offset that were passed to fit, and check converged_. "
-            "A step that treats training rows specially, as TargetEncoder does, has "
-            "this effect too: pass the last step with the output of fit_transform."
-        )
-    if -gain > allowed + 1e-6 * abs(fitted.value):
-        raise ValueError(
-            "The fit rests on columns too nearly collinear for errors to be computed. "
-            "Centre a column before taking its powers, or replace one of two near "
-            "copies by their difference."
-        )
-
-
 def _penalised(bare: Analysis, fitted: Point) -> Analysis:
     model, objective = bare.model, bare.model.objective
     with np.errstate(all="ignore"):
         settings = Settings("auto", model.tol, max_iter=2)
         least = solve(Problem(objective, fitted.theta), fitted.theta, settings).value
-    _require_optimum(model, fitted, fitted.value - least)
+    require_optimum(model, fitted, fitted.value - least)
     if objective.penalty.l1 or objective.penalty.l2:
         return bare.noting(
             "A penalty biases estimates, which rules out p-values. Refit with "
@@ -212,7 +196,7 @@ def _unpenalised(bare: Analysis, fitted: Point) -> Analysis:
             f"No errors are given, since the check for separation gave up: {reason}. "
             "Drop or merge rare levels."
         )
-    _require_optimum(model, fitted, fitted.value - optimum.point.value)
+    require_optimum(model, fitted, fitted.value - optimum.point.value)
     polished = replace(bare, theta=optimum.point.theta, optimum=optimum)
     polished = polished.noting(*notes.doubts(model, bare.assumed, bare.census))
     return _with_covariance(_with_dispersion(polished, optimum), optimum)

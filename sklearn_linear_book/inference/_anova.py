@@ -4,17 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular, svd
 
 from .._data.matrix import Array
 from .._estimator.pipelines import column_names
-from .._linalg.cholesky import Cholesky, independent_columns
 from .._runtime.threads import borrow_blas_threads
 from .._validation.labels import listed
 from . import _notes as notes
 from ._analysis import Analysis, analyse
+from ._dropping import constraints_of_dropping, remaining_columns
 from ._inputs import Inputs, direct_feeds
-from ._optimum import Optimum
 from ._printing import Table
 from ._submodels import least_value
 from ._wald import SINGULAR, chi_square
@@ -131,40 +129,13 @@ def _test(analysis: Analysis, dropped: Array) -> tuple[float, int, str]:
     n_scores = max(n_outputs - 1, 1)
     if optimum is None or analysis.covariance is None:
         return np.nan, len(dropped) * n_scores, ""
-    # The intercept goes first, so that it stays; then those that the full model keeps.
-    others = np.setdiff1d(np.arange(width - 1), dropped)
-    others = others[np.argsort(optimum.is_aliased[others], kind="stable")]
-    order = np.append([width - 1] * objective.fit_intercept, others).astype(np.intp)
-    rest = independent_columns(optimum.gram, order)
+    rest = remaining_columns(objective, optimum, dropped)
     if not (df := (int(np.sum(~optimum.is_aliased)) - len(rest)) * n_scores):
         return np.nan, 0, "aliased"
     if analysis.assumed.is_sandwich:
-        constraints = _constraints(optimum, rest, n_outputs)
+        constraints = constraints_of_dropping(optimum, rest, n_outputs)
         status = "" if len(constraints) else "separated"
         return chi_square(analysis.estimate, constraints), len(constraints), status
     least = least_value(analysis.model, np.sort(rest[rest < width - 1]))
     rise = np.maximum(least - optimum.point.value, 0.0)
     return 2 * rise / analysis.dispersion, df, ""
-
-
-def _constraints(optimum: Optimum, rest: Array, n_outputs: int) -> Array:
-    """C such that Cθ = 0 for the models on `rest`, and along separating directions."""
-    kept = np.flatnonzero(~optimum.is_aliased)
-    factor = Cholesky.of(optimum.gram[np.ix_(kept, kept)])
-    # In the coordinates Rβ, with RᵀR the Gram matrix, the columns are orthonormal.
-    root = np.zeros((len(kept), len(optimum.gram)))
-    root[:, kept] = np.tril(factor.lower).T * factor.scale
-    spanned = solve_triangular(
-        root[:, kept], optimum.gram[np.ix_(kept, rest)], trans="T"
-    )
-    beyond = qr(spanned)[0][:, len(rest) :].T @ root
-    differences = np.diff(np.eye(n_outputs), axis=0) if n_outputs > 1 else np.eye(1)
-    constraints = np.kron(beyond, differences)
-    if not optimum.open_directions.size:
-        return constraints
-    whole = np.kron(root, differences) @ optimum.open_directions
-    unit = solve_triangular(
-        qr(whole, mode="economic")[1], optimum.open_directions.T, trans="T"
-    )
-    axes, overlap, _ = svd(constraints @ unit.T)
-    return axes[:, np.count_nonzero(overlap > 1e-6) :].T @ constraints

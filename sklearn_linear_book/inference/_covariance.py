@@ -1,4 +1,4 @@
-"""The covariance of θ: the inverse information H⁻¹, or a sandwich H⁻¹ M H⁻¹.
+"""The sandwich covariance of θ, H⁻¹ M H⁻¹.
 
 Gradients are whitened by R, with RRᵀ = H⁻¹, before they are squared. Summing their
 squares first would lose the thin directions.
@@ -12,8 +12,6 @@ References
   305–325.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -26,65 +24,9 @@ from .._data.rows import Block
 from .._glm.deviance import SQUARED_ERROR, DevianceLoss, LogLinkLoss
 from .._glm.losses import Loss
 from .._glm.objective import Objective, block_scores
-from .._linalg.cholesky import Cholesky
 from ..links import Link
 from ._assumptions import Assumptions
-
-FULL_LEVERAGE = 1 - 1e-8  # the row alone sets a coefficient, and has no residual
-_BATCH_ENTRIES = 2**20
-
-
-@dataclass(frozen=True)
-class Information:
-    """The expected Hessian at β: exact, in float64, on all rows."""
-
-    loss: Loss  # whose curvature is the expected one
-    beta: Array
-    root: Array  # R
-
-    @classmethod
-    def of(cls, objective: Objective, theta: Array, free: Array) -> "Information":
-        loss = objective.loss
-        if isinstance(loss, DevianceLoss):
-            loss = DevianceLoss(loss.family, loss.link)
-        # The plain likelihood's, where the fit's objective may be Firth's.
-        rows, origin, penalty = objective.rows, objective.origin, objective.penalty
-        plain = Objective(rows, origin, loss, penalty, objective.fit_intercept)
-        root = np.zeros((objective.size, free.sum()))
-        if free.any():
-            hessian = plain.hessian(theta).of_loss().reshape(objective.size, -1)
-            root[free] = Cholesky.of(hessian[np.ix_(free, free)]).whitening()
-        return cls(loss, theta.reshape(objective.shape), root)
-
-    def inverse(self) -> Array:
-        return self.root @ self.root.T
-
-    def whitened(self, block: Block) -> Iterator[tuple[Block, Array]]:
-        """Batches of rows, with U = x̂ᵀR indexed [row, score, direction]."""
-        width, n_outputs = self.beta.shape
-        by_feature = self.root.reshape(width, n_outputs * self.root.shape[1])
-        size = max(_BATCH_ENTRIES // max(by_feature.shape[1], 1), 16)
-        for part in map(block.take, gen_batches(len(block.y), size)):
-            U = part.X @ by_feature[:-1] + by_feature[-1]
-            yield part, U.reshape(len(U), n_outputs, self.root.shape[1])
-
-    def hat(self, block: Block, U: Array, weight: Array) -> Array:
-        """Each row's D x̂ᵀH⁻¹x̂, whose trace is its leverage."""
-        curvature = self.loss.curvature(block_scores(block, self.beta), block.y, weight)
-        Q = U @ U.transpose(0, 2, 1)
-        return np.stack([curvature.times(Q[:, k]) for k in range(Q.shape[1])], axis=2)
-
-
-def leverage(hat: Array) -> Array:
-    return np.trace(hat, axis1=1, axis2=2)
-
-
-def left_out(hat: Array, slope: Array) -> Array:
-    """A row's slope at the fit without it, by one Newton step: g / (1 − h)."""
-    rest = (1 + 1e-12) * np.eye(hat.shape[1]) - hat
-    if hat.shape[1] == 1:
-        return slope / rest[:, 0] * (hat[:, 0] < FULL_LEVERAGE)
-    return np.linalg.solve(rest, slope[:, :, None])[:, :, 0]
+from ._information import BATCH_ENTRIES, FULL_LEVERAGE, Information, left_out
 
 
 def sandwich(
@@ -167,7 +109,7 @@ def _cluster_gradients(
 def _squares_of_clusters(sums: tuple[Matrix, ...], information: Information) -> Array:
     (of_intercepts, *of_weights), n_free = sums, information.root.shape[1]
     root = information.root.reshape(*information.beta.shape, n_free)
-    total, size = np.zeros((n_free, n_free)), _BATCH_ENTRIES // max(n_free, 1)
+    total, size = np.zeros((n_free, n_free)), BATCH_ENTRIES // max(n_free, 1)
     for rows in gen_batches(len(of_intercepts), size):
         gradients = of_intercepts[rows] @ root[-1]
         for k, each in enumerate(of_weights):

@@ -12,7 +12,7 @@ from .._glm.objective import block_scores
 from .._runtime.threads import borrow_blas_threads
 from .._validation.inputs import refuse_dask
 from ._analysis import Analysis, analyse
-from ._covariance import FULL_LEVERAGE, left_out, leverage
+from ._information import FULL_LEVERAGE, left_out, leverage
 from ._printing import Table
 
 _COLUMNS = ("pearson", "deviance", "leverage", "cooks_distance")

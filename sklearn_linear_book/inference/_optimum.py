@@ -15,6 +15,7 @@ from .._glm.separation.cone import Deadline
 from .._glm.separation.pairs import can_separate, separated_pairs, support
 from .._glm.separation.search import Separation, find_separation
 from .._linalg.cholesky import Cholesky, equilibrate, independent_columns
+from ._models import Model
 
 _SEPARATION_SECONDS = 60.0
 
@@ -83,6 +84,23 @@ def moves_along(functions: Matrix, directions: Array) -> Array:
     """Which linear functions, a row each, change along some of the directions."""
     moved = np.abs(functions @ directions).sum(axis=1)
     return moved > 1e-7 * (abs(functions) @ np.abs(directions)).sum(axis=1)
+
+
+def require_optimum(model: Model, fitted: Point, gain: float) -> None:
+    allowed = 100 * (model.tol * abs(fitted.value) + model.objective.resolution)
+    if not gain <= allowed:
+        raise ValueError(
+            "The model is not at its optimum on these data. Pass the X, y, "
+            "sample_weight and offset that were passed to fit, and check converged_. "
+            "A step that treats training rows specially, as TargetEncoder does, has "
+            "this effect too: pass the last step with the output of fit_transform."
+        )
+    if -gain > allowed + 1e-6 * abs(fitted.value):
+        raise ValueError(
+            "The fit rests on columns too nearly collinear for errors to be computed. "
+            "Centre a column before taking its powers, or replace one of two near "
+            "copies by their difference."
+        )
 
 
 def reduce_and_polish(

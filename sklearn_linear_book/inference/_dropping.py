@@ -1,0 +1,42 @@
+"""What is left of a model's span when some of its columns are dropped."""
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular, svd
+
+from .._data.matrix import Array
+from .._glm.objective import Objective
+from .._linalg.cholesky import Cholesky, independent_columns
+from ._optimum import Optimum
+
+
+def remaining_columns(objective: Objective, optimum: Optimum, dropped: Array) -> Array:
+    """Independent rows of β that span what all but the dropped ones span."""
+    width = objective.shape[0]
+    # The intercept goes first, so that it stays; then those that the full model keeps.
+    others = np.setdiff1d(np.arange(width - 1), dropped)
+    others = others[np.argsort(optimum.is_aliased[others], kind="stable")]
+    order = np.append([width - 1] * objective.fit_intercept, others).astype(np.intp)
+    return independent_columns(optimum.gram, order)
+
+
+def constraints_of_dropping(optimum: Optimum, rest: Array, n_outputs: int) -> Array:
+    """C such that Cθ = 0 for the models on `rest`, and along separating directions."""
+    kept = np.flatnonzero(~optimum.is_aliased)
+    factor = Cholesky.of(optimum.gram[np.ix_(kept, kept)])
+    # In the coordinates Rβ, with RᵀR the Gram matrix, the columns are orthonormal.
+    root = np.zeros((len(kept), len(optimum.gram)))
+    root[:, kept] = np.tril(factor.lower).T * factor.scale
+    spanned = solve_triangular(
+        root[:, kept], optimum.gram[np.ix_(kept, rest)], trans="T"
+    )
+    beyond = qr(spanned)[0][:, len(rest) :].T @ root
+    differences = np.diff(np.eye(n_outputs), axis=0) if n_outputs > 1 else np.eye(1)
+    constraints = np.kron(beyond, differences)
+    if not optimum.open_directions.size:
+        return constraints
+    whole = np.kron(root, differences) @ optimum.open_directions
+    unit = solve_triangular(
+        qr(whole, mode="economic")[1], optimum.open_directions.T, trans="T"
+    )
+    axes, overlap, _ = svd(constraints @ unit.T)
+    return axes[:, np.count_nonzero(overlap > 1e-6) :].T @ constraints

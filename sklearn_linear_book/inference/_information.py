@@ -1,0 +1,70 @@
+"""The information H, as a root R with RRᵀ = H⁻¹, and the leverages that follow."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from .._data.matrix import Array
+from .._data.rows import Block
+from .._glm.deviance import DevianceLoss
+from .._glm.losses import Loss
+from .._glm.objective import Objective, block_scores
+from .._linalg.cholesky import Cholesky
+
+FULL_LEVERAGE = 1 - 1e-8  # the row alone sets a coefficient, and has no residual
+BATCH_ENTRIES = 2**20
+
+
+@dataclass(frozen=True)
+class Information:
+    """The expected Hessian at β: exact, in float64, on all rows."""
+
+    loss: Loss  # whose curvature is the expected one
+    beta: Array
+    root: Array  # R
+
+    @classmethod
+    def of(cls, objective: Objective, theta: Array, free: Array) -> "Information":
+        loss = objective.loss
+        if isinstance(loss, DevianceLoss):
+            loss = DevianceLoss(loss.family, loss.link)
+        # The plain likelihood's, where the fit's objective may be Firth's.
+        rows, origin, penalty = objective.rows, objective.origin, objective.penalty
+        plain = Objective(rows, origin, loss, penalty, objective.fit_intercept)
+        root = np.zeros((objective.size, free.sum()))
+        if free.any():
+            hessian = plain.hessian(theta).of_loss().reshape(objective.size, -1)
+            root[free] = Cholesky.of(hessian[np.ix_(free, free)]).whitening()
+        return cls(loss, theta.reshape(objective.shape), root)
+
+    def inverse(self) -> Array:
+        return self.root @ self.root.T
+
+    def whitened(self, block: Block) -> Iterator[tuple[Block, Array]]:
+        """Batches of rows, with U = x̂ᵀR indexed [row, score, direction]."""
+        width, n_outputs = self.beta.shape
+        by_feature = self.root.reshape(width, n_outputs * self.root.shape[1])
+        size = max(BATCH_ENTRIES // max(by_feature.shape[1], 1), 16)
+        for part in map(block.take, gen_batches(len(block.y), size)):
+            U = part.X @ by_feature[:-1] + by_feature[-1]
+            yield part, U.reshape(len(U), n_outputs, self.root.shape[1])
+
+    def hat(self, block: Block, U: Array, weight: Array) -> Array:
+        """Each row's D x̂ᵀH⁻¹x̂, whose trace is its leverage."""
+        curvature = self.loss.curvature(block_scores(block, self.beta), block.y, weight)
+        Q = U @ U.transpose(0, 2, 1)
+        return np.stack([curvature.times(Q[:, k]) for k in range(Q.shape[1])], axis=2)
+
+
+def leverage(hat: Array) -> Array:
+    return np.trace(hat, axis1=1, axis2=2)
+
+
+def left_out(hat: Array, slope: Array) -> Array:
+    """A row's slope at the fit without it, by one Newton step: g / (1 − h)."""
+    rest = (1 + 1e-12) * np.eye(hat.shape[1]) - hat
+    if hat.shape[1] == 1:
+        return slope / rest[:, 0] * (hat[:, 0] < FULL_LEVERAGE)
+    return np.linalg.solve(rest, slope[:, :, None])[:, :, 0]

@@ -29,8 +29,7 @@ from ._glm.shared_fits import leave_one_out
 from ._glm.solve import Problem, solve
 from ._glm.start import glm_start, linked
 from ._glm.training import Training, TrainingPath
-from ._runtime.sklearn_private import Interval, StrOptions, is_being_evaluated
-from ._runtime.warn import warn
+from ._runtime.sklearn_private import Interval, StrOptions
 from ._validation.inputs import check_fitted_X, check_X
 from ._validation.offsets import check_offset, offset_position, split_offset
 from .links import BY_NAME, Identity, Link
@@ -64,8 +63,8 @@ default=None
         is estimated by maximum likelihood.
     offset_column : str or int, default=None
         The name or position of a column of X that is an offset, such as the log of an
-        exposure. Its coefficient is 1, whatever the penalty and the bounds. Steps in
-        front must not scale or centre it.
+        exposure. Its coefficient is 1, whatever the penalty. Steps in front must not
+        scale or centre it.
     l1_ratio : float in [0, 1], default=0.0
         The share of L1 in the penalty: 0 is ridge, 1 the lasso.
     penalty_factor : array-like of shape (n_features,) or dict, default=None
@@ -198,10 +197,11 @@ default=None
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             How many copies of each row to count.
-        offset : array-like of shape (n_samples,), default=None
+        offset : float or array-like of shape (n_samples,), default=None
             A known term of the linear predictor, such as the log of an exposure.
-            It may be ``-inf`` where y is 0; that row then does not count. In a
-            Pipeline or a search, ``offset_column`` is the simpler way.
+            It may be ``-inf`` where y is 0; that row then does not count. ``predict``
+            and ``score`` then need an offset too, so in a Pipeline or a search
+            ``offset_column`` is the simpler way.
 
         Returns
         -------
@@ -230,20 +230,17 @@ default=None
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        offset : array-like of shape (n_samples,), default=None
-            By default zero, which for a log exposure gives the rate per unit.
+        offset : float or array-like of shape (n_samples,), default=None
+            Required if ``fit`` got one. For a log exposure, 0 gives the rate per unit.
 
         Returns
         -------
         mean : ndarray of shape (n_samples,)
         """
         check_is_fitted(self)
-        if offset is None and self._had_offset and is_being_evaluated():
-            _warn_of_dropped_offset()
-        eta, offset = self._scores_and_offset(X, offset)
-        return (
-            self._as_fitted()._link().inverse(eta if offset is None else eta + offset)
-        )
+        X, offset = self._split(X, self._default_offset if offset is None else offset)
+        eta = self._scores(X) if offset is None else self._scores(X) + offset
+        return self._as_fitted()._link().inverse(eta)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
@@ -257,15 +254,15 @@ default=None
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
-        offset : array-like of shape (n_samples,), default=None
+        offset : float or array-like of shape (n_samples,), default=None
+            Required if ``fit`` got one.
 
         Returns
         -------
         score : float
         """
         check_is_fitted(self)
-        if offset is None and self._had_offset:
-            _warn_of_dropped_offset()
+        self._require_offset(offset)
         if self._as_fitted().offset_column is not None:
             offset = self._whole_offset(X, offset)
         eta = self._linear_predictor(X)[:, None]
@@ -314,22 +311,25 @@ default=None
 
     def _rows(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Rows:
         """The start of every fit."""
-        self._had_offset = offset is not None
+        self._had_offset, self._default_offset = offset is not None, None
         self.__dict__.pop("theta_", None)
         if self.theta is not None:
             self.theta_ = float(self.theta)
-        rows, _ = regression_rows(self, X, y, sample_weight, offset, self._link())
-        if self.offset_column is not None and _has_standardised_offset(rows):
-            warn(
-                "offset_column has a mean of 0 and a variance of 1, as if a scaler had "
-                'changed it. Let it through unchanged, by "passthrough" in a '
-                "ColumnTransformer."
+        return regression_rows(self, X, y, sample_weight, offset, self._link())[0]
+
+    def _require_offset(self, offset: Any) -> None:
+        if offset is None and self._had_offset:
+            raise ValueError(
+                "This model was fitted with offset=, so it needs an offset here too. "
+                "Pass one, or offset=0 for the rate per unit of exposure. For "
+                "pipelines, scorers and cross-validation, put the offset in X and name "
+                "it by offset_column."
             )
-        return rows
 
     def _split(self, X: Any, offset: Any) -> tuple[Matrix, Array | None]:
         """Checked X without its offset column, and the sum of both kinds of offset."""
         check_is_fitted(self)
+        self._require_offset(offset)
         fitted = self._as_fitted()
         if (position := offset_position(fitted)) is not None:
             X = check_X(self, X, reset=False, finite=False)
@@ -341,16 +341,16 @@ default=None
             return X, None
         return X, check_offset(offset, X.shape[0], fitted._link())
 
-    def _scores_and_offset(self, X: Any, offset: Any) -> tuple[Array, Array | None]:
-        (X, offset), coef = self._split(X, offset), self.coef_
-        if (position := offset_position(self._as_fitted())) is not None:
-            coef = np.delete(coef, position)
-        return linear_scores(X, coef, self.intercept_), offset
+    def _scores(self, X: Matrix) -> Array:
+        """w·x + b, for an X that `_split` has returned."""
+        position = offset_position(self._as_fitted())
+        coef = self.coef_ if position is None else np.delete(self.coef_, position)
+        return linear_scores(X, coef, self.intercept_)
 
     @lazy_on_dask
     def _linear_predictor(self, X: Any) -> Array:
         """w·x + b, without any offset."""
-        return self._scores_and_offset(X, None)[0]
+        return self._scores(self._split(X, 0.0)[0])
 
     @lazy_on_dask
     def _whole_offset(self, X: Any, offset: Any = None) -> Any:
@@ -359,6 +359,8 @@ default=None
     def _upgrade_fitted_attributes(self) -> None:
         super()._upgrade_fitted_attributes()
         self.__dict__.setdefault("_had_offset", False)  # 0.1.0 did not remember
+        # Saved models predict the same, and up to 0.2.0 a missing offset meant zero.
+        self.__dict__.setdefault("_default_offset", 0.0 if self._had_offset else None)
 
     def _link(self) -> Link:
         if isinstance(self.link, Link):
@@ -401,27 +403,9 @@ default=None
         return replace(objective, resolution=rounding)
 
 
-def _has_standardised_offset(rows: Rows) -> bool:
-    moments = rows.sum_targets(_offset_moments) / rows.n_rows
-    return bool(np.allclose(moments, [0, 1], rtol=0, atol=1e-6))
-
-
-def _offset_moments(block: Block) -> Array:
-    offset = np.asarray(block.offset)
-    return np.array([offset.sum(), offset @ offset])
-
-
-def _warn_of_dropped_offset() -> None:
-    warn(
-        "This model was fitted with offset=, but is scored without one, as if it were "
-        "zero. Pass offset here too; or put it in X and name it by offset_column, "
-        "which carries it through pipelines, scorers and cross-validation."
-    )
-
-
 def _leave_one_out_beside_offset(models: Any, X: Any, *args: Any, **more: Any) -> Fits:
     for fitted, scores in leave_one_out(models, X, *args, **more):
-        yield fitted, np.column_stack([scores, fitted._whole_offset(X)])
+        yield fitted, np.column_stack([scores, fitted._whole_offset(X, 0.0)])
 
 
 def _target_sums(name: str, family: Family, block: Block) -> Array:

@@ -1,5 +1,6 @@
 """The negative binomial, and offsets that travel as a column."""
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,16 +11,26 @@ from scipy import sparse, stats
 from scipy.optimize import minimize_scalar
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import (
     GridSearchCV,
     KFold,
     LeaveOneOut,
     cross_val_predict,
-    cross_val_score,
 )
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MaxAbsScaler,
+    MinMaxScaler,
+    Normalizer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    RobustScaler,
+    StandardScaler,
+)
 
 from sklearn_linear_book import (
     GeneralizedLinearModel,
@@ -28,6 +39,7 @@ from sklearn_linear_book import (
     regularization_path,
     summary,
 )
+from sklearn_linear_book._estimator.pipelines import refuse_changed_offset_column
 
 
 def claims(n_rows=300, theta=2.0, seed=0):
@@ -210,18 +222,30 @@ def test_offset_column_in_paths_and_searches():
     assert_allclose(explained, 1 + 80 * ours.best_score_ / null)
 
 
-def test_a_dropped_offset_warns():
+def test_a_dropped_offset_is_refused():
     X, y, offset = claims()
     pipeline = make_pipeline(StandardScaler(), poisson())
     fit = {"generalizedlinearmodel__offset": offset}
-    pipeline.fit(X, y, **fit).predict(X)  # a rate, on purpose
-    with pytest.warns(UserWarning, match="offset_column"):
-        pipeline.score(X, y)
-    with pytest.warns(UserWarning, match="offset_column"):
-        cross_val_predict(pipeline, X, y, params=fit)
-    with pytest.warns(UserWarning, match="offset_column"):
-        cross_val_score(pipeline, X, y, params=fit, scoring="neg_mean_squared_error")
+    table = summary(pipeline.fit(X, y, **fit), X, y, offset=offset)
+    for call in (
+        lambda: pipeline.predict(X),
+        lambda: pipeline.score(X, y),
+        lambda: pipeline[-1].predict(da.from_array(X)),
+        lambda: table.predict_interval(X),
+        lambda: cross_val_predict(pipeline, X, y, params=fit),
+    ):
+        with pytest.raises(ValueError, match="offset=0 for the rate.*offset_column"):
+            call()
     assert pipeline.fit(X, y).score(X, y) > 0
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array, da.from_array])
+def test_an_offset_of_zero_gives_the_rate(container):
+    X, y, years = container(np.c_[[0.0, 0, 1, 1]]), [1, 5, 6, 10], [1, 5, 1, 3]
+    model = poisson().fit(X, y, offset=np.log(years))
+    assert_allclose(model.predict(X, offset=0), [1, 1, 4, 4])
+    assert_allclose(model.score(X, [1, 1, 4, 4], offset=0), 1)
+    assert_allclose(model.fit(X, y, offset=np.log(2)).predict(X, 0), [1.5, 1.5, 4, 4])
 
 
 @pytest.mark.parametrize(
@@ -229,6 +253,7 @@ def test_a_dropped_offset_warns():
     [
         ({"offset_column": 3}, "has 3 columns"),
         ({"offset_column": "years"}, "no names"),
+        ({"offset_column": True}, "names no column"),
         ({"theta": 1}, "Only .negative_binomial"),
         ({"family": "negative_binomial", "theta": 0}, "theta"),
     ],
@@ -258,6 +283,74 @@ def test_one_large_count_does_not_hide_overdispersion():
     assert_allclose(negative_binomial().fit(X, y).theta_, 1 / peer.params[-1], 1e-5)
 
 
-def test_a_scaled_offset_column_warns():
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    "scaler", [StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler]
+)
+def test_a_fit_sees_the_mark_of_a_scaler_on_its_offset_column(scaler, dtype):
+    X, y, offset = claims()
+    wide = np.c_[offset, X].astype(dtype)
+    with pytest.raises(ValueError, match="passthrough"):
+        make_pipeline(scaler(), poisson(offset_column=0)).fit(wide, y)
     with pytest.warns(UserWarning, match="passthrough"):
-        make_pipeline(StandardScaler(), poisson(offset_column=0)).fit(*claims()[:2])
+        make_pipeline(scaler(), GeneralizedLinearModel(offset_column=0)).fit(wide, y)
+
+
+def test_a_rounded_offset_column_has_no_mark():
+    X, y, _ = claims()
+    offset = np.linspace(0, 1, len(y)).round(1)
+    expected = poisson().fit(X, y, offset=offset).coef_
+    assert_allclose(
+        poisson(offset_column=3).fit(np.c_[X, offset], y).coef_[:3], expected
+    )
+
+
+def first(step, rest="passthrough"):
+    """Gives the column of years to the step, and puts the result first."""
+    return make_column_transformer((step, [0]), remainder=rest)
+
+
+LOG = FunctionTransformer(np.log)
+CENTRE = StandardScaler(with_std=False)
+FRONTS = {  # The steps, and the name of the one that is to blame.
+    "passed through": ([first("passthrough", StandardScaler())], None),
+    "computed": ([first(LOG, StandardScaler())], None),
+    "filled and computed": ([SimpleImputer(), first(LOG)], None),
+    "among its powers": ([PolynomialFeatures(include_bias=False)], None),
+    "in a union": ([make_union("drop", first(LOG), PCA(1))], None),
+    "centred": ([CENTRE], "StandardScaler"),
+    "rotated": ([PCA()], "PCA"),
+    "normalised": ([Normalizer()], "Normalizer"),
+    "computed and centred": ([first(make_pipeline(LOG, CENTRE))], "StandardScaler"),
+    "scaled and computed": ([MaxAbsScaler(), first(LOG)], "MaxAbsScaler"),
+    "changed in a union": ([make_union(PCA(1), first(LOG))], "PCA"),
+}
+
+
+@pytest.mark.parametrize("container", [np.array, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("front", FRONTS)
+def test_steps_may_move_or_compute_the_offset_column_but_not_change_it(
+    front, container
+):
+    X, y, offset = claims()
+    (steps, culprit), wide = FRONTS[front], container(np.c_[np.exp(offset), X])
+    pipeline = clone(make_pipeline(*steps, poisson(offset_column=0))).fit(wide, y)
+    if culprit is None:
+        assert refuse_changed_offset_column([pipeline], wide) is None
+    else:
+        with pytest.raises(ValueError, match=f"^{culprit} changes .* offset_column"):
+            refuse_changed_offset_column([pipeline], wide)
+
+
+@pytest.mark.parametrize("sparse_threshold", [0, 1])
+def test_the_offset_column_is_traced_beside_text(sparse_threshold):
+    X, y, offset = claims()
+    frame = pd.DataFrame({"region": np.where(X[:, 0] > 0, "n", "s"), "t": offset})
+    front = make_column_transformer(
+        (OneHotEncoder(drop="first"), ["region"]),
+        remainder="passthrough",
+        sparse_threshold=sparse_threshold,
+    )
+    pipeline = make_pipeline(front, SimpleImputer(), poisson(offset_column=-1))
+    pipeline.fit(frame, y)
+    assert refuse_changed_offset_column([pipeline], frame[["t", "region"]]) is None

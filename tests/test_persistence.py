@@ -139,6 +139,19 @@ def test_saved_models_still_work(path):
             assert_predicts(model.partial_fit(X, target(model)), outputs(twice))
 
 
+def test_an_old_model_with_an_offset_predicts_the_rate_until_it_is_refitted():
+    X, y, offset = [[0], [0], [1], [1]], [1, 5, 6, 10], np.log([1, 5, 1, 3])
+    model = book.GeneralizedLinearModel(family="poisson").fit(X, y, offset=offset)
+    new = pickle.loads(pickle.dumps(model))
+    del model._default_offset  # which 0.2.0 did not have
+    old = pickle.loads(pickle.dumps(model))
+    assert_allclose(old.predict(X), [1, 1, 4, 4])
+    assert_allclose(old.predict(X, offset), [1, 5, 4, 12])
+    for refusing in (new, old.fit(X, y, offset=offset)):
+        with pytest.raises(ValueError, match="offset=0"):
+            refusing.predict(X)
+
+
 if __name__ == "__main__":
     for name, model in MODELS.items():
         path = SAVED / book.__version__ / f"{name}.npz"

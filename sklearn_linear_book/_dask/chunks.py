@@ -60,7 +60,7 @@ def split_like(values: Any, lengths: list[int], name: str) -> list[Any]:
     """`values`, from Dask or from memory, cut into chunks of the given lengths."""
     if values is None:
         return [None] * len(lengths)
-    if isinstance(values, Real) and name.endswith("weight"):
+    if isinstance(values, Real) and name.endswith(("weight", "offset")):
         return [delayed(np.full)(length, values) for length in lengths]
     own = chunk_lengths(values) if is_dask(values) else [len(values)]
     if sum(own) != sum(lengths):

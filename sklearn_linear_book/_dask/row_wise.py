@@ -20,7 +20,7 @@ def predict_lazily(method: Any, estimator: Any, X: Any, **per_row: Any) -> Any:
     check_is_fitted(estimator)
     function = partial(method, copy(estimator))  # a later refit leaves the result alone
     with np.errstate(all="ignore"):  # only its type and shape are used
-        sample = function(one_row_like(X))
+        sample = function(one_row_like(X), **dict.fromkeys(per_row, np.zeros(1)))
     lengths = known_lengths(X)
     if per_row:
         lengths = chunk_lengths(X)

@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.utils import column_or_1d
 
-from .._data.matrix import Array, is_dask
+from .._data.matrix import Array, dense, is_dask
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block, CheckedRows, Rows, require_finite_X
 from .._validation.classes import Classes, check_targets
@@ -20,6 +20,7 @@ from .._validation.labels import encode, encode_as, encode_groups, label_array, 
 from .._validation.offsets import (
     no_rows_error,
     offset_position,
+    refuse_scaled_offset,
     split_offset,
     with_offset,
 )
@@ -95,6 +96,8 @@ def regression_rows(
     require_length(y, X.shape[0], "y")
     weight = check_weights(sample_weight, len(y), allow_zero=not reset)
     if (position := offset_position(estimator)) is not None:
+        if reset:
+            refuse_scaled_offset(dense(X[:, [position]])[:, 0].astype(float), link)
         X, offset = split_offset(X, position, offset, link)
     block = with_offset(Block(X, y, weight), offset, link)
     if not block.weight.all():

@@ -1,6 +1,5 @@
 """The one place that imports private scikit-learn names."""
 
-import traceback
 from typing import Any
 
 from sklearn import get_config
@@ -41,7 +40,6 @@ __all__ = [
     "get_output_config",
     "input_positions",
     "insert_error_scores",
-    "is_being_evaluated",
     "num_samples",
     "report_fit_failures",
     "safe_indexing",
@@ -59,13 +57,6 @@ def callback_metadata(estimator: Any, sample_weight: Any, hook: str) -> Any:
         return metadata
     routing = get_routing_for_object(estimator)
     return routing.route_params(caller="fit", params=metadata).callback[hook]
-
-
-def is_being_evaluated() -> bool:
-    """Whether a scorer or `cross_val_predict` is among the callers."""
-    evaluators = {Scorer.__module__, checked_score.__module__}
-    frames = traceback.walk_stack(None)
-    return any(frame.f_globals.get("__name__") in evaluators for frame, _ in frames)
 
 
 def input_positions(column_transformer: Any, name: str) -> list[int]:

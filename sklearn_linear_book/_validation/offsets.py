@@ -1,6 +1,7 @@
 """Offsets, which may be infinite, as the log of an exposure of zero is."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._data.matrix import Array, Matrix, dense
 from .._data.rows import Block
-from ..links import Link
+from .._runtime.warn import warn
+from ..links import Identity, Link
 from .inputs import refuse_dask, require_length
 from .labels import listed
 
@@ -19,6 +21,11 @@ def offset_position(model: Any) -> int | None:
     column, n_columns = getattr(model, "offset_column", None), model.n_features_in_
     if column is None:
         return None
+    if isinstance(column, bool):
+        raise ValueError(
+            f"offset_column={column} names no column. Give the name or the position of "
+            "the column of X that holds the offset, or None."
+        )
     if not isinstance(column, str):
         if not -n_columns <= column < n_columns:
             raise ValueError(
@@ -50,6 +57,39 @@ def split_offset(
     return without_column(X, position), column
 
 
+def refuse_scaled_offset(column: Array, link: Link | None) -> None:
+    """A model cannot see the steps in front of it, but a scaler leaves its mark.
+
+    The log of an exposure has no such mark by chance. An offset in the units of y may
+    well be a share or a standard score, so the identity link only warns.
+    """
+    if (mark := _mark_of_scaler(column)) is None:
+        return
+    message = (
+        f"offset_column has {mark}, as if a scaler had changed it. Let it through "
+        'unchanged, by "passthrough" in a ColumnTransformer. If these are its true '
+        "values, pass them as offset=."
+    )
+    if not isinstance(link, Identity):
+        raise ValueError(message)
+    warn(message)
+
+
+def _mark_of_scaler(column: Array) -> str | None:
+    """The statistic that one of scikit-learn's scalers would have set to 1."""
+    # Values that were typed in or rounded can meet such a statistic exactly.
+    if not np.isfinite(column).all() or np.abs(column - column.round(3)).max() < 1e-6:
+        return None
+    lower, upper = np.percentile(column, [25, 75])
+    statistics = {
+        "a standard deviation of 1": column.std(),
+        "a largest absolute value of 1": np.abs(column).max(),
+        "an interquartile range of 1": upper - lower,
+    }
+    marks = (mark for mark, value in statistics.items() if abs(value - 1) < 2e-7)
+    return next(marks, None)
+
+
 def without_column(X: Matrix, position: int) -> Matrix:
     if isinstance(X, np.ndarray):
         return np.delete(X, position, axis=1)
@@ -58,6 +98,8 @@ def without_column(X: Matrix, position: int) -> Matrix:
 
 def check_offset(offset: Any, n_rows: int, link: Link) -> Array:
     refuse_dask(offset, "offset")
+    if isinstance(offset, Real):
+        offset = np.full(n_rows, offset)
     offset = check_array(
         offset, ensure_2d=False, dtype=np.float64, ensure_all_finite=False
     )

@@ -79,11 +79,19 @@ class Hessian:
         square, flat = of_loss.reshape(free.size, free.size), free.ravel()
         return square if free.all() else square[flat].compress(flat, axis=1), free
 
-    def factorize(self) -> tuple[RefinedCholesky, Array]:
-        """The factors of H on the coordinates that are free, and their mask."""
+    def factorize(self, free: Array | None = None) -> tuple[RefinedCholesky, Array]:
+        """The factors of H on the coordinates that are free, and their mask.
+
+        Without a ridge, the caller may choose the mask.
+        """
         of_loss = self.of_loss()
         diagonal = np.einsum("jkjk->jk", of_loss).copy()
-        square, free = self.penalised(of_loss)
+        if free is None:
+            square, free = self.penalised(of_loss)
+        else:
+            assert not self.ridge
+            square = of_loss.reshape(free.size, -1)[np.ix_(free.ravel(), free.ravel())]
+            free = free.reshape(diagonal.shape)
         coarseness = self.coarseness(diagonal[-1], np.diagonal(square), free)
         products = partial(self.free_products, free)
         return RefinedCholesky.of(square, products, coarseness), free

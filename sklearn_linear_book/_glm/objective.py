@@ -17,7 +17,7 @@ from scipy.linalg.blas import dger
 from .._data import matrix
 from .._data.matrix import Array
 from .._data.rows import Block, Rows
-from .._linalg.cholesky import unscale_null_space
+from .._linalg.rank import unscale_null_space
 from .curvature import Curvature
 from .hessian import Hessian, InverseHessian, Piece, weighted_rows
 from .losses import Loss

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, qr
+from scipy.linalg import lapack
 
 from .._data.matrix import Array
 from .._runtime.threads import factorize
+from .rank import GRAM_ROUNDING
 
-RANK_TOLERANCE = 1e-12  # an eigenvalue of a unit-diagonal Gram matrix that counts as 0
 _RIDGES = (0.0, *np.logspace(-13, 1, 8))
 
 
@@ -60,16 +60,6 @@ def independent_columns(gram: Array, order: Array) -> Array:
     lower = np.zeros_like(scaled)
     for j in range(len(order)):
         rest = scaled[j:, j] - lower[j:, :j] @ lower[j, :j]
-        if rest[0] > RANK_TOLERANCE:
+        if rest[0] > GRAM_ROUNDING:
             lower[j:, j] = rest / np.sqrt(rest[0])
     return order[np.diagonal(lower) > 0]
-
-
-def unscale_null_space(basis: Array, scale: Array) -> Array:
-    """Take a null space of equilibrated columns back to the columns' own units."""
-    # Rounding in a column that is not involved would be magnified by its scale.
-    involved = np.linalg.norm(basis, axis=1) > 1e-7
-    basis = basis * (involved / scale)[:, None]
-    order = np.argsort(-np.linalg.norm(basis, axis=1))  # keeps QR accurate row by row
-    basis[order] = qr(basis[order], mode="economic", pivoting=True)[0]
-    return basis

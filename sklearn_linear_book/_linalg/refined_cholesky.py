@@ -22,11 +22,14 @@ from scipy.linalg import lapack, qr
 from .._data.matrix import Array
 from .._runtime.threads import factorize
 from .cholesky import equilibrate
+from .rank import column_rounding, last_involved
 
 Products: TypeAlias = Callable[[Array], tuple[Array, Array]]  # V → AV and VᵀAV
 
 _WEAK_PIVOT = 1e-8  # of the largest: half of float64's digits
-_ROUNDING = 16 * np.finfo(np.float64).eps  # of a column, and of a sum of a few
+# A squared length that a projection cuts below this share of itself is measured again.
+_CANCELLATION = 1e-2
+_MAX_PROJECTIONS = 4
 
 
 def with_ridge(products: Products, l2: Array) -> Products:
@@ -48,6 +51,7 @@ class RefinedCholesky:
     lower: Array  # LLᵀ is A on the strong columns
     weak: Array  # directions with weakᵀ A weak = I, and A-orthogonal to the strong
     null: Array  # directions along which A is mere rounding
+    rounding: Array  # of each column, as a share of its length
 
     @classmethod
     def of(
@@ -57,28 +61,36 @@ class RefinedCholesky:
         coarseness: Array | float = 1.0,
         weak_pivot: float = _WEAK_PIVOT,
     ) -> "RefinedCholesky":
-        """`products` works from the data; `coarseness` scales a column's rounding."""
+        """`products` works from the data. For `coarseness`, see `column_rounding`."""
         scaled, scale = equilibrate(A)
+        rounding = column_rounding(coarseness * np.ones(len(A)))
         weak = np.empty((len(A), 0))
         lower, failed = factorize(lapack.dpotrf, scaled.T, lower=True)
         if not failed:
             norm = lapack.dlange("1", scaled.T)
             if lapack.dpocon(lower, norm, "L")[0] > 1e-3 * weak_pivot:  # a low estimate
-                return cls(scale, np.arange(len(A)), lower, weak, weak)
+                return cls(scale, np.arange(len(A)), lower, weak, weak, rounding)
 
         strong, lower, V = _pivoted_cholesky(scaled, weak_pivot)
         rest = np.setdiff1d(np.arange(len(A)), strong)
         is_empty = np.diagonal(scaled)[rest] < 0.5
         empty, V, rest = V[:, is_empty], V[:, ~is_empty], rest[~is_empty]
-        pivots, rounding = strong, _ROUNDING * coarseness * np.ones(len(A))
+        pivots = strong
         while len(rest):
             V /= np.linalg.norm(rounding[:, None] * V, axis=0)  # rounding is now 1
-            AV, gram = products(V / scale[:, None])
-            AV /= scale[:, None]
-            along_strong, along_weak = _solve_lower(lower, AV[strong]), weak.T @ AV
-            V[strong] -= _solve_lower(lower, along_strong, transposed=True)
-            V -= weak @ along_weak
-            gram -= along_strong.T @ along_strong + along_weak.T @ along_weak
+            for _ in range(_MAX_PROJECTIONS):
+                # Take from V what the strong and the weak directions so far span.
+                AV, before = products(V / scale[:, None])
+                AV /= scale[:, None]
+                along_strong, along_weak = _solve_lower(lower, AV[strong]), weak.T @ AV
+                V[strong] -= _solve_lower(lower, along_strong, transposed=True)
+                V -= weak @ along_weak
+                removed = along_strong.T @ along_strong + along_weak.T @ along_weak
+                gram = before - removed
+                # The projection's own error must not pass for a weak direction.
+                left = np.diagonal(gram)
+                if not ((left > 1) & (left < _CANCELLATION * before.diagonal())).any():
+                    break
             least = max(weak_pivot * np.diagonal(gram).max(), 1.0)
             kept, root, weaker = _pivoted_cholesky(gram, least)
             if not len(kept):
@@ -86,7 +98,7 @@ class RefinedCholesky:
             weak = np.hstack([weak, _solve_lower(root, V[:, kept].T).T])
             pivots, rest = np.append(pivots, rest[kept]), np.delete(rest, kept)
             V = V @ weaker
-        return cls(scale, pivots, lower, weak, np.hstack([empty, V]))
+        return cls(scale, pivots, lower, weak, np.hstack([empty, V]), rounding)
 
     @property
     def is_singular(self) -> bool:
@@ -119,6 +131,19 @@ class RefinedCholesky:
     def orthonormal_null(self) -> Array:
         """In the units in which A has a unit diagonal."""
         return qr(self.null, mode="economic")[0] if self.is_singular else self.null
+
+    def null_uncertainty(self) -> Array:
+        """How far rounding can move each row of `orthonormal_null`.
+
+        It is large for near copies, since their difference is all but null itself.
+        """
+        whitening = self.whitening() * self.scale[:, None]
+        noise = np.linalg.norm(self.rounding[:, None] * self.orthonormal_null())
+        return np.maximum(noise * np.linalg.norm(whitening, axis=1), 1e-7)
+
+    def dependent_columns(self, order: Array) -> Array:
+        """Those that the earlier ones span, for an order of all columns."""
+        return last_involved(self.orthonormal_null(), self.null_uncertainty(), order)
 
 
 def _pivoted_cholesky(A: Array, least_pivot: float) -> tuple[Array, Array, Array]:

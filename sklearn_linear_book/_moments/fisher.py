@@ -17,11 +17,13 @@ import numpy as np
 from scipy.linalg import eigh, lapack, qr, solve_triangular
 
 from .._data.matrix import ROUNDING, Array
-from .._linalg.cholesky import RANK_TOLERANCE, Cholesky
+from .._linalg.cholesky import Cholesky
 from .moments import AnyMoments, overall_mean
 
 # The within-class variance given to a direction that has none, as a share of the total.
 VARIANCE_FLOOR = 1e-8
+# A column whose variance within the classes is a smaller share of its total has none.
+_LEAST_WITHIN = 1e-12
 ROW_SPACE_FROM = 500  # columns; a smaller S_w is quick to solve as it is
 
 
@@ -107,7 +109,7 @@ def discriminant(
     within = moments.variation / n
     total = within + shares @ deviations**2
     total[total <= (ROUNDING * centre) ** 2] = 0.0
-    varies_within = (within > RANK_TOLERANCE * total) & (total > 0)
+    varies_within = (within > _LEAST_WITHIN * total) & (total > 0)
 
     # Shrinkage acts on the pooled correlations. Without it, any scale would do, and
     # the total one lets the floor be a share of the total variance.

@@ -20,9 +20,10 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 from .._data import matrix
 from .._data.matrix import Array
 from .._data.rows import Block, Rows
-from .._linalg.cholesky import RANK_TOLERANCE, equilibrate, unscale_null_space
+from .._linalg.cholesky import equilibrate
+from .._linalg.rank import GRAM_ROUNDING, column_rounding, unscale_null_space
 from .._runtime.threads import factorize
-from .moments import AnyMoments, Moments, RootMoments, centred_moments
+from .moments import AnyMoments, Moments, RootMoments, centred_moments, refined_scatter
 
 _EPS = np.finfo(np.float64).eps
 _SAFE_CONDITION = 1e5  # of the Gram matrix; about ten digits are left
@@ -90,7 +91,7 @@ def with_root(moments: AnyMoments) -> RootMoments:
     scaled, scale = equilibrate(moments.scatter)
     values, axes = factorize(eigh, scaled)
     root = (
-        (axes * np.sqrt(values * (values > RANK_TOLERANCE))).T
+        (axes * np.sqrt(values * (values > GRAM_ROUNDING))).T
         * scale
         * (moments.variation > 0)
     )
@@ -98,9 +99,17 @@ def with_root(moments: AnyMoments) -> RootMoments:
 
 
 def solve_gram(
-    moments: Moments, p: int, alpha: float, fit_intercept: bool
+    moments: Moments,
+    p: int,
+    alpha: float,
+    fit_intercept: bool,
+    rows: Rows | None = None,
 ) -> LeastSquaresFit | None:
-    """By the normal equations, or None where they would lose too many digits."""
+    """By the normal equations, or None where they would lose too many digits.
+
+    A ridge makes them safe at any rank. The rank is then judged from the `rows` behind
+    the moments, if they are at hand.
+    """
     products, mean = moments.scatter, moments.mean[0]
     if not fit_intercept:
         products = products + moments.count[0] * np.outer(mean, mean)
@@ -118,8 +127,13 @@ def solve_gram(
     W[used] = lapack.dpotrs(factor, products[used, p:] / scale[:, None])[0]
     W[used] /= scale[:, None]
     rank = len(used)
-    if alpha:
-        rank = int((factorize(eigvalsh, equilibrate(gram)[0]) > RANK_TOLERANCE).sum())
+    if alpha and rows is not None:
+        centre = mean[None, :p] * fit_intercept
+        of_X = Moments(moments.count, centre, products[:p, :p])
+        grouped = rows.mapped(_one_group)
+        rank = len(refined_scatter(of_X, grouped, np.zeros(p), fit_intercept).pivots)
+    elif alpha:
+        rank = int((factorize(eigvalsh, equilibrate(gram)[0]) > GRAM_ROUNDING).sum())
     return LeastSquaresFit(W, intercept_at(mean, W, fit_intercept), rank, "cholesky")
 
 
@@ -132,15 +146,16 @@ def solve_root(
         root = np.vstack([root, weight * mean])
     length = np.linalg.norm(root[:, :p], axis=0)
     # A column is known only up to the rounding of its values, however small its spread.
-    noise = 2 * _EPS * weight * np.abs(mean[:p])
-    used = np.flatnonzero(length > noise)
+    size = weight * np.abs(mean[:p])
+    used = np.flatnonzero(length > 2 * _EPS * size)
     W, rank = np.zeros((p, len(mean) - p)), 0
     if len(used):
         scale, Y = length[used], root[:, p:]
         A = root[:, used] / scale
         V, singular, Ut = factorize(svd, A.T, full_matrices=False)
-        rounding = max(*A.shape, 16) * _EPS * singular[0]
-        is_real = singular > rounding + (noise[used] / scale) @ np.abs(V)
+        rounding = column_rounding(1 + size[used] / scale)
+        of_columns = np.linalg.norm(rounding[:, None] * V, axis=0)
+        is_real = singular > of_columns + max(A.shape) * _EPS * singular[0]
         rank = int(is_real.sum())
         if rank < len(used):
             A, Y = (V * singular).T[is_real], Ut[is_real] @ Y

@@ -46,7 +46,7 @@ def solve(
         require_side(p, "The Gram matrix", advice)
         moments: Any = joint_moments(rows, as_root=False)
         moments = moments if earlier is None else earlier + moments
-        if fit := solve_gram(moments, *arguments):
+        if fit := solve_gram(moments, *arguments, rows if earlier is None else None):
             return fit, moments
         if may_iterate and n * p * p > _MAX_SPARSE_QR_FLOPS:
             return _by_lsmr(problem), None

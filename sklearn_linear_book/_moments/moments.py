@@ -18,11 +18,16 @@ from sklearn.utils import gen_batches
 from .._data import matrix
 from .._data.matrix import Array
 from .._data.rows import Block, Rows
-from .._linalg.cholesky import RANK_TOLERANCE
+from .._linalg.rank import GRAM_ROUNDING
 from .._linalg.refined_cholesky import RefinedCholesky
 from .._runtime.threads import factorize
 
 _DENSE_QR_FLOPS = 1e8  # up to here, sparse rows may be made dense for a QR
+
+# Where values repeat, the rounding of a sum grows in step with its length, and hides a
+# dependence among the columns. So longer blocks are halved, and their moments merged.
+_MAX_GRAM_ROWS = 8192
+_MAX_QR_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,12 @@ class Moments:
     @classmethod
     def of(cls, block: Block, n_groups: int) -> "Moments":
         """For a block whose columns lie near zero, where XᵀX − m μμᵀ is accurate."""
+        # The cost of a merge, a dense matrix, must stay below that of the products.
+        n_rows, n_features = block.X.shape
+        is_cheap = matrix.n_stored(block.X) > n_features * (n_features + n_groups)
+        if n_rows > _MAX_GRAM_ROWS and is_cheap:
+            first, second = _halves(block)
+            return cls.of(first, n_groups) + cls.of(second, n_groups)
         block = replace(block, X=matrix.aligned(block.X))
         count, mean = _group_means(block, n_groups)
         weight = None if (block.weight == 1).all() else block.weight
@@ -68,10 +79,16 @@ class RootMoments:
 
     @classmethod
     def of(cls, block: Block, n_groups: int) -> "RootMoments":
+        if len(block.y) > max(_MAX_QR_ROWS, 16 * (block.X.shape[1] + n_groups)):
+            first, second = _halves(block)
+            return cls.of(first, n_groups) + cls.of(second, n_groups)
         count, mean = _group_means(block, n_groups)
         centred = matrix.dense(block.X) - mean[block.y]
+        # What rounding left of the means would look like a column of its own.
+        _, drift = _group_means(replace(block, X=centred), n_groups)
+        centred -= drift[block.y]
         centred *= np.sqrt(block.weight)[:, None]
-        return cls(count, mean, _at_most_square(centred))
+        return cls(count, mean + drift, _at_most_square(centred))
 
     def __add__(self, other: "RootMoments") -> "RootMoments":
         count, mean, gap = _merge_means(self, other)
@@ -116,23 +133,30 @@ def centred_moments(
     of_block: Any = RootMoments.of if as_root and not stays_sparse else Moments.of
     moments = rows.sum(partial(of_block, n_groups=n_groups))
     rows.require_finite(moments.mean, moments.variation)
-    return _refined_root(moments, rows, origin) if as_root and stays_sparse else moments
+    if not (as_root and stays_sparse):
+        return moments
+    root = refined_scatter(moments, rows, origin).root() * (moments.variation > 0)
+    return RootMoments(moments.count, moments.mean, root)
 
 
-def _refined_root(moments: Moments, rows: Rows, origin: Array) -> RootMoments:
-    """What QR would give, from the scatter and the rows' own thin directions."""
+def refined_scatter(
+    moments: Moments, rows: Rows, origin: Array, is_centred: bool = True
+) -> RefinedCholesky:
+    """What QR would give, from the scatter and the rows' own thin directions.
+
+    Unless `is_centred`, the moments are about zero, and so hold means of zero.
+    """
 
     def products(V: Array) -> tuple[Array, Array]:
         XtZ, ZtZ, sums = rows.sum(partial(_centred_products, moments.mean @ V, V))
+        sums = sums * is_centred
         drift = sums / np.maximum(moments.count, 1e-300)[:, None]  # the means' rounding
         return XtZ - moments.mean.T @ sums, ZtZ - sums.T @ drift
 
     # A column was rounded at its own size, and a sum of its squares at their size.
     size = np.sqrt(moments.count @ (moments.mean + origin) ** 2)
     coarseness = 1 + size / np.sqrt(moments.variation + 1e-300)
-    factor = RefinedCholesky.of(moments.scatter, products, coarseness, weak_pivot=1e-4)
-    root = factor.root() * (moments.variation > 0)
-    return RootMoments(moments.count, moments.mean, root)
+    return RefinedCholesky.of(moments.scatter, products, coarseness, weak_pivot=1e-4)
 
 
 def _centred_products(
@@ -157,6 +181,11 @@ def overall_mean(moments: AnyMoments) -> tuple[Array, Array]:
     apart = (moments.mean - anchor) * (moments.count > 0)[:, None]
     shift = moments.count @ apart / moments.count.sum()
     return anchor + shift, (apart - shift) * (moments.count > 0)[:, None]
+
+
+def _halves(block: Block) -> tuple[Block, Block]:
+    middle, end = len(block.y) // 2, len(block.y)
+    return block.take(slice(0, middle)), block.take(slice(middle, end))
 
 
 def _members(block: Block, n_groups: int) -> matrix.Matrix:
@@ -189,7 +218,7 @@ def _merge_means(a: AnyMoments, b: AnyMoments) -> tuple[Array, Array, Array]:
 
 
 def _above_rounding(values: Array, vectors: Array) -> tuple[Array, Array]:
-    kept = values > RANK_TOLERANCE * max(1.0, values[-1] / 100)
+    kept = values > GRAM_ROUNDING * max(1.0, values[-1] / 1000)
     return values[kept], vectors[:, kept]
 
 

@@ -1,0 +1,56 @@
+"""When columns count as dependent. Fits and tables of coefficients share this rule.
+
+Scale each column to unit length. A combination v of the columns counts as zero if
+‖Xv‖ ≤ ‖rounding · v‖, that is, if rounding errors in the columns can account for it.
+"""
+
+import numpy as np
+from scipy.linalg import qr
+
+from .._data.matrix import Array
+
+# A factorisation leaves errors of up to about 1e-14 of a column's length. Real columns
+# come near that, because they repeat their values, so that the errors do not cancel.
+_ARITHMETIC = 1e-13
+# The values were rounded before they came, perhaps to the 15 digits of a text file.
+_STORAGE = 16 * np.finfo(np.float64).eps
+
+# XᵀX holds squared lengths, so without the rows no smaller eigenvalue can be told from
+# zero. This is for a unit diagonal.
+GRAM_ROUNDING = 1e-11
+
+
+def column_rounding(coarseness: Array) -> Array:
+    """How uncertain each column is, as a share of its length.
+
+    `coarseness` is the size of a column's values over that length. It is large for a
+    column such as a timestamp, which was rounded far from zero and then centred.
+    """
+    return _ARITHMETIC + _STORAGE * coarseness
+
+
+def last_involved(null: Array, uncertainty: Array, order: Array) -> Array:
+    """The columns that the earlier ones in `order` span: one for each null vector.
+
+    `null` has orthonormal columns, and its row j is known up to `uncertainty[j]`.
+    """
+    # Some row of an orthonormal basis is always longer than this, so one is found.
+    least = np.minimum(uncertainty, 0.5 / np.sqrt(len(null)))
+    null, dependent = null.copy(), []
+    for j in order[::-1]:
+        if (length := np.linalg.norm(null[j])) > least[j]:
+            # Only the null vectors that do without this column are left to explain.
+            axis = null[j] / length
+            null -= np.outer(null @ axis, axis)
+            dependent.append(j)
+    return np.array(dependent[::-1], dtype=np.intp)
+
+
+def unscale_null_space(basis: Array, scale: Array) -> Array:
+    """Take a null space of equilibrated columns back to the columns' own units."""
+    # Rounding in a column that is not involved would be magnified by its scale.
+    involved = np.linalg.norm(basis, axis=1) > 1e-7
+    basis = basis * (involved / scale)[:, None]
+    order = np.argsort(-np.linalg.norm(basis, axis=1))  # keeps QR accurate row by row
+    basis[order] = qr(basis[order], mode="economic", pivoting=True)[0]
+    return basis

@@ -57,7 +57,7 @@ def table_fits():
 def table(name, target):
     """One of the real tables, as a DataFrame and a Series. Text columns are factors."""
     with ZipFile(data_file("tables.zip")) as archive:
-        rows = pd.read_csv(archive.open(f"{name}.csv"), float_precision="round_trip")
+        rows = pd.read_csv(archive.open(f"{name}.csv"))
     return rows.drop(columns=target), rows[target]
 
 

@@ -12,6 +12,7 @@ from scipy import sparse, stats
 from scipy.special import expit, logit
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
 
 from sklearn_linear_book import (
     GeneralizedLinearModel,
@@ -21,6 +22,7 @@ from sklearn_linear_book import (
     SeparationWarning,
     summary,
 )
+from sklearn_linear_book.inference import anova, diagnostics, marginal_effects
 from tests.support.simulated import simulate, three_classes
 
 pytestmark = pytest.mark.filterwarnings(
@@ -186,10 +188,78 @@ def test_star98_is_quasi_binomial(weights):
     )
 
 
+@pytest.mark.parametrize("report", [summary, anova, marginal_effects, diagnostics])
+@pytest.mark.parametrize("unit", [0.01, 1, 1e7])
+def test_weights_that_are_no_counts_need_a_meaning(report, unit):
+    X, y, _, _, _ = simulate("gaussian", "identity")
+    weight = unit * np.random.default_rng(1).uniform(1, 9, 400)
+    model = LeastSquares().fit(X, y, weight)
+    with pytest.raises(ValueError, match='weights="precision".*weights="sampling"'):
+        report(model, X, y, sample_weight=weight)
+
+
+def test_whole_weights_are_counts_despite_rounding():
+    X, y, weight, _, _ = simulate("gaussian", "identity")
+    rows = np.arange(400).repeat(weight)
+    expected = sm.OLS(y[rows], sm.add_constant(X[rows])).fit().bse
+    for held in (0.1 * weight * 10, np.float32(weight) / 7 * 7):
+        assert_allclose(summarise(LeastSquares(), X, y, held).stderr, expected, 1e-5)
+    # A penalised fit has no errors that the meaning could change.
+    assert says(summarise(LeastSquares(alpha=1), X, y, weight / 7), "penalty")
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 1, 1: 20}])
+def test_class_weights_get_a_sandwich(class_weight):
+    X, y = three_classes()
+    y, model = 1 * (y == 1), NewtonLogit(C=np.inf, class_weight=class_weight)
+    weight = compute_sample_weight(class_weight, y)
+    peer = sm.GLM(y, sm.add_constant(X), sm.families.Binomial(), var_weights=weight)
+    peer = peer.fit(cov_type="HC0", tol=1e-12)
+    table = summarise(model, X, y)
+    assert_allclose(table.stderr, peer.bse, rtol=1e-6)
+    assert_allclose(anova(model, X, y).pvalue, peer.pvalues[1:], rtol=1e-5)
+    assert (table.n_observations, np.isnan(table.aic)) == (300, True)
+    assert table.notes == ["Robust errors, with class weights; Wald intervals."]
+    with pytest.raises(ValueError, match="class_weight"):
+        summary(model, X, y, ci="profile")
+
+
+@pytest.mark.parametrize("cov", ["model", "HC1", "HC3"])
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 0, 1: 0.3, 2: 5}])
+def test_counts_stay_copies_beside_class_weights(class_weight, cov):
+    (X, y), weight = three_classes(), np.arange(300) % 4
+    rows = np.arange(300).repeat(weight)
+    model = NewtonLogit(C=np.inf, class_weight=class_weight)
+    expected = summarise(model, X[rows], y[rows], cov=cov).stderr
+    leverage = diagnostics(model, X[rows], y[rows]).leverage
+    assert_allclose(summarise(model, X, y, weight, cov=cov).stderr, expected, 1e-6)
+    ours = diagnostics(model, X, y, sample_weight=weight).leverage
+    assert_allclose(ours[rows], leverage, rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_class_weights_reject_noise_one_time_in_twenty():
+    rng, pvalues = np.random.default_rng(0), []
+    for _ in range(200):
+        X, y = rng.normal(size=(1000, 3)), rng.random(1000) < 0.1
+        model = NewtonLogit(C=np.inf, class_weight="balanced")
+        pvalues.append(summarise(model, X, y).pvalue[1:])
+    assert 0.025 < np.mean(np.less(pvalues, 0.05)) < 0.08
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_errors_of_poisson_on_amounts_do_not_depend_on_the_unit(unit):
+    X, y, _, _, _ = simulate("gamma", "log")
+    peer = sm.GLM(y, sm.add_constant(X), sm.families.Poisson()).fit(scale="X2")
+    assert_allclose(summarise(glm("poisson"), X, unit * y).stderr, peer.bse, 1e-5)
+
+
 def test_notes_only_where_the_default_is_doubtful():
     X, y, weight, _, _ = simulate("poisson", "log")
     assert len(summarise(glm("poisson"), X, y, weight).notes) == 1
-    assert says(summarise(glm("poisson"), X, y, weight + 0.5), "not whole")
+    assert says(
+        summarise(glm("poisson"), X, y, weight + 0.5, weights="frequency"), "not whole"
+    )
     assert says(summarise(glm("poisson"), X, y / 7), "not whole")
     for scaler, is_noted in [
         (StandardScaler(), True),
@@ -206,7 +276,10 @@ def test_notes_only_where_the_default_is_doubtful():
         ({"groups": [0, 1] * 4}, "go together"),
         ({"cov": "cluster", "groups": [0] * 8}, "single cluster"),
         ({"cov": "cluster", "groups": [0, 1] * 3}, "groups has 6"),
-        ({"cov": "cluster", "groups": np.ones((8, 2))}, "one value per row"),
+        ({"cov": "cluster", "groups": np.ones((8, 3))}, "3 columns"),
+        ({"cov": "cluster", "groups": [[0, 0], [1, 0]] * 4}, "single cluster"),
+        ({"cov": "cluster", "groups": [[0, 0], [1, None]] * 4}, "missing value"),
+        ({"cov": "cluster", "groups": ([0, 1] * 4, [0, 1] * 3)}, "groups has 6"),
         (
             {"cov": "cluster", "groups": [0, np.nan] * 4},
             "missing value, first in row 1",
@@ -247,6 +320,7 @@ def _simulated(rng, weights, cov):
     return x[:, None], 0.5 * x + noise, weight, groups
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cov", ["model", "robust", "HC1", "HC3", "cluster"])
 @pytest.mark.parametrize("weights", ["frequency", "precision", "sampling"])
 def test_intervals_cover_95_percent(weights, cov):
@@ -353,6 +427,7 @@ def test_intervals_of_least_squares(kind):
         assert_allclose(back(table.predict_interval(X, kind, **own)), expected, 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weight", [1, 30])
 @pytest.mark.parametrize(
     "family, draw",
@@ -407,7 +482,6 @@ def test_a_sandwich_says_where_it_knows_nothing():
     table = summarise(LeastSquares(), X, y, cov="cluster", groups=groups)
     assert np.isnan(table.pvalue).all()
     assert says(table, "fixed effect of a cluster")
-    assert says(summarise(LeastSquares(), np.eye(200, 1), y, cov="HC3"), "alone")
     shares = rng.binomial(20, rng.beta(2, 2, 200)) / 20
     table = summarise(glm("binomial"), X[:, :1], shares, np.full(200, 20), cov="robust")
     assert says(table, 'too small. Pass weights="precision"')
@@ -424,6 +498,31 @@ def test_interval_of_an_observation_under_a_small_dispersion(family):
     )
     with pytest.raises(ValueError, match="sandwich doubts"):
         summarise(glm(family), X, y, cov="HC1").predict_interval(X, "observation")
+
+
+def test_an_offset_must_be_given_again():
+    X, y, _, offset, _ = simulate("poisson", "log")
+    model = glm("poisson").fit(X, y, offset=offset)
+    for report in (summary, anova, marginal_effects, diagnostics):
+        with pytest.raises(ValueError, match="fitted with offset="):
+            report(model, X, y)
+    table = summary(model, X, y, offset=offset)
+    with pytest.raises(ValueError, match="fitted with offset="):
+        table.predict_interval(X)
+    peer = sm.GLM(y, sm.add_constant(X), sm.families.Poisson(), offset).fit()
+    rates = peer.get_prediction(sm.add_constant(X), offset=0 * offset).conf_int()
+    assert_allclose(table.predict_interval(X, offset=0), rates, rtol=1e-6)
+
+
+@pytest.mark.parametrize("report", [summary, anova, marginal_effects, diagnostics])
+def test_an_offset_column_that_a_step_centres_is_refused(report):
+    X, y, _, offset, _ = simulate("poisson", "log")
+    X = np.c_[X, offset + 1]
+    model = make_pipeline(
+        StandardScaler(with_std=False), glm("poisson", offset_column=3)
+    )
+    with pytest.raises(ValueError, match="StandardScaler changes the values"):
+        report(model.fit(X, y), X, y)
 
 
 def test_a_table_outlives_a_refit_and_reads_named_contrasts():

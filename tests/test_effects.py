@@ -1,5 +1,7 @@
 """`anova`, `marginal_effects` and `diagnostics`."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,16 +12,21 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import minimize
 from sklearn.compose import make_column_transformer
-from sklearn.impute import SimpleImputer
+from sklearn.decomposition import PCA
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
     Binarizer,
     FunctionTransformer,
     KBinsDiscretizer,
+    Normalizer,
     OneHotEncoder,
     PolynomialFeatures,
+    QuantileTransformer,
+    SplineTransformer,
     StandardScaler,
+    scale,
 )
 
 from sklearn_linear_book import (
@@ -29,7 +36,13 @@ from sklearn_linear_book import (
     NewtonLogit,
     SeparationWarning,
 )
-from sklearn_linear_book.inference import anova, diagnostics, marginal_effects
+from sklearn_linear_book.inference import (
+    _averages,
+    anova,
+    diagnostics,
+    marginal_effects,
+)
+from tests.support.imputers import IterativeImputer
 from tests.support.simulated import simulate, three_classes
 
 
@@ -101,6 +114,7 @@ HOLDERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("holder", HOLDERS)
 @pytest.mark.parametrize(
     "options", [{}, {"drop": "first"}, {"handle_unknown": "ignore"}]
@@ -346,6 +360,17 @@ def test_slope_of_a_logarithm_over_ten_powers_of_ten():
     assert_allclose(marginal_effects(model, X, y).effect, expected, rtol=5e-3)
 
 
+@pytest.mark.parametrize("unit", [0.01, 1e3, 1e6])
+def test_slope_of_the_logarithm_of_an_amount_with_zeros(unit):
+    rng = np.random.default_rng(0)
+    X = unit * rng.lognormal(size=(500, 1)) * (rng.random((500, 1)) < 0.8)
+    front = make_pipeline(FunctionTransformer(np.log1p), StandardScaler())
+    y = rng.normal(size=500)
+    model = make_pipeline(front, LeastSquares()).fit(X, y)
+    expected = model[-1].coef_ / front[1].scale_ * np.mean(1 / (1 + X))
+    assert_allclose(marginal_effects(model, X, y).effect, expected, rtol=1e-3)
+
+
 def test_an_effect_that_needs_an_empty_cell_has_no_estimate():
     X, z, _ = survey()
     rows = (X["region"] != "west") | (X["band"] != 4)
@@ -354,3 +379,169 @@ def test_an_effect_that_needs_an_empty_cell_has_no_estimate():
     front = make_column_transformer((cells, ["region", "band"]))
     table = marginal_effects(make_pipeline(front, LeastSquares()).fit(X, y), X, y)
     assert table.status.tolist() == ["", "aliased", "", "", "aliased"]
+
+
+def one_real_column(n_rows=300):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 3)) + 5
+    return X, X[:, 0] + rng.normal(size=n_rows)
+
+
+@pytest.mark.parametrize("hold", [np.array, pd.DataFrame])
+@pytest.mark.parametrize(
+    "imputer",
+    [KNNImputer(), KNNImputer(add_indicator=True), IterativeImputer()],
+    ids=repr,
+)
+def test_filling_gaps_from_a_column_gives_it_no_other_terms(imputer, hold):
+    X, y = one_real_column()
+    X[::15, 0] = X[::11, 1] = np.nan
+    model = make_pipeline(imputer, LeastSquares()).fit(hold(X), y)
+    design = sm.add_constant(imputer.transform(X))
+    peer, table = sm.OLS(y, design).fit(), anova(model, hold(X), y)
+    for j in range(3):
+        has_flag = imputer.add_indicator and j < 2
+        test = peer.f_test(np.eye(design.shape[1])[[1 + j, 4 + j][: 1 + has_flag]])
+        assert_allclose(table.pvalue[j], test.pvalue, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "front",
+    [
+        PCA(),
+        PCA(2),
+        Normalizer(),
+        make_pipeline(SimpleImputer(), PCA(2), PolynomialFeatures()),
+        FunctionTransformer(lambda X: X[:, :1] * X[:, 1:]),
+    ],
+    ids=["rotation", "components", "norm", "nested", "products"],
+)
+def test_columns_that_cannot_be_dropped_alone_are_refused(front):
+    X, y = one_real_column()
+    with pytest.raises(ValueError, match="none can be dropped alone"):
+        anova(make_pipeline(front, LeastSquares()).fit(X, y), X, y)
+
+
+def test_a_column_beside_mixed_ones_is_tested():
+    X, y = one_real_column()
+    front = make_column_transformer((PCA(), [0, 1]), remainder="passthrough")
+    table = anova(make_pipeline(front, LeastSquares()).fit(X, y), X, y)
+    assert table.status.tolist() == ["mixed", "mixed", ""]
+    expected = sm.OLS(y, sm.add_constant(X)).fit().pvalues[3]
+    assert_allclose(table.pvalue, [np.nan, np.nan, expected])
+    assert "Mixed by a step" in str(table)
+
+
+def test_the_interaction_of_a_gap_is_dropped_with_its_partner():
+    X, z, rng = survey()
+    X = X[["age"]].assign(region=X["region"].where(X.index % 5 > 0))
+    y = z + rng.normal(size=400)
+    front = make_column_transformer(
+        (OneHotEncoder(), ["region"]), remainder="passthrough"
+    )
+    products = PolynomialFeatures(interaction_only=True)
+    table = anova(make_pipeline(front, products, LeastSquares()).fit(X, y), X, y)
+    data = X.fillna("gap").assign(y=y)
+    full, rest = (smf.ols(f"y ~ {t}", data).fit() for t in ("age * region", "region"))
+    assert_allclose(
+        [table.statistic[0], table.pvalue[0], table.df[0]], full.compare_f_test(rest)
+    )
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        scale,
+        lambda X: X - X.min(),
+        lambda X: X / X.max(),
+        lambda X: X.rank(),
+        lambda X: X.diff().fillna(0),
+        lambda X: X.clip(upper=X.quantile(0.9), axis=1),
+    ],
+    ids=["scale", "min", "max", "rank", "diff", "winsorize"],
+)
+def test_a_step_that_reads_other_rows_has_no_effects(function):
+    X, y = one_real_column()
+    X = pd.DataFrame(X.round())
+    model = make_pipeline(FunctionTransformer(function), LeastSquares()).fit(X, y)
+    with pytest.raises(ValueError, match="depends on the other rows"):
+        marginal_effects(model, X, y)
+
+
+@pytest.mark.parametrize("output", ["uniform", "normal"])
+@pytest.mark.parametrize(
+    "decimals, n_quantiles", [(0, 10), (0, 100), (1, 600), (9, 100), (9, 600)]
+)
+def test_the_slope_behind_quantiles_is_that_of_the_prediction(
+    decimals, n_quantiles, output
+):
+    rng = np.random.default_rng(0)
+    X = rng.normal(45, 12, (600, 1)).round(decimals)
+    front = QuantileTransformer(n_quantiles=n_quantiles, output_distribution=output)
+    y = 0.1 * X[:, 0] + rng.normal(size=600)
+    model = make_pipeline(front, LeastSquares()).fit(X, y)
+    per_year = np.mean(model.predict(X + 1) - model.predict(X - 1)) / 2
+    assert_allclose(marginal_effects(model, X, y).effect, [per_year], rtol=0.15)
+
+
+def test_ties_among_an_imputers_neighbours_add_no_slope():
+    X, y = one_real_column()
+    X = X.round(1)
+    X[::10, 0] = np.nan
+    model = make_pipeline(KNNImputer(), LeastSquares()).fit(X, y)
+    assert_allclose(marginal_effects(model, X, y).effect, model[-1].coef_, rtol=1e-5)
+
+
+def test_the_steep_ends_of_normal_scores_do_not_swamp_the_slope():
+    rng = np.random.default_rng(0)
+    X = 1.0 * rng.integers(20, 60, (800, 1))
+    front = QuantileTransformer(n_quantiles=20, output_distribution="normal")
+    y = 0.1 * X[:, 0] + rng.normal(size=800)
+    model = make_pipeline(front, LeastSquares()).fit(X, y)
+    table = marginal_effects(model, X, y)
+    per_year = np.mean(model.predict(X + 1) - model.predict(X - 1)) / 2
+    assert_allclose(table.effect, [per_year], rtol=0.35)
+    assert "not smooth in 'x0'" in str(table)
+
+
+@pytest.mark.parametrize("degree, n_knots", [(3, 5), (3, 30), (1, 12)])
+def test_a_spline_keeps_its_derivative(degree, n_knots):
+    X, y = one_real_column()
+    X, front = X[:, :1], SplineTransformer(n_knots, degree, extrapolation="continue")
+    model = make_pipeline(front, LeastSquares(alpha=0.01)).fit(X, y)
+    slope = np.mean(model.predict(X + 1e-7) - model.predict(X - 1e-7)) / 2e-7
+    assert_allclose(marginal_effects(model, X, y).effect, [slope], rtol=1e-4)
+
+
+@pytest.mark.parametrize("hold", [np.array, sparse.csr_array])
+def test_batches_of_rows_give_the_effects_of_all(hold, monkeypatch):
+    X, y = three_classes()
+    X = hold(np.c_[X[:, 0], np.arange(300) % 3])
+    front = make_column_transformer(
+        (
+            make_pipeline(
+                FunctionTransformer(sparse.csr_array), Binarizer(threshold=0.5)
+            ),
+            [1],
+        ),
+        remainder="passthrough",
+        sparse_threshold=1.0 * sparse.issparse(X),
+    )
+    products = PolynomialFeatures(interaction_only=True)
+    model = make_pipeline(front, products, NewtonLogit(C=np.inf)).fit(X, y)
+    whole = marginal_effects(model, X, y)
+    monkeypatch.setattr(_averages, "_BATCH_ENTRIES", 9 * 23)
+    batched = marginal_effects(model, X, y)
+    assert_allclose(batched.effect, whole.effect, atol=1e-12)
+    assert_allclose(batched.stderr, whole.stderr, atol=1e-12)
+
+
+def test_effects_hold_no_number_for_each_row_and_pair_of_classes():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(10_000, 1)), rng.integers(30, size=10_000)
+    model = NewtonLogit(C=np.inf).fit(X, y)
+    tracemalloc.start()
+    marginal_effects(model, X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10_000 * 30 * 30 * 8

@@ -54,7 +54,7 @@ def test_weights_are_counts(options):
     for name in ("coef", "stderr", "conf_int", "bic"):
         assert_allclose(getattr(table, name), getattr(expected, name), rtol=1e-6)
     with pytest.raises(ValueError, match="Weights are counts"):
-        summarise(*rows, np.array([3, 1, 1, 3]) / 8)
+        summarise(*rows, np.array([3, 1, 1, 3]) / 8, weights="frequency")
 
 
 @pytest.mark.parametrize("family, link", PAIRS)
@@ -135,6 +135,7 @@ def test_profile_limits_are_where_the_likelihood_ratio_says():
     )
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth():
     rng, truth = np.random.default_rng(0), np.array([-0.5, 1, 0, -0.7])
     covered = []

@@ -81,6 +81,7 @@ def test_code_matrices_have_each_class_name_beside_its_row(decoding):
     assert texts(display.ax_.get_yticklabels()) == list("abc") * len(ticks)
 
 
+@pytest.mark.slow
 def test_convergence_of_several_fits_on_one_axes():
     _, ax = pyplot.subplots()
     for solver in ("newton", "cvxpy"):
@@ -156,6 +157,13 @@ def test_missing_estimates_and_intervals_say_why():
     assert "no intervals" in display.ax_.get_xlabel()
 
 
+def test_a_term_without_an_error_says_so():
+    lone = X.assign(first=1.0 * (np.arange(len(X)) == 0))
+    model = book.LeastSquares().fit(lone, KINDS)
+    display = CoefficientDisplay.from_estimator(model, lone, KINDS, cov="HC3")
+    assert [text.get_text() for text in display.ax_.texts] == ["no error"]
+
+
 def every_display(names):
     rows, codes = make_blobs(
         40 * len(names), 2, centers=len(names), cluster_std=20, random_state=0
@@ -172,6 +180,7 @@ def every_display(names):
     yield CostCurveDisplay.from_estimator(rescaled, rows, two)
 
 
+@pytest.mark.slow
 def test_26_long_names_stay_text_and_inside_the_figure():
     names = [
         rf"_{k:02} pays $5 or \nothing^_ <b> to $10 in the north" for k in range(26)
@@ -215,6 +224,7 @@ def test_misuse_names_the_cause():
     assert not pyplot.get_fignums()
 
 
+@pytest.mark.slow
 def test_without_matplotlib_the_error_names_the_extra():
     program = """
 import sys; sys.modules["matplotlib"] = None
@@ -245,6 +255,7 @@ def test_largest_coefficients_of_a_text_model():
         CoefficientDisplay.from_estimator(model, X, y[::-1], top=5)
 
 
+@pytest.mark.slow
 def test_path_shows_the_scores_and_the_weights_of_plain_fits():
     frame = WINE.rename(columns={"proline": "_$5 to $10"})
     Cs, model = [1.0, 0.01, 0.1, 10.0], scaled(book.NewtonLogit(l1_ratio=1))

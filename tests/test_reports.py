@@ -1,15 +1,21 @@
 """What a reader sees of a sparse or selected model."""
 
+from inspect import signature
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.feature_selection import SelectKBest, VarianceThreshold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sklearn_linear_book as book
-from sklearn_linear_book.inference import largest_weights, marginal_effects
+from sklearn_linear_book.inference import (
+    anova,
+    diagnostics,
+    largest_weights,
+    marginal_effects,
+)
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(300, 5)), columns=["<a>", "bb", "cc", "zz", "ee"])
@@ -64,12 +70,23 @@ def test_a_lasso_prints_neither_its_zeros_nor_empty_columns(report):
     assert "zz" in table.to_frame().index
 
 
-@pytest.mark.parametrize(
-    "selector, uses_y", [(SelectKBest(k=2), True), (VarianceThreshold(), False)]
-)
-def test_errors_after_a_choice_by_y_get_a_note(selector, uses_y):
-    model = make_pipeline(selector, book.NewtonLogit(C=np.inf)).fit(X, Y)
-    assert ("chose columns by y" in repr(book.summary(model, X, Y))) == uses_y
+def test_frames_keep_the_notes():
+    model = book.NewtonLogit().fit(X, Y)
+    for report in (book.summary, anova, marginal_effects, diagnostics):
+        table = report(model, X, Y)
+        assert "A penalty biases" in " ".join(table.notes)
+        assert table.to_frame().attrs["notes"] == table.notes
+    table = book.summary(model, X, Y)
+    assert table.to_frame(exponentiate=True).attrs["notes"] == table.notes
+    test = table.wald_test("bb")
+    assert test.to_frame().attrs["notes"] == test.notes != []
+
+
+@pytest.mark.parametrize("report", [anova, marginal_effects, diagnostics])
+def test_reports_have_the_options_of_summary(report):
+    assert signature(report).parameters == signature(book.summary).parameters
+    with pytest.raises(TypeError, match=rf"{report.__name__}\(\).*'group'"):
+        report(book.NewtonLogit().fit(X, Y), X, Y, group=Y)
 
 
 def test_a_name_that_two_terms_have_is_not_tested():

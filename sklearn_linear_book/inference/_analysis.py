@@ -17,11 +17,12 @@ from .._runtime.limits import require_side
 from . import _notes as notes
 from ._assumptions import Assumptions
 from ._census import Census
-from ._covariance import sandwich
+from ._covariance import sandwich_of_clusters, sandwich_of_rows
 from ._estimate import Estimate
 from ._information import Information
 from ._models import Data, Model, restate
 from ._optimum import Optimum, reduce_and_polish, require_optimum
+from ._selection import selection_note
 from ._terms import Terms
 
 
@@ -38,6 +39,7 @@ class Analysis:
     optimum: Optimum | None = None
     information: Information | None = None
     covariance: Array | None = None
+    expectations: tuple[Array, ...] = ()  # See `Sandwich`.
     dispersion: float = np.nan
     df_resid: float = np.nan
 
@@ -73,41 +75,37 @@ class Analysis:
     def estimate(self) -> Estimate:
         beta = self.theta.reshape(self.model.objective.shape).copy()
         beta[-1] += self.model.log_prior_ratio
-        df = self.census.n_clusters - 1 if self.census.n_clusters else self.df_resid
+        df = min((G - 1 for G in self.census.n_clusters), default=self.df_resid)
         df = df if self.estimates_dispersion else np.inf
         root = None
         if self.information is not None and self.assumed.is_sandwich:
             root = np.sqrt(self.dispersion) * self.information.root
-        return Estimate(beta.ravel(), self.covariance, df, self.assumed.level, root)
+        return Estimate(
+            beta.ravel(),
+            self.covariance,
+            df,
+            self.assumed.level,
+            root,
+            self.expectations,
+        )
 
     def noting(self, *lines: str) -> "Analysis":
         return replace(self, notes=[*self.notes, *lines])
 
 
-def analyse(
-    model: Any,
-    X: Any,
-    y: Any,
-    *,
-    sample_weight: Any = None,
-    offset: Any = None,
-    weights: str = "frequency",
-    cov: str = "model",
-    groups: Any = None,
-    dispersion: str | float = "auto",
-    ci: str = "wald",
-    level: float = 0.95,
-    reference: Any = None,
-) -> Analysis:
-    assumed = Assumptions.checked(
-        groups, weights=weights, cov=cov, dispersion=dispersion, ci=ci, level=level
-    )
-    restated = restate(model, Data(X, y, sample_weight, offset, groups))
+def analyse(model: Any, data: Data, assumed: Assumptions, reference: Any) -> Analysis:
+    assumed.check(data.groups)
+    restated = restate(model, data)
+    assumed = assumed.with_class_factors(restated.class_factors)
     objective, census = restated.objective, Census.of(restated)
     if objective.penalty.is_zero:
         require_side(objective.size, "The covariance matrix", "Select fewer columns.")
     terms = Terms.of(restated, reference)
     _require_meaning(restated, assumed, census, len(terms.columns))
+    has_errors = objective.penalty.is_zero
+    if has_errors and assumed.trusts_the_family and _has_amounts(restated, census):
+        assumed = replace(assumed, dispersion="pearson")
+        restated = replace(restated, notes=(*restated.notes, notes.AMOUNTS))
     if assumed.weights == "sampling":
         restated = _with_mean_weight_one(restated, census)
     if (classes := restated.classes) is not None and terms.reference != classes[0]:
@@ -116,19 +114,28 @@ def analyse(
     fitted = restated.objective.at(restated.theta)
     objective.rows.require_finite(fitted.gradient)
     bare = Analysis(restated, assumed, census, terms, fitted.theta, [*restated.notes])
-    return (_unpenalised if objective.penalty.is_zero else _penalised)(bare, fitted)
+    if not objective.penalty.is_zero:
+        return _penalised(bare, fitted)
+    return _unpenalised(bare, fitted, selection_note(model, data.X))
 
 
 def _require_meaning(
     model: Model, assumed: Assumptions, census: Census, n_terms: int
 ) -> None:
-    if census.n_clusters == 1:
+    if 1 in census.n_clusters:
         raise ValueError(
             "groups has a single cluster among the rows with weight, so nothing shows "
             'how clusters vary. Pass finer groups, or use cov="robust".'
         )
     if not model.objective.penalty.is_zero:
         return
+    if assumed.weights == "auto" and census.has_fractional_weights:
+        raise ValueError(
+            "sample_weight is not all whole numbers, and the errors depend on what it "
+            'means. Pass weights="precision" for inverse variances, exposures or sizes '
+            'of groups; weights="sampling" for survey or balancing weights; or '
+            'weights="frequency" if they do count copies of a row.'
+        )
     if assumed.counts_copies and census.has_weights and census.total_weight < n_terms:
         raise ValueError(
             f"The weights sum to {census.total_weight:g}, less than the {n_terms} "
@@ -147,6 +154,15 @@ def _require_meaning(
             "theta was estimated with the weights as copies, so it is wrong for "
             'weights="precision". Fit the counts with an offset, or use cov="robust".'
         )
+
+
+def _has_amounts(model: Model, census: Census) -> bool:
+    """Whether y is no count, though the family is for counts.
+
+    Such a y has a unit, on which a dispersion of 1 would make the errors depend.
+    """
+    is_amount = census.has_fractional_targets and census.has_fractional_totals
+    return model.likelihood.is_for_counts and is_amount
 
 
 def _with_mean_weight_one(model: Model, census: Census) -> Model:
@@ -180,7 +196,8 @@ def _penalised(bare: Analysis, fitted: Point) -> Analysis:
     )
 
 
-def _unpenalised(bare: Analysis, fitted: Point) -> Analysis:
+def _unpenalised(bare: Analysis, fitted: Point, selection: str | None) -> Analysis:
+    """`selection` says why the columns allow no errors, if they do not."""
     model, objective = bare.model, bare.model.objective
     beta = fitted.theta.reshape(objective.shape)
     if objective.rows.sum(partial(model.likelihood.n_on_boundary, beta)):
@@ -197,7 +214,15 @@ def _unpenalised(bare: Analysis, fitted: Point) -> Analysis:
             "Drop or merge rare levels."
         )
     require_optimum(model, fitted, fitted.value - optimum.point.value)
-    polished = replace(bare, theta=optimum.point.theta, optimum=optimum)
+    polished = replace(
+        bare,
+        theta=optimum.point.theta,
+        optimum=optimum,
+        information=Information.of(objective, optimum.point.theta, optimum.free),
+    )
+    if selection is not None:  # Residuals and leverages still describe the fit.
+        described = _with_dispersion(polished, optimum)
+        return replace(described, notes=[*bare.notes, selection])
     polished = polished.noting(*notes.doubts(model, bare.assumed, bare.census))
     return _with_covariance(_with_dispersion(polished, optimum), optimum)
 
@@ -229,27 +254,27 @@ def _with_dispersion(analysis: Analysis, optimum: Optimum) -> Analysis:
 
 
 def _with_covariance(analysis: Analysis, optimum: Optimum) -> Analysis:
-    model, census, assumed = analysis.model, analysis.census, analysis.assumed
-    information = Information.of(model.objective, analysis.theta, optimum.free)
-    analysis = replace(analysis, information=information)
-    if np.isnan(analysis.dispersion):
+    model, assumed = analysis.model, analysis.assumed
+    objective, information = model.objective, analysis.information
+    if information is None or np.isnan(analysis.dispersion):
         return analysis
     if not assumed.is_sandwich:
         return replace(analysis, covariance=analysis.dispersion * information.inverse())
 
-    link = model.likelihood.link if analysis.has_independent_trials else None
-    n, p, G = analysis.n, optimum.n_parameters, census.n_clusters
+    n, p = analysis.n, optimum.n_parameters
     if n <= p:
         return analysis.noting("No residual is left to estimate robust errors from.")
-    plain, n_alone = sandwich(
-        model.objective, information, assumed, link, model.n_cluster_indices
+    if model.clusters is not None:
+        correction = (n - 1) / (n - p)
+        found = sandwich_of_clusters(objective, information, model.clusters, correction)
+    else:
+        link = model.likelihood.link if analysis.has_independent_trials else None
+        correction = n / (n - p) if assumed.cov == "HC1" else 1.0
+        found = sandwich_of_rows(objective, information, assumed, link, correction)
+    analysis = replace(
+        analysis, covariance=found.covariance, expectations=found.expectations
     )
-    if n_alone:
-        analysis = analysis.noting(
-            f"{n_alone} rows each set a coefficient alone, and so have no residual. "
-            "Robust errors of those terms are too small: merge such rare levels."
-        )
-    correction = n / (n - p) if assumed.cov == "HC1" else 1.0
-    if assumed.cov == "cluster":
-        correction = G / (G - 1) * (n - 1) / (n - p)
-    return replace(analysis, covariance=correction * plain)
+    terms, census = analysis.terms, analysis.census
+    return analysis.noting(
+        *notes.too_small_errors(analysis.estimate, terms, terms.status(optimum), census)
+    )

@@ -11,8 +11,11 @@ from .._runtime.threads import borrow_blas_threads
 from .._validation.labels import listed
 from . import _notes as notes
 from ._analysis import Analysis, analyse
+from ._assumptions import Assumptions
+from ._column_terms import terms_to_drop
 from ._dropping import constraints_of_dropping, remaining_columns
-from ._inputs import Inputs, direct_feeds
+from ._inputs import Inputs, direct_feeds, n_sources
+from ._models import Data, Model
 from ._printing import Table
 from ._submodels import least_value
 from ._wald import SINGULAR, chi_square
@@ -29,7 +32,8 @@ class Anova(Table):
         The input columns that the model uses.
     statistic, df, pvalue : ndarray of shape (n_terms,)
     status : ndarray of str
-        ``"aliased"`` or ``"separated"`` where a column has NaN for that reason.
+        ``"aliased"``, ``"separated"`` or ``"mixed"`` where a column has NaN for that
+        reason.
     distribution : {"chi2", "F"}
     notes : list of str
     """
@@ -58,19 +62,35 @@ class Anova(Table):
 
 
 @borrow_blas_threads()
-def anova(model: Any, X: Any, y: Any, **options: Any) -> Anova:
+def anova(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    weights: str = "auto",
+    cov: str = "model",
+    groups: Any = None,
+    dispersion: str | float = "auto",
+    ci: str = "wald",
+    level: float = 0.95,
+    reference: Any = None,
+) -> Anova:
     """Test whether each input column can be dropped, all of a factor's levels at once.
 
     The test is the likelihood ratio; F where the dispersion is estimated; and Wald's
-    under a sandwich. All other columns stay in the model.
+    under a sandwich. All other columns stay in the model. A column that a step in
+    front mixes with others, as ``PCA`` does, cannot be dropped alone and has no test.
 
     Parameters
     ----------
     model, X, y : object
         As in :func:`~sklearn_linear_book.summary`.
-    **options : dict
-        The further arguments of ``summary``. The tests are the same for any ``ci``,
-        ``level`` and ``reference``.
+    sample_weight, offset, weights, cov, groups, dispersion : object
+        As in ``summary``.
+    ci, level, reference : object
+        As in ``summary``. The tests do not depend on them.
 
     Returns
     -------
@@ -87,20 +107,19 @@ def anova(model: Any, X: Any, y: Any, **options: Any) -> Anova:
     >>> table.statistic.round(6), table.df
     (array([7.]), array([2]))
     """
-    analysis = analyse(model, X, y, **options)
-    restated, estimate, lines = analysis.model, analysis.estimate, analysis.notes
-    if len(restated.steps) == 1:
-        names, feeds = column_names(restated.steps), direct_feeds(restated)
-    else:
-        inputs = Inputs.of(restated, X)
-        names, feeds = inputs.columns.names, inputs.feeds
-        if shared := [name for j, name in enumerate(names) if inputs.is_shared(j)]:
-            lines = [
-                *lines,
-                f"{listed(shared)} share terms, which are dropped with each.",
-            ]
-    names = [name for name, own in zip(names, feeds, strict=True) if len(own)]
-    tests = [_test(analysis, own) for own in feeds if len(own)]
+    data = Data(X, y, sample_weight, offset, groups)
+    assumed = Assumptions(weights, cov, dispersion, ci, level)
+    analysis = analyse(model, data, assumed, reference)
+    restated, estimate = analysis.model, analysis.estimate
+    columns = _tested_columns(restated, X)
+    names = [column.name for column in columns]
+    lines = analysis.notes
+    if shared := [c.name for c in columns if c.has_interactions and not c.is_mixed]:
+        lines = [*lines, f"{listed(shared)} share terms, which are dropped with each."]
+    tests = [
+        (np.nan, 0, "mixed") if column.is_mixed else _test(analysis, column.terms)
+        for column in columns
+    ]
     chi2, df, status = (np.array([test[k] for test in tests]) for k in range(3))
     statistic, pvalue = estimate.joint_test(chi2, np.maximum(df, 1))
     if analysis.covariance is not None:
@@ -108,6 +127,37 @@ def anova(model: Any, X: Any, y: Any, **options: Any) -> Anova:
         lines = [*_method(analysis, has_failed), *notes.reasons(names, status), *lines]
     kind = estimate.joint_distribution
     return Anova(restated.title, names, statistic, df, pvalue, status, kind, lines)
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    terms: Array  # the columns of the design that are dropped with it
+    has_interactions: bool
+    is_mixed: bool
+
+
+def _tested_columns(model: Model, X: Any) -> list[_Column]:
+    """The input columns that the model uses."""
+    if len(model.steps) == 1:  # X is not read, so it may be on Dask.
+        names, dropped = column_names(model.steps), direct_feeds(model.steps[0])
+        is_mixed = np.zeros(len(names), bool)
+    else:
+        inputs = Inputs.of(model, X)
+        names, (dropped, is_mixed) = inputs.columns.names, terms_to_drop(inputs)
+    is_shared = n_sources(dropped) > 1
+    columns = [
+        _Column(name, terms, bool(is_shared[terms].any()), bool(mixed))
+        for name, terms, mixed in zip(names, dropped, is_mixed, strict=True)
+        if len(terms)
+    ]
+    if columns and all(column.is_mixed for column in columns):
+        raise ValueError(
+            "The steps in front mix the columns of X, as PCA does, so that none can be "
+            "dropped alone. Fit a model on the columns themselves, or pass the last "
+            "step with the output of the others."
+        )
+    return columns
 
 
 def _method(analysis: Analysis, has_failed: bool) -> list[str]:

@@ -1,14 +1,17 @@
 """What the user assumes about the rows: their weights, variance and independence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_scalar
 
+from .._data.matrix import Array
+from .._data.rows import Block
+
 _CHOICES = {
-    "weights": ("frequency", "precision", "sampling"),
+    "weights": ("auto", "frequency", "precision", "sampling"),
     "cov": ("model", "robust", "HC1", "HC3", "cluster"),
     "ci": ("wald", "profile"),
 }
@@ -21,34 +24,52 @@ class Assumptions:
     dispersion: str | float
     ci: str
     level: float
+    class_factors: Array | None = None  # These come from the model's class_weight.
 
-    @classmethod
-    def checked(cls, groups: Any, **given: Any) -> "Assumptions":
+    def check(self, groups: Any) -> None:
         for name, choices in _CHOICES.items():
-            if not (isinstance(value := given[name], str) and value in choices):
+            if not (isinstance(value := getattr(self, name), str) and value in choices):
                 shown = repr(value) if isinstance(value, str) else "something else"
                 hint = " The values go in sample_weight." * (name == "weights")
                 raise ValueError(f"{name} must be one of {choices}; got {shown}.{hint}")
-        _check_dispersion(given["dispersion"])
+        _check_dispersion(self.dispersion)
         ends = {"min_val": 0, "max_val": 1, "include_boundaries": "neither"}
-        check_scalar(given["level"], "level", Real, **ends)
-        if (given["cov"] == "cluster") != (groups is not None):
+        check_scalar(self.level, "level", Real, **ends)
+        if (self.cov == "cluster") != (groups is not None):
             raise ValueError(
                 'cov="cluster" and groups, which names each row\'s cluster, go '
                 "together. Pass both, or neither."
             )
-        if (given["weights"], given["cov"]) == ("sampling", "model"):
-            given["cov"] = "robust"  # survey weights say nothing about a row's variance
-        if given["ci"] == "profile" and given["cov"] != "model":
+
+    def with_class_factors(self, class_factors: Array | None) -> "Assumptions":
+        """Class and survey weights say nothing of a row's variance: use a sandwich."""
+        assumed = replace(self, class_factors=class_factors)
+        if assumed.cov == "model" and not assumed.has_likelihood:
+            assumed = replace(assumed, cov="robust")
+        if assumed.ci == "profile" and assumed.is_sandwich:
             raise ValueError(
                 "A profile interval trusts the likelihood, which robust or clustered "
-                'errors and weights="sampling" doubt. Use ci="wald" with those.'
+                'errors, class_weight and weights="sampling" doubt. Use ci="wald" with '
+                "those."
             )
-        return cls(**given)
+        return assumed
+
+    def observation_weight(self, block: Block) -> Array:
+        """The weight in the fit of one copy of each row, or of a row without copies."""
+        if not self.counts_copies:
+            return block.weight
+        if self.class_factors is None:
+            return np.ones(len(block.y))
+        return self.class_factors[block.y]
+
+    @property
+    def has_likelihood(self) -> bool:
+        """Whether the weighted loss is the log-likelihood of the sample."""
+        return self.weights != "sampling" and self.class_factors is None
 
     @property
     def counts_copies(self) -> bool:
-        return self.weights == "frequency"
+        return self.weights in ("auto", "frequency")
 
     @property
     def is_sandwich(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data import matrix
 from .._data.matrix import Array, Matrix
-from ._inputs import Inputs
+from ._inputs import Columns, Inputs, column_spans
 
 _STEP = 1e-6  # of a value or of its column's spread, for a central difference
 _JUMP = 0.2  # over a tenth of the step, a smooth function makes a tenth of its move
@@ -17,11 +17,32 @@ _MOST_LEVELS = (
     1000  # of a column that shares terms: each costs a pass through the steps
 )
 
+# A derivative means little where a step is a staircase, or steep at just the training
+# values, as QuantileTransformer is. Such a step is rough, and gets a secant instead.
+_MOST_JUMPS = 2  # A code for a gap, or a flag for zero, jumps at one value.
+_MOST_JUMPING_ROWS = 0.2  # Up to this share, such rows are left out of the mean.
+_WIDE_STEP = 0.05  # of a value or of its column's spread
+_STEEPER = 0.1  # The mean derivative may exceed the slope over the wide step by this.
+_SECANT_ROWS = 0.05  # The share of the rows, nearest in value, that a secant spans.
+
 
 @dataclass(frozen=True)
 class Slope:
     of_design: Matrix  # per unit, for each row or one for all
     is_known: Array  # a row has no slope on a gap, or where the design jumps
+    is_secant: bool = False
+
+    def notes(self, name: str) -> Iterator[str]:
+        if self.is_secant:
+            yield (
+                f"A step in front is not smooth in {name!r}, so each row's slope is "
+                f"taken across the nearest {_SECANT_ROWS:.0%} of the values."
+            )
+        if not self.is_known.all():
+            yield (
+                f"The slope of {name!r} is over {self.is_known.sum():,} rows. The "
+                "others have a gap there, or a value at which a step in front jumps."
+            )
 
 
 @dataclass(frozen=True)
@@ -59,38 +80,113 @@ def _slope(inputs: Inputs, j: int, x: Array) -> Slope | None:
     """None where the steps treat the numbers as codes, or put them in bins."""
     if len(inputs.steps) == 1:
         return Slope(np.ones((1, 1)), np.isfinite(x))
+    if not (known := np.sort(x[np.isfinite(x)])).size or not np.ptp(known):
+        return None
     columns, rows = inputs.columns, np.arange(len(x))
     if not inputs.is_shared(j):  # then rows with one value have one slope
         x, holders, rows = np.unique(x, return_index=True, return_inverse=True)
         columns = columns.take(holders)
-    if not (known := x[np.isfinite(x)]).size or not np.ptp(known):
-        return None
-    spread = known.std()
-    step = _STEP * np.where(x == 0, spread, np.clip(np.abs(x), 1e-7 * spread, spread))
-    step = np.maximum(step, 1e3 * np.spacing(np.abs(x)))
-    # Within the range that the steps have seen, where a root or a spline is defined.
-    ends = [
-        np.clip(x + k * step, known.min(), known.max()) for k in (0, 1, -1, 0.1, -0.1)
-    ]
+    curve = _Curve(inputs, j, columns, known)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of unknown categories
-            centre, *near = (
-                inputs.design(columns.with_numbers(j, values))[:, inputs.feeds[j]]
-                for values in ends
-            )
-    except Exception:  # the steps take whole numbers only, as an encoder does
+        slope = _derivative_or_secant(curve, x, np.bincount(rows))
+    except _NotNumbers:
         return None
-    span = matrix.dense(centre.max(axis=0) - centre.min(axis=0)).ravel()
-    moves = [
-        abs(each - centre) @ (1 / np.where(span > 0, span, np.inf)) for each in near
-    ]
+    if slope is None:
+        return None
+    return Slope(slope.of_design[rows], slope.is_known[rows], slope.is_secant)
+
+
+class _NotNumbers(Exception):
+    """The steps take only the values that they have seen, as an encoder does."""
+
+
+@dataclass(frozen=True)
+class _Curve:
+    """The design's columns that input j feeds, as a function of that input."""
+
+    inputs: Inputs
+    j: int
+    columns: Columns
+    known: Array  # the input's training values, sorted
+
+    def at(self, x: Array) -> tuple[Array, Matrix]:
+        """x kept within its training range, where a root is defined, and the design."""
+        x = np.clip(x, self.known[0], self.known[-1])
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # of unknown categories
+                design = self.inputs.design(self.columns.with_numbers(self.j, x))
+        except Exception as error:  # A user's step can fail in any way.
+            raise _NotNumbers from error
+        return x, design[:, self.inputs.feeds[self.j]]
+
+
+def _derivative_or_secant(curve: _Curve, x: Array, counts: Array) -> Slope | None:
+    """`counts` holds the number of rows that each entry of x stands for."""
+    step, wide_step = _steps(x, np.unique(curve.known).std())
+    (_, centre), *near = (curve.at(x + k * step) for k in (0, 1, -1, 0.1, -0.1))
+    span = column_spans(centre)
+    per_span = 1 / np.where(span > 0, span, np.inf)
+    moves = [abs(design - centre) @ per_span for _, design in near]
     long, short = moves[0] + moves[1], moves[2] + moves[3]
-    is_smooth = np.isfinite(x) & (short <= _JUMP * long)
+    is_finite = np.isfinite(x)
+    is_smooth = is_finite & (short <= _JUMP * long)
     if not long[is_smooth].any():
         return None
-    per_unit = np.divide(1, ends[1] - ends[2], where=is_smooth, out=np.zeros(len(x)))
-    return Slope(matrix.scale_rows(near[0] - near[1], per_unit)[rows], is_smooth[rows])
+
+    above, below = curve.at(x + wide_step), curve.at(x - wide_step)
+    derivative = _quotient(near[0], near[1], is_smooth)
+    wide = _quotient(above, below, is_smooth)
+    # At zero both steps are tiny, so slopes that differ widely show a jump.
+    differs = 2 * abs(derivative - wide) @ per_span > abs(wide) @ per_span
+    is_smooth &= ~(differs & (x == 0))
+    derivative = matrix.scale_rows(derivative, is_smooth)
+    wide = matrix.scale_rows(wide, is_smooth)
+    excess = (np.abs(counts @ derivative) - np.abs(counts @ wide)) @ per_span
+    is_spiky = excess > _STEEPER * (counts @ abs(derivative)) @ per_span
+    if not is_spiky and not _is_staircase(x, counts, is_smooth):
+        return Slope(derivative, is_smooth)
+    above, below = map(curve.at, _neighbours(x, curve.known))
+    return Slope(_quotient(above, below, is_finite), is_finite, is_secant=True)
+
+
+def _is_staircase(x: Array, counts: Array, is_smooth: Array) -> bool:
+    """Whether the design jumps at many values, in every row that holds them.
+
+    A jump in only some of those rows is of another kind, as when an imputer changes
+    the neighbours from which it fills a gap.
+    """
+    jumps = np.isfinite(x) & ~np.isin(x, x[is_smooth])
+    is_common = counts[jumps].sum() > _MOST_JUMPING_ROWS * counts.sum()
+    return bool(is_common) and len(np.unique(x[jumps])) > _MOST_JUMPS
+
+
+def _steps(x: Array, spread: float) -> tuple[Array, Array]:
+    """The step of the derivative at each x, and the wider one that checks it."""
+    size = np.minimum(np.abs(x), spread)
+    step = _STEP * np.maximum(size, 1e-7 * spread)
+    # Zero has no size of its own. The 1 is that of log(1 + x), which bends there.
+    at_zero = _STEP * np.clip(1.0, 1e-5 * spread, spread)
+    step = np.where(x == 0, at_zero, np.maximum(step, 1e3 * np.spacing(np.abs(x))))
+    return step, np.where(x == 0, 1e3 * step, np.maximum(_WIDE_STEP * size, step))
+
+
+def _quotient(
+    above: tuple[Array, Matrix], below: tuple[Array, Matrix], is_known: Array
+) -> Matrix:
+    """The difference quotient between two results of `_Curve.at`; else zero."""
+    run = above[0] - below[0]
+    per_unit = np.divide(1, run, where=is_known, out=np.zeros(len(run)))
+    return matrix.scale_rows(above[1] - below[1], per_unit)
+
+
+def _neighbours(x: Array, known: Array) -> tuple[Array, Array]:
+    """The ends of a secant: training values some way above and below x and its ties."""
+    reach = max(round(_SECANT_ROWS / 2 * len(known)), 1)
+    above = np.searchsorted(known, x, "right") - 1 + reach
+    below = np.searchsorted(known, x, "left") - reach
+    ends = known.take([above, below], mode="clip")
+    return tuple(np.where(np.isfinite(x), ends, x))
 
 
 def _merged(values: list[Any], table: Array) -> tuple[list[Any], Array]:

@@ -12,6 +12,7 @@ References
   305–325.
 """
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -20,40 +21,84 @@ from sklearn.utils import gen_batches
 
 from .._data import matrix
 from .._data.matrix import Array, Matrix
+from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
 from .._glm.deviance import SQUARED_ERROR, DevianceLoss, LogLinkLoss
 from .._glm.losses import Loss
 from .._glm.objective import Objective, block_scores
 from ..links import Link
 from ._assumptions import Assumptions
-from ._information import BATCH_ENTRIES, FULL_LEVERAGE, Information, left_out
+from ._clusters import Clusters
+from ._information import BATCH_ENTRIES, Information, left_out
+from ._sandwich_bias import hidden_by_clusters, hidden_by_rows
 
 
-def sandwich(
+@dataclass(frozen=True)
+class Sandwich:
+    covariance: Array
+    # Its expectation if the model is right, in units of the true covariance and in the
+    # coordinates of R. There is one for each way of clustering that has a bias.
+    expectations: tuple[Array, ...]
+
+
+def sandwich_of_rows(
     objective: Objective,
     information: Information,
     assumed: Assumptions,
     trials_link: Link | None,
-    n_cluster_indices: int,
-) -> tuple[Array, int]:
-    """Before any correction for the sample's size. H is the observed Hessian here.
+    correction: float,
+) -> Sandwich:
+    """`trials_link` is given where a share stands for its trials."""
+    rows = objective.rows
+    squares = partial(_squares, objective.loss, information, assumed, trials_link)
+    meat, hidden = (
+        correction * rows.sum(squares),
+        hidden_by_rows(rows, information, assumed),
+    )
+    return Sandwich(
+        _with_bread(objective, information, meat), _expected(hidden, correction)
+    )
 
-    `trials_link` is given where a share stands for its trials. The number is that of
-    the rows of full leverage, unless they are clustered.
-    """
-    rows, loss, root = objective.rows, objective.loss, information.root
-    if assumed.cov == "cluster":
-        sums = partial(_cluster_gradients, loss, information.beta, n_cluster_indices)
-        meat, n_alone = _squares_of_clusters(rows.sum(sums), information), 0
+
+def sandwich_of_clusters(
+    objective: Objective,
+    information: Information,
+    clusters: Clusters,
+    correction: float,
+) -> Sandwich:
+    """Each grouping into G clusters is further multiplied by G / (G − 1)."""
+    rows = objective.rows
+    of_block = partial(_cell_sums, objective.loss, information.beta, clusters.n_cells)
+    # Every block returns a row for every cell, which is slow where cells are small.
+    if isinstance(rows, MemoryRows) and 16 * clusters.n_cells > rows.n_rows:
+        sizes, *gradients = of_block(rows.whole())
     else:
-        meat, n_alone = rows.sum(
-            partial(_squares, loss, information, assumed, trials_link)
-        )
-    bread = root
+        sizes, *gradients = rows.sum(of_block)
+    meat = np.zeros((information.root.shape[1],) * 2)
+    expectations: tuple[Array, ...] = ()
+    for sign, grouping in clusters.signed_groupings:
+        members = _members(grouping, np.ones(len(grouping)), grouping.max() + 1)
+        G = np.count_nonzero(members @ sizes)
+        factor = correction * G / (G - 1)
+        sums = [members @ each for each in gradients]
+        meat += sign * factor * _squares_of_clusters(sums, information)
+        if sign > 0:
+            hidden = hidden_by_clusters(rows, information, grouping)
+            expectations += _expected(hidden, factor)
+    return Sandwich(_with_bread(objective, information, meat), expectations)
+
+
+def _expected(hidden: Array, correction: float) -> tuple[Array, ...]:
+    return (correction * (np.eye(len(hidden)) - hidden),) if hidden.any() else ()
+
+
+def _with_bread(objective: Objective, information: Information, meat: Array) -> Array:
+    """H⁻¹ M H⁻¹ from the whitened M. H is the observed Hessian here."""
+    loss, bread = objective.loss, information.root
     if isinstance(loss, DevianceLoss) and not _is_canonical(loss):
-        observed = rows.sum(partial(_observed, loss, information.beta))
-        bread = np.linalg.solve(root.T @ observed @ root, root.T).T
-    return bread @ meat @ bread.T, n_alone
+        observed = objective.rows.sum(partial(_observed, loss, information.beta))
+        bread = np.linalg.solve(bread.T @ observed @ bread, bread.T).T
+    return bread @ meat @ bread.T
 
 
 def _is_canonical(loss: DevianceLoss) -> bool:
@@ -67,24 +112,21 @@ def _squares(
     assumed: Assumptions,
     trials_link: Link | None,
     block: Block,
-) -> tuple[Array, int]:
-    """Σ g gᵀ over the observations: s copies add s g gᵀ, and one row s² g gᵀ."""
-    total, n_alone = np.zeros((information.root.shape[1],) * 2), 0
+) -> Array:
+    """Σ g gᵀ over the observations: c copies of weight w add c w² g gᵀ."""
+    total = np.zeros((information.root.shape[1],) * 2)
     for part, U in information.whitened(block):
-        z, s = block_scores(part, information.beta), part.weight
-        factor, own = (np.sqrt(s), np.ones(len(s))) if assumed.counts_copies else (s, s)
-        slopes = [loss.evaluate(z, part.y, factor)[1]]
+        z, own = block_scores(part, information.beta), assumed.observation_weight(part)
+        slopes = [loss.evaluate(z, part.y, np.sqrt(part.weight / own) * own)[1]]
         if trials_link is not None:
             slopes.append(_slope_within_groups(trials_link, z[:, 0], part))
-        hat = information.hat(part, U, own)
-        if hat.shape[1] == 1:  # among several classes, such a row would be separated
-            n_alone += int(np.sum(hat >= FULL_LEVERAGE))
         if assumed.cov == "HC3":
+            hat = information.hat(part, U, own)
             slopes = [left_out(hat, slope) for slope in slopes]
         for slope in slopes:
             gradients = np.einsum("ik,ikm->im", slope, U)
             total += gradients.T @ gradients
-    return total, n_alone
+    return total
 
 
 def _slope_within_groups(link: Link, eta: Array, block: Block) -> Array:
@@ -95,18 +137,25 @@ def _slope_within_groups(link: Link, eta: Array, block: Block) -> Array:
     return np.where(spread > 0, spread * slope, 0)[:, None]
 
 
-def _cluster_gradients(
-    loss: Loss, beta: Array, n_clusters: int, block: Block
+def _cell_sums(
+    loss: Loss, beta: Array, n_cells: int, block: Block
 ) -> tuple[Matrix, ...]:
-    """The intercepts' by cluster; then, for each score, the weights'."""
+    """By cell: the rows, the intercepts' gradients, and each score's weights' ones."""
+    assert block.cluster is not None
     _, slope = loss.evaluate(block_scores(block, beta), block.y, block.weight)
-    places = (block.cluster, np.arange(len(slope)))
-    members = [sparse.csr_array((g, places), (n_clusters, len(g))) for g in slope.T]
+    members = [_members(block.cluster, g, n_cells) for g in slope.T]
     of_intercepts = np.column_stack([each.sum(axis=1) for each in members])
-    return of_intercepts, *(each @ block.X for each in members)
+    sizes = np.bincount(block.cluster, minlength=n_cells)
+    return sizes, of_intercepts, *(each @ block.X for each in members)
 
 
-def _squares_of_clusters(sums: tuple[Matrix, ...], information: Information) -> Array:
+def _members(group: Array, weight: Array, n_groups: int) -> Matrix:
+    """The matrix that takes weighted sums of rows within their groups."""
+    places = (group, np.arange(len(group)))
+    return sparse.csr_array((weight, places), (n_groups, len(group)))
+
+
+def _squares_of_clusters(sums: list[Matrix], information: Information) -> Array:
     (of_intercepts, *of_weights), n_free = sums, information.root.shape[1]
     root = information.root.reshape(*information.beta.shape, n_free)
     total, size = np.zeros((n_free, n_free)), BATCH_ENTRIES // max(n_free, 1)

@@ -12,7 +12,9 @@ from .._glm.objective import block_scores
 from .._runtime.threads import borrow_blas_threads
 from .._validation.inputs import refuse_dask
 from ._analysis import Analysis, analyse
+from ._assumptions import Assumptions
 from ._information import FULL_LEVERAGE, left_out, leverage
+from ._models import Data
 from ._printing import Table
 
 _COLUMNS = ("pearson", "deviance", "leverage", "cooks_distance")
@@ -60,7 +62,21 @@ class Diagnostics(Table):
 
 
 @borrow_blas_threads()
-def diagnostics(model: Any, X: Any, y: Any, **options: Any) -> Diagnostics:
+def diagnostics(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    weights: str = "auto",
+    cov: str = "model",
+    groups: Any = None,
+    dispersion: str | float = "auto",
+    ci: str = "wald",
+    level: float = 0.95,
+    reference: Any = None,
+) -> Diagnostics:
     """Compute each training row's residuals, leverage and Cook's distance.
 
     With frequency weights they are those of one copy of the row. With other weights,
@@ -70,9 +86,10 @@ def diagnostics(model: Any, X: Any, y: Any, **options: Any) -> Diagnostics:
     ----------
     model, X, y : object
         As in :func:`~sklearn_linear_book.summary`.
-    **options : dict
-        The further arguments of ``summary``. The figures are the same for any ``cov``,
-        ``ci`` and ``level``.
+    sample_weight, offset, weights, dispersion, reference : object
+        As in ``summary``.
+    cov, groups, ci, level : object
+        As in ``summary``. The figures do not depend on them.
 
     Returns
     -------
@@ -92,7 +109,9 @@ def diagnostics(model: Any, X: Any, y: Any, **options: Any) -> Diagnostics:
     array([0.536, 0.321, 0.25 , 0.893])
     """
     refuse_dask(X, "X")
-    analysis = analyse(model, X, y, **options)
+    data = Data(X, y, sample_weight, offset, groups)
+    assumed = Assumptions(weights, cov, dispersion, ci, level)
+    analysis = analyse(model, data, assumed, reference)
     rows: Any = analysis.model.objective.rows
     has_weight = rows.data.weight > 0
     table = np.full((len(_COLUMNS), len(has_weight)), np.nan)
@@ -107,7 +126,7 @@ def diagnostics(model: Any, X: Any, y: Any, **options: Any) -> Diagnostics:
 def _of_block(analysis: Analysis, block: Block) -> list[Array]:
     model, beta = analysis.model, analysis.theta.reshape(analysis.model.objective.shape)
     if not analysis.has_row_residuals:
-        block = replace(block, weight=np.ones(len(block.y)))
+        block = replace(block, weight=analysis.assumed.observation_weight(block))
     sign = model.response.sign if beta.shape[1] == 1 else 1.0
     residuals = sign * np.sqrt(block.weight) * model.likelihood.residuals(beta, block)
     return [np.vstack([residuals, _influence(analysis, block)])]

@@ -9,6 +9,8 @@ from scipy import sparse
 from .._data.matrix import Array, Matrix
 
 _COLLAPSED = 1e-12  # of the model-based variance; a sandwich below it is mere rounding
+# A sandwich gives no error where it can expect less than this share of the variance.
+_LEAST_SEEN = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Estimate:
     df: float  # of Student's t; infinite for the normal distribution
     level: float
     model_root: Array | None = None  # of the model-based covariance, beside a sandwich
+    expectations: tuple[Array, ...] = ()  # See `Sandwich`.
 
     @property
     def distribution(self) -> Any:
@@ -44,11 +47,38 @@ class Estimate:
             if sparse.issparse(gradients)
             else gradients * product
         )
-        variance = np.abs(squares.sum(axis=1))
-        if self.model_root is not None:
-            of_model = np.sum((gradients @ self.model_root) ** 2, axis=1)
-            variance[variance < _COLLAPSED * of_model] = np.nan
-        return np.sqrt(variance)
+        variance = squares.sum(axis=1)
+        if self.model_root is None:
+            return np.sqrt(np.abs(variance))
+        of_model = np.sum((gradients @ self.model_root) ** 2, axis=1)
+        is_unknown = variance < _COLLAPSED * of_model
+        is_unknown |= self.seen_share(gradients) < _LEAST_SEEN
+        return np.sqrt(np.where(is_unknown, np.nan, variance))
+
+    def seen_share(self, gradients: Matrix) -> Array:
+        """The share of each function's variance that a sandwich can expect to find."""
+        if not self.expectations:
+            return np.ones(gradients.shape[0])
+        whitened = gradients @ self.model_root
+        whole = np.sum(whitened**2, axis=1)
+        seen = [
+            np.sum(whitened @ each * whitened, axis=1) for each in self.expectations
+        ]
+        return np.divide(
+            np.min(seen, axis=0), whole, out=np.ones(len(whole)), where=whole > 0
+        )
+
+    def has_errors_throughout(self, gradients: Array) -> bool:
+        """Whether every combination of those independent functions has an error."""
+        if np.isnan(self.stderr(gradients)).any():
+            return False
+        if not self.expectations:
+            return True
+        basis = np.linalg.qr((gradients @ self.model_root).T)[0]
+        return all(
+            np.linalg.eigvalsh(basis.T @ expected @ basis)[0] >= _LEAST_SEEN
+            for expected in self.expectations
+        )
 
     def wald(self, value: Array, stderr: Array) -> tuple[Array, Array, Array]:
         """The statistic, its two-sided p-value, and the interval."""

@@ -3,6 +3,7 @@
 The steps are probed with changed rows, so that any transformer will do.
 """
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,11 +17,17 @@ from .._data.rows import spread_indices
 from .._estimator.pipelines import transformed
 from .._estimator.wrapping import take
 from .._validation.inputs import as_csr, check_X, refuse_dask
-from .._validation.labels import declared_ranks, encode_with_gaps
+from .._validation.labels import declared_ranks, encode_with_gaps, is_missing
 from .._validation.offsets import offset_position, without_column
 from ._models import Model
 
 _PROBED_ROWS = 100  # beside the extremes of each column of the design
+_LONE_ROWS = 4  # So many of those also go through the steps without the others.
+_NOT_ROW_WISE = (
+    "What a step in front makes of a row depends on the other rows, as with scale() or "
+    "rank() in a FunctionTransformer, so a row has no marginal effect. Use a step that "
+    "learns its statistics in fit, such as StandardScaler."
+)
 
 
 @dataclass(frozen=True)
@@ -112,6 +119,16 @@ class Columns:
             return self.with_numbers(j, source.values(j))
         return self._with_series(j, source._frame[:, j])
 
+    def without_gaps(self) -> "Columns":
+        """Each gap takes the value of one of the rows that have one."""
+        filled = self
+        for j in range(self.X.shape[1]):
+            is_gap = np.array([is_missing(v) for v in self.values(j).tolist()])
+            if is_gap.any():
+                sources = np.where(is_gap, is_gap.argmin(), np.arange(len(is_gap)))
+                filled = filled.with_values_of(j, self.take(sources))
+        return filled
+
     def _with_series(self, j: int, series: Any) -> "Columns":
         changed = self._frame.with_columns(series.alias(self._frame.columns[j]))
         return Columns(changed.to_native())
@@ -119,26 +136,29 @@ class Columns:
 
 @dataclass(frozen=True)
 class Inputs:
-    """Only the rows that have weight."""
-
-    columns: Columns
+    columns: Columns  # only the rows that have weight
     steps: list[Any]
-    feeds: list[Array]  # for each input column, the design's columns that depend on it
+    probe: Columns  # a few rows, among which every column of the design varies
 
     @classmethod
     def of(cls, model: Model, X: Any) -> "Inputs":
         columns = Columns.of(X)
         assert isinstance(model.objective.rows, MemoryRows)
         data = model.objective.rows.data
+        probed = spread_indices(len(data.y), _PROBED_ROWS)
+        if len(model.steps) > 1:
+            probed = np.union1d(_extreme_rows(data.X), probed)
         weighted = np.flatnonzero(data.weight)
-        if len(model.steps) == 1:
-            feeds = direct_feeds(model)
-        else:
-            spread = spread_indices(len(data.y), _PROBED_ROWS)
-            probe = columns.take(np.union1d(_extreme_rows(data.X), spread))
-            feeds = cls(probe, model.steps, [])._probed_feeds()
         is_whole = len(weighted) == len(data.weight)
-        return cls(columns if is_whole else columns.take(weighted), model.steps, feeds)
+        counted = columns if is_whole else columns.take(weighted)
+        return cls(counted, model.steps, columns.take(probed))
+
+    @cached_property
+    def feeds(self) -> list[Array]:
+        """For each input column, the design's columns that depend on it."""
+        if len(self.steps) == 1:
+            return direct_feeds(self.steps[0])
+        return self._probed_feeds()
 
     def design(self, columns: Columns) -> Matrix:
         """What the last step gets, less an offset column."""
@@ -153,31 +173,71 @@ class Inputs:
 
     @cached_property
     def _n_sources(self) -> Array:
-        return np.bincount(np.concatenate(self.feeds))
+        return n_sources(self.feeds)
+
+    def require_row_wise_steps(self) -> None:
+        """A changed row shows an effect only if the other rows have no say in it."""
+        if len(self.steps) == 1:
+            return
+        together = self.design(self.probe)
+        n_rows = together.shape[0]
+        # A step in float32 may round differently in a batch of another size.
+        rounding = 1e-4 * column_spans(together) + 1e-9 * _largest(together)
+        # These batches have other statistics than the whole: half of the rows in
+        # reverse, a row alone, and a few rows that its copies far outnumber.
+        batches, few = [np.arange(n_rows)[::-2]], spread_indices(n_rows, 20)
+        for row in spread_indices(n_rows, _LONE_ROWS):
+            batches += [np.full(2, row), np.append(few, np.full(400, row))]
+        for rows in batches:
+            try:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")
+                    change = _largest(
+                        self.design(self.probe.take(rows)) - together[rows]
+                    )
+            except Exception as error:  # A user's step can fail in any way.
+                raise ValueError(_NOT_ROW_WISE) from error
+            if not (change <= rounding).all():
+                raise ValueError(_NOT_ROW_WISE)
 
     def _probed_feeds(self) -> list[Array]:
         """Give each row two other values of one input, and see what changes."""
-        n_rows = self.columns.X.shape[0]
-        twice = self.columns.take(np.tile(np.arange(n_rows), 2))
+        probe = self.probe
+        twice = probe.take(np.tile(np.arange(probe.X.shape[0]), 2))
         before, feeds = self.design(twice), []
-        noise = 1e-12 * dense(abs(before).max(axis=0)).ravel()
-        for j in range(self.columns.X.shape[1]):
-            texts = list(map(repr, self.columns.values(j)))  # which any value has
+        noise = 1e-12 * _largest(before)
+        for j in range(probe.X.shape[1]):
+            texts = list(map(repr, probe.values(j)))  # which any value has
             _, holders, codes = np.unique(texts, return_index=True, return_inverse=True)
             shifts = np.array([[1], [max(len(holders) // 2, 1)]])
             others = holders[(codes + shifts).ravel() % len(holders)]
-            after = self.design(twice.with_values_of(j, self.columns.take(others)))
-            change = dense(abs(after - before).max(axis=0)).ravel()
+            after = self.design(twice.with_values_of(j, probe.take(others)))
+            change = _largest(after - before)
             feeds.append(np.flatnonzero(~(change <= noise)))
         return feeds
 
 
-def direct_feeds(model: Model) -> list[Array]:
+def direct_feeds(model: Any) -> list[Array]:
     """Without steps in front each input is a column of the design, or the offset."""
-    feeds = list(np.arange(model.objective.rows.n_features)[:, None])
-    if (position := offset_position(model.steps[-1])) is not None:
+    position = offset_position(model)
+    feeds = list(np.arange(model.n_features_in_ - (position is not None))[:, None])
+    if position is not None:
         feeds.insert(position, np.empty(0, np.intp))
     return feeds
+
+
+def n_sources(feeds: list[Array]) -> Array:
+    """For each column of the design, the number of inputs that it depends on."""
+    return np.bincount(np.concatenate(feeds))
+
+
+def column_spans(X: Matrix) -> Array:
+    return dense(X.max(axis=0) - X.min(axis=0)).ravel()
+
+
+def _largest(X: Matrix) -> Array:
+    """The largest absolute value in each column."""
+    return dense(abs(X).max(axis=0)).ravel()
 
 
 def _extreme_rows(X: Matrix) -> Array:

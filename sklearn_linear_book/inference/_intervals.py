@@ -114,7 +114,7 @@ class Predictor:
         # Past a pole of the link, or past its domain, that side is open.
         lower = np.where(lower <= mean, lower, -np.inf)
         upper = np.where(upper >= mean, upper, np.inf)
-        limits = np.hstack([lower, upper])
+        limits = np.where(np.isnan(reach), np.nan, np.hstack([lower, upper]))
         return limits if family == Tweedie(0) else limits.clip(*family.mean_range)
 
     def _of_probabilities(self, X_hat: Matrix, z: Array) -> Array:

@@ -47,6 +47,11 @@ class LargestWeights(Table):
     def _is_zero(self) -> Array:
         return self.weights.ravel() == 0
 
+    @property
+    def notes(self) -> list[str]:  # type: ignore[override]
+        """The lines under the table, of which it has none."""
+        return []
+
     def _footer(self) -> list[str]:
         return []
 

@@ -1,28 +1,24 @@
 """The mean change in the prediction with each input column, by the delta method."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._data import matrix
 from .._data.matrix import Array, Matrix
-from .._data.rows import Block
-from .._glm.objective import block_scores
 from .._runtime.threads import borrow_blas_threads
 from .._validation.inputs import refuse_dask
 from .._validation.labels import listed
 from . import _notes as notes
 from ._analysis import analyse
-from ._changes import Levels, Slope, change_of
+from ._assumptions import Assumptions
+from ._averages import Averages
+from ._changes import Levels, change_of
 from ._inputs import Inputs
+from ._models import Data
 from ._optimum import Optimum, moves_along
 from ._printing import Table, by_class_and_term, limit_names
-from ._response import Response
-
-_STEP = 1e-5  # of a score, for the central difference of a slope
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,20 +82,36 @@ class MarginalEffects(Table):
 
 
 @borrow_blas_threads()
-def marginal_effects(model: Any, X: Any, y: Any, **options: Any) -> MarginalEffects:
+def marginal_effects(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    weights: str = "auto",
+    cov: str = "model",
+    groups: Any = None,
+    dispersion: str | float = "auto",
+    ci: str = "wald",
+    level: float = 0.95,
+    reference: Any = None,
+) -> MarginalEffects:
     """Average, over the training rows, how the prediction changes with each column.
 
     For a number that is the slope, per unit of the column as it stands in X. For a
     factor it is the change from its first level to each other one. A column is a
     factor if it holds text, categories or truth values, or if a step in front encodes
-    or bins it. Offsets stay as they are.
+    or bins it. Offsets stay as they are. Steps in front must treat each row by itself.
 
     Parameters
     ----------
     model, X, y : object
         As in :func:`~sklearn_linear_book.summary`.
-    **options : dict
-        The further arguments of ``summary``. The intervals are Wald's.
+    sample_weight, offset, weights, cov, groups, dispersion : object
+        As in ``summary``.
+    ci, level, reference : object
+        As in ``summary``, but the intervals can only be Wald's.
 
     Returns
     -------
@@ -116,15 +128,19 @@ def marginal_effects(model: Any, X: Any, y: Any, **options: Any) -> MarginalEffe
     (['x0_True'], array([0.5]))
     """
     refuse_dask(X, "X")
-    if options.get("ci") == "profile":
+    if ci == "profile":
         raise ValueError('A marginal effect has no profile interval. Use ci="wald".')
-    analysis = analyse(model, X, y, **options)
+    data = Data(X, y, sample_weight, offset, groups)
+    assumed = Assumptions(weights, cov, dispersion, ci, level)
+    analysis = analyse(model, data, assumed, reference)
     restated, estimate = analysis.model, analysis.estimate
     objective: Any = restated.objective
     beta = estimate.theta.reshape(objective.shape)
-    averages = _Averages(objective.rows.whole(), beta, restated.response)
+    averages = Averages(objective.rows.whole(), beta, restated.response)
     inputs, names, effects, errors, statuses = Inputs.of(restated, X), [], [], [], []
-    status_of, firsts, partial_slopes = _Status(analysis.optimum, inputs.feeds), [], []
+    inputs.require_row_wise_steps()
+    status_of, firsts = _Status(analysis.optimum, inputs.feeds), []
+    on_slopes: list[str] = []
     for j, name in enumerate(inputs.columns.names):
         if not len(own := inputs.feeds[j]):
             continue
@@ -136,12 +152,7 @@ def marginal_effects(model: Any, X: Any, y: Any, **options: Any) -> MarginalEffe
         else:
             names.append(name)
             results = iter([(*averages.of_slope(own, change), change.of_design)])
-            if not change.is_known.all():
-                partial_slopes.append(
-                    f"The slope of {name!r} is over {change.is_known.sum():,} rows. "
-                    "The others have a gap there, or a value at which a step in front "
-                    "jumps."
-                )
+            on_slopes += change.notes(name)
         for effect, gradient, moved in results:
             statuses.append(status := status_of(own, moved))
             effects.append(np.nan * effect if status else effect)
@@ -153,11 +164,12 @@ def marginal_effects(model: Any, X: Any, y: Any, **options: Any) -> MarginalEffe
     if len(effect) == 1:
         effect, stderr, classes = effect[0], stderr[0], analysis.terms.classes
     marks = np.broadcast_to(np.array(statuses, dtype=str), effect.shape).copy()
-    lines = [*notes.reasons(names, marks), *partial_slopes, *analysis.notes]
+    lines = [*notes.reasons(names, marks), *on_slopes, *analysis.notes]
     if firsts:
         lines.insert(0, f"Levels are set against {listed(firsts, most=50)}.")
     if analysis.covariance is not None:
         lines.insert(0, f"{notes.method(analysis.assumed, analysis.census)}.")
+        lines += notes.without_errors(names, stderr, marks, analysis.census)
     tests = estimate.wald(effect, stderr)
     return MarginalEffects(
         restated.title,
@@ -170,60 +182,6 @@ def marginal_effects(model: Any, X: Any, y: Any, **options: Any) -> MarginalEffe
         estimate.level,
         lines,
     )
-
-
-class _Averages:
-    """Weighted means over the rows, each with its gradient in θ.
-
-    A change touches only the design's columns `own`. It has a value for each row, or
-    one for all.
-    """
-
-    def __init__(self, rows: Block, beta: Array, response: Response):
-        self.rows, self.beta, self.response = rows, beta, response
-        self.z = block_scores(rows, beta)
-
-    def of_slope(self, own: Array, change: Slope) -> tuple[Array, Array]:
-        share = self.rows.weight * change.is_known
-        share = (share / share.sum())[:, None, None]
-        v = np.broadcast_to(change.of_design @ self.beta[own], self.z.shape)
-        slope = share * self.response.slope(self.z)
-        size = np.abs(v).max(axis=1, keepdims=True)
-        step = _STEP * (np.abs(self.z[:, :1]) + _STEP) / np.where(size > 0, size, 1)
-        above, below = (self.response.slope(self.z + t * v) for t in (step, -step))
-        bend = share * (above - below) / (2 * step[:, :, None])
-        gradient = self._through(self.rows.X, bend)
-        gradient[own] += self._through(change.of_design, slope)[:-1]
-        return np.einsum("ikl,il->k", slope, v), self._by_mean(gradient)
-
-    def of_levels(
-        self, own: Array, change: Levels
-    ) -> Iterator[tuple[Array, Array, Matrix]]:
-        rest = self.z - self.rows.X[:, own] @ self.beta[own]
-        share = self.rows.weight / self.rows.weight.sum()
-
-        def at(values: Matrix) -> tuple[Array, Array]:
-            z = rest + values @ self.beta[own]
-            slope = share[:, None, None] * self.response.slope(z)
-            gradient = self._through(self.rows.X, slope)
-            gradient[own] = self._through(values, slope)[:-1]
-            return share @ self.response.mean(z), self._by_mean(gradient)
-
-        first_mean, first_gradient = at(first := next(change.designs))
-        for values in change.designs:
-            mean, gradient = at(values)
-            yield mean - first_mean, gradient - first_gradient, values - first
-
-    @staticmethod
-    def _through(X: Matrix, by_score: Array) -> Array:
-        """Σ_i x̂_i by_score_i, indexed [column, mean, score]."""
-        flat = by_score.reshape(len(by_score), -1)
-        flat = flat.sum(axis=0, keepdims=True) if X.shape[0] == 1 else flat
-        return matrix.transposed_product(X, flat).reshape(-1, *by_score.shape[1:])
-
-    @staticmethod
-    def _by_mean(gradient: Array) -> Array:
-        return gradient.transpose(1, 0, 2).reshape(gradient.shape[1], -1)
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 
 from .._data.matrix import Array
-from .._data.rows import Rows
-from .._estimator.pipelines import column_names, fitted_steps, is_sampler, transformed
-from .._estimator.training_rows import (
-    classification_rows,
-    regression_rows,
-    with_clusters,
+from .._estimator.pipelines import (
+    column_names,
+    fitted_steps,
+    is_sampler,
+    refuse_changed_offset_column,
+    transformed,
 )
+from .._estimator.training_rows import classification_rows, regression_rows
 from .._glm.families import Binomial
 from .._glm.objective import Objective
 from .._glm.parameters import check_penalty
 from .._rescale.linear import rescaled_linear_model
+from .._validation.classes import Classes
 from .._validation.labels import encode_as, listed
 from .._validation.offsets import offset_position, refuse_offset
 from ..glm import GeneralizedLinearModel
@@ -25,6 +27,7 @@ from ..least_squares import LeastSquares, LogLinearRegression, log_target
 from ..links import Log, Logit
 from ..logit import NewtonLogit
 from ..rescaled import RescaledClassifier
+from ._clusters import Clusters, clustered
 from ._likelihood import Likelihood
 from ._response import Response
 
@@ -49,8 +52,9 @@ class Model:
     tol: float
     likelihood: Likelihood
     response: Response
-    n_cluster_indices: int
+    clusters: Clusters | None
     classes: Array | None = None  # those that have weight
+    class_factors: Array | None = None  # their class weights, unless all are 1
     log_prior_ratio: Array | float = 0.0  # added to the scores after the fit
     notes: tuple[str, ...] = ()
     without_penalty: str = "alpha=0"
@@ -79,11 +83,14 @@ def restate(model: Any, data: Data) -> Model:
             "inference.largest_weights takes any linear model."
         )
     refuse_offset(last, data.offset)
+    if isinstance(last, GeneralizedLinearModel):
+        last._require_offset(data.offset)
     if step := next(filter(is_sampler, earlier), None):
         raise ValueError(
             f"{type(step).__name__} changes the training rows. Pass the "
             "last step with the rows that it was fitted on."
         )
+    refuse_changed_offset_column([*earlier, last], data.X)
     steps = [*map(deepcopy, earlier), last._as_fitted()]
     if rescaled and len(last.classes_) < len(rescaled.classes_):
         _add_classes_without_weight(steps[-1], rescaled.classes_)
@@ -140,12 +147,6 @@ def _without_idle_bounds(model: Model) -> Model:
     return replace(model, objective=objective, notes=(*model.notes, note))
 
 
-def _clustered(rows: Rows, data: Data) -> tuple[Rows, int]:
-    return (
-        (rows, 0) if data.groups is None else with_clusters(rows, data.X, data.groups)
-    )
-
-
 def _restate_logit(steps: list[Any], data: Data) -> Model:
     logit = steps[-1]
     rows, classes = classification_rows(
@@ -156,7 +157,7 @@ def _restate_logit(steps: list[Any], data: Data) -> Model:
             f"These rows have the classes {listed(classes.labels[classes.live])}, so "
             "they are not the model's training data. Pass what was passed to fit."
         )
-    rows, n_indices = _clustered(rows, data)
+    rows, clusters = clustered(rows, data.X, data.groups)
     training = logit._training(rows, classes, logit._strength())
     return Model(
         "NewtonLogit" + ", with Firth's correction" * logit.firth,
@@ -166,10 +167,22 @@ def _restate_logit(steps: list[Any], data: Data) -> Model:
         logit.tol,
         Likelihood(Binomial(), Logit(), has_classes=True),
         Response(Logit()),
-        n_indices,
+        clusters,
         classes=classes.labels[classes.live],
+        class_factors=_class_factors(logit, data, classes),
         without_penalty="C=np.inf" if logit.alpha is None else "alpha=0",
     )
+
+
+def _class_factors(logit: NewtonLogit, data: Data, weighted: Classes) -> Array | None:
+    """What `class_weight` makes of a weight of 1, in each class that has weight."""
+    if logit.class_weight is None:
+        return None
+    _, plain = classification_rows(
+        logit, data.X, data.y, data.sample_weight, reset=False
+    )
+    factors = weighted.totals[weighted.live] / plain.totals[weighted.live]
+    return None if np.allclose(factors, 1, rtol=1e-12, atol=0) else factors
 
 
 def _restate_regressor(steps: list[Any], data: Data) -> Model:
@@ -187,7 +200,7 @@ def _restate_regressor(steps: list[Any], data: Data) -> Model:
     rows, _ = regression_rows(
         model, data.X, data.y, data.sample_weight, data.offset, link, reset=False
     )
-    rows, n_indices = _clustered(rows, data)
+    rows, clusters = clustered(rows, data.X, data.groups)
     rows = rows.mapped(lambda block: replace(block, y=block.y.reshape(len(block.y))))
     objective = glm._objective(
         rows.mapped(log_target) if is_logged else rows,
@@ -205,5 +218,5 @@ def _restate_regressor(steps: list[Any], data: Data) -> Model:
         getattr(model, "tol", 1e-10),
         Likelihood(glm._family(), link, is_logged=is_logged),
         response,
-        n_indices,
+        clusters,
     )

@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 from sklearn import preprocessing
-from sklearn.feature_selection import SelectorMixin, VarianceThreshold
 
 from .._data.matrix import Array
 from .._validation.labels import listed
 from ._assumptions import Assumptions
 from ._census import Census
+from ._estimate import Estimate
 from ._models import Model
+from ._terms import Terms
 
 _SURVEY_WEIGHT = 20  # a larger mean weight is seldom a count of identical rows
 _HIGH_PEARSON_RATIO = 1.2  # errors are then a tenth too small
 _FEW_CLUSTERS = 30
+_MOSTLY_SEEN = 0.85  # A sandwich sees less of a variance that about five clusters set.
 _SCALERS = (
     preprocessing.MaxAbsScaler,
     preprocessing.MinMaxScaler,
@@ -31,62 +33,81 @@ _ERRORS = {
     "HC1": "Robust errors (HC1)",
     "HC3": "Robust errors (HC3)",
 }
-COLLAPSED = (
-    "A term has no error where the residuals cancel within each cluster or row, as for "
-    "the fixed effect of a cluster. A sandwich knows nothing about such a term."
+AMOUNTS = (
+    "y is not whole numbers, so the dispersion is estimated. For rates of counts, fit "
+    'with the exposure as sample_weight and pass weights="precision".'
 )
 _REASONS = {
     "aliased": "Aliased, since other columns span them, and left out",
     "separated": "Separated, so that no finite estimate exists",
+    "mixed": "Mixed by a step in front with a column that has no term of its own, "
+    "and so not tested",
 }
 
 
 def method(assumed: Assumptions, census: Census) -> str:
-    errors = _ERRORS.get(
-        assumed.cov, f"Robust errors in {census.n_clusters:,} clusters"
-    )
-    weights = "" if assumed.counts_copies else f", with {assumed.weights} weights"
-    return errors + weights
+    sizes = " and ".join(f"{G:,}" for G in census.n_clusters)
+    errors = _ERRORS.get(assumed.cov, f"Robust errors in {sizes} clusters")
+    kinds = [] if assumed.counts_copies else [assumed.weights]
+    kinds += [] if assumed.class_factors is None else ["class"]
+    return f"{errors}, with {' and '.join(kinds)} weights" if kinds else errors
+
+
+def without_errors(
+    names: Sequence[str], stderr: Array, status: Array, census: Census
+) -> Iterator[str]:
+    """For the terms that have an estimate, but no error from a sandwich."""
+    is_marked = np.isnan(stderr).ravel() & (status.ravel() == "")
+    if not is_marked.any():
+        return
+    reason = "one row nearly determines, such as that of a rare level"
+    if census.n_clusters:
+        reason = "one cluster nearly determines, such as the fixed effect of a cluster"
+    if len(census.n_clusters) == 2:
+        reason += ", or whose two-way variance is negative"
+    marked = _marked(names, is_marked)
+    yield f"A sandwich has no error for a term that {reason}: {marked}."
+
+
+def too_small_errors(
+    estimate: Estimate, terms: Terms, status: Array, census: Census
+) -> Iterator[str]:
+    """For the terms that have an error from a sandwich, but rest on little."""
+    is_low = (estimate.seen_share(terms.matrix) < _MOSTLY_SEEN) & (status == "")
+    if not is_low.any():
+        return
+    is_low &= ~np.isnan(estimate.stderr(terms.matrix))
+    if is_low.any():
+        doubt = f"determine {_marked(terms.names, is_low)}, whose errors are too small."
+        if census.n_clusters:
+            yield f"A few clusters {doubt}"
+        else:
+            yield f'A few rows {doubt} Use cov="HC3".'
+
+
+def _marked(names: Sequence[str], is_marked: Array) -> str:
+    """The names of the terms that are marked in any class."""
+    return listed(np.array(names)[is_marked.reshape(-1, len(names)).any(axis=0)])
 
 
 def reasons(names: Sequence[str], status: Array) -> Iterator[str]:
     for kind, reason in _REASONS.items():
-        is_marked = (status == kind).reshape(-1, max(len(names), 1)).any(axis=0)
-        if is_marked.any():
-            yield f"{reason}: {listed(np.array(names)[is_marked])}."
+        if (status == kind).any():
+            yield f"{reason}: {_marked(names, status == kind)}."
 
 
 def doubts(model: Model, assumed: Assumptions, census: Census) -> Iterator[str]:
-    has_class_weight = getattr(model.steps[-1], "class_weight", None) is not None
-    if has_class_weight and assumed.weights != "sampling":
-        yield "class_weight counts as copies of rows, which distorts the errors."
-    elif assumed.counts_copies and (sign := _sign_of_other_weights(model, census)):
+    if assumed.counts_copies and (sign := _sign_of_other_weights(model, census)):
         yield (
             f"The weights count as copies: {census.total_weight:,.10g} observations "
             f"from {census.n_rows:,} rows, though {sign}. If a row is a mean of that "
             'many things, such as claims or years, pass weights="precision". For '
             'survey weights pass weights="sampling".'
         )
-    elif (
-        model.likelihood.is_for_counts
-        and census.has_fractional_totals
-        and assumed.trusts_the_family
-    ):
-        yield (
-            "Some counts are not whole numbers, so the errors depend on the unit of "
-            "y. For rates, fit with the exposure as sample_weight and pass weights="
-            '"precision"; else pass dispersion="pearson".'
-        )
     if assumed.counts_copies and assumed.is_sandwich and census.has_grouped_trials:
         yield "Each share counts as its weight in independent trials."
-    if 0 < census.n_clusters < _FEW_CLUSTERS:
+    if any(G < _FEW_CLUSTERS for G in census.n_clusters):
         yield f"With under {_FEW_CLUSTERS} clusters, errors tend to be too small."
-    if selectors := [step for step in _front_parts(model) if _selects_by_y(step)]:
-        yield (
-            f"{type(selectors[0]).__name__} chose columns by y. If it did so on these "
-            "rows, p-values are too small and intervals too narrow. Choose on some "
-            "rows, and fit on others."
-        )
     if model.estimates_theta:
         yield "theta is held at its estimate."
 
@@ -129,10 +150,6 @@ def scaled_units(model: Model) -> Iterator[str]:
 
 def _front_parts(model: Model) -> Iterator[Any]:
     return (part for step in model.steps[:-1] for part in _parts(step))
-
-
-def _selects_by_y(part: Any) -> bool:
-    return isinstance(part, SelectorMixin) and not isinstance(part, VarianceThreshold)
 
 
 def _parts(step: Any) -> list[Any]:

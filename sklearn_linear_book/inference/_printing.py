@@ -35,6 +35,7 @@ class Table:
         Returns
         -------
         frame : DataFrame
+            Its ``attrs["notes"]`` holds the lines under the table.
         """
         import pandas as pd
 
@@ -42,7 +43,9 @@ class Table:
         index = pd.Index(values, name=name)
         if others:
             index = pd.MultiIndex.from_product(labels.values(), names=list(labels))
-        return pd.DataFrame(self._columns(), index=index)
+        frame = pd.DataFrame(self._columns(), index=index)
+        frame.attrs["notes"] = list(self.notes)
+        return frame
 
     def __repr__(self) -> str:
         rows = [[_one_line(cell) for cell in row] for row in self._cells()]

@@ -9,7 +9,9 @@ from .._data.matrix import Array
 from .._runtime.threads import borrow_blas_threads
 from . import _notes as notes
 from ._analysis import Analysis, analyse
+from ._assumptions import Assumptions
 from ._intervals import Predictor
+from ._models import Data
 from ._profile import Profile
 from ._submodels import null_deviance
 from ._table import Summary
@@ -23,7 +25,7 @@ def summary(
     *,
     sample_weight: Any = None,
     offset: Any = None,
-    weights: str = "frequency",
+    weights: str = "auto",
     cov: str = "model",
     groups: Any = None,
     dispersion: str | float = "auto",
@@ -46,18 +48,20 @@ def summary(
         As passed to ``fit``.
     offset : array-like of shape (n_samples,), default=None
         As passed to ``fit``.
-    weights : {"frequency", "precision", "sampling"}, default="frequency"
-        What ``sample_weight`` means: copies of the row; that the row is a mean of so
-        many things, such as claims or years of exposure; or survey weights, whose
-        scale does not matter and which always get a sandwich.
+    weights : {"auto", "frequency", "precision", "sampling"}, default="auto"
+        What ``sample_weight`` means: ``"frequency"``, copies of the row;
+        ``"precision"``, an inverse variance, as for a mean of so many claims or years
+        of exposure; ``"sampling"``, survey weights, whose scale does not matter.
+        ``"auto"`` takes whole numbers as frequencies, and refuses other weights.
+        Sampling weights and a model's ``class_weight`` always get a sandwich.
     cov : {"model", "robust", "HC1", "HC3", "cluster"}, default="model"
         All but the first are sandwich estimates. ``"robust"`` is HC0.
-    groups : array-like of shape (n_samples,), default=None
-        Each row's cluster, for ``cov="cluster"``.
+    groups : array-like of shape (n_samples,) or (n_samples, 2), default=None
+        Each row's cluster, for ``cov="cluster"``. Two columns cluster both ways.
     dispersion : {"auto", "pearson"} or float, default="auto"
         The factor on the family's variance. ``"auto"`` is 1 for classes, shares and
-        counts, and else Pearson's estimate. ``"pearson"`` gives the quasi-Poisson and
-        the quasi-binomial.
+        whole counts, and else Pearson's estimate. ``"pearson"`` gives the quasi-Poisson
+        and the quasi-binomial.
     ci : {"wald", "profile"}, default="wald"
         ``"profile"`` inverts the likelihood-ratio test, penalised for Firth's fit.
     level : float, default=0.95
@@ -82,20 +86,9 @@ def summary(
     >>> summary(NewtonLogit(C=np.inf).fit(X, y), X, y).stderr.round(5)
     array([1.1547 , 1.63299])
     """
-    analysis = analyse(
-        model,
-        X,
-        y,
-        sample_weight=sample_weight,
-        offset=offset,
-        weights=weights,
-        cov=cov,
-        groups=groups,
-        dispersion=dispersion,
-        ci=ci,
-        level=level,
-        reference=reference,
-    )
+    data = Data(X, y, sample_weight, offset, groups)
+    assumed = Assumptions(weights, cov, dispersion, ci, level)
+    analysis = analyse(model, data, assumed, reference)
     restated, terms = analysis.model, analysis.terms
     status = terms.status(analysis.optimum)
     by_term: dict[str, Any] = {
@@ -106,8 +99,9 @@ def summary(
     if analysis.covariance is not None:
         intervals = "profile-likelihood" if ci == "profile" else "Wald"
         errors = notes.method(analysis.assumed, analysis.census)
-        if (np.isnan(by_term["stderr"]).ravel() & (status == "")).any():
-            lines.append(notes.COLLAPSED)
+        lines += notes.without_errors(
+            terms.names, by_term["stderr"], status, analysis.census
+        )
         lines.insert(0, f"{errors}; {intervals} intervals.")
     return Summary(
         title=restated.title,
@@ -122,7 +116,7 @@ def summary(
         df_resid=analysis.df_resid,
         dispersion=analysis.dispersion,
         notes=[*lines, *notes.scaled_units(restated)],
-        covariance=_covariance(analysis, status == ""),
+        covariance=_covariance(analysis, ~np.isnan(by_term["stderr"]).ravel()),
         null_deviance=null_deviance(restated),
         _tested=(analysis.estimate, terms),
         _predictor=_predictor(analysis),
@@ -164,12 +158,12 @@ def _by_profile(
     return limits, estimate.joint_test(2 * rises / phi, 1)[1]
 
 
-def _covariance(analysis: Analysis, is_estimated: Array) -> Array:
+def _covariance(analysis: Analysis, has_error: Array) -> Array:
     if analysis.covariance is None:  # this takes no memory, even for a text model
-        return np.broadcast_to(np.nan, (len(is_estimated),) * 2)
+        return np.broadcast_to(np.nan, (len(has_error),) * 2)
     matrix = analysis.terms.matrix
     covariance = matrix @ (matrix @ analysis.covariance).T
-    covariance[~is_estimated] = covariance[:, ~is_estimated] = np.nan
+    covariance[~has_error] = covariance[:, ~has_error] = np.nan
     return (covariance + covariance.T) / 2
 
 
@@ -198,7 +192,7 @@ def _goodness_of_fit(analysis: Analysis) -> dict[str, Any]:
     phi = max(deviance / analysis.n, 1e-300) if is_estimated else phi
     is_quasi = (is_estimated or phi != 1) and not model.likelihood.family.has_dispersion
     loglik = np.nan
-    if not (is_quasi or assumed.weights == "sampling"):  # those have no likelihood
+    if assumed.has_likelihood and not is_quasi:
         saturated = partial(model.likelihood.saturated, phi, assumed.counts_copies)
         loglik = model.objective.rows.sum_targets(saturated) - deviance / (2 * phi)
     k = np.nan if analysis.optimum is None else analysis.optimum.n_parameters

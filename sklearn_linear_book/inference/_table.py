@@ -112,7 +112,8 @@ class Summary(Table):
             As for the model's ``predict``.
         kind : {"mean", "observation"}, default="mean"
             For what the model predicts, or for a new y.
-        offset : array-like of shape (n_samples,), default=None
+        offset : float or array-like of shape (n_samples,), default=None
+            Required if ``fit`` got one. For a log exposure, 0 gives the rate per unit.
         sample_weight : array-like of shape (n_samples,), default=None
             For ``"observation"``: of how many things the new y is the mean.
 
@@ -120,7 +121,7 @@ class Summary(Table):
         -------
         limits : ndarray of shape (n_samples, 2) or (n_samples, n_classes, 2)
             With two classes, for the probability of ``classes[0]``. NaN for a row
-            whose prediction rests on a term that has no estimate.
+            whose prediction rests on a term that has no estimate or no error.
         """
         if self._predictor is None:
             raise ValueError(f"This table has no errors. {' '.join(self.notes)}")
@@ -138,6 +139,7 @@ class Summary(Table):
         Returns
         -------
         frame : DataFrame
+            Its ``attrs["notes"]`` holds the lines under the table.
         """
         frame = super().to_frame()
         if not exponentiate:

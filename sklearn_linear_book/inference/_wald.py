@@ -15,7 +15,10 @@ from ._notes import reasons
 from ._printing import Table
 from ._terms import Terms
 
-SINGULAR = "The covariance has too low a rank for this test, as with few clusters."
+SINGULAR = (
+    "A test is empty where the covariance cannot support it: there are too few "
+    "clusters, or one cluster or row nearly determines a part of what is tested."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,7 +56,7 @@ def chi_square(estimate: Estimate, constraints: Array, value: Any = 0.0) -> floa
     """dᵀ(CVCᵀ)⁻¹d for d = Cθ − value, with independent rows C. NaN if V cannot tell."""
     if estimate.covariance is None or not len(constraints):
         return np.nan
-    if np.isnan(estimate.stderr(constraints)).any():
+    if not estimate.has_errors_throughout(constraints):
         return np.nan
     scaled, scale = equilibrate(constraints @ estimate.covariance @ constraints.T)
     variances, axes = eigh(scaled)

@@ -31,7 +31,7 @@ _LARGEST_EXPONENT = 200  # beyond, a log axis overflows
 class CoefficientDisplay:
     """Coefficients, or odds or rate ratios, with their intervals.
 
-    A term that has no estimate says why. A penalised fit has no intervals.
+    A term that has no estimate or no error says so. A penalised fit has no intervals.
 
     Parameters
     ----------
@@ -69,7 +69,7 @@ class CoefficientDisplay:
         *,
         sample_weight: Any = None,
         offset: Any = None,
-        weights: str = "frequency",
+        weights: str = "auto",
         cov: str = "model",
         groups: Any = None,
         dispersion: str | float = "auto",
@@ -162,7 +162,7 @@ class CoefficientDisplay:
                 "or terms=."
             )
         chosen = np.ix_(rows, columns)
-        status = table.status.reshape(shape)[chosen]
+        status = _reasons(table).reshape(shape)[chosen]
         values = np.dstack(
             [table.coef.reshape(shape), table.conf_int.reshape(*shape, 2)]
         )
@@ -219,6 +219,13 @@ class CoefficientDisplay:
             reasons += "" if (status[:, j] != "").all() else " in some classes"
             place = {"va": "center", "transform": ax.get_yaxis_transform()}
             ax.text(0.01, j, reasons, color="dimgray", style="italic", **place)
+
+
+def _reasons(table: Summary) -> Array:
+    """Why each term has no interval, where others have one."""
+    has_error = ~np.isnan(table.stderr)
+    is_bare = (table.status == "") & ~has_error & has_error.any()
+    return np.where(is_bare, "no error", table.status)
 
 
 def _term_places(table: Summary, terms: Sequence[str] | None) -> Array:

@@ -1,0 +1,90 @@
+"""The prediction's mean slopes and changes, each with its gradient in θ."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from .._data import matrix
+from .._data.matrix import Array, Matrix
+from .._data.rows import Block
+from .._glm.objective import block_scores
+from ._changes import Levels, Slope
+from ._response import Response
+
+_STEP = 1e-5  # of a score, for the central difference of a slope
+_BATCH_ENTRIES = 2**19  # A row has a derivative for each pair of a mean and a score.
+
+
+class Averages:
+    """A change touches only the design's columns `own`.
+
+    It has a value for each row, or one for all. A gradient has a row for each mean.
+    """
+
+    def __init__(self, rows: Block, beta: Array, response: Response):
+        self.rows, self.beta, self.response = rows, beta, response
+        self.z = block_scores(rows, beta)
+
+    def of_slope(self, own: Array, change: Slope) -> tuple[Array, Array]:
+        shares = self.rows.weight * change.is_known
+        shares /= shares.sum()
+        effect, gradient = self._zeros()
+        for rows, X, moved in self._batches(change.of_design):
+            z, share = self.z[rows], shares[rows, None, None]
+            v = np.broadcast_to(moved @ self.beta[own], z.shape)
+            slope = share * self.response.slope(z)
+            size = np.abs(v).max(axis=1, keepdims=True)
+            step = _STEP * (np.abs(z[:, :1]) + _STEP) / np.where(size > 0, size, 1)
+            above, below = (self.response.slope(z + t * v) for t in (step, -step))
+            bend = share * (above - below) / (2 * step[:, :, None])
+            effect += np.einsum("ikl,il->k", slope, v)
+            gradient += _through(X, bend)
+            gradient[own] += _through(moved, slope)[:-1]
+        return effect, _by_mean(gradient)
+
+    def of_levels(
+        self, own: Array, change: Levels
+    ) -> Iterator[tuple[Array, Array, Matrix]]:
+        """For each level but the first, also the change in the design."""
+        rest = self.z - self.rows.X[:, own] @ self.beta[own]
+        first = next(change.designs)
+        first_mean, first_gradient = self._at_level(own, first, rest)
+        for values in change.designs:
+            mean, gradient = self._at_level(own, values, rest)
+            yield mean - first_mean, gradient - first_gradient, values - first
+
+    def _at_level(self, own: Array, values: Matrix, rest: Array) -> tuple[Array, Array]:
+        """`rest` holds the scores without the columns `own`."""
+        shares = self.rows.weight / self.rows.weight.sum()
+        mean, gradient = self._zeros()
+        for rows, X, level in self._batches(values):
+            z = rest[rows] + level @ self.beta[own]
+            slope = shares[rows, None, None] * self.response.slope(z)
+            part = _through(X, slope)
+            part[own] = _through(level, slope)[:-1]
+            mean += shares[rows] @ self.response.mean(z)
+            gradient += part
+        return mean, _by_mean(gradient)
+
+    def _zeros(self) -> tuple[Array, Array]:
+        width, n_scores = self.beta.shape
+        return np.zeros(n_scores), np.zeros((width, n_scores, n_scores))
+
+    def _batches(self, change: Matrix) -> Iterator[tuple[slice, Matrix, Matrix]]:
+        """Some rows, with their part of the design and of the change."""
+        n_rows, n_scores = self.z.shape
+        for rows in gen_batches(n_rows, max(_BATCH_ENTRIES // n_scores**2, 16)):
+            part = change if change.shape[0] == 1 else change[rows]
+            yield rows, matrix.take_rows(self.rows.X, rows), part
+
+
+def _through(X: Matrix, by_score: Array) -> Array:
+    """Σ_i x̂_i by_score_i, indexed [column, mean, score]."""
+    flat = by_score.reshape(len(by_score), -1)
+    flat = flat.sum(axis=0, keepdims=True) if X.shape[0] == 1 else flat
+    return matrix.transposed_product(X, flat).reshape(-1, *by_score.shape[1:])
+
+
+def _by_mean(gradient: Array) -> Array:
+    return gradient.transpose(1, 0, 2).reshape(gradient.shape[1], -1)

@@ -1,0 +1,73 @@
+"""The clusters that `groups` names: one way of grouping the rows, or two.
+
+References
+----------
+* Cameron, A. C., Gelbach, J. B. and Miller, D. L. (2011). Robust inference with
+  multiway clustering. Journal of Business & Economic Statistics 29, 238–249.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data.matrix import Array, is_dask
+from .._data.rows import Rows
+from .._estimator.training_rows import with_clusters
+from .._validation.labels import encode_groups
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """A cell holds the rows that agree in every column of `groups`.
+
+    `Block.cluster` is the index of a row's cell.
+    """
+
+    n_cells: int
+    ways: list[Array]  # For each column of `groups`, the cluster of each cell.
+
+    @property
+    def signed_groupings(self) -> list[tuple[int, Array]]:
+        """Two ways count the pairs of rows within a cell twice, so cells come off."""
+        added = [(1, way) for way in self.ways]
+        return added if len(added) == 1 else [*added, (-1, np.arange(self.n_cells))]
+
+
+def clustered(rows: Rows, X: Any, groups: Any) -> tuple[Rows, Clusters | None]:
+    """The rows of X, each with the index of its cell."""
+    if groups is None:
+        return rows, None
+    if (columns := _two_columns(groups)) is None:
+        rows, n_cells = with_clusters(rows, X, groups)
+        return rows, Clusters(n_cells, [np.arange(n_cells)])
+    # This refuses a column of another length, or in an order that is not that of X.
+    for column in columns:
+        with_clusters(rows, X, column)
+    first, second = (
+        encode_groups(column.compute() if is_dask(column) else column)[1]
+        for column in columns
+    )
+    n_second = second.max() + 1
+    pairs, cells = np.unique(first * n_second + second, return_inverse=True)
+    rows, n_cells = with_clusters(rows, X, cells)
+    return rows, Clusters(n_cells, list(np.divmod(pairs, n_second)))
+
+
+def _two_columns(groups: Any) -> list[Any] | None:
+    """None if `groups` has a single column."""
+    if isinstance(groups, list | tuple):
+        if len(groups) == 2 and all(np.ndim(column) == 1 for column in groups):
+            return list(groups)
+        groups = np.array(groups, dtype=object)
+    if getattr(groups, "ndim", 2 * hasattr(groups, "columns")) != 2:
+        return None
+    if (n_columns := groups.shape[1]) > 2:
+        raise ValueError(
+            f"groups has {n_columns} columns, but errors can be clustered in one way "
+            "or in two. Leave out a column whose clusters lie within those of another."
+        )
+    if n_columns < 2:
+        return None
+    table = getattr(groups, "iloc", groups)
+    return [table[:, 0], table[:, 1]]

@@ -1,0 +1,128 @@
+"""How much of an estimate's variance a sandwich can see.
+
+A sandwich reads the variance off the residuals. The fit pulls those towards zero, and
+the more so the more an estimate rests on one cluster or row. If a single cluster
+determines it, nothing is left to see, and the error is far too small.
+
+Take coordinates in which the information is the identity, and let A_g be the part of
+it that cluster g gives. If the model is right, the estimate's covariance is the
+identity, but the sandwich's expectation is I − Σ A_g².
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from .._data.matrix import Array
+from .._data.rows import Block, Rows
+from .._glm.objective import block_scores
+from ._assumptions import Assumptions
+from ._information import BATCH_ENTRIES, FULL_LEVERAGE, Information, leverage
+
+# A cluster or row hides at most its leverage, as a share of any variance. Those below
+# this one are not examined.
+_LOW_LEVERAGE = 0.1
+_ENTRIES_PER_PASS = 4 * BATCH_ENTRIES
+
+
+def hidden_by_rows(rows: Rows, information: Information, assumed: Assumptions) -> Array:
+    """Σ A_i² over the observations."""
+    return rows.sum(partial(_hidden_by_rows, information, assumed))
+
+
+def _hidden_by_rows(
+    information: Information, assumed: Assumptions, block: Block
+) -> Array:
+    # HC3 makes up for any leverage but a full one, which leaves no residual to enlarge.
+    least = FULL_LEVERAGE if assumed.cov == "HC3" else _LOW_LEVERAGE
+    total = np.zeros((information.root.shape[1],) * 2)
+    for part, U in information.whitened(block):
+        own = assumed.observation_weight(part)
+        hat = information.hat(part, U, own)
+        high = np.flatnonzero(leverage(hat) >= least)
+        if assumed.cov == "HC3":  # With several classes, the leverage is a sum.
+            high = high[np.linalg.eigvals(hat[high]).real.max(axis=1) >= least]
+        if len(high):
+            F = _roots(information, part.take(high), U[high], own[high])
+            copies = (part.weight / own)[high, None, None]
+            total += _flat(F).T @ _flat(copies * (F @ F.transpose(0, 2, 1) @ F))
+    return total
+
+
+def hidden_by_clusters(rows: Rows, information: Information, way: Array) -> Array:
+    """Σ A_g² over the clusters. `way` gives the cluster of each cell."""
+    n_free, n_outputs = information.root.shape[1], information.beta.shape[1]
+    leverages, sizes = rows.sum(partial(_leverages_and_sizes, information, way))
+    high = np.flatnonzero(leverages >= _LOW_LEVERAGE)
+    # A cluster's rows may lie in any blocks, so each pass gathers some whole clusters.
+    entries = np.minimum(sizes[high] * n_outputs, n_free) * n_free
+    passes = np.cumsum(entries) // _ENTRIES_PER_PASS
+    total = np.zeros((n_free, n_free))
+    for number in np.unique(passes):
+        gather = partial(_cluster_roots, information, way, high[passes == number])
+        pieces = defaultdict(list)
+        for cluster, piece in rows.sum(gather):
+            pieces[cluster].append(piece)
+        W = np.vstack([_root_of_square(np.vstack(own)) for own in pieces.values()])
+        total += W.T @ W
+    return total
+
+
+def _leverages_and_sizes(information: Information, way: Array, block: Block) -> Array:
+    n_clusters = way.max() + 1
+    sums = np.zeros((2, n_clusters))
+    for part, U in information.whitened(block):
+        of_rows = leverage(information.hat(part, U, part.weight))
+        sums[0] += np.bincount(way[part.cluster], of_rows, n_clusters)
+        sums[1] += np.bincount(way[part.cluster], minlength=n_clusters)
+    return sums
+
+
+def _cluster_roots(
+    information: Information, way: Array, wanted: Array, block: Block
+) -> list[tuple[int, Array]]:
+    """Pairs of a cluster and a matrix F. A cluster's FᵀF add up to its A_g."""
+    rows = np.flatnonzero(np.isin(way[block.cluster], wanted))
+    if not len(rows):
+        return []
+    in_order = block.take(rows[np.argsort(way[block.cluster][rows], kind="stable")])
+    return list(_roots_of_runs(information, way, in_order))
+
+
+def _roots_of_runs(
+    information: Information, way: Array, block: Block
+) -> Iterator[tuple[int, Array]]:
+    for part, U in information.whitened(block):
+        clusters, starts = np.unique(way[part.cluster], return_index=True)
+        runs = np.split(_roots(information, part, U, part.weight), starts[1:])
+        for cluster, F in zip(clusters.tolist(), runs, strict=True):
+            yield cluster, _shortened(_flat(F))
+
+
+def _roots(information: Information, block: Block, U: Array, weight: Array) -> Array:
+    """For each row, a matrix F such that FᵀF = UᵀDU, its part of the information."""
+    z = block_scores(block, information.beta)
+    curvature = information.loss.curvature(z, block.y, weight)
+    units = np.eye(z.shape[1])
+    D = np.stack([curvature.times(np.tile(e, (len(z), 1))) for e in units], axis=1)
+    values, axes = np.linalg.eigh(D)
+    return np.sqrt(values.clip(min=0))[:, :, None] * (axes.transpose(0, 2, 1) @ U)
+
+
+def _root_of_square(F: Array) -> Array:
+    """W with WᵀW = (FᵀF)², but for the directions in which that is negligible."""
+    F = _shortened(F)
+    values, axes = np.linalg.eigh(F @ F.T)
+    is_kept = values > _LOW_LEVERAGE**2
+    return (axes[:, is_kept] * np.sqrt(values[is_kept])).T @ F
+
+
+def _flat(F: Array) -> Array:
+    return F.reshape(-1, F.shape[-1])
+
+
+def _shortened(F: Array) -> Array:
+    """A matrix with the same FᵀF, and no more rows than columns."""
+    return np.asarray(np.linalg.qr(F, mode="r")) if len(F) > F.shape[1] else F

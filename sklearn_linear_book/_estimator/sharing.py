@@ -14,8 +14,10 @@ from .._data.matrix import Array
 Fits: TypeAlias = Generator[Any, None, None]
 
 _RISES_WITH_STRENGTH = {"C": False, "alpha": True, "shrinkage": True}
-_RIDGE_GRID = 15  # two values to a power of ten
-_LASSO_GRID = 50  # finer, since each weight enters at a strength of its own
+_RIDGE_PER_DECADE = 2  # values to a power of ten
+_LASSO_PER_DECADE = 8  # More, since each weight enters at a strength of its own.
+_LEAST_LASSO_GRID = 50
+_LARGEST_GRID = 200
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,11 @@ class Grid:
     def of_strengths(
         cls, name: str, ends: tuple[float, float], has_l1: bool = False
     ) -> "Grid":
-        strengths = np.geomspace(*ends, _LASSO_GRID if has_l1 else _RIDGE_GRID)
+        decades = np.log10(ends[0]) - np.log10(ends[1])
+        size = 1 + round(_RIDGE_PER_DECADE * decades)
+        if has_l1:
+            size = max(1 + round(_LASSO_PER_DECADE * decades), _LEAST_LASSO_GRID)
+        strengths = np.geomspace(*ends, min(size, _LARGEST_GRID))
         return cls(name, strengths if _RISES_WITH_STRENGTH[name] else 1 / strengths)
 
     def as_param_grid(self) -> dict[str, list[float]]:

@@ -1,11 +1,17 @@
-"""The range of strengths that is worth trying, and the model at its strong end."""
+"""The range of strengths that is worth trying, and the model at its strong end.
+
+On standardised columns, a fixed span below the strong end is enough. But the largest
+column alone sets that end, so the span may stop before a small column has any weight.
+The weak end therefore goes on to a strength that hardly changes the unpenalised fit.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
 from .._data.matrix import Array
-from .hessian import MAX_EXACT_SIZE, Hessian
+from .hessian import MAX_EXACT_SIZE
+from .null_quadratic import NullQuadratic
 from .penalty import Penalty
 from .solve import Problem, Settings, solve
 
@@ -13,10 +19,19 @@ _LASSO_SPAN = 1e-3  # the last strength over the first, as in common use
 _WIDE_LASSO_SPAN = 1e-2  # any weaker, and a wide model fits its rows perfectly
 _RIDGE_TOP = 100  # times the curvature: the weights are then a hundredth of their size
 _RIDGE_SPAN = 1e-7
+_HARMLESS_SHARE = 0.01  # The weakest strength may cost this share of the loss.
+_WIDE_HARMLESS_SHARE = 0.1  # A wide model needs more of its penalty.
+_MAX_COLUMNS = 512  # Of more, those most related to y stand for all.
+_WIDE_COLUMNS = 32  # A wide model can afford weights for only a few.
 
 
-def strength_range(problem: Problem) -> tuple[float, float]:
-    """From the strength at which the penalised weights vanish, down to a weak one."""
+def strength_range(
+    problem: Problem, n_rows: float | None = None
+) -> tuple[float, float]:
+    """From the strength at which the penalised weights vanish, down to a weak one.
+
+    `n_rows` counts the rows of the data, if the problem holds only their moments.
+    """
     objective, terms = problem.objective, problem.objective.terms
     is_penalised = ~terms.is_unpenalised[:-1]
     if not is_penalised.any():
@@ -30,22 +45,31 @@ def strength_range(problem: Problem) -> tuple[float, float]:
             "Weights of zero are outside the link's domain, so no grid can start from "
             "them. Pass the strengths as alphas, or use fit_intercept=True."
         )
-    loss = replace(objective, penalty=Penalty())
-    gradient = loss.at(beta.ravel()).gradient.reshape(objective.shape)
-    objective.rows.require_finite(gradient)
-    is_open = np.where(gradient.T < 0, terms.upper > zero, terms.lower < zero).T
-    gradient = gradient * is_open * np.append(is_penalised, False)[:, None]
+    quadratic = NullQuadratic.of(objective, beta)
+    can_rise, can_fall = (terms.upper > zero)[:-1], (terms.lower < zero)[:-1]
+    is_open = np.where(quadratic.gradient.T < 0, can_rise, can_fall) & is_penalised
+    gradient = quadratic.gradient * is_open.T
     if not gradient.any():  # every strength gives this same model
         return 1.0, _LASSO_SPAN
-    if not objective.penalty.l1:
-        top = _RIDGE_TOP * _curvature_along(
-            loss.hessian(beta.ravel()), gradient, terms.l2
-        )
-        return top, _RIDGE_SPAN * top
-    ratios = np.abs(gradient[:-1][is_penalised]) / terms.l1[:-1][is_penalised, None]
-    top = float(ratios.max()) * (1 + 1e-9)  # beyond rounding, for exact zeros
-    is_wide = objective.rows.n_features > objective.rows.n_rows
-    return top, top * (_WIDE_LASSO_SPAN if is_wide else _LASSO_SPAN)
+
+    if n_rows is None:  # A weight of 2 counts as two rows.
+        total = objective.rows.sum_targets(lambda block: block.weight.sum())
+        n_rows = max(objective.rows.n_rows, round(total))
+    is_wide = len(gradient) > n_rows
+    if objective.penalty.l1:
+        ratios = np.abs(gradient[is_penalised]) / terms.l1[:-1][is_penalised, None]
+        top = float(ratios.max()) * (1 + 1e-9)  # beyond rounding, for exact zeros
+        span = _WIDE_LASSO_SPAN if is_wide else _LASSO_SPAN
+    else:
+        # The weights set out in this direction as the ridge weakens.
+        direction = gradient / np.where(is_penalised, terms.l2[:-1], np.inf)[:, None]
+        top = _RIDGE_TOP * quadratic.along(direction) / np.vdot(direction, gradient)
+        span = _RIDGE_SPAN
+    n_columns, share = _MAX_COLUMNS, _HARMLESS_SHARE
+    if is_wide:
+        n_columns, share = min(_WIDE_COLUMNS, 1 + int(n_rows / 4)), _WIDE_HARMLESS_SHARE
+    harmless = quadratic.harmless_strength(n_columns, share)
+    return float(top), float(min(span * top, harmless))
 
 
 def null_model(problem: Problem) -> Array | None:
@@ -72,10 +96,3 @@ def null_model(problem: Problem) -> Array | None:
     null = solve(Problem(held, start), None, Settings(solver, 1e-10, 200))
     beta[rows] = null.theta.reshape(len(rows), -1)
     return beta
-
-
-def _curvature_along(hessian: Hessian, gradient: Array, l2: Array) -> float:
-    """The loss's over the penalty's, along the way that the weights set out on."""
-    direction = gradient / np.where(l2 > 0, l2, np.inf)[:, None]
-    _, of_loss = hessian.products(direction[:, :, None])
-    return float(of_loss[0, 0] / np.vdot(direction, gradient))

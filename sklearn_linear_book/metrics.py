@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from ._data.matrix import is_dask
+from ._data.matrix import Array, is_dask
+from ._estimator.pipelines import flattened_steps
 from ._estimator.row_wise import sum_by_rows
 from ._runtime.sklearn_private import Scorer
 from ._validation.by_label import check_costs, is_labelled
 from ._validation.inputs import check_weights
-from ._validation.labels import encode_as, label_array
+from ._validation.labels import encode_as, label_array, listed
 
 __all__ = ["CostScorer", "cost_scorer", "mean_cost"]
 
@@ -54,6 +55,8 @@ class CostScorer(Scorer):
     def _score(
         self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **kwargs: Any
     ) -> float:
+        if self._kwargs["cost_matrix"] is None:
+            return -_own_cost(estimator, X, y_true, kwargs.get("sample_weight"))
         if is_dask(X):
             sums = partial(_cost_sums, estimator, self._kwargs["cost_matrix"])
             weight = kwargs.get("sample_weight")
@@ -77,14 +80,51 @@ def _cost_sums(
     ), total
 
 
-def cost_scorer(cost_matrix: Any) -> CostScorer:
+def _own_cost(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    """The mean of the model's own costs, with the classes at the shares it assumes."""
+    model = flattened_steps(estimator)[-1]
+    costs = getattr(model, "cost_matrix_", None)
+    if costs is None:
+        costs = check_costs(getattr(model, "cost_matrix", None), model.classes_)
+    sums = partial(_cost_sums_by_class, estimator, costs)
+    cost, weight = sum_by_rows(sums, X, y=y, sample_weight=sample_weight)
+    shares = weight
+    if not getattr(model, "_keeps_training_shares", True):
+        shares = model.target_prior_ * (weight > 0)
+    if not (is_counted := shares > 0).any():
+        raise ValueError(
+            f"No row of the classes {listed(model.classes_)} has any weight here, so "
+            "there is no cost. Check the labels in y, and the weights."
+        )
+    means = cost[is_counted] / weight[is_counted]
+    return float(np.average(means, weights=shares[is_counted]))
+
+
+def _cost_sums_by_class(
+    estimator: Any, costs: Array, X: Any, y: Any, sample_weight: Any
+) -> Array:
+    """The cost and the weight of each class. The model has no costs for other ones."""
+    classes, y = estimator.classes_, label_array(y)
+    check_consistent_length(X, y)
+    weight = check_weights(sample_weight, len(y), allow_zero=True)
+    known = np.isin(y, classes)
+    true, weight = encode_as(y[known], classes), weight[known]
+    cost = costs[true, encode_as(estimator.predict(X)[known], classes)]
+    return np.array(
+        [np.bincount(true, w, len(classes)) for w in (weight * cost, weight)]
+    )
+
+
+def cost_scorer(cost_matrix: Any = None) -> CostScorer:
     """Make a ``scoring`` argument with which a search minimises the mean cost.
 
     Parameters
     ----------
-    cost_matrix : array-like or DataFrame of shape (n_classes, n_classes)
+    cost_matrix : array-like or DataFrame of shape (n_classes, n_classes), default=None
         ``cost[true, predicted]``, in the order of the estimator's ``classes_``, or
-        indexed by label on both axes.
+        indexed by label on both axes. By default, the cost that the estimator itself
+        minimises: its own costs, with the classes weighted to its target prior if it
+        has one. Rows of a class that it has not seen then do not count.
 
     Returns
     -------

@@ -1,6 +1,6 @@
 """A grid search that does once whatever its candidates share."""
 
-from copy import deepcopy
+from copy import copy, deepcopy
 from time import perf_counter
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from ._data.matrix import is_dask
 from ._estimator.fitting import all_or_nothing
@@ -23,6 +24,7 @@ from ._runtime.sklearn_private import (
     insert_error_scores,
     num_samples,
     report_fit_failures,
+    search_estimator_has,
 )
 from ._runtime.warn import warn
 from ._search.choice import extension, one_standard_error, penalty_names
@@ -31,7 +33,10 @@ from ._search.folds import Data
 from ._search.front import fit_front, last_step
 from ._search.jobs import run_jobs
 from ._search.leave_one_out import jackknife_error, jackknife_scores
+from ._search.offsets import at_offset, offset_name
+from ._search.plan import with_parameters
 from ._search.progress import Task
+from ._search.scorers import over_all_classes, own_cost_scorer
 from ._search.scoring import Scoring
 
 __all__ = ["PathSearchCV"]
@@ -52,9 +57,12 @@ class PathSearchCV(BaseSearchCV):
     estimator : estimator
     param_grid : dict or list of dict, default=None
         As in ``GridSearchCV``. By default, the last step's penalty on a grid from the
-        data, which is extended while the best value is at its end.
+        data, which spans the scales of all columns and is extended while the best
+        value is at its end.
     scoring : str, callable, list, tuple or dict, default=None
-        As in ``GridSearchCV``.
+        As in ``GridSearchCV``. By default the estimator's ``score``, but for
+        ``RescaledClassifier`` or a model with a ``cost_matrix``, minus the cost that it
+        minimises, unless the grid varies the costs or the target prior.
     cv : int, cross-validation generator, iterable or "loo", default=None
         As in ``GridSearchCV``. ``"loo"`` scores all rows' leave-one-out predictions
         as one fold, with no refits: exactly for ridge, and by one Newton step from the
@@ -161,6 +169,7 @@ class PathSearchCV(BaseSearchCV):
         y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
         **params : dict
             For the estimator, the splitter and the scorer, as in ``GridSearchCV``.
+            If the last step gets an ``offset``, each fold is scored with its own.
 
         Returns
         -------
@@ -183,7 +192,7 @@ class PathSearchCV(BaseSearchCV):
         evaluation = Evaluation(
             data,
             Data(X, y, routed.scorer.score),
-            Scoring(scorer, self.error_score),
+            Scoring(over_all_classes(scorer), self.error_score),
             self.return_train_score,
         )
         splits = self._splits(rows, y, routed.splitter.split)
@@ -218,6 +227,45 @@ class PathSearchCV(BaseSearchCV):
         """
         return self.fit(X, y, **params).transform(X)
 
+    @available_if(search_estimator_has("predict"))
+    def predict(self, X: Any, **params: Any) -> Any:
+        """Predict by the chosen estimator.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        **params : dict
+            For its ``predict``, such as ``offset``.
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_samples,)
+        """
+        check_is_fitted(self)
+        return self.best_estimator_.predict(X, **params)
+
+    def score(self, X: Any, y: Any = None, **params: Any) -> float:
+        """Score the chosen estimator by the score that chose it.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
+        **params : dict
+            The rows' ``offset``; with metadata routing, also what the scorer requests.
+
+        Returns
+        -------
+        score : float
+        """
+        search = self
+        if "offset" in params and offset_name(getattr(self, "best_estimator_", None)):
+            search = copy(self)
+            search.best_estimator_ = at_offset(
+                self.best_estimator_, params.pop("offset")
+            )
+        return BaseSearchCV.score(search, X, y, **params)
+
     @property
     def n_features_in_(self) -> int:
         """That of ``best_estimator_``."""
@@ -233,6 +281,12 @@ class PathSearchCV(BaseSearchCV):
         tags.transformer_tags = deepcopy(inner.transformer_tags)
         tags.target_tags = deepcopy(inner.target_tags)
         return tags
+
+    def _get_scorers(self) -> tuple[Any, Any]:
+        scorer, deciding = super()._get_scorers()
+        if self.scoring is None:
+            scorer = own_cost_scorer(self.estimator, self.param_grid) or scorer
+        return scorer, deciding
 
     def _splits(self, X: Any, y: Any, metadata: dict[str, Any]) -> list[Split] | None:
         if isinstance(self.cv, str):
@@ -272,6 +326,7 @@ class PathSearchCV(BaseSearchCV):
                 break
             untried = beyond.as_param_grid()
         report_fit_failures(outcomes, self.error_score)
+        self._require_a_score(outcomes)
         self.cv_results_ = self._format_results(grid, self.n_splits_, outcomes)
         return outcomes
 
@@ -318,6 +373,19 @@ class PathSearchCV(BaseSearchCV):
         scores = self._deciding([each["test_scores"] for each in outcomes])
         return None if scores is None else scores.reshape(-1, self.n_splits_).mean(1)
 
+    def _require_a_score(self, outcomes: list[Outcome]) -> None:
+        """Without one, the first candidate would win by its place in the grid."""
+        means = self._mean_scores(outcomes)
+        if means is None or np.isfinite(means).any():
+            return
+        raise ValueError(
+            "No candidate has a finite score on every fold, so none can be chosen. "
+            'error_score="raise" shows why a fit or a score fails. If held-out rows '
+            'have a new level, use OneHotEncoder(handle_unknown="ignore"). If the '
+            "score needs more rows or classes than a fold has, as R2 and ROC AUC can, "
+            'use fewer folds, cv="loo" or another scoring.'
+        )
+
     def _choose(self, outcomes: list[Outcome], evaluation: Evaluation) -> None:
         results, means = self.cv_results_, self._mean_scores(outcomes)
         self.multimetric_ = isinstance(outcomes[0]["test_scores"], dict)
@@ -327,7 +395,7 @@ class PathSearchCV(BaseSearchCV):
             return
         metric = self.refit if self.multimetric_ else "score"
         best = self._select_best_index(self.refit, metric, results)
-        if self.rule == "one_se" and np.isfinite(means[best]):
+        if self.rule == "one_se":
             grid, error = (
                 results["params"],
                 self._standard_error(best, metric, evaluation),
@@ -340,16 +408,13 @@ class PathSearchCV(BaseSearchCV):
     def _standard_error(self, index: int, metric: str, evaluation: Evaluation) -> float:
         """Of a candidate's mean score."""
         if isinstance(self.cv, str):
-            model = self._candidate(self.cv_results_["params"][index])
+            model = with_parameters(self.estimator, self.cv_results_["params"][index])
             return jackknife_error(self._deciding(jackknife_scores(model, evaluation)))
         deviation = self.cv_results_[f"std_test_{metric}"][index]
         return float(deviation / np.sqrt(self.n_splits_ - 1))
 
-    def _candidate(self, parameters: dict[str, Any]) -> Any:
-        return clone(self.estimator).set_params(**clone(parameters, safe=False))
-
     def _refit(self, data: Data, task: Task) -> None:
-        model = self._candidate(self.best_params_)
+        model = with_parameters(self.estimator, self.best_params_)
         with task.passed_on_to(model), task.running(data):
             began = perf_counter()
             fit_plainly(model, data.X, data.y, data.metadata)

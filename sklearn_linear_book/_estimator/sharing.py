@@ -20,6 +20,10 @@ _LEAST_LASSO_GRID = 50
 _LARGEST_GRID = 200
 
 
+class SearchRefused(ValueError):
+    """Ends a whole search, where dropping one candidate would bias the choice."""
+
+
 @dataclass(frozen=True)
 class Grid:
     """Values of a penalty, the strongest first."""

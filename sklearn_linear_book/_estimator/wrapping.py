@@ -129,6 +129,11 @@ def weight_arguments(estimator: Any, weight: Array | None) -> dict[str, Array]:
 
 def weight_request(estimator: Any) -> bool | str | None:
     """What the last step asked for with `set_fit_request(sample_weight=...)`."""
+    return metadata_request(estimator, "fit", "sample_weight")
+
+
+def metadata_request(estimator: Any, method: str, name: str) -> bool | str | None:
+    """Whether the last step's method takes that metadata, or under which alias."""
     while isinstance(estimator, Pipeline):
         estimator = estimator[-1]
     routing = get_routing_for_object(estimator)
@@ -136,7 +141,7 @@ def weight_request(estimator: Any) -> bool | str | None:
         if (own := dict(routing).get("$self_request")) is None:
             return None
         routing = own.router
-    return routing.fit.requests.get("sample_weight")
+    return getattr(routing, method).requests.get(name)
 
 
 def _weight_names(estimator: Any, is_last: bool) -> list[str]:

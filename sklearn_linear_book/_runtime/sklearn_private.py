@@ -8,6 +8,9 @@ from sklearn.metrics._scorer import _MultimetricScorer as MultimetricScorer
 from sklearn.metrics._scorer import _PassthroughScorer as PassthroughScorer
 from sklearn.metrics._scorer import _Scorer as Scorer
 from sklearn.model_selection._search import BaseSearchCV
+from sklearn.model_selection._search import (
+    _search_estimator_has as search_estimator_has,
+)
 from sklearn.model_selection._validation import (
     _insert_error_scores as insert_error_scores,
 )
@@ -44,6 +47,7 @@ __all__ = [
     "report_fit_failures",
     "safe_indexing",
     "safe_split",
+    "search_estimator_has",
 ]
 
 

@@ -11,9 +11,11 @@ from typing import Any, TypeAlias
 from sklearn.base import clone
 
 from .._data.matrix import Array
-from .._estimator.sharing import Fits, Sharing, fit_plainly
+from .._estimator.pipelines import pipeline_steps, refuse_changed_offset_column
+from .._estimator.sharing import Fits, SearchRefused, Sharing, fit_plainly
 from .folds import Data
 from .front import Front, fit_front
+from .offsets import at_offset, offset_name
 from .plan import Candidate, Group
 from .progress import Task
 from .scoring import ScoredRows, Scoring
@@ -38,12 +40,18 @@ class Evaluation:
     scoring: Scoring
     scores_training_rows: bool
 
-    def failure(self) -> Outcome:
+    def failure(self, error: Exception) -> Outcome:
         """Of the exception that is being handled."""
-        if self.scoring.error_score == "raise":
-            raise
+        if self.scoring.error_score == "raise" or isinstance(error, SearchRefused):
+            raise error
         scores = {key: self.scoring.of_failure() for key in self.score_keys}
         return scores | {"fit_error": format_exc(), "score_time": 0.0}
+
+    def offset(self, model: Any, rows: Array) -> Any:
+        """Of those rows, if `fit` gets one that is not routed to the scorer as well."""
+        if "offset" in self.to_score.metadata:
+            return None
+        return self.to_fit.take_argument(offset_name(model), rows)
 
     @property
     def score_keys(self) -> list[str]:
@@ -59,6 +67,7 @@ class Job:
     splits: Sequence[Split]
     tasks: dict[Place, Task]
     outcomes: dict[Place, Outcome] = field(default_factory=dict)
+    checked_offset_columns: set[int | str] = field(default_factory=set)
 
     def run(self) -> dict[Place, Outcome]:
         sharings = [group.sharing() for group in self.groups]
@@ -79,16 +88,16 @@ class Job:
         began = perf_counter()
         try:
             front, data = self._fit_front(split, sharings[0])
-        except Exception:
-            failure = self.evaluation.failure() | {"fit_time": 0.0}
+        except Exception as error:
+            failure = self.evaluation.failure(error) | {"fit_time": 0.0}
             for place in ((each.index, split.number) for each in candidates):
                 with self.tasks[place].running(self.evaluation.to_fit):
                     self.outcomes[place] = dict(failure)
             return
         seconds = (perf_counter() - began) / len(candidates)
-        take = partial(self.evaluation.to_score.take, self.model)
+        take = partial(self.evaluation.to_score.take, self.model, train=split.train)
         sides = [
-            ScoredRows(self.evaluation.scoring, front, partial(take, rows, split.train))
+            ScoredRows(self.evaluation.scoring, front, rows, take)
             for rows in (split.test, split.train)
         ]
         for group, sharing in zip(self.groups, sharings, strict=True):
@@ -120,23 +129,26 @@ class Job:
             with closing(self._fits(models, sharing, data, task)) as fits:
                 has_failed = False
                 while candidates and not has_failed:
-                    place, candidates = (candidates[0].index, fold), candidates[1:]
+                    candidate, *candidates = candidates
+                    place = (candidate.index, fold)
                     with self.tasks[place].running(data):
-                        outcome = self._next_outcome(fits, sides, sharing)
+                        outcome = self._next_outcome(
+                            fits, candidate.model, sides, sharing
+                        )
                     self.outcomes[place] = outcome
                     self.tasks[place].log(outcome)
                     has_failed = outcome["fit_error"] is not None
 
     def _next_outcome(
-        self, fits: Fits, sides: list[ScoredRows], sharing: Sharing
+        self, fits: Fits, model: Any, sides: list[ScoredRows], sharing: Sharing
     ) -> Outcome:
         began = perf_counter()
         try:
             fitted = next(fits)
-        except Exception:
-            return self.evaluation.failure() | {"fit_time": perf_counter() - began}
+        except Exception as error:
+            return self.evaluation.failure(error) | {"fit_time": perf_counter() - began}
         outcome = {"fit_error": None, "fit_time": perf_counter() - began}
-        return outcome | self._scores(fitted, sharing, sides)
+        return outcome | self._scores(fitted, model, sharing, sides)
 
     def _fits(
         self, models: list[Any], sharing: Sharing, data: Data, task: Task
@@ -149,10 +161,29 @@ class Job:
             fit_plainly(model, data.X, data.y, data.metadata)
         yield model
 
-    def _scores(self, fit: Any, sharing: Sharing, sides: list[ScoredRows]) -> Outcome:
-        began, (test, train) = perf_counter(), sides
-        outcome = {"test_scores": test.score(fit, sharing.reads_in_place)}
+    def _scores(
+        self, fit: Any, model: Any, sharing: Sharing, sides: list[ScoredRows]
+    ) -> Outcome:
+        """`fit` is the fitted last step of the candidate `model`."""
+
+        def score(side: ScoredRows) -> Any:
+            last = at_offset(fit, self.evaluation.offset(model, side.rows))
+            return side.score(last, sharing.reads_in_place)
+
+        test, train = sides
+        self._check_offset_column(fit, train)
+        began = perf_counter()
+        outcome = {"test_scores": score(test)}
         outcome["score_time"] = perf_counter() - began
         if self.evaluation.scores_training_rows:
-            outcome["train_scores"] = train.score(fit, sharing.reads_in_place)
+            outcome["train_scores"] = score(train)
         return outcome
+
+    def _check_offset_column(self, fitted: Any, train: ScoredRows) -> None:
+        """Once is enough, since all of a job's candidates have the same front."""
+        column = getattr(pipeline_steps(fitted)[-1], "offset_column", None)
+        if column is None or column in self.checked_offset_columns:
+            return
+        self.checked_offset_columns.add(column)
+        if len(steps := pipeline_steps(train.front.followed_by(fitted))) > 1:
+            refuse_changed_offset_column(steps, train.take().X)

@@ -34,6 +34,13 @@ class Data:
         X, y = safe_split(model, self.X, self.y, rows, train)
         return Data(X, y, check_method_params(self.X, self.metadata, rows))
 
+    def take_argument(self, name: str | None, rows: Array) -> Any:
+        """One of the metadata as `take` would give it; None if there is none."""
+        if name is None or name not in self.metadata:
+            return None
+        rows = np.sort(rows) if is_dask(self.X) else rows
+        return check_method_params(self.y, {name: self.metadata[name]}, rows)[name]
+
     def copy(self) -> "Data":
         """For a model that may write to its X or y."""
         X = self.X if is_dask(self.X) else deepcopy(self.X)

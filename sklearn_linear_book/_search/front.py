@@ -58,7 +58,7 @@ class Front:
         return transformed(pipeline_steps(self.pipeline)[:-1], X)
 
     def followed_by(self, last: Any) -> Any:
-        return _with_last_step(self.pipeline, last)
+        return with_last_step(self.pipeline, last)
 
 
 def fit_front(model: Any, data: Data) -> tuple[Front, Data]:
@@ -67,14 +67,14 @@ def fit_front(model: Any, data: Data) -> tuple[Front, Data]:
     if not prefix:
         return Front(model), data
     receiver: Any = _Receiver(last)
-    pipeline = _with_last_step(clone(model), receiver)
+    pipeline = with_last_step(clone(model), receiver)
     pipeline.fit(data.X, data.y, **data.metadata)
     return Front(pipeline), vars(receiver).pop("data_")
 
 
-def _with_last_step(model: Any, last: Any) -> Any:
+def with_last_step(model: Any, last: Any) -> Any:
     if not last_step(model)[0]:
         return last
     pipeline, (name, step) = copy(model), model.steps[-1]
-    pipeline.steps = [*model.steps[:-1], (name, _with_last_step(step, last))]
+    pipeline.steps = [*model.steps[:-1], (name, with_last_step(step, last))]
     return pipeline

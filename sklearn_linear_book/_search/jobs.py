@@ -9,6 +9,7 @@ from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._data.matrix import is_dask
+from .._runtime.sklearn_private import num_samples
 from .evaluate import Evaluation, Job, Outcome, Split
 from .leave_one_out import LeaveOneOutJob, require_leave_one_out
 from .plan import Group, plan
@@ -31,7 +32,8 @@ def run_jobs(
         for group in (group for groups in fronts for group in groups):
             require_leave_one_out(group.candidates[0].model)
         kind = LeaveOneOutJob
-        splits = [Split(0, np.empty(0), np.empty(0))]
+        rows = np.arange(num_samples(evaluation.to_fit.X))
+        splits = [Split(0, rows, rows)]
     places = list(product(range(len(grid)), range(len(splits))))
     if not places:
         raise ValueError("There is nothing to fit: cv or param_grid is empty.")

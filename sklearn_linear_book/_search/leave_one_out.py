@@ -18,6 +18,8 @@ from .._validation.labels import encode, label_array
 from .evaluate import Evaluation, Job, Outcome, Split
 from .folds import Data
 from .front import Front, fit_front, last_step
+from .offsets import at_offset
+from .scoring import ScoredRows
 
 _JACKKNIFE_GROUPS = 20
 _FIX = "Use cv=5, or cv=LeaveOneOut() to refit without each row."
@@ -71,15 +73,20 @@ class LeaveOneOutJob(Job):
     def _fits(self, models: list[Any], sharing: Sharing, data: Data, task: Any) -> Fits:
         yield from _left_out(models, data)
 
-    def _scores(self, fit: Any, sharing: Sharing, sides: list[Any]) -> Outcome:
-        (fitted, scores), data = fit, self.evaluation.to_score
+    def _scores(
+        self, fit: Any, model: Any, sharing: Sharing, sides: list[ScoredRows]
+    ) -> Outcome:
+        (fitted, scores), data, everything = fit, self.evaluation.to_score, sides[0]
+        self._check_offset_column(fitted, everything)
+        offset = self.evaluation.offset(model, everything.rows)
         scoring, began = self.evaluation.scoring, perf_counter()
-        outcome = {"test_scores": scoring(_Pooled(fitted, scores, data.X), data)}
+        pooled = _Pooled(fitted, scores, data.X, offset)
+        outcome = {"test_scores": scoring(pooled, data)}
         outcome["score_time"] = perf_counter() - began
         if self.evaluation.scores_training_rows:
-            model = sides[0].front.followed_by(fitted)
+            whole = everything.front.followed_by(at_offset(fitted, offset))
             outcome["train_scores"] = scoring(
-                model, data if self.is_bare else data.copy()
+                whole, data if self.is_bare else data.copy()
             )
         return outcome
 
@@ -109,7 +116,8 @@ def jackknife_scores(model: Any, evaluation: Evaluation) -> list[Any]:
     results = []
     for rows in _all_but_a_group(fitted, behind.y):
         part = evaluation.to_score.take(model, rows)
-        results.append(evaluation.scoring(_Pooled(fitted, scores[rows], part.X), part))
+        pooled = _Pooled(fitted, scores[rows], part.X, evaluation.offset(model, rows))
+        results.append(evaluation.scoring(pooled, part))
     return results
 
 
@@ -132,10 +140,10 @@ def _all_but_a_group(model: Any, y: Any) -> list[Array]:
 class _Pooled:
     """A fitted model, but one that predicts each row as if it had not seen it."""
 
-    def __init__(self, fitted: Any, scores: Array, X: Any):
+    def __init__(self, fitted: Any, scores: Array, X: Any, offset: Any):
         self._fitted, self._scores, self._X = fitted, scores, X
         # The same link and rule, on columns that already are the scores w·x + b.
-        self._on_scores = model = copy(fitted)
+        model = copy(fitted)
         vars(model).pop("feature_names_in_", None)
         model.n_features_in_ = scores.shape[1]
         model.coef_ = np.eye(scores.shape[1]).reshape(*fitted.coef_.shape[:-1], -1)
@@ -143,6 +151,7 @@ class _Pooled:
         if getattr(fitted, "offset_column", None) is not None:  # it follows the score
             model.coef_, model.offset_column = np.ones(2), 1
             model._store_parameters()
+        self._on_scores = at_offset(model, offset)
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._fitted, name)

@@ -40,7 +40,7 @@ def plan(estimator: Any, grid: Sequence[dict[str, Any]]) -> list[list[Group]]:
     fronts: dict[Hashable, dict[Hashable, Group]] = defaultdict(dict)
     for index in sorted(range(len(grid)), key=lambda k: _weakness(grid[k])):
         parameters = grid[index]
-        model = clone(estimator).set_params(**clone(parameters, safe=False))
+        model = with_parameters(estimator, parameters)
         prefix, last = last_step(model)
         shared = sharing_of(last).parameters
         own = _key(parameters, {prefix + name for name in shared})
@@ -52,6 +52,11 @@ def plan(estimator: Any, grid: Sequence[dict[str, Any]]) -> list[list[Group]]:
         candidates = groups.setdefault(group, Group([])).candidates
         candidates.append(Candidate(index, model, last))
     return [list(groups.values()) for groups in fronts.values()]
+
+
+def with_parameters(estimator: Any, parameters: dict[str, Any]) -> Any:
+    """An unfitted candidate, which shares no object with the estimator or the grid."""
+    return clone(estimator).set_params(**clone(parameters, safe=False))
 
 
 def _weakness(parameters: dict[str, Any]) -> list[float]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from .._validation.inputs import check_weights
 from .._validation.labels import encode, label_array
 from .folds import Data
 from .front import Front
+from .scorers import AllClassesScorer
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,11 @@ class Scoring:
 class ScoredRows:
     """Some rows, which pass the front once for all the models that only read them."""
 
-    def __init__(self, scoring: Scoring, front: Front, take: Callable[[], Data]):
-        self.scoring, self.front, self.take = scoring, front, take
+    def __init__(
+        self, scoring: Scoring, front: Front, rows: Array, take: Callable[[Array], Data]
+    ):
+        self.scoring, self.front, self.rows = scoring, front, rows
+        self.take = partial(take, rows)
 
     def score(self, last: Any, reads_in_place: bool) -> Any:
         if not (self.scoring.reads_predictions_only and self.behind_front):
@@ -80,7 +84,7 @@ class ScoredRows:
         scorer = self.scoring.scorer
         if type(scorer) is PassthroughScorer:
             return replace(self.scoring, scorer=_Repeated(scorer, _hits, 1))
-        is_plain = type(scorer) is Scorer and not scorer._kwargs
+        is_plain = type(scorer) in (Scorer, AllClassesScorer) and not scorer._kwargs
         for metric, method, by_row in _BY_ROW:
             if is_plain and (scorer._score_func, scorer._response_method) == (
                 metric,
@@ -110,6 +114,8 @@ class _Repeated:
             if metadata.keys() <= {"sample_weight"} and not is_dask(X):
                 self.labels_and_codes = encode(label_array(y))
             return score
+        if not np.array_equal(self.labels_and_codes[0], model.classes_):
+            return self.scorer(model, X, y, **metadata)
         with config_context(assume_finite=True):
             values = self.by_row(model, X, *self.labels_and_codes)
         weight = check_weights(metadata.get("sample_weight"), len(values))
@@ -121,7 +127,7 @@ def _hits(model: Any, X: Any, labels: Array, codes: Array) -> Array:
 
 
 def _log_losses(model: Any, X: Any, labels: Array, codes: Array) -> Array:
-    """The scorer has insisted that the rows hold every class."""
+    """For rows that hold just the model's classes."""
     p = model.predict_proba(X)
     own = p[np.arange(len(p)), codes]
     if p.shape[1] == 2:

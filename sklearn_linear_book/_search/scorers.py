@@ -1,0 +1,106 @@
+"""Which scorer a search uses, and how it copes with a fold that lacks a class."""
+
+from copy import copy
+from inspect import signature
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn import get_config
+from sklearn.model_selection import ParameterGrid
+
+from .._data.matrix import Array
+from .._estimator.prediction import Classifier
+from .._estimator.wrapping import metadata_request
+from .._runtime.sklearn_private import MultimetricScorer, Scorer
+from .._validation.labels import encode, encode_as, label_array
+from ..metrics import CostScorer, cost_scorer
+from .front import last_step
+from .plan import with_parameters
+
+_OF_THE_RULE = ("cost_matrix", "target_prior")
+
+
+def own_cost_scorer(estimator: Any, param_grid: Any) -> CostScorer | None:
+    """The cost that all candidates minimise; None if they have no such cost in common.
+
+    Accuracy would undo their rule, since it favours a model that flags nobody.
+    """
+    prefix, _ = last_step(estimator)
+    rules = set()
+    for parameters in ParameterGrid(_of_the_rule(param_grid or {}, prefix)):
+        _, last = last_step(with_parameters(estimator, parameters))
+        rule = [getattr(last, name, None) for name in _OF_THE_RULE]
+        # A subclass with a `score` of its own has said what it wants.
+        scores_accuracy = getattr(type(last), "score", None) is Classifier.score
+        if not scores_accuracy or all(part is None for part in rule):
+            return None
+        rules.add(joblib.hash(rule))
+    if len(rules) != 1:
+        return None
+    if not get_config()["enable_metadata_routing"]:
+        return cost_scorer()
+    request = metadata_request(last, "score", "sample_weight")
+    return cost_scorer().set_score_request(sample_weight=request is None or request)
+
+
+def _of_the_rule(param_grid: Any, prefix: str) -> list[dict[str, Any]]:
+    """The part of the grid that sets the last step's costs or prior, or replaces it."""
+    return [
+        {
+            name: values
+            for name, values in grid.items()
+            if name.removeprefix(prefix) in _OF_THE_RULE
+            or prefix.startswith(f"{name}__")
+        }
+        for grid in ([param_grid] if isinstance(param_grid, dict) else param_grid)
+    ]
+
+
+def over_all_classes(scorer: Any) -> Any:
+    """The same scorer, but its metric is told the classes in place of guessing them."""
+    if isinstance(scorer, MultimetricScorer):
+        twin = copy(scorer)
+        twin._scorers = {k: over_all_classes(v) for k, v in scorer._scorers.items()}
+        return twin
+    if type(scorer) is not Scorer or "labels" in scorer._kwargs:
+        return scorer
+    # To a metric of predicted labels, such as F1, `labels` means what to average over.
+    reads_labels = "predict" in np.atleast_1d(scorer._response_method)
+    if reads_labels or "labels" not in signature(scorer._score_func).parameters:
+        return scorer
+    twin = copy(scorer)  # It keeps its requests for metadata.
+    twin.__class__ = AllClassesScorer
+    return twin
+
+
+class AllClassesScorer(Scorer):
+    """A metric of probabilities or scores, on rows whose classes are not the model's.
+
+    A class that the model has not seen has the probability zero.
+    """
+
+    def _score(
+        self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **kwargs: Any
+    ) -> float:
+        present = encode(label_array(y_true))[0] if np.ndim(y_true) == 1 else None
+        classes = getattr(estimator, "classes_", None)
+        if present is None or classes is None or np.array_equal(present, classes):
+            return super()._score(method_caller, estimator, X, y_true, **kwargs)
+        kwargs["labels"] = labels = np.union1d(present, classes)
+        if len(labels) == len(classes):
+            return super()._score(method_caller, estimator, X, y_true, **kwargs)
+        values = _by_class(estimator, X, np.atleast_1d(self._response_method), labels)
+        return self._sign * self._score_func(y_true, values, **self._kwargs | kwargs)
+
+
+def _by_class(model: Any, X: Any, methods: Array, labels: Array) -> Array:
+    """The first of those methods that the model has, with a column for each label."""
+    method = next((name for name in methods if hasattr(model, name)), methods[0])
+    known = getattr(model, method)(X)
+    if known.ndim == 1:  # A single score stands for two classes.
+        known = np.column_stack([-known, known]) / 2
+    never = 0.0 if method == "predict_proba" else known.min() - 1
+    values = np.full((len(known), len(labels)), never, dtype=known.dtype)
+    values[:, encode_as(model.classes_, labels)] = known
+    return values

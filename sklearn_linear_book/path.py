@@ -62,7 +62,8 @@ def regularization_path(
     alphas : int or array-like, default=50
         The strengths, where ``alpha = 1 / C``; or how many, for a logarithmic grid from
         the data. With L1 that starts at the least strength that zeroes every penalised
-        weight, and falls by a factor of 1,000, or 100 if X is wide.
+        weight, and falls by a factor of 1,000, or 100 if X is wide. Any grid runs
+        further if a small column needs that to get its weight.
     sample_weight : array-like of shape (n_samples,), default=None
         How many copies of each row to count.
     offset : array-like of shape (n_samples,), default=None

@@ -65,8 +65,8 @@ class PathSearchCV(BaseSearchCV):
         minimises, unless the grid varies the costs or the target prior.
     cv : int, cross-validation generator, iterable or "loo", default=None
         As in ``GridSearchCV``. ``"loo"`` scores all rows' leave-one-out predictions
-        as one fold, with no refits: exactly for ridge, and by one Newton step from the
-        full fit for the other smooth models.
+        as one fold: exactly for ridge, and by one Newton step from the full fit for the
+        other smooth models, with a refit for the rows where that is unreliable.
     rule : {"best", "one_se"}, default="best"
         ``"one_se"`` takes the strongest penalty whose score is within one standard
         error of the best, with the best candidate's other parameters.

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.exceptions import FitFailedWarning
+from sklearn.datasets import load_wine
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler, scale
 
 import sklearn_linear_book as book
 from sklearn_linear_book import PathSearchCV
+from sklearn_linear_book._glm import shared_fits
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((120, 5))
@@ -109,16 +110,52 @@ def test_a_wide_ridge_that_interpolates_is_still_exact():
     assert_allclose(ours, mean_squared_error(y, predicted))
 
 
-@pytest.mark.filterwarnings("ignore:One or more of the test scores are non-finite")
-def test_a_row_that_sets_a_weight_by_itself_is_reported():
-    alone = np.c_[X, np.arange(len(X)) == 0]
-    with pytest.warns(UserWarning, match="1 rows have a leverage near 1"):
-        scores(book.GeneralizedLinearModel(), {"alpha": [0.01]}, alone, AMOUNTS)
-    search = PathSearchCV(
-        book.LeastSquares(), {"alpha": [0, 1]}, cv="loo", rule="one_se"
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("model", "peer"),
+    [
+        (book.LeastSquares(), LinearRegression()),
+        (book.GeneralizedLinearModel(), LinearRegression()),
+        (book.LeastSquares(alpha=0.5, l1_ratio=1), Lasso(0.5 / 39, tol=1e-12)),
+    ],
+    ids=["least_squares", "glm", "lasso"],
+)
+def test_a_level_that_is_seen_once_is_refitted(model, peer, hold):
+    alone = np.c_[X[:40, :2], np.eye(40)[:, :2]]
+    y = alone @ [1, -1, 5, -4] + 0.3 * X[:40, 4]
+    predicted = cross_val_predict(peer, alone, y, cv=LeaveOneOut())
+    ours = scores(model, {}, hold(alone), y)
+    assert_allclose(ours, mean_squared_error(y, predicted), rtol=1e-4)
+
+
+def test_refits_keep_the_weights_and_the_offsets():
+    alone, offset = np.c_[X[:40, :2], np.eye(40)[:, 3]], X[:40, 3]
+    y, weight = 9 * alone[:, 2] + offset + X[:40, 4], 1.0 * (np.arange(40) % 4)
+    fit = {"sample_weight": weight}
+    rest = cross_val_predict(
+        LinearRegression(), alone, y - offset, cv=LeaveOneOut(), params=fit
     )
-    with pytest.warns(FitFailedWarning, match="1 rows have a leverage of 1"):
-        assert search.fit(alone, AMOUNTS).best_params_ == {"alpha": 1}
+    expected = mean_squared_error(y, rest + offset, **fit)
+    model = book.GeneralizedLinearModel()
+    assert_allclose(scores(model, {}, alone, y, offset=offset, **fit), expected)
+    model.set_params(offset_column=0)
+    assert_allclose(scores(model, {}, np.c_[offset, alone], y, **fit), expected)
+
+
+@pytest.mark.parametrize(("l1_ratio", "n_classes"), [(0, 3), (1, 2)])
+def test_classes_that_are_all_but_separated_get_the_loss_of_refits(l1_ratio, n_classes):
+    X, y = load_wine(return_X_y=True)
+    X, y = scale(X[::3]), y[::3] % n_classes
+    model = book.NewtonLogit(alpha=0.01, l1_ratio=l1_ratio)
+    p = cross_val_predict(model, X, y, cv=LeaveOneOut(), method="predict_proba")
+    assert_allclose(scores(model, {}, X, y, "neg_log_loss"), log_loss(y, p), rtol=0.05)
+
+
+def test_too_many_refits_end_the_search_and_not_one_candidate(monkeypatch):
+    monkeypatch.setattr(shared_fits, "_MAX_REFITS", 2)
+    search = PathSearchCV(book.LeastSquares(), {"alpha": [0, 1]}, cv="loo")
+    with pytest.raises(ValueError, match="refit without each of 3 rows.* Use cv=5"):
+        search.fit(np.c_[X, np.eye(len(X))[:, :3]], AMOUNTS)
 
 
 def test_a_step_that_works_in_place_leaves_the_callers_X():

@@ -18,7 +18,6 @@ from sklearn.datasets import make_classification
 from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_selection import SelectFpr, SelectFromModel, SelectKBest
 from sklearn.linear_model import Ridge
-from sklearn.metrics import make_scorer, mean_squared_error
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -67,6 +66,15 @@ CASES = {
 }
 
 
+def cases(but=()):
+    slow = ("svm", "rbf", "ecoc", "lasso", "undersample")
+    return [
+        pytest.param(name, marks=pytest.mark.slow if name in slow else ())
+        for name in CASES
+        if name not in but
+    ]
+
+
 def target(model):
     return LABELS if is_classifier(model) else AMOUNTS
 
@@ -101,7 +109,7 @@ def both(model, grid, X, y, fit=None, **options):
     return ours, plain
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", cases())
 @pytest.mark.parametrize("has_front", [False, True])
 @pytest.mark.parametrize("has_weights", [False, True])
 @pytest.mark.filterwarnings("ignore:.*does not support sample_weight")
@@ -161,13 +169,11 @@ def test_routed_weights_and_offsets():
     with sklearn.config_context(enable_metadata_routing=True):
         model = book.GeneralizedLinearModel(family="poisson")
         model.set_fit_request(sample_weight="exposure", offset=True)
+        model.set_score_request(sample_weight=True, offset=True)
         scaler = StandardScaler().set_fit_request(sample_weight=False)
-        scorer = make_scorer(mean_squared_error).set_score_request(sample_weight=True)
         fit = {"exposure": WEIGHTS, "sample_weight": GROUPS, "offset": X[:, 1] / 9}
         pipeline, grid = behind(scaler, model, {"alpha": ALPHAS})
-        fit["groups"] = GROUPS
-        with pytest.warns(UserWarning, match="scored without one"):
-            both(pipeline, grid, X, AMOUNTS, fit, scoring=scorer, cv=GroupKFold(3))
+        both(pipeline, grid, X, AMOUNTS, fit | {"groups": GROUPS}, cv=GroupKFold(3))
 
 
 def test_steps_in_front_are_searched_and_may_resample():
@@ -179,6 +185,7 @@ def test_steps_in_front_are_searched_and_may_resample():
     both(model, grid, X, LABELS, scoring="neg_log_loss")
 
 
+@pytest.mark.slow
 def test_whole_models_as_candidates_in_two_processes():
     model, _ = behind(StandardScaler(), book.NewtonLogit(), {})
     grid = [{"model": [book.FisherLDA(), book.NewtonLogit()]}, {"model__C": CS}]
@@ -269,7 +276,7 @@ def test_a_candidate_that_fails_costs_no_other(model, grid):
 def test_a_fold_may_lack_a_class(model, monkeypatch):
     monkeypatch.setattr(folds, "_LARGE_ENTRIES", 0)
     cv = [(np.flatnonzero(LABELS != "a"), np.arange(len(X)))]
-    ours, _ = both(model, {}, X, LABELS, cv=cv, error_score="raise")
+    ours, _ = both(model, {}, X, LABELS, cv=cv, error_score="raise", scoring="accuracy")
     assert 0.3 < ours.best_score_ < 2 / 3
 
 
@@ -307,7 +314,7 @@ def test_an_interrupt_leaves_the_earlier_search():
     assert_array_equal(search.predict_proba(X), before)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "another_library"])
+@pytest.mark.parametrize("name", cases(but=["another_library"]))
 def test_the_default_grid_finds_a_score_as_good_as_a_wide_ones(name):
     model, _ = CASES[name]
     options = {"scoring": metrics(model), "cv": 3}
@@ -325,7 +332,7 @@ def test_a_codes_default_grid_is_for_its_learners_targets():
     assert search.best_score_ > 0.5
 
 
-def test_the_default_grid_follows_the_units_and_grows_at_its_end():
+def test_the_default_grid_follows_the_units():
     search = PathSearchCV(book.LeastSquares())
     alpha = search.fit(X, AMOUNTS).best_params_["alpha"]
     n_first = len(search.cv_results_["params"])
@@ -338,7 +345,7 @@ def test_the_default_grid_follows_the_units_and_grows_at_its_end():
     assert search.best_score_ > 0.99
 
 
-@pytest.mark.parametrize("name", ["C", "alpha"])
+@pytest.mark.parametrize("name", ["C", pytest.param("alpha", marks=pytest.mark.slow)])
 def test_one_standard_error_takes_the_strongest_penalty_within_it(name):
     values = RNG.permutation(np.logspace(-3, 3, 19))
     options = {"scoring": "neg_log_loss", "cv": ShuffleSplit(6, random_state=0)}
@@ -393,6 +400,7 @@ def test_a_fitted_search_is_summarised_selects_columns_and_is_saved():
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_a_search_adds_at_most_half_of_X(model, cv):
     X = np.random.default_rng(0).standard_normal((200_000, 100))
     y = 1 * (X[:, 0] > X[::-1, 1])

@@ -7,7 +7,8 @@ Q_i = x̂_iᵀH⁻¹x̂_i, Woodbury's identity turns the step into
     z_i ← z_i + (I − Q_i D_i)⁻¹ Q_i g_i
 
 For least squares under a ridge that is exact: the residual becomes e_i / (1 − h_i).
-With L1 or bounds, only the weights that are free to move take part.
+With L1 or bounds, only the weights that are free to move take part. A row with
+the leverage 1 has no such step, and `step_error.py` tells which others to distrust.
 
 References
 ----------
@@ -36,10 +37,11 @@ from .._linalg.refined_cholesky import RefinedCholesky, with_ridge
 from .._runtime.limits import require_side
 from .losses import Loss
 from .objective import Objective, block_scores
-from .penalty import Penalty
+from .penalty import Penalty, Terms
+from .step_error import RowSteps, rows_to_refit
 
-_HIGH_LEVERAGE = 0.9  # the step is then ten times the row's own pull on the fit
-_LOST_DIGITS = 1e-10  # of 1 − h; below, the row alone determines a weight
+_LOST_DIGITS = 1e-10  # of 1 − h, which is kept above this
+_ALONE = 1e-7  # With 1 − h below this, a row determines a weight by itself.
 _RIDGE_SPAN = 1e8  # of strengths that share one decomposition, which loses that factor
 _BATCH_ENTRIES = 2**18
 
@@ -47,8 +49,7 @@ _BATCH_ENTRIES = 2**18
 @dataclass(frozen=True)
 class LeftOut:
     scores: Array  # w·x + b, a column for each output or target; rows of weight only
-    n_unreliable: int  # with a high leverage
-    n_alone: int  # with a leverage of 1, for which there is no answer
+    needs_refit: Array  # a mask of the rows whose scores are not to be trusted
 
 
 def one_step(objective: Objective, theta: Array) -> LeftOut:
@@ -59,10 +60,13 @@ def one_step(objective: Objective, theta: Array) -> LeftOut:
         objective, beta = objective.on_columns(columns), beta[np.append(columns, -1)]
     objective, beta = _in_row_space(objective, beta)
     whitening = _whitening(objective, beta)
-    parts = objective.rows.sum(partial(_stepped, objective.loss, beta, whitening))
-    scores, leverage = map(np.concatenate, zip(*parts, strict=True))
-    counts = ((leverage > limit).sum() for limit in (_HIGH_LEVERAGE, 1 - _LOST_DIGITS))
-    return LeftOut(scores, *map(int, counts))
+    terms = objective.terms.flat(beta.shape[1])
+    parts = objective.rows.sum(
+        partial(_stepped, objective.loss, terms, beta, whitening)
+    )
+    scores, errors, losses = zip(*parts, strict=True)
+    total = sum(losses) + objective.resolution
+    return LeftOut(np.concatenate(scores), rows_to_refit(np.concatenate(errors), total))
 
 
 def ridge_residuals(
@@ -92,7 +96,7 @@ def ridge_residuals(
         parts = weakest.rows.sum(partial(_ridge_stepped, beta, T @ axes, inverse))
         for k in range(len(some)):
             scores = np.concatenate([scores[:, k] for scores, _ in parts])
-            yield LeftOut(scores, 0, sum(int(n_alone[k]) for _, n_alone in parts))
+            yield LeftOut(scores, np.concatenate([alone[:, k] for _, alone in parts]))
         start += len(some)
         del parts  # before the next are made
 
@@ -114,10 +118,10 @@ def _wide_ridge_residuals(
     for strength in strengths:
         of_G = squares + strength * objective.penalty.ridge
         if of_G.min() <= _LOST_DIGITS**2 * of_G.max():  # repeated rows, and no ridge
-            yield LeftOut(block.y, 0, len(root))
+            yield LeftOut(block.y.copy(), np.ones(len(root), dtype=bool))
             continue
         residuals = (U / of_G) @ rotated / (root * (U**2 @ (1 / of_G))[:, None])
-        yield LeftOut(block.y - residuals, 0, 0)
+        yield LeftOut(block.y - residuals, np.zeros(len(root), dtype=bool))
 
 
 def _without_targets(block: Block) -> Block:
@@ -166,15 +170,17 @@ def _whitening(objective: Objective, beta: Array) -> Array:
 
 
 def _stepped(
-    loss: Loss, beta: Array, whitening: Array, block: Block
-) -> list[tuple[Array, Array]]:
-    """The scores after the step, and each row's largest leverage."""
+    loss: Loss, terms: Terms, beta: Array, whitening: Array, block: Block
+) -> list[tuple[Array, Array, float]]:
+    """The scores after the step, each row's error, and the loss that is sure."""
+    T = whitening.reshape(beta.size, -1)
+    variances = np.square(T).sum(axis=1)
     n_outputs, parts = loss.n_outputs, []
     size = max(_BATCH_ENTRIES // max(whitening[0].size, 1), 16)
     for rows in gen_batches(len(block.y), size):
         part = block.take(rows)
         z = block_scores(part, beta)
-        _, g = loss.evaluate(z, part.y, part.weight)
+        value, g = loss.evaluate(z, part.y, part.weight)
         curvature = loss.curvature(z, part.y, part.weight)
         U = matrix.scores(part.X, whitening.reshape(len(beta), -1))
         U = U.reshape(len(z), n_outputs, -1)
@@ -182,20 +188,31 @@ def _stepped(
         QD = np.stack([curvature.times(Q[:, k]) for k in range(n_outputs)], axis=1)
         rest = (1 + _LOST_DIGITS) * np.eye(n_outputs) - QD
         step = np.linalg.solve(rest, Q @ g[:, :, None])[:, :, 0]
-        leverage = np.trace(QD, axis1=1, axis2=2)  # which bounds the largest
-        if (is_high := leverage > _HIGH_LEVERAGE).any():
-            leverage[is_high] = np.linalg.eigvals(QD[is_high]).real.max(axis=1)
-        parts.append((matrix.scores(part.X, beta) + step, leverage))
+        pull = g + curvature.times(step)  # θ moves by H⁻¹x̂ times this.
+        weight_step = np.einsum("ik,ikm->im", pull, U) @ T.T
+        steps = RowSteps(loss, part, z, step, weight_step)
+        errors, rises = steps.errors(beta.ravel(), terms, variances)
+        errors[_is_alone(QD)] = np.inf
+        total = value + rises[np.isfinite(errors)].sum()
+        parts.append((matrix.scores(part.X, beta) + step, errors, total))
     return parts
+
+
+def _is_alone(QD: Array) -> Array:
+    """Which rows have a leverage of 1."""
+    leverage = np.trace(QD, axis1=1, axis2=2)  # which bounds the largest
+    if (is_high := leverage > 1 - _ALONE).any():
+        leverage[is_high] = np.linalg.eigvals(QD[is_high]).real.max(axis=1)
+    return leverage > 1 - _ALONE
 
 
 def _ridge_stepped(
     beta: Array, axes: Array, inverse: Array, block: Block
 ) -> list[tuple[Array, Array]]:
-    """y − e / (1 − h), indexed [row, strength, target]; and how often h is 1."""
+    """y − e / (1 − h), indexed [row, strength, target]; and where h is 1."""
     U = matrix.scores(block.X, axes)
     rest = 1 - block.weight[:, None] * (np.square(U, out=U) @ inverse)
     y, z = block.y[:, None, :], matrix.scores(block.X, beta)
     residuals = y - z.reshape(len(y), inverse.shape[1], -1)
     residuals /= np.maximum(rest, _LOST_DIGITS)[:, :, None]
-    return [(np.subtract(y, residuals, out=residuals), (rest < _LOST_DIGITS).sum(0))]
+    return [(np.subtract(y, residuals, out=residuals), rest < _ALONE)]

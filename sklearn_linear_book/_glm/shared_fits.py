@@ -1,25 +1,36 @@
 """A search's candidates on the Newton solver, fitted as a path on each fold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._data.matrix import Array, dense
+from .._data.rows import Block
 from .._estimator.prediction import linear_scores
 from .._estimator.progress import store_history
-from .._estimator.sharing import Fits, Grid, plain_fits, with_parameters_of
+from .._estimator.sharing import (
+    Fits,
+    Grid,
+    SearchRefused,
+    plain_fits,
+    with_parameters_of,
+)
 from .._runtime.stop import Stop
 from .._runtime.threads import borrow_blas_threads
-from .._runtime.warn import warn
 from .._validation.classes import as_stored
-from .._validation.inputs import refuse_dask
+from .._validation.inputs import check_weights, refuse_dask
+from .._validation.offsets import offset_position
 from .leave_one_out import LeftOut, one_step
 from .path import Neighbours, solve_path
 from .solve import Result
 from .training import Training
+
+_MAX_REFITS = 500  # These take a hundred times the fits that cv=5 does.
+_NEVER = -700.0  # This finite score gives a class the probability zero, or nearly.
 
 
 class NewtonFits:
@@ -81,6 +92,7 @@ def leave_one_out(
     with borrow_blas_threads():
         training = copy(models[0])._path(X, y, sample_weight, **more).training
         objective: Any = training.problem.objective
+        refit = partial(refitted, X, y, sample_weight, more)
         for fitted in NewtonFits()(models, X, y, sample_weight, **more):
             penalty = objective.penalty.times(fitted._strength())
             theta: Any = training.start_from(fitted)
@@ -88,28 +100,51 @@ def leave_one_out(
             if classes := training.classes:
                 scores = classes.widen(as_stored(left_out.scores.T), 0.0).T
                 left_out = replace(left_out, scores=scores)
-            free = copy(fitted)
-            free.coef_ = training.without_offset(fitted.coef_)
-            yield fitted, pooled_scores(free, left_out, objective.rows.data)
+            yield fitted, pooled_scores(fitted, left_out, objective.rows.data, refit)
 
 
-def pooled_scores(fitted: Any, left_out: LeftOut, data: Any) -> Array:
-    """For all rows: one without weight is left out already."""
-    if left_out.n_alone:
-        raise ValueError(
-            f'cv="loo" has no answer at the strength {fitted._strength():.3g}, where '
-            f"{left_out.n_alone} rows have a leverage of 1: each sets a weight by "
-            "itself. Use cv=5, or leave out the weakest penalties."
+def pooled_scores(
+    fitted: Any, left_out: LeftOut, data: Block, refit: Callable[[Any, Array], Any]
+) -> Array:
+    """For all rows, by a refit where the step is not to be trusted.
+
+    A row without weight is left out already.
+    """
+    doubtful = np.flatnonzero(data.weight)[left_out.needs_refit]
+    if len(doubtful) > _MAX_REFITS:
+        raise SearchRefused(
+            f'cv="loo" would have to refit without each of {len(doubtful)} rows at the '
+            f"strength {fitted._strength():.3g}, since each has a strong pull on the "
+            "fit. Use cv=5, or a param_grid without the weakest penalties."
         )
-    if left_out.n_unreliable:
-        warn(
-            f'cv="loo" is unreliable at the strength {fitted._strength():.3g}, where '
-            f"{left_out.n_unreliable} rows have a leverage near 1: each all but sets a "
-            "weight by itself. Use cv=5, or leave out the weakest penalties."
-        )
-    if data.weight.all():
-        return left_out.scores
-    intercept = np.nan_to_num(fitted.intercept_, neginf=0.0)
-    scores = linear_scores(data.X, np.atleast_2d(dense(fitted.coef_)), intercept)
-    scores[data.weight > 0] = left_out.scores
+    scores = left_out.scores
+    if not data.weight.all():
+        scores = _scores(fitted, data.X)
+        scores[data.weight > 0] = left_out.scores
+    for row in doubtful:
+        is_kept = np.arange(len(scores)) != row
+        scores[row] = _scores(refit(fitted, is_kept), data.X[[row]])
     return scores
+
+
+def refitted(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    more: dict[str, Any],
+    fitted: Any,
+    is_kept: Array,
+) -> Any:
+    """A copy of the model, fitted to the rows that are kept."""
+    model = copy(fitted)
+    if hasattr(model, "warm_start"):
+        model.warm_start = True
+    return model.fit(X, y, check_weights(sample_weight, len(is_kept)) * is_kept, **more)
+
+
+def _scores(fitted: Any, X: Any) -> Array:
+    """w·x + b, for an X without the offset column."""
+    coef = np.atleast_2d(dense(fitted.coef_))
+    if (position := offset_position(fitted)) is not None:
+        coef = np.delete(coef, position, axis=1)
+    return linear_scores(X, coef, np.nan_to_num(fitted.intercept_, neginf=_NEVER))

@@ -16,7 +16,7 @@ from .deviance import SQUARED_ERROR
 from .least_squares import LeastSquaresPath, one_target
 from .leave_one_out import LeftOut, one_step, ridge_residuals
 from .objective import Objective
-from .shared_fits import pooled_scores
+from .shared_fits import pooled_scores, refitted
 
 
 def fits(models: Sequence[Any], X: Any, y: Any, sample_weight: Any = None) -> Fits:
@@ -50,8 +50,9 @@ def leave_one_out(
         is_smooth = not problem.penalty.l1 and problem.penalty.bounds is None
         method = ridge_residuals if is_smooth else _one_step_by_target
         left_out = method(objective, [each.alpha for each in fitted], betas)
+        refit = partial(refitted, X, y, sample_weight, {})
         for model, each in zip(fitted, left_out, strict=True):
-            yield model, pooled_scores(model, each, problem.rows.data)
+            yield model, pooled_scores(model, each, problem.rows.data, refit)
 
 
 def _beta(objective: Objective, fitted: Any) -> Array:
@@ -72,5 +73,4 @@ def _one_step_by_target(
             for k, b in enumerate(beta.T)
         ]
         scores = np.hstack([part.scores for part in parts])
-        counts = np.max([(part.n_unreliable, part.n_alone) for part in parts], axis=0)
-        yield LeftOut(scores, *counts)
+        yield LeftOut(scores, np.any([part.needs_refit for part in parts], axis=0))

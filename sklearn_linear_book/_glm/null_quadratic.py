@@ -16,6 +16,7 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from .._data import matrix
 from .._data.matrix import Array
@@ -117,7 +118,9 @@ def _sums(curvature_of: CurvatureOf, block: Block) -> tuple[Array, Array, Array]
     """Σ h x and Σ h x² by column, and the sum of the rows' curvatures."""
     curvature = curvature_of(block)
     h = curvature.diagonal().sum(axis=1)
-    return h @ block.X, h @ matrix.squared(block.X), curvature.total()
+    if sparse.issparse(X := block.X):
+        return h @ X, h @ matrix.squared(X), curvature.total()
+    return h @ X, np.einsum("i,ij,ij->j", h, X, X), curvature.total()  # with no copy
 
 
 def _gram(curvature_of: CurvatureOf, columns: Array, block: Block) -> Array:

@@ -69,7 +69,9 @@ def strength_range(
     if is_wide:
         n_columns, share = min(_WIDE_COLUMNS, 1 + int(n_rows / 4)), _WIDE_HARMLESS_SHARE
     harmless = quadratic.harmless_strength(n_columns, share)
-    return float(top), float(min(span * top, harmless))
+    # The estimate is too rough to overrule the usual span by less than a factor of 2.
+    weakest = harmless if 2 * harmless < span * top else span * top
+    return float(top), float(weakest)
 
 
 def null_model(problem: Problem) -> Array | None:

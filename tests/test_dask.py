@@ -54,6 +54,7 @@ def no_computing(*args, **kwargs):
     raise AssertionError("something was computed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model, y", MODELS, ids=lambda m: type(m).__name__)
 def test_untidy_chunks_give_the_answer_in_memory(model, y, on_cluster):
     expected = clone(model).fit(X, y, WEIGHT)
@@ -65,6 +66,7 @@ def test_untidy_chunks_give_the_answer_in_memory(model, y, on_cluster):
     assert_allclose(model.score(lazy_X, lazy_y, WEIGHT), expected.score(X, y, WEIGHT))
 
 
+@pytest.mark.slow
 def test_frames_with_offset_and_summary(on_cluster):
     frame = pd.DataFrame(X, columns=list("abcd")).assign(y=COUNTS, t=np.log1p(WEIGHT))
     results = []
@@ -79,6 +81,7 @@ def test_frames_with_offset_and_summary(on_cluster):
     assert_allclose(*results, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", ["frequency", "precision", "sampling"])
 @pytest.mark.parametrize("cov", ["model", "HC3", "cluster"])
 def test_covariances(cov, weights, on_cluster):
@@ -98,6 +101,7 @@ def test_covariances(cov, weights, on_cluster):
     assert tables[0].notes == tables[1].notes
 
 
+@pytest.mark.slow
 def test_anova_of_a_frame_with_an_offset_column(on_cluster):
     frame = pd.DataFrame(X, columns=list("abcd"))
     model = book.GeneralizedLinearModel(family="poisson", offset_column="b")
@@ -172,32 +176,121 @@ def test_inputs_that_work_or_fail_in_memory_do_the_same():
             book.NewtonLogit().fit(frame, LABELS)
 
 
+@pytest.mark.slow
 def test_rows_in_no_fixed_order_are_refused_and_the_fixes_work():
     table = pd.DataFrame({"a": X[:, 0], "y": COUNTS, "key": np.arange(600) % 7})
     frame, slope = dd.from_pandas(table, 4), np.polyfit(X[:, 0], COUNTS, 1)[0]
     keys = dd.from_pandas(pd.DataFrame({"key": range(7)}), 4)
-    mixed = table.sample(frac=1, random_state=0)
 
-    def fit(frame, y=None):
-        return book.LeastSquares().fit(frame[["a"]], frame["y"] if y is None else y)
+    def fit(frame):
+        return book.LeastSquares().fit(frame[["a"]], frame["y"])
 
-    for shuffled in (frame.merge(keys), frame.shuffle("key"), frame.set_index("key")):
+    for shuffled in (
+        frame.merge(keys),
+        frame.shuffle("key"),
+        frame.set_index("key"),
+        frame.sort_values("key"),
+        frame.sort_values("a").shuffle("key"),
+    ):
         with pytest.raises(ValueError, match="order of rows changes"):
             fit(shuffled)
-        with pytest.raises(UserWarning, match="order of rows changes"):  # as an error
+        with pytest.raises(ValueError, match="order of rows changes"):
             book.LeastSquares().fit(shuffled[["a"]].values, shuffled["y"].values)
         assert_allclose(fit(shuffled.persist()).coef_, slope)
     assert_allclose(fit(frame.merge(keys, shuffle_method="tasks")).coef_, slope)
     assert_allclose(fit(frame.assign(id=frame["a"]).set_index("id")).coef_, slope)
-    with pytest.warns(UserWarning, match="without ties"):
-        assert_allclose(fit(frame.sort_values("a")).coef_, slope)
+    assert_allclose(fit(frame.sort_values(["key", "a"]).dropna()).coef_, slope)
     with pytest.raises(ValueError, match="changes each time"):
         fit(frame.map_partitions(lambda part: part.sample(frac=1), meta=table))
-    with pytest.raises(ValueError, match="sort=False"):
-        fit(dd.from_pandas(mixed, 4), mixed["y"])
-    assert_allclose(fit(dd.from_pandas(mixed, 4, sort=False), mixed["y"]).coef_, slope)
 
 
+TABLE = pd.DataFrame({"a": X[:, 0], "y": COUNTS})
+MIXED = TABLE.sample(frac=1, random_state=0)
+MIXED_Y = MIXED["y"].to_numpy()
+
+
+def on_dask(table, **options):
+    return dd.from_pandas(table, 3, **options)
+
+
+def as_array(frame):
+    return frame.to_dask_array(lengths=True)
+
+
+PAIRED_WRONGLY = {
+    "NumPy y": lambda: (on_dask(MIXED[["a"]]), MIXED_Y),
+    "pandas y": lambda: (on_dask(MIXED)[["a"]] * 1, MIXED["y"]),
+    "renumbered y": lambda: (on_dask(MIXED[["a"]]), pd.Series(MIXED_Y)),
+    "renumbered Dask y": lambda: (on_dask(MIXED[["a"]]), on_dask(pd.Series(MIXED_Y))),
+    "Dask array y": lambda: (on_dask(MIXED[["a"]]), da.from_array(MIXED_Y)),
+    "only X sorted": lambda: (on_dask(MIXED[["a"]]), on_dask(MIXED["y"], sort=False)),
+    "only y sorted": lambda: (da.from_array(MIXED[["a"]].values), on_dask(MIXED["y"])),
+    "persisted": lambda: (on_dask(MIXED[["a"]]).persist(), MIXED_Y),
+    "array, NumPy y": lambda: (as_array(on_dask(MIXED[["a"]])), MIXED_Y),
+    "array, pandas y": lambda: (as_array(on_dask(MIXED[["a"]])), MIXED["y"]),
+    "persisted array": lambda: (as_array(on_dask(MIXED[["a"]])).persist(), MIXED["y"]),
+    "sorted by a column": lambda: (on_dask(TABLE).sort_values("a")[["a"]], COUNTS),
+    "y from before the sort": lambda: (
+        on_dask(TABLE).sort_values("a")[["a"]],
+        on_dask(TABLE)["y"],
+    ),
+}
+PAIRED_RIGHTLY = {
+    "one frame": lambda: (on_dask(MIXED)[["a"]], on_dask(MIXED)["y"]),
+    "both sorted": lambda: (on_dask(MIXED[["a"]]), on_dask(MIXED["y"])),
+    "two arrays": lambda: (
+        as_array(on_dask(MIXED)[["a"]]),
+        as_array(on_dask(MIXED)["y"]),
+    ),
+    "frame and array": lambda: (on_dask(MIXED)[["a"]], on_dask(MIXED)["y"].values),
+    "y sorted to match": lambda: (on_dask(MIXED[["a"]]), MIXED["y"].sort_index()),
+    "sort=False": lambda: (on_dask(MIXED[["a"]], sort=False), MIXED_Y),
+    "array, sort=False": lambda: (
+        as_array(on_dask(MIXED[["a"]], sort=False)),
+        MIXED["y"],
+    ),
+    "renumbered": lambda: (
+        as_array(on_dask(MIXED[["a"]].reset_index(drop=True))),
+        MIXED_Y,
+    ),
+    "in order already": lambda: (
+        on_dask(TABLE.set_axis(TABLE.index.to_numpy() ** 2)[["a"]]),
+        COUNTS,
+    ),
+    "persisted": lambda: (on_dask(TABLE[["a"]]).persist(), COUNTS),
+}
+
+
+@pytest.mark.parametrize("case", PAIRED_WRONGLY)
+def test_rows_that_moved_on_one_side_are_refused(case):
+    data, model = PAIRED_WRONGLY[case](), book.LeastSquares()
+    with pytest.raises(ValueError, match="X and y may be in different orders"):
+        model.fit(*data)
+    with pytest.raises(ValueError, match="different orders"):
+        model.fit(data[0].compute(), COUNTS).score(*data)
+
+
+@pytest.mark.parametrize("case", PAIRED_RIGHTLY)
+def test_rows_that_moved_together_or_not_at_all_are_paired(case):
+    model = book.LeastSquares().fit(*PAIRED_RIGHTLY[case]())
+    assert_allclose(model.coef_, np.polyfit(X[:, 0], COUNTS, 1)[0])
+
+
+def test_a_sort_with_ties_is_refused():
+    frame = on_dask(TABLE).sort_values("y")
+    with pytest.raises(ValueError, match="may have ties.*persist"):
+        book.LeastSquares().fit(frame[["a"]], frame["y"])
+
+
+def test_weights_and_offsets_must_keep_their_rows_too():
+    frame, model = on_dask(MIXED), book.GeneralizedLinearModel()
+    with pytest.raises(ValueError, match="X and sample_weight"):
+        model.fit(frame[["a"]], frame["y"], MIXED_Y)
+    with pytest.raises(ValueError, match="X and offset"):
+        model.fit(frame[["a"]], frame["y"], 2.0).predict(frame[["a"]], MIXED_Y)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["tasks", "p2p"])
 def test_a_merge_on_parquet_that_splits_x_and_y_differently(
     method, tmp_path, on_cluster
@@ -221,6 +314,7 @@ def test_score_on_text():
     assert model.score(da.from_array(words.to_numpy(object), 20), y) == 1
 
 
+@pytest.mark.slow
 def test_a_cluster_shuffles_in_a_fixed_order(on_cluster):
     table = pd.DataFrame({"a": X[:, 0], "y": COUNTS, "key": np.arange(600) % 7})
     frame = dd.from_pandas(table, 4).shuffle("key", shuffle_method="p2p")
@@ -228,6 +322,7 @@ def test_a_cluster_shuffles_in_a_fixed_order(on_cluster):
     assert_allclose(model.coef_, np.polyfit(X[:, 0], COUNTS, 1)[0])
 
 
+@pytest.mark.slow
 def test_columns_and_searches_spread_through_joblib(on_cluster):
     ecoc = book.ECOCClassifier(LogisticRegression(), decoding="loss", n_jobs=2)
     search = GridSearchCV(book.NewtonLogit(), {"C": [0.01, 1]}, n_jobs=2)
@@ -240,6 +335,7 @@ def test_columns_and_searches_spread_through_joblib(on_cluster):
         )
 
 
+@pytest.mark.slow
 def test_fit_survives_the_death_of_a_worker(on_cluster):
     generator = da.random.default_rng(0)
     lazy_X = generator.normal(size=(80_000, 20), chunks=(10_000, 20))
@@ -266,6 +362,7 @@ def test_unaligned_arrays_as_workers_receive_them(model, y):
     assert_allclose(*fits, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model, y", MODELS[:1] + MODELS[4:], ids=repr)
 def test_chunks_of_the_package_sparse(model, y):
     chunked = da.from_array(X, chunks=(250, 3)).map_blocks(pydata_sparse.COO)

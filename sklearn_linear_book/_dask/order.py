@@ -6,13 +6,12 @@ from typing import Any
 import dask
 import numpy as np
 from dask.delayed import delayed
-from dask.utils import key_split
 
 from .._data.matrix import Array, dense, is_dask
 from .._data.rows import spread_indices
-from .._runtime.warn import warn
 from .._validation.inputs import as_csr
 from .chunks import chunk_lengths, chunks_of, split_like
+from .pairing import is_marked_as_paired, require_same_order, task_names
 
 _PERSIST = "Call df = df.persist() before selecting X and y from it"
 _ON_DISK = ("zpartd",)  # the task that makes a disk shuffle's store
@@ -36,7 +35,7 @@ def aligned_chunks(X: Any, **per_row: Any) -> dict[int, tuple[Any, ...]]:
 
 
 def require_fixed_order(X: Any, lengths: list[int], per_row: dict[str, Any]) -> None:
-    if not any(lengths):
+    if not any(lengths) or is_marked_as_paired(X):
         return
     for name, values in {"X": X, **per_row}.items():
         if is_dask(values) and _is_shuffled_apart(values, X, lengths):
@@ -48,18 +47,13 @@ def require_fixed_order(X: Any, lengths: list[int], per_row: dict[str, Any]) -> 
             "X changes each time that it is computed, so its rows cannot be paired "
             f"with y. {_PERSIST}, or give the random step a seed."
         )
-    for name, values in per_row.items():
-        if _was_sorted_without(X, lengths, values):
-            raise ValueError(
-                f"X has the index of {name}, but sorted, as dask.dataframe.from_pandas "
-                f"leaves it. Pass sort=False there, or use {name}.sort_index()."
-            )
+    require_same_order(X, per_row)
 
 
 def _is_shuffled_apart(values: Any, X: Any, lengths: list[int]) -> bool:
     """A shuffle on disk has no fixed order. That of any other depends on the number
     of partitions, which Dask's optimiser sets by the columns that are read."""
-    tasks = {key_split(key) for key in delayed(list)(chunks_of(values)).dask}
+    tasks = task_names(values)
     if any(task.startswith(_ON_DISK) for task in tasks):
         return True
     is_hashed = values is not X and any(task.startswith(_BY_HASH) for task in tasks)
@@ -67,19 +61,48 @@ def _is_shuffled_apart(values: Any, X: Any, lengths: list[int]) -> bool:
 
 
 def _require_sorted_since(values: Any, name: str) -> None:
-    """A sort by keys without ties fixes the order again."""
-    message = (
-        f"{name} comes from a merge, shuffle or sort, after which Dask's order of rows "
-        f"changes from one computation to the next. {_PERSIST}."
-    )
-    is_frame = hasattr(values, "known_divisions")
-    steps = {type(step).__name__ for step in values.expr.walk()} if is_frame else set()
-    if not is_frame or "SortValues" in steps:  # the keys are out of sight
-        warn(f"{message} There is no need if it was sorted by keys without ties.")
-    elif not all(dask.compute(*map(delayed(_is_sorted), chunks_of(values)))) or not (
-        values.known_divisions or "SetIndex" in steps
+    """A sort by keys without ties fixes the order again. An array hides its keys."""
+    if hasattr(values, "known_divisions") and (
+        _is_sorted_by_columns(values) or _is_sorted_by_index(values)
     ):
-        raise ValueError(message)
+        return
+    raise ValueError(
+        f"{name} comes from a merge, a shuffle or a sort that may have ties, after "
+        "which Dask's order of rows changes from one computation to the next. "
+        f"{_PERSIST}."
+    )
+
+
+def _is_sorted_by_columns(frame: Any) -> bool:
+    from dask.dataframe import DataFrame
+
+    steps = _last_steps_across_partitions(frame.expr)
+    if len(steps) != 1 or type(sort := steps.popitem()[1]).__name__ != "SortValues":
+        return False
+    keys = chunks_of(DataFrame(sort)[sort.by])  # Equal keys share a partition.
+    return not any(dask.compute(*(part.duplicated().any() for part in keys)))
+
+
+def _last_steps_across_partitions(step: Any) -> dict[str, Any]:
+    """By name, the steps after which no row of a frame leaves its partition."""
+    found, seen, pending = {}, set(), [step]
+    while pending:
+        step = pending.pop()
+        if step._name in seen or step.ndim == 0:  # A scalar has no order.
+            continue
+        seen.add(step._name)
+        if any(kind.__name__ == "Blockwise" for kind in type(step).__mro__):
+            pending += step.dependencies()
+        else:
+            found[step._name] = step
+    return found
+
+
+def _is_sorted_by_index(frame: Any) -> bool:
+    steps = {type(step).__name__ for step in frame.expr.walk()}
+    if not (frame.known_divisions or "SetIndex" in steps):
+        return False
+    return all(dask.compute(*map(delayed(_is_sorted), chunks_of(frame))))
 
 
 def _is_sorted(chunk: Any) -> bool:
@@ -97,16 +120,3 @@ def _fingerprint(chunk: Any) -> Array:
         is_numeric = chunk.dtype.kind in "biuf"
         values = dense(as_csr(chunk)[rows]) if is_numeric else np.zeros(len(rows))
     return np.arange(1.0, len(rows) + 1) @ values
-
-
-def _was_sorted_without(X: Any, lengths: list[int], values: Any) -> bool:
-    if is_dask(values) or not hasattr(values, "sort_index"):
-        return False
-    if not getattr(X, "known_divisions", False) or values.index.is_monotonic_increasing:
-        return False
-    parts = split_like(values.index.sort_values(), lengths, "the index")
-    return all(dask.compute(*map(delayed(_has_index), chunks_of(X), parts)))
-
-
-def _has_index(chunk: Any, labels: Array) -> bool:
-    return bool(np.array_equal(chunk.index, labels))

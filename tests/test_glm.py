@@ -120,9 +120,9 @@ def test_offset_is_routed_through_cross_validation():
 @pytest.mark.parametrize(
     "options, y, message",
     [
-        ({"family": "poisson"}, [-1, 2], '"poisson" needs y ≥ 0'),
+        ({"family": "poisson"}, [-1, 2], '"poisson" needs y >= 0'),
         ({"family": "gamma"}, [0, 2], '"gamma" needs y > 0'),
-        ({"family": "binomial"}, [0, 2], '"binomial" needs 0 ≤ y ≤ 1'),
+        ({"family": "binomial"}, [0, 2], '"binomial" needs 0 <= y <= 1'),
         ({"family": "poisson"}, [0, 0], "mean of y is 0"),
         ({"family": "tweedie", "power": 0.5}, [1, 2], "0, or at least 1"),
         ({"family": "gamma", "power": 1.5}, [1, 2], 'Only "tweedie"'),

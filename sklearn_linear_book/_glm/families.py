@@ -88,7 +88,7 @@ class Tweedie(Family):
 
     @property
     def target_range(self) -> str:
-        return "y > 0" if self.power >= 2 else "y ≥ 0" if self.power else "a finite y"
+        return "y > 0" if self.power >= 2 else "y >= 0" if self.power else "a finite y"
 
     def admits(self, y: Array) -> Array:
         return y > 0 if self.power >= 2 else y >= 0 if self.power else np.isfinite(y)
@@ -146,7 +146,7 @@ class Tweedie(Family):
 class Binomial(Family):
     """y is a share of successes, and the weight its number of trials."""
 
-    target_range = "0 ≤ y ≤ 1"
+    target_range = "0 <= y <= 1"
     mean_range = (0.0, 1.0)
     default_link = "logit"
     has_dispersion = False
@@ -183,7 +183,7 @@ class NegativeBinomial(Family):
     """Counts with the variance μ + μ²/θ."""
 
     theta: float
-    target_range = "y ≥ 0"
+    target_range = "y >= 0"
     has_dispersion = False
 
     def is_finite_at(self, mean: float, y: Array) -> Array:

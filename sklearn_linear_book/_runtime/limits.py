@@ -7,14 +7,14 @@ MAX_ENTRIES = MAX_SIDE**2
 def require_side(side: int, what: str, advice: str) -> None:
     if side > MAX_SIDE:
         raise ValueError(
-            f"{what} would be {side:,} × {side:,} ({8e-9 * side**2:,.1f} GB); the "
-            f"limit is {MAX_SIDE:,} × {MAX_SIDE:,}. {advice}"
+            f"{what} would be {side:,} x {side:,} ({8e-9 * side**2:,.1f} GB); the "
+            f"limit is {MAX_SIDE:,} x {MAX_SIDE:,}. {advice}"
         )
 
 
 def require_entries(shape: tuple[int, int], what: str, advice: str) -> None:
     if shape[0] * shape[1] > MAX_ENTRIES:
         raise ValueError(
-            f"{what} would be {shape[0]:,} × {shape[1]:,}; the limit is "
+            f"{what} would be {shape[0]:,} x {shape[1]:,}; the limit is "
             f"{MAX_ENTRIES:,} entries. {advice}"
         )

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,9 +17,10 @@ from sklearn.datasets import load_iris, load_wine, make_classification
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 import sklearn_linear_book as book
+from sklearn_linear_book._runtime import threads
 from sklearn_linear_book._runtime.threads import borrow_blas_threads, thread_map
 from tests.support.callbacks import Watcher
 
@@ -81,6 +83,7 @@ def test_threads_do_not_change_the_model(model):
     assert threadpool_info() == limits
 
 
+@pytest.mark.slow
 def test_search_in_processes_equals_the_serial_one():
     X, y = make_classification(30_000, 40, random_state=0)
     serial, parallel = (
@@ -93,6 +96,7 @@ def test_search_in_processes_equals_the_serial_one():
     assert_allclose(serial, parallel, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_import_is_light_and_small_fits_compile_nothing():
     program = """
 import sys, sklearn_linear_book as book
@@ -149,6 +153,36 @@ def test_a_fit_in_a_worker_thread_keeps_to_the_main_threads_limit():
         assert blas_threads() == 2
 
 
+@pytest.mark.parametrize("sees_another_blas", [False, True])
+@pytest.mark.parametrize(
+    "openmp_limit, variable, expected",
+    [(8, "", 4), (8, "2", 2), (3, "", 3), (1, "", 1)],
+)
+def test_threads_beside_apples_accelerate(
+    openmp_limit, variable, expected, sees_another_blas, monkeypatch
+):
+    visible = ThreadpoolController().select(
+        user_api="blas" if sees_another_blas else []
+    )
+    openmp = SimpleNamespace(
+        lib_controllers=[SimpleNamespace(num_threads=openmp_limit)]
+    )
+    monkeypatch.setattr(threads, "_blas", lambda: visible)
+    monkeypatch.setattr(threads, "_openmp", lambda: openmp)
+    monkeypatch.setattr(threads, "_numpy_uses_accelerate", lambda: True)
+    monkeypatch.setattr(threads.joblib, "cpu_count", lambda: 4)
+    monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", variable)
+    together = threading.Barrier(expected, timeout=60)
+
+    def meet(_):
+        together.wait()
+        return threading.get_ident()
+
+    with borrow_blas_threads():
+        assert len(set(thread_map(meet, range(24)))) == expected
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_process_forked_during_a_fit_can_fit():
     program = """
@@ -178,6 +212,7 @@ print(q, len(project.stats.cache_hits))
 """
 
 
+@pytest.mark.slow
 def test_a_faulty_cache_of_compiled_loops_costs_only_time(tmp_path, monkeypatch):
     def run(before=""):
         command = [sys.executable, "-c", before + COMPILED_PASS]

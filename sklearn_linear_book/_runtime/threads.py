@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+import joblib
+import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before threadpoolctl looks)
 from threadpoolctl import ThreadpoolController
 
@@ -26,9 +28,40 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
 def _blas_threads() -> int:
     # Not the least: cvxpy brings a BLAS of its own that has one thread.
     return max((lib.num_threads for lib in _blas().lib_controllers), default=1)
+
+
+def _allowed_threads() -> int:
+    """As many as BLAS may use.
+
+    threadpoolctl does not see Apple's Accelerate, which uses every core unless its
+    variable is set. `threadpool_limits` then shows in scikit-learn's OpenMP alone.
+    """
+    if not _is_blas_hidden():
+        return _blas_threads()
+    limits = [lib.num_threads for lib in _openmp().lib_controllers]
+    if (stated := os.environ.get("VECLIB_MAXIMUM_THREADS", "")).isdecimal():
+        limits.append(int(stated))
+    return max(min([joblib.cpu_count(), *limits]), 1)
+
+
+def _is_blas_hidden() -> bool:
+    seen = {lib.internal_api for lib in _blas().lib_controllers}
+    # Beside Accelerate, another package may bring a BLAS that NumPy does not use.
+    return not seen or (_numpy_uses_accelerate() and "accelerate" not in seen)
+
+
+@cache
+def _numpy_uses_accelerate() -> bool:
+    built_with = np.show_config(mode="dicts").get("Build Dependencies", {})
+    return built_with.get("blas", {}).get("name") == "accelerate"
 
 
 def _limit_blas() -> Callable[[], None]:
@@ -61,7 +94,7 @@ class _BlasLoan:
     def __enter__(self) -> None:
         with self.lock:
             if self.n_fits == 0:
-                self.n_threads = _blas_threads()
+                self.n_threads = _allowed_threads()
                 self.restore = _limit_blas()
             self.n_fits += 1
 

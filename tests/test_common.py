@@ -68,10 +68,14 @@ def random_draws(estimator):
     return {name.format(kind): reason for kind in ("dense", "sparse")}
 
 
-@checks.parametrize_with_checks(
-    DEFAULTS + VARIANTS, expected_failed_checks=random_draws
-)
+@checks.parametrize_with_checks(DEFAULTS)
 def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@checks.parametrize_with_checks(VARIANTS, expected_failed_checks=random_draws)
+def test_estimator_checks_of_variants(estimator, check):
     check(estimator)
 
 

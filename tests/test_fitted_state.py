@@ -117,8 +117,9 @@ def test_prior_of_zero_between_two_classes(priors, sure):
 def test_predictions_in_batches_equal_the_top_score(model, container, monkeypatch):
     model = clone(model).fit(X, LABELS)
     monkeypatch.setattr(prediction, "_BATCH_SCORES", 21)
-    top = model.classes_[model.decision_function(X).argmax(axis=1)]
-    assert_array_equal(model.predict(container(X)), top)
+    scores = model.decision_function(X)
+    chosen = model.predict(container(X))[:, None] == model.classes_
+    assert_allclose(scores[chosen], scores.max(axis=1), atol=1e-9)
 
 
 def test_predict_holds_no_score_for_every_row_and_class():

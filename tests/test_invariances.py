@@ -36,7 +36,9 @@ MODELS = [
 every_model = pytest.mark.parametrize("model", MODELS, ids=repr)
 
 
-@pytest.fixture(params=range(3))
+@pytest.fixture(
+    params=[0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))]
+)
 def rng(request):
     return np.random.default_rng(request.param)
 
@@ -55,6 +57,11 @@ def problem(model, rng):
 def answers(model, X, y, weight=None, at=None):
     model = clone(model).fit(X, y, weight)
     return getattr(model, "decision_function", model.predict)(X if at is None else at)
+
+
+def class_scores(scores):
+    """A column for each class, also where two classes share one score."""
+    return scores if scores.ndim == 2 else np.column_stack([-scores, scores])
 
 
 def assert_same(actual, expected):
@@ -98,9 +105,11 @@ def test_renamed_labels(model, rng):
     X, y = problem(model, rng)
     names = rng.permutation(list("wxyz"))
     renamed, expected = (
-        clone(model).fit(X, labels).predict(X) for labels in (names[y], y)
+        class_scores(answers(model, X, labels)) for labels in (names[y], y)
     )
-    assert renamed.tolist() == names[expected].tolist()
+    # Scores and not predictions, since rounding decides between classes that tie.
+    places = names[np.unique(y)].argsort().argsort()
+    assert_same(renamed[:, places], expected)
 
 
 @every_model

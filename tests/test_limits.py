@@ -41,6 +41,7 @@ WAYS_OUT = ['"cg"', "finite C", '"cg"', '"cg"', '"cg"', "TruncatedSVD", "Truncat
 WAYS_OUT += ['"coordinate"'] * 2 + ["Nystroem"] * 3 + ["an ID"] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs an address-space limit")
 def test_refusals_under_a_memory_limit(monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # each thread reserves addresses

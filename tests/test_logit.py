@@ -128,6 +128,7 @@ def awkward_tall_data(kind, n_classes, n_rows=40_000):
     return X[order], labels[order]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("solver", ["auto", "cg"])
 @pytest.mark.parametrize(
@@ -143,6 +144,7 @@ def test_shortcuts_reach_the_exact_optimum(kind, solver, n_classes):
     assert np.abs(residual.sum(axis=0)).max() < 1e-4  # the intercept's optimality
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "dtype, order", [("f8", "C"), ("f8", "F"), ("f4", "C"), ("f4", "F")]
 )

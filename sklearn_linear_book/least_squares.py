@@ -18,7 +18,12 @@ from ._estimator.row_wise import lazy_on_dask, sum_by_rows
 from ._estimator.sharing import Sharing
 from ._estimator.training_rows import regression_rows
 from ._glm.least_squares import LeastSquaresPath, Problem, solve
-from ._glm.parameters import PENALTY_CONSTRAINTS, PENALTY_PARAMETERS, check_penalty
+from ._glm.parameters import (
+    PENALTY_CONSTRAINTS,
+    PENALTY_PARAMETERS,
+    NamesItsPenalty,
+    check_penalty,
+)
 from ._glm.shared_fits import penalty_grid
 from ._glm.shared_least_squares import fits, leave_one_out
 from ._moments.least_squares import LeastSquaresFit
@@ -26,13 +31,13 @@ from ._moments.least_squares_route import CHEAP_COLUMNS
 from ._moments.moments import AnyMoments, Moments, RootMoments
 from ._runtime.sklearn_private import Interval, StrOptions, num_samples
 from ._runtime.warn import warn
-from ._validation.inputs import check_numbers, check_weights, refuse_dask
+from ._validation.inputs import check_numbers, check_weights
 from ._validation.offsets import no_rows_error
 
 __all__ = ["LeastSquares", "LogLinearRegression"]
 
 
-class _LeastSquaresModel(LinearRegressor):
+class _LeastSquaresModel(NamesItsPenalty, LinearRegressor):
     alpha: float
     fit_intercept: bool
 
@@ -57,7 +62,7 @@ class _LeastSquaresModel(LinearRegressor):
         score : float
         """
         if not matrix.is_dask(X):
-            refuse_dask(y, "y")
+            y = check_numbers(y, "y")
             return super().score(X, y, check_weights(sample_weight, num_samples(X)))
         moments = sum_by_rows(self._error_moments, X, y=y, weight=sample_weight)
         if not moments.count.any():

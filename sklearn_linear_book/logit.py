@@ -81,7 +81,7 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
     objective_ : float
         The value reached; with ``C=np.inf``, minus the log-likelihood.
     solver_ : {"cholesky", "quasi-newton", "cg", "proximal-newton"}
-        The route that was taken.
+        The route on which the fit started. It may have gone on with stronger steps.
     n_iter_ : int
     converged_ : bool
     history_ : dict of ndarray

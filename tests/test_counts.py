@@ -206,6 +206,7 @@ def test_offset_column_travels_through_a_pipeline():
     assert_allclose(cross_val_predict(pipeline, frame, y), expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_offset_column_in_paths_and_searches():
     X, y, offset = claims(80, theta=50)
     wide, grid = np.column_stack([offset, X]), {"alpha": [1, 30]}
@@ -254,6 +255,8 @@ def test_an_offset_of_zero_gives_the_rate(container):
         ({"offset_column": 3}, "has 3 columns"),
         ({"offset_column": "years"}, "no names"),
         ({"offset_column": True}, "names no column"),
+        ({"offset_column": 0, "bounds": (None, [0.5, 1, 1])}, "fixed at 1"),
+        ({"offset_column": -1, "bounds": ([0, 0, 2], None)}, "fixed at 1"),
         ({"theta": 1}, "Only .negative_binomial"),
         ({"family": "negative_binomial", "theta": 0}, "theta"),
     ],
@@ -294,6 +297,14 @@ def test_a_fit_sees_the_mark_of_a_scaler_on_its_offset_column(scaler, dtype):
         make_pipeline(scaler(), poisson(offset_column=0)).fit(wide, y)
     with pytest.warns(UserWarning, match="passthrough"):
         make_pipeline(scaler(), GeneralizedLinearModel(offset_column=0)).fit(wide, y)
+
+
+@pytest.mark.parametrize("ddof", [0, 1])
+def test_an_offset_column_standardised_by_hand_on_dask(ddof):
+    X, y, _ = claims()
+    lazy = da.from_array(X, ((100, 0, 200), 3))
+    with pytest.raises(ValueError, match="standard deviation of 1"):
+        poisson(offset_column=0).fit(lazy / lazy.std(axis=0, ddof=ddof), y)
 
 
 def test_a_rounded_offset_column_has_no_mark():

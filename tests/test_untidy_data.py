@@ -2,13 +2,17 @@
 
 import copy
 
+import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.feature_selection import SelectFromModel
 
 import sklearn_linear_book as book
 
@@ -144,7 +148,12 @@ def test_class_without_weight_is_left_out(model, n_classes):
     expected = clone(model).fit(X[kept], labels[kept])
     model.fit(X, labels, kept)
     assert model.classes_.tolist() == list(range(n_classes))
-    assert_array_equal(model.predict(X), expected.predict(X))
+    assert 1 not in model.predict(X)
+    # Scores and not predictions, since rounding decides between classes that tie.
+    live = np.delete(model.decision_function(X), 1, axis=1)
+    wanted = expected.decision_function(X)
+    leads = wanted if n_classes == 3 else np.diff(wanted)
+    assert_allclose(np.diff(live).squeeze(), leads, atol=1e-4)
     if hasattr(model, "predict_proba"):
         wanted = np.insert(expected.predict_proba(X), 1, 0, axis=1)
         assert_allclose(model.predict_proba(X), wanted, atol=1e-7)
@@ -206,3 +215,195 @@ def test_text_column_is_named(model, frame):
     table = frame({"age": X[:, 0], "town": ["Oslo", "Lima"] * 30})
     with pytest.raises(ValueError, match=r"\['town'\].*OneHotEncoder"):
         model.fit(table, y)
+
+
+REGRESSORS = [
+    book.LeastSquares(),
+    book.LogLinearRegression(),
+    book.GeneralizedLinearModel(family="poisson"),
+]
+DAYS = pd.Series(pd.date_range("2024", periods=60))
+POSTCODES = pd.Series([1010, 8001, 3003] * 20)
+NO_NUMBERS = {
+    "date": (DAYS, "times"),
+    "with a zone": (DAYS.dt.tz_localize("UTC"), "times"),
+    "duration": (DAYS - DAYS[0], "times"),
+    "date objects": (DAYS.dt.date, "times"),
+    "time of day": (DAYS.dt.time, "times"),
+    "Arrow date": (DAYS.astype("date32[pyarrow]"), "times"),
+    "category of integers": (POSTCODES.astype("category"), "categories"),
+    "digits as text": (POSTCODES.astype(str), "OneHotEncoder|get_dummies"),
+}
+FRAMES = {
+    "pandas": lambda frame: frame,
+    "polars": pl.from_pandas,
+    "Arrow": pa.Table.from_pandas,
+    "Dask": lambda frame: dd.from_pandas(frame, 2),
+}
+
+
+@pytest.mark.parametrize("library", FRAMES)
+@pytest.mark.parametrize("kind", NO_NUMBERS)
+def test_times_and_categories_are_not_read_as_numbers(kind, library):
+    (column, message), numbers = (
+        NO_NUMBERS[kind],
+        pd.DataFrame(X[:, :2], columns=["a", "b"]),
+    )
+    if (library, kind) == ("polars", "category of integers"):
+        column = column.astype(str).astype("category")  # It has them only of text.
+    if library == "Dask" and column.dtype == object:
+        message = "not numeric"  # It turns objects into text.
+    table, fitted = (
+        FRAMES[library](numbers.assign(b=column)),
+        book.LeastSquares().fit(numbers, y),
+    )
+    for call in (
+        lambda: book.NewtonLogit().fit(table, y),
+        lambda: np.asarray(fitted.predict(table)),
+    ):
+        with pytest.raises(ValueError, match=rf"\['b'\].*({message})"):
+            call()
+
+
+@pytest.mark.parametrize("kind", ["duration", "category of integers"])
+@pytest.mark.parametrize(
+    "model", [*MODELS, *REGRESSORS, book.PathSearchCV(book.NewtonLogit())], ids=repr
+)
+def test_every_estimator_names_a_column_that_is_no_number(model, kind):
+    table = pd.DataFrame({"a": X[:, 0], "b": NO_NUMBERS[kind][0]})
+    with pytest.raises(ValueError, match=r"columns \['b'\] of X hold"):
+        clone(model).fit(table, y + 1)
+
+
+@pytest.mark.parametrize("hold", [np.array, list, np.ndarray.tolist, da.from_array])
+def test_an_array_of_times(hold):
+    with pytest.raises(ValueError, match=r"columns \[0\] of X hold dates"):
+        book.FisherLDA().fit(hold(DAYS.to_numpy("M8[s]")[:, None]), y)
+
+
+@pytest.mark.parametrize(
+    "hold", [np.array, list, pd.Series, pd.Index, pl.Series, pa.array]
+)
+@pytest.mark.parametrize("name", ["y", "sample_weight", "offset"])
+def test_durations_beside_X(name, hold):
+    given = {"y": y, name: hold((y + 1).astype("m8[ms]"))}
+    fitted = book.GeneralizedLinearModel().fit(X, y)
+    for call in (fitted.fit, fitted.score):
+        with pytest.raises(
+            ValueError, match=f"^{name} holds dates, times or durations"
+        ):
+            call(X, **given)
+    with pytest.raises(ValueError, match="^y holds"):
+        book.LeastSquares().fit(X, y).score(X, hold(y.astype("m8[ms]")))
+
+
+def test_numbers_as_objects_stay_numbers_and_dates_may_be_labels():
+    table = pd.DataFrame(X).astype({0: object, 1: "Float64", 2: "float64[pyarrow]"})
+    model = book.NewtonLogit().fit(table, DAYS[y])
+    assert_allclose(model.coef_, book.NewtonLogit().fit(X, y).coef_)
+
+
+LEVELS = ["low", "mid", "high"]
+COSTS = [[0, 1, 2], [5, 0, 1], [9, 5, 0]]
+LABELLED_COSTS = pd.DataFrame(COSTS, LEVELS, LEVELS)
+SHARES = {"low": 0.7, "mid": 0.2, "high": 0.1}
+ORDERED = {
+    "pandas": pd.Series(pd.Categorical.from_codes(y, LEVELS, ordered=True)),
+    "polars": pl.Series(np.array(LEVELS)[y]).cast(pl.Enum(LEVELS)),
+}
+
+
+@pytest.mark.parametrize("library", ORDERED)
+@pytest.mark.parametrize(
+    "model, name, labelled",
+    [
+        (book.SoftmaxMarginClassifier(), "cost_matrix", LABELLED_COSTS),
+        (book.CrammerSingerSVM(), "cost_matrix", LABELLED_COSTS),
+        (book.RescaledClassifier(), "cost_matrix", LABELLED_COSTS),
+        (book.RescaledClassifier(), "target_prior", pd.Series(SHARES)),
+        (book.RescaledClassifier(), "train_prior", pd.Series(SHARES)),
+        (
+            book.RescaledClassifier(book.FisherLDA()),
+            "estimator__priors",
+            pd.Series(SHARES),
+        ),
+        (book.FisherLDA(), "priors", pd.Series(SHARES)),
+        (
+            book.ECOCClassifier(decoding="loss"),
+            "code",
+            pd.DataFrame([[-1, -1], [1, -1], [1, 1]], LEVELS),
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else type(value).__name__,
+)
+def test_an_ordered_y_needs_values_by_label(model, name, labelled, library):
+    bare = clone(model).set_params(**{name: labelled.to_numpy()})
+    with pytest.raises(ValueError, match="ordered .'low', 'mid', 'high'.*label"):
+        bare.fit(X, ORDERED[library])
+    by_label = clone(model).set_params(**{name: labelled})
+    by_label.fit(X, ORDERED[library])
+    expected = bare.fit(X, y).decision_function(X)  # The codes sort as the levels do.
+    assert_allclose(by_label.decision_function(X)[:, [1, 2, 0]], expected, atol=1e-4)
+
+
+def test_an_ordered_y_in_batches_on_dask_and_where_both_orders_agree():
+    labels, model = ORDERED["pandas"], book.FisherLDA(priors=[0.7, 0.2, 0.1])
+    with pytest.raises(ValueError, match="either order"):
+        model.partial_fit(X, labels, classes=LEVELS)
+    with pytest.raises(ValueError, match="either order"):
+        model.fit(da.from_array(X), dd.from_pandas(labels, 2))
+    model.fit(X, labels.cat.reorder_categories(sorted(LEVELS)))
+    assert_allclose(model.priors_, [0.7, 0.2, 0.1])
+    assert_allclose(book.FisherLDA(priors=[1 / 3] * 3).fit(X, labels).priors_, 1 / 3)
+
+
+def test_polars_costs_follow_their_header():
+    def read(costs, labels):
+        return book.RescaledClassifier(cost_matrix=costs).fit(X, labels).cost_matrix_
+
+    costs = pl.DataFrame(np.array(COSTS), LEVELS, orient="row")
+    expected = LABELLED_COSTS.sort_index().sort_index(axis=1)
+    assert_array_equal(read(costs, ORDERED["polars"]), expected)
+    costs.columns = ["2", "1", "0"]
+    assert_array_equal(read(costs, y), np.flip(COSTS))
+    assert_array_equal(read(pl.DataFrame(np.array(COSTS), orient="row"), y), COSTS)
+    with pytest.raises(ValueError, match="header has the label '2'"):
+        read(costs, ORDERED["polars"])
+
+
+@pytest.mark.parametrize("container", [np.array, da.from_array])
+def test_one_weighted_row_for_each_class_is_no_id(container):
+    rows, labels, model = (
+        X[2:32] + np.arange(30)[:, None],
+        np.arange(30),
+        book.NewtonLogit(C=0.01),
+    )
+    expected = scores(clone(model), rows.repeat(3, axis=0), labels.repeat(3), at=rows)
+    actual = scores(model, container(rows), labels, np.full(30, 3), at=rows)
+    assert_allclose(actual, expected, atol=1e-3)
+
+
+def test_a_long_tail_of_labels_may_be_of_float_type():
+    labels = np.r_[np.arange(200) % 4, 4 + np.arange(30)]
+    rows = np.random.default_rng(0).normal(size=(230, 2))
+    assert_array_equal(*(scores(book.FisherLDA(), rows, labels * k) for k in (1, 1.0)))
+
+
+@pytest.mark.parametrize(
+    "lasso",
+    [
+        book.NewtonLogit(l1_ratio=1, C=0.2),
+        book.SoftmaxMarginClassifier(l1_ratio=1, C=0.2),
+        book.LeastSquares(l1_ratio=1, alpha=10),
+        book.GeneralizedLinearModel(l1_ratio=1, alpha=10),
+    ],
+    ids=repr,
+)
+def test_select_from_model_keeps_what_a_lasso_uses(lasso):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(300, 8))
+    target = 1 * (rows[:, :4] @ [6, 2, 1, 1] > rng.logistic(size=300))
+    selector = SelectFromModel(lasso).fit(rows, target)
+    size = np.abs(selector.estimator_.coef_).ravel()
+    assert 0 == size.min() < size[size > 0].min() < size.mean()
+    assert_array_equal(selector.get_support(), size > 0)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from .._validation.labels import listed
+from .._validation.column_types import refuse_non_numeric_columns
 
 
 def one_row_like(X: Any) -> Any:
@@ -27,26 +27,7 @@ def one_row_like(X: Any) -> Any:
     return pd.DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)
 
 
-def refuse_time_columns(X: Any) -> None:
-    """Name the columns of dates; text is refused when it proves not to be numbers."""
-    dtypes = getattr(X, "dtypes", {})
-    if names := [name for name, dtype in dtypes.items() if dtype.kind in "mM"]:
-        raise ValueError(
-            f"The columns {listed(names)} of X hold times. Convert them to numbers."
-        )
-
-
 def numeric_chunk(X: Any) -> Any:
+    refuse_non_numeric_columns(X, "dask.dataframe.get_dummies(X.categorize())")
     dtypes = [np.float64, np.float32]
-    try:
-        return check_array(
-            X, accept_sparse="csr", dtype=dtypes, ensure_all_finite=False
-        )
-    except ValueError as error:
-        kinds = getattr(X, "dtypes", {}).items()
-        if names := [name for name, dtype in kinds if dtype.kind == "O"]:
-            raise ValueError(
-                f"The columns {listed(names)} of X are not numeric. Drop them, or "
-                "encode them with dask.dataframe.get_dummies(X.categorize())."
-            ) from error
-        raise
+    return check_array(X, accept_sparse="csr", dtype=dtypes, ensure_all_finite=False)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import dask
+import dask.array as da
 import numpy as np
 from dask.delayed import delayed
 from scipy import sparse
@@ -13,9 +14,11 @@ from sklearn.utils.validation import validate_data
 
 from .._data.matrix import Array, Matrix, is_pydata_sparse
 from .._data.rows import Block, require_finite_X
+from .._validation.by_label import refuse_ambiguous_order
 from .._validation.classes import Classes
 from .._validation.inputs import as_csr, check_numbers, check_weights, require_y
 from .._validation.labels import (
+    MANY_CLASSES,
     encode,
     encode_as,
     encode_groups,
@@ -25,12 +28,13 @@ from .._validation.labels import (
 from .._validation.offsets import (
     no_rows_error,
     offset_position,
+    refuse_scaled_offset,
     split_offset,
     with_offset,
     without_column,
 )
 from ..links import Link
-from .checks import numeric_chunk, one_row_like, refuse_time_columns
+from .checks import numeric_chunk, one_row_like
 from .class_rows import ClassRows
 from .order import aligned_chunks
 from .rows import Chunk, DaskRows
@@ -50,7 +54,8 @@ def class_rows(
     counts, totals, _ = (
         np.bincount(codes, row) for row in np.hstack([sums for _, sums in tallies])
     )
-    refuse_identifiers(labels, counts.astype(np.int64))
+    refuse_identifiers(labels, counts.astype(np.int64), totals)
+    refuse_ambiguous_order(vars(estimator), y, labels)
     weighted = [
         np.bincount(encode_as(own, labels), sums[2], len(labels)).astype(np.int64)
         for own, sums in tallies
@@ -62,8 +67,9 @@ def class_rows(
 
 def _encode(first_row: int, y: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
     labels, codes = encode(label_array(y, first_row))
-    if len(labels) > 10_000:  # else the labels themselves would leave the workers
-        refuse_identifiers(labels, np.bincount(codes))
+    if len(labels) > MANY_CLASSES:  # else the labels themselves would leave the workers
+        counts = np.bincount(codes)
+        refuse_identifiers(labels, counts, counts)
     return labels, codes, check_weights(sample_weight, len(codes), allow_zero=True)
 
 
@@ -98,6 +104,9 @@ def regression_rows(
     n_weighted, shapes = zip(*dask.compute(*map(delayed(_size), targets)), strict=True)
     if reset and not sum(n_weighted):
         raise no_rows_error()
+    if reset and position is not None:
+        columns = [da.from_delayed(own.offset, (np.nan,), float) for own in targets]
+        refuse_scaled_offset(da.concatenate(columns), link)
     return _rows(X, chunks, targets, np.c_[list(n_weighted)], position), shapes[0]
 
 
@@ -125,7 +134,6 @@ def _rows(
     counts: Any,
     offset_column: int | None = None,
 ) -> DaskRows:
-    refuse_time_columns(X)
     numeric = delayed(partial(_numeric_X, offset_column))
     parts = [
         Chunk(numeric(chunk[0], kept), kept, own, first_row)

@@ -8,6 +8,7 @@ from sklearn.utils import column_or_1d
 from .._data.matrix import Array, dense, is_dask
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block, CheckedRows, Rows, require_finite_X
+from .._validation.by_label import refuse_ambiguous_order
 from .._validation.classes import Classes, check_targets
 from .._validation.inputs import (
     check_numbers,
@@ -66,6 +67,7 @@ def batch_rows(
     X = check_X(estimator, X, reset=known is None)
     require_y(estimator, y)
     codes = encode_as(label_array(y), labels)
+    refuse_ambiguous_order(vars(estimator), y, labels)
     require_length(codes, X.shape[0], "y")
     weight = check_weights(sample_weight, X.shape[0], allow_zero=known is not None)
     return MemoryRows(Block(X, codes, weight)), labels

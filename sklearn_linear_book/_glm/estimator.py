@@ -14,7 +14,7 @@ from .._runtime.sklearn_private import StrOptions
 from .._runtime.warn import warn
 from .._validation.labels import listed
 from ..exceptions import SeparationWarning
-from .parameters import PENALTY_CONSTRAINTS
+from .parameters import PENALTY_CONSTRAINTS, NamesItsPenalty
 from .separation.search import Separation
 from .shared_fits import NewtonFits, leave_one_out, penalty_grid
 from .solve import Result, Settings
@@ -27,7 +27,7 @@ NEWTON_CONSTRAINTS = {
 }
 
 
-class NewtonModel(CallbackSupportMixin, ABC):
+class NewtonModel(NamesItsPenalty, CallbackSupportMixin, ABC):
     solver: str
     tol: float
     max_iter: int

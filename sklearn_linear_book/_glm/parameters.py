@@ -21,6 +21,16 @@ PENALTY_PARAMETERS = tuple(PENALTY_CONSTRAINTS)
 _NONE = np.array(None)
 
 
+class NamesItsPenalty:
+    @property
+    def penalty(self: Any) -> str:
+        """``"l1"``, ``"l2"`` or ``"elasticnet"``, by ``l1_ratio``.
+
+        ``SelectFromModel`` knows a lasso by this, and keeps its non-zero weights.
+        """
+        return {0: "l2", 1: "l1"}.get(self._as_fitted().l1_ratio, "elasticnet")
+
+
 def check_penalty(model: Any, strength: float) -> Penalty:
     """For the columns that the model is being fitted on, less an offset column."""
     l2, l1 = strength * (1 - model.l1_ratio), strength * model.l1_ratio
@@ -73,8 +83,23 @@ def _check_bounds(
             "first, and use None or infinity for an open side."
         )
     if offset_column is not None:
+        _refuse_bound_on_offset(bounds, (lower, upper), columns, offset_column)
         lower, upper = np.delete([lower, upper], offset_column, axis=1)
     return (lower, upper) if np.isfinite([lower, upper]).any() else None
+
+
+def _refuse_bound_on_offset(
+    given: Any, bounds: tuple[Array, Array], columns: "_Columns", position: int
+) -> None:
+    """One number for all columns is meant for those whose weights are free."""
+    excludes_one = (bounds[0][position] > 1, bounds[1][position] < 1)
+    for side, is_violated in zip(given, excludes_one, strict=True):
+        if is_violated and not isinstance(side, Real):
+            raise ValueError(
+                f"bounds exclude 1 for {columns.named(np.array([position]))}, but that "
+                "is offset_column, whose coefficient is fixed at 1. Drop that bound, "
+                "or set offset_column=None to estimate the coefficient."
+            )
 
 
 class _Columns:

@@ -1,11 +1,22 @@
 """Priors and costs, given in the order of `classes_` or by label."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .._data.matrix import Array
-from .labels import encode_as, listed
+from .inputs import as_frame
+from .labels import declared_ranks, encode_as, listed
+
+# The parameters that hold a value for each class, and how each can name its classes.
+_BY_CLASS = {
+    "cost_matrix": "a DataFrame with the labels on both axes",
+    "code": "a pandas DataFrame indexed by label",
+    "priors": "a dict by label",
+    "train_prior": "a dict by label",
+    "target_prior": "a dict by label",
+}
 
 
 def check_prior(prior: Any, classes: Array, name: str) -> Array:
@@ -42,6 +53,11 @@ def check_costs(cost_matrix: Any, classes: Array) -> Array:
         true = positions(cost_matrix.index, classes, "cost_matrix's index")
         predicted = positions(cost_matrix.columns, classes, "cost_matrix's header")
         costs = costs[np.ix_(true, predicted)]
+    elif (header := _header(cost_matrix)) and costs.shape[0] == costs.shape[1]:
+        # A polars frame has no index, so its rows follow its header, which is text.
+        names = np.array([str(label) for label in classes.tolist()], dtype=object)
+        places = positions(header, names, "cost_matrix's header")
+        costs = costs[np.ix_(places, places)]
     if costs.shape != (len(classes),) * 2:
         raise ValueError(
             f"cost_matrix has shape {costs.shape}, but needs a row (true) and a column "
@@ -59,6 +75,41 @@ def check_margins(cost_matrix: Any, classes: Array) -> Array:
             "negative entry. Subtract from each row its diagonal entry."
         )
     return costs
+
+
+def refuse_ambiguous_order(
+    parameters: Mapping[str, Any], y: Any, classes: Array
+) -> None:
+    """Refuse a bare array by class if y declares another order than that of `classes`.
+
+    Its author may have had either order in mind, unless both read the same.
+    """
+    for name, labelled_form in _BY_CLASS.items():
+        given = parameters.get(name)
+        if isinstance(given, str | None) or hasattr(given, "keys"):
+            continue
+        if (is_square := name == "cost_matrix") and _header(given):
+            continue
+        ranks = declared_ranks(y, classes)
+        if (np.diff(ranks) > 0).all():
+            return
+        values, by_class = _numbers(given, name), [ranks] * (1 + is_square)
+        if values.shape[: len(by_class)] != (len(classes),) * len(by_class):
+            continue  # The check of its shape will say so.
+        if not np.array_equal(values, values[np.ix_(*by_class)]):
+            raise ValueError(
+                f"y is ordered {listed(classes[ranks.argsort()])}, but its classes are "
+                f"{listed(classes)}, and {name} could follow either order. Give it as "
+                f"{labelled_form}."
+            )
+
+
+def _header(table: Any) -> list[str]:
+    """The names of a frame's columns, unless polars has made them up."""
+    if not hasattr(table, "columns") or (frame := as_frame(table)) is None:
+        return []
+    made_up = [f"column_{j}" for j in range(len(frame.columns))]
+    return [] if frame.columns == made_up else frame.columns
 
 
 def is_labelled(cost_matrix: Any) -> bool:

@@ -9,6 +9,7 @@ from .._data.matrix import Array, Matrix
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block, require_finite_X
 from .._runtime.sklearn_private import StrOptions
+from .by_label import refuse_ambiguous_order
 from .inputs import check_weights, require_length, require_y
 from .labels import encode, encode_as, label_array, listed, refuse_identifiers
 
@@ -96,13 +97,13 @@ def check_targets(
     estimator: Any, y: Any, sample_weight: Any, n_rows: int, class_weight: Any = None
 ) -> Targets:
     require_y(estimator, y)
-    y = label_array(y)
-    require_length(y, n_rows, "y")
-    labels, codes = encode(y)
+    labels, codes = encode(label_array(y))
+    require_length(codes, n_rows, "y")
     counts = np.bincount(codes)
-    refuse_identifiers(labels, counts)
     weight = given = check_weights(sample_weight, n_rows)
     totals = 1.0 * counts if sample_weight is None else np.bincount(codes, weight)
+    refuse_identifiers(labels, counts, totals)
+    refuse_ambiguous_order(vars(estimator), y, labels)
     if class_weight is not None:
         factor = class_factors(class_weight, labels, totals)
         weight, totals = weight * factor[codes], totals * factor

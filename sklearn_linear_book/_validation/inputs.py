@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.matrix import Array, Matrix, from_pydata_sparse, is_dask
 from .._runtime.sklearn_private import check_sample_weight
+from .column_types import refuse_non_numeric_columns, refuse_times
 
 
 def refuse_dask(values: Any, name: str) -> None:
@@ -28,23 +29,15 @@ def check_X(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Matr
     With `finite=False` the caller answers for NaN, through `Rows.require_finite`.
     """
     refuse_dask(X, "X")
-    try:
-        checked = validate_data(
-            estimator,
-            from_pydata_sparse(X),
-            reset=reset,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32],
-            ensure_all_finite=finite,
-        )
-    except (TypeError, ValueError) as error:
-        is_about_names = "feature names" in str(error).lower()
-        if is_about_names or not (names := _text_columns(X)):
-            raise
-        raise ValueError(
-            f"The columns {names[:12]} of X are not numeric. Drop them, or encode them "
-            f"with OneHotEncoder in a ColumnTransformer. ({error})"
-        ) from None
+    refuse_non_numeric_columns(X)
+    checked = validate_data(
+        estimator,
+        from_pydata_sparse(X),
+        reset=reset,
+        accept_sparse="csr",
+        dtype=[np.float64, np.float32],
+        ensure_all_finite=finite,
+    )
     return as_csr(checked)
 
 
@@ -54,19 +47,6 @@ def as_frame(X: Any) -> Any:
 
     frame = narwhals.from_native(X, eager_only=True, pass_through=True)
     return frame if isinstance(frame, narwhals.DataFrame) else None
-
-
-def _text_columns(X: Any) -> list[Any]:
-    """The columns of a frame that cannot be read as numbers."""
-    if (frame := as_frame(X)) is None:
-        return []
-    names = []
-    for column in frame.iter_columns():
-        try:
-            column.drop_nulls().to_numpy().astype(np.float64)
-        except (TypeError, ValueError):
-            names.append(column.name)
-    return names
 
 
 def as_csr(X: Matrix) -> Matrix:
@@ -109,6 +89,7 @@ def require_length(values: Array, n_rows: int, name: str) -> None:
 def check_weights(sample_weight: Any, n_rows: int, allow_zero: bool = False) -> Array:
     """Weights as float64. The result may be the caller's array: never write to it."""
     refuse_dask(sample_weight, "sample_weight")
+    refuse_times(sample_weight, "sample_weight")
     weight = check_sample_weight(
         sample_weight,
         np.empty((n_rows, 0)),
@@ -126,4 +107,5 @@ def check_weights(sample_weight: Any, n_rows: int, allow_zero: bool = False) -> 
 def check_numbers(values: Any, name: str) -> Array:
     """A finite float64 vector or matrix."""
     refuse_dask(values, name)
+    refuse_times(values, name)
     return check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)

@@ -8,6 +8,8 @@ from sklearn.utils import column_or_1d
 from .._data.matrix import Array, is_dask
 from .inputs import refuse_dask
 
+MANY_CLASSES = 10_000  # Beyond this, y is judged by its rows, whatever their weights.
+
 
 def label_array(y: Any, first_row: int = 0) -> Array:
     """y as a vector in its own type, refusing missing and continuous labels."""
@@ -149,11 +151,13 @@ def declared_ranks(y: Any, classes: Array) -> Array:
     return places.argsort().argsort()
 
 
-def refuse_identifiers(classes: Array, counts: Array) -> None:
-    """Stop a y that is an ID or a measurement before anything is sized by it."""
-    n_single = np.count_nonzero(counts == 1)
-    is_measurement = classes.dtype.kind == "f" and 3 * n_single > len(classes)
-    if n_single > 20 and (2 * len(classes) > counts.sum() or is_measurement):
+def refuse_identifiers(classes: Array, counts: Array, totals: Array) -> None:
+    """Stop a y that is an ID or a measurement before anything is sized by it.
+
+    A class has `counts` rows, whose weights add up to `totals` and count as copies.
+    """
+    copies = np.maximum(counts, totals) if len(classes) <= MANY_CLASSES else counts
+    if np.count_nonzero(copies < 2) > 20 and 2 * len(classes) > copies.sum():
         raise ValueError(
             f"y has {len(classes):,} different values in {counts.sum():,} rows, so it "
             "looks like an ID or a continuous column. Pass the column of class "

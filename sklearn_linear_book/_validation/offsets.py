@@ -12,6 +12,7 @@ from .._data.matrix import Array, Matrix, dense
 from .._data.rows import Block
 from .._runtime.warn import warn
 from ..links import Identity, Link
+from .column_types import refuse_times
 from .inputs import refuse_dask, require_length
 from .labels import listed
 
@@ -76,13 +77,14 @@ def refuse_scaled_offset(column: Array, link: Link | None) -> None:
 
 
 def _mark_of_scaler(column: Array) -> str | None:
-    """The statistic that one of scikit-learn's scalers would have set to 1."""
+    """The statistic that a scaler would have set to 1. The column may be Dask's."""
     # Values that were typed in or rounded can meet such a statistic exactly.
     if not np.isfinite(column).all() or np.abs(column - column.round(3)).max() < 1e-6:
         return None
     lower, upper = np.percentile(column, [25, 75])
     statistics = {
         "a standard deviation of 1": column.std(),
+        "a sample standard deviation of 1": column.std(ddof=1),
         "a largest absolute value of 1": np.abs(column).max(),
         "an interquartile range of 1": upper - lower,
     }
@@ -98,6 +100,7 @@ def without_column(X: Matrix, position: int) -> Matrix:
 
 def check_offset(offset: Any, n_rows: int, link: Link) -> Array:
     refuse_dask(offset, "offset")
+    refuse_times(offset, "offset")
     if isinstance(offset, Real):
         offset = np.full(n_rows, offset)
     offset = check_array(

@@ -3,15 +3,14 @@
 Importing this module also registers this package's estimators with skl2onnx.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 try:
+    import onnx
     import onnxruntime  # noqa: F401
-    from onnx import helper
 except ImportError as error:
     raise ImportError(
         f"Export needs onnx and onnxruntime ({error}). Install them with: pip "
@@ -23,10 +22,16 @@ from ._data.rows import spread_indices
 from ._estimator.pipelines import fitted_steps, transformed
 from ._estimator.wrapping import take
 from ._export.check import check_graph
-from ._export.foreign import skl2onnx_failure
-from ._export.graph import Graph, Tensor, element_type
+from ._export.foreign import decision_values, skl2onnx_failure
+from ._export.graph import Graph, Tensor
 from ._export.inputs import feeds_of, input_table
-from ._export.models import labels_and_values, last_with_input, predict, storable_labels
+from ._export.models import (
+    labels_and_values,
+    last_with_input,
+    predict,
+    refuse_separate_offset,
+    storable_labels,
+)
 from ._export.registration import register
 from ._export.steps import through
 from ._export.table import Table
@@ -61,8 +66,8 @@ if not skl2onnx_failure():  # otherwise nobody can call its functions
     )
 
 
-def to_onnx(model: Any, X: Any, *, transform: bool = False) -> Any:
-    """Convert a fitted model to an ONNX graph, and check that on some rows.
+def to_onnx(model: Any, X: Any, *, transform: bool = False) -> onnx.ModelProto:
+    """Convert a fitted model to an ONNX graph that predicts as it does.
 
     Parameters
     ----------
@@ -81,6 +86,11 @@ def to_onnx(model: Any, X: Any, *, transform: bool = False) -> Any:
         A classifier's outputs are ``label``, and ``probabilities`` or else ``scores``,
         with a column for each class. Any other model has the one output
         ``prediction`` or ``transformed``. Values are float32 if X's are.
+
+    Raises
+    ------
+    TypeError or ValueError
+        If the graph would not be the model. The message names the step or the column.
 
     Examples
     --------
@@ -101,20 +111,26 @@ def to_onnx(model: Any, X: Any, *, transform: bool = False) -> Any:
         raise ValueError(
             f"{type(steps[-1]).__name__} has no transform. Drop transform=True."
         )
-    outputs_of = partial(_transformed if transform else _predictions, model)
-    expected = outputs_of(X)
+    refuse_separate_offset(steps[-1])
+    expected = (_transformed if transform else _predictions)(model, X)
 
     graph, feeds = Graph(), feeds_of(X)
-    table = input_table(graph, feeds, hasattr(X, "columns"))
+    table = input_table(graph, X, feeds)
     results = [through(steps, table).numbers()] if transform else _outputs(model, table)
     reals = {each.dtype for each in feeds.values() if each.dtype.kind == "f"}
     real = np.float32 if reals == {np.dtype(np.float32)} else np.float64
     *_, last = expected
-    results[-1] = results[-1].astype(real).reshape(0, *expected[last].shape[1:])
-    outputs = expected | {last: expected[last].astype(real)}
+    expected[last] = expected[last].astype(real)
+    values = graph.checked(results[-1]).astype(real)
+    results[-1] = values.reshape(0, *expected[last].shape[1:])
 
-    exported = _model(graph, feeds, outputs, results, type(steps[-1]).__name__)
-    check_graph(exported, X, outputs_of)
+    # A column may well be called "label".
+    outputs = {f"output_{k}" if k in feeds else k: v for k, v in expected.items()}
+    for result, name in zip(results, outputs, strict=True):
+        graph.name_as(result, name)
+    exported = graph.as_model(feeds, outputs, type(steps[-1]).__name__)
+    scores = _deciding_values(model, X) if "label" in expected else None
+    check_graph(exported, graph, feeds, expected, scores)
     return exported
 
 
@@ -128,44 +144,16 @@ def _predictions(model: Any, X: Any) -> dict[str, Array]:
     labels = {"label": model.predict(X).astype(storable_labels(model.classes_).dtype)}
     if hasattr(model, "predict_proba"):
         return labels | {"probabilities": model.predict_proba(X)}
-    scores = model.decision_function(X)
-    return labels | {"scores": np.outer(scores, [0, 1]) if scores.ndim == 1 else scores}
+    return labels | {"scores": decision_values(model, X)}
+
+
+def _deciding_values(classifier: Any, X: Any) -> Array:
+    if hasattr(classifier, "decision_function"):
+        return decision_values(classifier, X)
+    return classifier.predict_proba(X)
 
 
 def _outputs(model: Any, table: Table) -> list[Tensor]:
     if is_classifier(model):
         return list(labels_and_values(model, table))
     return [predict(*last_with_input(model, table))]
-
-
-def _model(
-    graph: Graph,
-    inputs: dict[str, Array],
-    outputs: dict[str, Array],
-    results: list[Tensor],
-    title: str,
-) -> Any:
-    """`inputs` and `outputs` are examples, by name."""
-    # A column may well be called "label".
-    outputs = {f"output_{k}" if k in inputs else k: v for k, v in outputs.items()}
-    for result, name in zip(results, outputs, strict=True):
-        graph.name_as(result, name)
-    ends = (
-        [
-            helper.make_tensor_value_info(
-                name, element_type(v.dtype), ["rows", *v.shape[1:]]
-            )
-            for name, v in examples.items()
-        ]
-        for examples in (inputs, outputs)
-    )
-    entries, exits = ends
-    body = helper.make_graph(graph.nodes, title, entries, exits, graph.constants)
-    opsets = [
-        helper.make_opsetid(*each)
-        for each in ({"": graph.opset} | graph.domains).items()
-    ]
-    version = helper.find_min_ir_version_for(opsets, ignore_unknown=True)
-    return helper.make_model(
-        body, opset_imports=opsets, ir_version=version, producer_name=__package__
-    )

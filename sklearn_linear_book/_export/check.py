@@ -1,81 +1,134 @@
-"""Running a new graph on the example rows, to warn where it is not the model."""
+"""Running a new graph, to refuse it where it is not the model.
+
+This package's converters decide from the fitted model what they can export. skl2onnx's
+may be wrong without a word, so each part that it made is tried on rows of many kinds.
+"""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+import onnx
+import onnxruntime
 
 from .._data.matrix import Array
-from .._runtime.warn import warn
 from .._validation.labels import listed
 from .foreign import session
-from .inputs import feeds_of
+from .graph import ForeignPart, Graph
 from .probes import probes
 
-Outputs: TypeAlias = dict[str, Array]
+Arrays: TypeAlias = dict[str, Array]
 
-_TOLERANCE = 1e-4  # absolute up to 1, and relative beyond
+TOLERANCE = 1e-4  # absolute up to 1, and beyond that relative to the largest value
 _NUDGED_COLUMNS = 200  # the largest
-_EXACT_INTEGERS = 2**24  # in float32
+_NUDGED_ENTRIES = 2**16  # so that few rows of a wide matrix take part
+EXACT_INTEGERS = 2**24  # in float32
 
 
-def check_graph(model: Any, X: Any, outputs_of: Callable[[Any], Outputs]) -> None:
-    """`outputs_of` gives what the Python model says of some rows."""
-    feeds, expected = feeds_of(X), list(outputs_of(X).values())
+def check_graph(
+    model: onnx.ModelProto,
+    graph: Graph,
+    feeds: Arrays,
+    expected: Arrays,
+    scores: Array | None,
+) -> None:
+    """`expected` is what the Python model says of `feeds`, by the kind of output.
+
+    `scores` are those by which a classifier chooses its labels.
+    """
     try:
         runtime = session(model)
         *labels, values = runtime.run(None, feeds)
-        coarse = _coarse_columns(runtime, feeds, values)
-    except Exception as failure:  # another runtime may still take it
-        warn(f"The graph is unchecked, since onnxruntime cannot run it: {failure}")
-        return
-    if coarse:
-        warn(
+        examples = _inputs_of_parts(model, graph, feeds)
+    except Exception as failure:  # onnxruntime's errors have no base class of their own
+        raise ValueError(
+            f"The model cannot be exported, since onnxruntime cannot run its graph: "
+            f"{failure}"
+        ) from failure
+    if coarse := _coarse_columns(runtime, feeds, "probabilities" in expected):
+        raise ValueError(
             f"float32 is too coarse for the columns {listed(coarse)}: rounding to it "
-            f"changes the result by more than {_TOLERANCE:g}. Pass X in float64, or "
+            f"changes the result by more than {TOLERANCE:g}. Pass X in float64, or "
             "subtract a constant from such a column, as from a timestamp."
         )
-    elif (error := _error(values, expected[-1])) > _TOLERANCE:
-        warn(
-            f"The graph differs from the model by {error:.2g} on these rows. skl2onnx "
-            "may have converted a step in float32, or wrongly. Do not rely on the "
-            "graph."
+    for part, rows in zip(graph.foreign_parts, examples, strict=True):
+        check_part(part, rows)
+    *expected_labels, expected_values = expected.values()
+    if (error := _error(values, expected_values)) > TOLERANCE:
+        raise ValueError(
+            f"The model cannot be exported, since its graph differs from it by "
+            f"{error:.2g} on the given rows. If X holds float32, pass it in float64."
         )
-    elif labels and (differ := labels[0] != expected[0]).any():
-        warn(f"The graph breaks a tie differently in {differ.sum()} of these rows.")
-    elif oddities := list(_failed_probes(runtime, probes(X, feeds), outputs_of)):
-        warn(
-            f"The graph differs from the model on rows with {', or '.join(oddities)}. "
-            "Do not rely on it for such rows."
+    if scores is None:
+        return
+    second, best = np.sort(scores, axis=1)[:, -2:].T
+    is_tied = best - second <= TOLERANCE * np.abs(scores).max(initial=1)
+    if (labels[0] != expected_labels[0])[~is_tied].any():
+        raise ValueError(
+            "The model cannot be exported, since its graph gives other labels on the "
+            "given rows. Export the classifier inside it, and decide from its output."
         )
 
 
-def _failed_probes(
-    runtime: Any,
-    odd_rows: Iterable[tuple[str, Any]],
-    outputs_of: Callable[[Any], Outputs],
-) -> Iterator[str]:
-    for oddity, X in odd_rows:
+def _inputs_of_parts(
+    model: onnx.ModelProto, graph: Graph, feeds: Arrays
+) -> list[Array]:
+    if not graph.foreign_parts:
+        return []
+    opened, names = onnx.ModelProto(), [part.input.name for part in graph.foreign_parts]
+    opened.CopyFrom(model)
+    opened.graph.output.extend(onnx.ValueInfoProto(name=name) for name in set(names))
+    return session(opened).run(names, feeds)
+
+
+def check_part(part: ForeignPart, examples: Array) -> None:
+    runtime = session(part.model)
+    for oddity, X in probes(examples):
         try:
-            with warnings.catch_warnings(action="ignore"):
-                *_, expected = outputs_of(X).values()
-                values = runtime.run(None, feeds_of(X))[-1]
-        except Exception:  # a refusal misleads no one
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                expected = part.in_python(X)
+        except (ValueError, IndexError):  # these rows are not for this model
             continue
-        if np.isfinite(expected).all() and _error(values, expected) > _TOLERANCE:
-            yield oddity
+        try:
+            error = _error(runtime.run(None, {"X": X})[0], expected)
+        except Exception:  # the runtime refuses rows that Python takes
+            error = np.inf
+        if error > TOLERANCE:
+            amount = f" by {error:.2g}" if np.isfinite(error) else ""
+            raise ValueError(
+                f"{part.name} cannot be exported: skl2onnx's graph of it differs from "
+                f"it{amount} on {oddity}. Use another estimator. If the columns "
+                "are far from zero, a StandardScaler in front may be enough."
+            )
 
 
 def _error(values: Array, expected: Array) -> float:
+    """The largest. Where Python's value is not finite, any such value is right."""
     if values.shape != expected.shape:
         return np.inf
-    errors = np.abs(values - expected) / np.maximum(np.abs(expected), 1)
-    return float(np.nan_to_num(errors, nan=np.inf).max())
+    is_finite = np.isfinite(expected)
+    if (np.isfinite(values) != is_finite).any():
+        return np.inf
+    values, expected = (np.where(is_finite, each, 0) for each in (values, expected))
+    scale = np.abs(expected).max(axis=0, initial=1)
+    return float((np.abs(values - expected) / scale).max())
 
 
-def _coarse_columns(runtime: Any, feeds: dict[str, Array], values: Array) -> list[str]:
+def _coarse_columns(
+    runtime: onnxruntime.InferenceSession, feeds: Arrays, are_probabilities: bool
+) -> list[str]:
     """Those in float32 whose rounding, by half a step, would move the result."""
+
+    def results(changed: Arrays) -> Array:
+        values = runtime.run(None, feeds | changed)[-1].astype(float)
+        if not are_probabilities:
+            return values
+        # A probability near 0 or 1 hides a change that its logarithm shows. It moves
+        # by at most a quarter of the change in the log odds.
+        return np.log(np.where(values > np.finfo(np.float32).tiny, values, np.nan)) / 4
+
+    n_rows = max(_NUDGED_ENTRIES // sum(each.shape[1] for each in feeds.values()), 1)
+    feeds = {name: each[:n_rows] for name, each in feeds.items()}
     places = [
         (k, j)
         for k, v in feeds.items()
@@ -83,16 +136,28 @@ def _coarse_columns(runtime: Any, feeds: dict[str, Array], values: Array) -> lis
         for j in range(v.shape[1])
     ]
     places.sort(key=lambda at: -np.abs(np.nan_to_num(feeds[at[0]][:, at[1]])).max())
-    coarse = []
+    given, coarse = results({}), []
+    scale = (
+        1 if are_probabilities else np.abs(np.nan_to_num(given)).max(axis=0, initial=1)
+    )
     for name, j in places[:_NUDGED_COLUMNS]:
-        X = feeds[name].copy()
-        x = X[:, j]
-        is_rounded = np.isfinite(x) & ((x != x.round()) | (np.abs(x) > _EXACT_INTEGERS))
-        X[is_rounded, j] = np.nextafter(x[is_rounded], np.float32(np.inf))
+        once = _nudged(feeds[name], j)
         try:
-            nudged = runtime.run(None, feeds | {name: X})[-1]
-        except Exception:  # the numbers are categories
+            path = [given, results({name: once}), results({name: _nudged(once, j)})]
+        except Exception:  # the numbers are categories, and the nudged ones unknown
             continue
-        if _error(nudged, values) > 2 * _TOLERANCE:
-            coarse.append(name if X.shape[1] == 1 else f"x{j}")
+        # A slope shows in both steps. A jump in one is a category's or a bin's edge.
+        with np.errstate(invalid="ignore"):
+            change = np.abs(np.diff(path, axis=0)).min(axis=0)
+        if (change > 2 * TOLERANCE * scale).any():
+            coarse.append(name if once.shape[1] == 1 else f"x{j}")
     return coarse
+
+
+def _nudged(X: Array, j: int) -> Array:
+    """With the next float32 in column j, wherever that may have been rounded."""
+    X = X.copy()
+    x = X[:, j]
+    is_rounded = np.isfinite(x) & ((x != x.round()) | (np.abs(x) > EXACT_INTEGERS))
+    X[is_rounded, j] = np.nextafter(x[is_rounded], np.float32(np.inf))
+    return X

@@ -1,11 +1,12 @@
-"""Steps that look at single values: gaps, categories and bins."""
+"""Steps that look at single values: categories and bins."""
 
 from copy import copy
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
-from sklearn.impute import SimpleImputer
+from sklearn.base import BaseEstimator
 from sklearn.preprocessing import (
+    Binarizer,
     KBinsDiscretizer,
     OneHotEncoder,
     OrdinalEncoder,
@@ -13,38 +14,21 @@ from sklearn.preprocessing import (
 )
 
 from .._data.matrix import Array
-from .._validation.labels import is_missing
-from .graph import ML_DOMAIN, Tensor
+from .._validation.labels import is_missing, listed
+from .arithmetic import least_reaching
+from .check import EXACT_INTEGERS, TOLERANCE
+from .graph import Tensor
+from .inputs import DATES, NUMBERS
 from .table import GAPS, Column, Table
 
-
-def imputed(imputer: SimpleImputer, table: Table) -> Table:
-    gaps = [_is_gap(column, imputer.missing_values) for column in table.columns]
-    parts = []
-    for column, is_gap, fill in zip(
-        table.columns, gaps, imputer.statistics_, strict=True
-    ):
-        if column.is_text and not is_missing(fill):
-            parts.append(
-                Table.of(is_gap.op("Where", str(fill), column.tensor), 1, object)
-            )
-        elif not is_missing(fill):  # else the imputer drops the column
-            parts.append(Table.of(is_gap.where(fill, column.tensor.astype(float)), 1))
-    marked = imputer.indicator_.features_ if imputer.add_indicator else []
-    return Table.joined(
-        table.graph, parts + [Table.of(gaps[j], 1, bool) for j in marked]
-    )
+Step = TypeVar("Step", bound=BaseEstimator)
 
 
-def _is_gap(column: Column, gap: Any) -> Tensor:
-    if column.is_text:
-        names = GAPS if is_missing(gap) else [str(gap)]
-        return _looked_up(column.tensor, dict.fromkeys(names, 1), 0).astype(bool)
-    x = column.tensor.astype(float)
-    if is_missing(gap):
-        return x.is_nan()
-    is_rounded = column.source.dtype == np.float32  # as the column's own gaps are
-    return x.op("Equal", float(np.float32(gap) if is_rounded else gap))
+def for_arrays(step: Step) -> Step:
+    """A copy that takes an array, though the step was fitted on a frame."""
+    unnamed = copy(step)
+    vars(unnamed).pop("feature_names_in_", None)
+    return unnamed
 
 
 def one_hot(encoder: OneHotEncoder, table: Table) -> Table:
@@ -58,39 +42,71 @@ def one_hot(encoder: OneHotEncoder, table: Table) -> Table:
         )
         if width := slots.max() + 1:
             parts.append(Table.of(slot.op("Equal", np.arange(width)), width, bool))
-    return Table.joined(table.graph, parts)
+    return Table.joined(table.graph, parts).typed(encoder.dtype)
 
 
 def by_category(encoder: OrdinalEncoder | TargetEncoder, table: Table) -> Table:
     """A table of what the encoder itself makes of each category."""
-    unnamed, parts = copy(encoder), []
-    vars(unnamed).pop("feature_names_in_", None)
+    unnamed, parts = for_arrays(encoder), []
     first = np.array([categories[0] for categories in encoder.categories_], object)
     unknown = getattr(encoder, "target_mean_", getattr(encoder, "unknown_value", None))
-    for j, column in enumerate(table.columns):
-        categories = encoder.categories_[j]
+    places = list(map(_category, table.columns, encoder.categories_))
+    for j, categories in enumerate(encoder.categories_):
         rows = np.tile(first, (len(categories), 1))
         rows[:, j] = categories
         values = np.hsplit(np.asarray(unnamed.transform(rows), float), len(first))[j]
         if unknown is not None:  # else the runtime raises, as the encoder does
             values = np.vstack([values, unknown])
-        encoded = table.graph.op("Gather", values, _category(column, categories))
+        encoded = table.graph.op("Gather", values, places[j])
         parts.append(Table.of(encoded.reshape(0, values.shape[1]), values.shape[1]))
-    return Table.joined(table.graph, parts)
+    return Table.joined(table.graph, parts).typed(getattr(encoder, "dtype", float))
+
+
+def binarised(step: Binarizer, table: Table) -> Table:
+    table.require_finite()
+    dtype = table.dtype if table.dtype.kind == "f" else np.float64
+    threshold = np.result_type(dtype, step.threshold).type(step.threshold)
+    edge = np.nextafter([float(threshold)], np.inf)
+    if any(column.inexact for column in table.columns):
+        above = table.graph.side_by_side(
+            [c.at_least(edge, "Binarizer") for c in table.columns]
+        )
+    else:
+        above = table.numbers().op("GreaterOrEqual", edge)
+    return Table.of(above, len(table.columns), bool).typed(table.dtype)
 
 
 def binned(step: KBinsDiscretizer, table: Table) -> Table:
+    table.require_finite()
+    is_narrow = table.floating().dtype == np.float32
+    dtype = step.dtype or (np.float32 if is_narrow else np.float64)
     parts = []
     for column, edges in zip(table.columns, step.bin_edges_, strict=True):
+        if column.source.dtype == np.float32:
+            _refuse_coarse_bins(edges)
         lower = np.append(-np.inf, edges[1:-1]).astype(float)
-        is_past = column.tensor.astype(float).op("GreaterOrEqual", lower)
+        if dtype == np.float32:  # the step rounds each value before it compares
+            lower = least_reaching(lambda x: x.astype(np.float32), lower)
+        is_past = column.at_least(lower, "KBinsDiscretizer")
         place = is_past.astype(float).reduce("ReduceSum") - 1
         if step.encode == "ordinal":
             parts.append(Table.of(place, 1))
         else:
             is_inside = place.op("Equal", np.arange(len(lower), dtype=float))
             parts.append(Table.of(is_inside, len(lower), bool))
-    return Table.joined(table.graph, parts)
+    return Table.joined(table.graph, parts).typed(dtype)
+
+
+def _refuse_coarse_bins(edges: Array) -> None:
+    size = np.abs(edges).max()
+    if size > EXACT_INTEGERS and np.spacing(np.float32(size)) > TOLERANCE * np.ptp(
+        edges
+    ):
+        raise ValueError(
+            f"float32 is too coarse for the bins from {edges[0]:.10g} to "
+            f"{edges[-1]:.10g}. Pass X in float64, or subtract a constant from that "
+            "column, as from a timestamp."
+        )
 
 
 def _slots(encoder: OneHotEncoder, j: int) -> Array:
@@ -112,22 +128,60 @@ def _slots(encoder: OneHotEncoder, j: int) -> Array:
 
 def _category(column: Column, categories: Array) -> Tensor:
     """Each value's index among them; their number for an unknown one."""
-    gaps = [k for k, category in enumerate(categories) if is_missing(category)]
-    if column.is_text:
-        index = dict.fromkeys(GAPS, gaps[-1]) if gaps else {}
-        index |= {str(category): k for k, category in enumerate(categories)}
-        return _looked_up(column.tensor, index, len(categories))
-    values = np.array([np.nan if is_missing(each) else each for each in categories])
+    if column.inexact:
+        raise column.inexact.refusal("An encoder of categories")
+    known = [each for each in categories if not is_missing(each)]
+    if any(isinstance(each, (*DATES, bytes)) for each in known):
+        raise TypeError(
+            f"ONNX has no type for the categories {listed(known, 3)}. Convert their "
+            "column to text, and fit again."
+        )
+    others = [each for each in known if each != column.fill]
+    if others and column.is_text == all(isinstance(each, NUMBERS) for each in others):
+        raise ValueError(
+            f"The column with the categories {listed(known, 3)} holds "
+            f"{'text' if column.is_text else 'numbers or only gaps'} in X. Pass rows "
+            "in the types of the fit."
+        )
+    return (_text_category if column.is_text else _number_category)(column, categories)
+
+
+def _text_category(column: Column, categories: Array) -> Tensor:
+    gaps = [k for k, each in enumerate(categories) if is_missing(each)]
+    index = {str(each): k for k, each in enumerate(categories) if k not in gaps}
+    if len(gaps) + (column.fill is not None) > 1:
+        raise ValueError(
+            f"The model tells None from NaN in the column with the categories "
+            f"{listed(categories, 3)}, but ONNX has one kind of missing text. Write "
+            "all its gaps as NaN, and fit again."
+        )
+    if (gaps or column.fill is not None) and (
+        words := sorted(index.keys() & set(GAPS) - {column.fill})
+    ):
+        raise ValueError(
+            f"The model tells the category {words[0]!r} from a gap, but in ONNX that "
+            f"text stands for a gap. Replace {words[0]!r} by NaN or by another word, "
+            "and fit again."
+        )
+    index |= dict.fromkeys(GAPS, gaps[0]) if gaps else {}
+    return column.tensor.looked_up(index, len(categories))
+
+
+def _number_category(column: Column, categories: Array) -> Tensor:
+    gaps = [k for k, c in enumerate(categories) if is_missing(c) or c == column.fill]
+    values = np.array([np.nan if k in gaps else c for k, c in enumerate(categories)])
+    held = column.source.dtype
+    kept = values.astype(held).astype(values.dtype) if held.kind == "f" else values
+    if len(lost := values[(kept != values) & ~np.isnan(values)]):
+        raise ValueError(
+            f"{held} cannot hold the categories {listed(lost, 3)}, so they would be "
+            "unknown to the graph. Pass X in the types of the fit."
+        )
     # float64 would merge large integers, such as IDs.
-    are_whole = {values.dtype.kind, np.dtype(column.source.dtype).kind} <= set("iu")
+    are_whole = {values.dtype.kind, column.source.dtype.kind} <= set("iu")
     x = column.tensor.astype(dtype := np.int64 if are_whole else np.float64)
     matches = x.op("Equal", values.astype(dtype)).astype(float)
     place = len(values) - matches @ np.arange(len(values), 0, -1)[:, None]
     if gaps:
         place = x.is_nan().where(gaps[-1], place)
     return place.astype(np.int64)
-
-
-def _looked_up(text: Tensor, index: dict[str, int], default: int) -> Tensor:
-    entries = {"keys_strings": list(index), "values_int64s": list(index.values())}
-    return text.op("LabelEncoder", domain=ML_DOMAIN, default_int64=default, **entries)

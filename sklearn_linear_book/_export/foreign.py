@@ -5,16 +5,21 @@ importing, and our own converters work without it.
 """
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from copy import copy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.base import OneToOneFeatureMixin
 
-from .._runtime.warn import warn
-from .graph import ML_DOMAIN, ML_OPSET, Tensor
+from .._data.matrix import Array, dense
+from .graph import ML_DOMAIN, ML_OPSET, ForeignPart, Graph, Tensor
+from .known_faults import refuse_known_faults
 from .table import Table
+from .trees import refuse_inexact_splits
 
 
 def skl2onnx_failure() -> ImportError | None:
@@ -41,26 +46,66 @@ def session(model: Any) -> Any:
     )
 
 
+@dataclass(frozen=True)
+class Converted:
+    estimator: Any
+    model: onnx.ModelProto
+    dtype: type  # of its input
+
+    def on(self, X: Tensor) -> list[Tensor]:
+        return X.graph.include(self.model, [X.astype(self.dtype)])
+
+    def checked_values(
+        self,
+        table: Table,
+        values_of: Callable[[Tensor, list[Tensor]], Tensor],
+        in_python: Callable[[Array], Array],
+    ) -> tuple[list[Tensor], Tensor]:
+        """Its outputs and the values read from them, which `check_graph` will try."""
+        name, width = type(self.estimator).__name__, len(table.columns)
+        alone, rows = Graph(table.graph.opset), np.ones((1, width))
+        entry = Tensor(alone, "X")
+        alone.name_as(values_of(entry, self.on(entry)), "values")
+        model = alone.as_model({"X": rows}, {"values": rows}, name)
+        model.graph.output[0].type.tensor_type.ClearField("shape")
+        X = table.numbers()
+        table.graph.foreign_parts.append(ForeignPart(name, X, width, model, in_python))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                in_python(rows * np.nan)
+        except ValueError:
+            table.require_finite()
+        outputs = self.on(X)
+        return outputs, values_of(X, outputs)
+
+
 def foreign_transform(step: Any, table: Table) -> Table:
-    _require_skl2onnx(step)
-    options = {}
-    if isinstance(step, CountVectorizer):
-        options["locale"] = "C"  # the one that every machine has
-        warn(
-            f"In the graph, {type(step).__name__} knows only ASCII letters, so other "
-            "text gets other predictions. For such text, export the steps after it."
-        )
-    (output, *_), model = _converted(step, table, options)
+    converted = _converted(step, table)
     try:
         width = len(step.get_feature_names_out())
     except AttributeError:
-        width = model.graph.output[0].type.tensor_type.shape.dim[1].dim_value
-    return Table.of(output.astype(float), width)
+        width = converted.model.graph.output[0].type.tensor_type.shape.dim[1].dim_value
+
+    def in_python(X: Array) -> Array:
+        return np.asarray(dense(step.transform(X)), float)
+
+    def values_of(X: Tensor, outputs: list[Tensor]) -> Tensor:
+        values = outputs[-1].astype(float)
+        # A step that treats each column alone leaves its gaps, which skl2onnx may fill.
+        return X.is_nan().where(np.nan, values) if keeps_gaps else values
+
+    keeps_gaps = isinstance(step, OneToOneFeatureMixin)
+    _, values = converted.checked_values(table, values_of, in_python)
+    inexact = table.inexact_result(type(step).__name__, converted.dtype is np.float32)
+    return Table.of(values, width, float, inexact)
 
 
 def foreign_prediction(regressor: Any, table: Table) -> Tensor:
-    _require_skl2onnx(regressor)
-    return _converted(regressor, table, {})[0][0].astype(float)
+    return _converted(regressor, table).checked_values(
+        table,
+        lambda _, outputs: outputs[0].astype(float).reshape(0, -1),
+        lambda X: regressor.predict(X).reshape(len(X), -1),
+    )[1]
 
 
 def foreign_classification(
@@ -69,16 +114,35 @@ def foreign_classification(
     """Labels, and a column for each class: probabilities, or scores if it has none."""
     _require_skl2onnx(classifier)
     allowed = converter_options(classifier)
-    options = {"zipmap": False} if "zipmap" in allowed else {}
-    if as_scores and "raw_scores" in allowed:
-        options["raw_scores"] = True
-    (label, output, *_), _ = _converted(classifier, table, options)
-    values = output.astype(float)
-    lacks_scores = hasattr(classifier, "predict_proba") and "raw_scores" not in allowed
-    if as_scores and lacks_scores:
-        # Most such scores are the log odds. `check_graph` warns where they are not.
-        return label, values.log() - values.columns([0]).log()
-    return label, values
+    are_scores = as_scores or not hasattr(classifier, "predict_proba")
+    wanted = {"zipmap": False, "raw_scores": are_scores}
+    options = {name: value for name, value in wanted.items() if name in allowed}
+
+    def values_of(_: Tensor, outputs: list[Tensor]) -> Tensor:
+        values = outputs[1].astype(float)
+        is_binary = are_scores and len(classifier.classes_) == 2
+        return values.columns([-1]) @ np.array([[0, 1]]) if is_binary else values
+
+    def in_python(X: Array) -> Array:
+        return (
+            decision_values(classifier, X)
+            if are_scores
+            else classifier.predict_proba(X)
+        )
+
+    convertible = copy(classifier)
+    if (dtype := classifier.classes_.dtype).kind == "b":  # which some converters refuse
+        vars(convertible).update(classes_=classifier.classes_.astype(int))
+    converted = _converted(convertible, table, options)
+    (labels, *_), values = converted.checked_values(table, values_of, in_python)
+    # skl2onnx makes integers of labels that are floats, too.
+    return labels.astype(dtype) if dtype.kind in "bf" else labels, values
+
+
+def decision_values(classifier: Any, X: Any) -> Array:
+    """With a column for each class. Of two, the first has the score 0."""
+    scores = classifier.decision_function(X)
+    return np.outer(scores, [0, 1]) if scores.ndim == 1 else scores
 
 
 def converter_options(model: Any) -> Collection[str]:
@@ -91,60 +155,49 @@ def converter_options(model: Any) -> Collection[str]:
 
 
 def _converted(
-    model: Any, table: Table, options: dict[str, Any]
-) -> tuple[list[Tensor], Any]:
-    if any(each.is_text for each in table.columns):
-        kinds = [(each.source.dtype, 1) for each in table.columns]
-        converted = _convert(model, kinds, options, table.graph.opset)
-        inputs = [each.tensor for each in table.columns]
-        return table.graph.include(converted, inputs), converted
-    X, width = table.numbers(), len(table.columns)
-    converted = _in_float64(model, width, options, table.graph.opset)
-    if converted is None:
-        converted = _convert(model, [(np.float32, width)], options, table.graph.opset)
-        X = X.astype(np.float32)
-    return table.graph.include(converted, [X]), converted
-
-
-def _in_float64(model: Any, width: int, options: dict[str, Any], opset: int) -> Any:
-    """None for a model that has to run in float32.
-
-    Some operators exist in that type alone, and trees split on values rounded to it.
-    """
+    estimator: Any, table: Table, options: dict[str, bool] | None = None
+) -> Converted:
+    name, width = type(estimator).__name__, len(table.columns)
+    refuse_known_faults(estimator, table)
+    _require_skl2onnx(estimator)
+    # Some operators exist in float32 alone, and trees split on values rounded to it.
     try:
-        converted = _convert(model, [(np.float64, width)], options, opset)
-        session(converted)
+        model = _convert(estimator, np.float64, width, options, table.graph.opset)
+        session(model)
+        if not _has_trees(model):
+            return Converted(estimator, model, np.float64)
     except Exception:  # if the type was not the cause, it recurs in float32
-        return None
-    has_trees = any(node.op_type.startswith("Tree") for node in converted.graph.node)
-    return None if has_trees else converted
+        pass
+    try:
+        model = _convert(estimator, np.float32, width, options, table.graph.opset)
+    except Exception as error:  # its converters fail with errors of every kind
+        reason = str(error).strip().partition("\n")[0][:200]
+        raise TypeError(
+            f"{name} cannot be exported, since skl2onnx cannot convert it or a part of "
+            f"it ({reason}). Register a converter, or use another estimator."
+        ) from error
+    if _has_trees(model):
+        refuse_inexact_splits(name, table)
+    return Converted(estimator, model, np.float32)
+
+
+def _has_trees(model: onnx.ModelProto) -> bool:
+    return any(node.op_type.startswith("Tree") for node in model.graph.node)
 
 
 def _convert(
-    model: Any, kinds: list[tuple[Any, int]], options: dict[str, Any], opset: int
-) -> Any:
+    estimator: Any, dtype: type, width: int, options: dict[str, bool] | None, opset: int
+) -> onnx.ModelProto:
     import skl2onnx
-    from skl2onnx.common.exceptions import MissingConverter, MissingShapeCalculator
 
-    types = [
-        (f"x{k}", tensor_type(dtype, [None, width]))
-        for k, (dtype, width) in enumerate(kinds)
-    ]
-    try:
-        with warnings.catch_warnings():  # of the attributes that it reads
-            warnings.simplefilter("ignore", FutureWarning)
-            return skl2onnx.convert_sklearn(
-                model,
-                initial_types=types,
-                options={id(model): options} if options else None,
-                target_opset={"": opset, ML_DOMAIN: ML_OPSET},
-            )
-    except (MissingConverter, MissingShapeCalculator) as error:
-        raise TypeError(
-            f"{type(model).__name__} cannot be exported, since skl2onnx has no "
-            "converter for it or for a part of it. Register one, or use another "
-            "estimator."
-        ) from error
+    with warnings.catch_warnings():  # of the attributes that it reads
+        warnings.simplefilter("ignore", FutureWarning)
+        return skl2onnx.convert_sklearn(
+            estimator,
+            initial_types=[("x", tensor_type(dtype, [None, width]))],
+            options={id(estimator): options} if options else None,
+            target_opset={"": opset, ML_DOMAIN: ML_OPSET},
+        )
 
 
 def tensor_type(dtype: Any, shape: list[int | None]) -> Any:

@@ -1,5 +1,6 @@
 """An ONNX graph that is written as arithmetic, in float64."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -12,7 +13,19 @@ from .._data.matrix import Array
 
 OPSET = 18
 ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 3
-_AXES_AS_INPUT = {"ReduceSum": 13, "ReduceMin": 18}  # from that opset on
+# From these opsets on, the axes are an input and no longer an attribute.
+_AXES_AS_INPUT = {"ReduceSum": 13, "ReduceMin": 18, "ReduceMax": 18}
+
+
+@dataclass(frozen=True)
+class ForeignPart:
+    """A step or learner that skl2onnx converted, kept so that it can be checked."""
+
+    name: str
+    input: "Tensor"
+    width: int  # of the input
+    model: onnx.ModelProto  # the part alone, from the input X to its values
+    in_python: Callable[[Array], Array]
 
 
 @dataclass
@@ -22,20 +35,33 @@ class Graph:
     nodes: list[Any] = field(default_factory=list)
     constants: list[Any] = field(default_factory=list)
     domains: dict[str, int] = field(default_factory=dict)
+    # Each has one column, which is NaN in the rows that Python refuses and else 0.
+    row_checks: list["Tensor"] = field(default_factory=list)
+    foreign_parts: list[ForeignPart] = field(default_factory=list)
     _numbers: Any = field(default_factory=count)
 
-    def op(
-        self, kind: str, *inputs: Any, domain: str = "", **attributes: Any
-    ) -> "Tensor":
+    def op(self, kind: str, *inputs: Any, **attributes: Any) -> "Tensor":
         """An input that is no tensor becomes a constant."""
+        return self.op_with_outputs(1, kind, *inputs, **attributes)[0]
+
+    def op_with_outputs(
+        self,
+        n_outputs: int,
+        kind: str,
+        *inputs: Any,
+        domain: str = "",
+        **attributes: Any,
+    ) -> list["Tensor"]:
         names = [self.tensor(each).name for each in inputs]
-        name = self._new_name(kind)
+        outputs = [self._new_name(kind) for _ in range(n_outputs)]
         self.nodes.append(
-            helper.make_node(kind, names, [name], name, domain=domain, **attributes)
+            helper.make_node(
+                kind, names, outputs, outputs[0], domain=domain, **attributes
+            )
         )
         if domain:
-            self.domains[domain] = ML_OPSET
-        return Tensor(self, name)
+            self.domains[domain] = ML_OPSET if domain == ML_DOMAIN else 1
+        return [Tensor(self, name) for name in outputs]
 
     def tensor(self, value: Any) -> "Tensor":
         if isinstance(value, Tensor):
@@ -47,6 +73,35 @@ class Graph:
 
     def side_by_side(self, parts: list["Tensor"]) -> "Tensor":
         return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=1)
+
+    def checked(self, values: "Tensor") -> "Tensor":
+        """With NaN in the rows that some step refuses in Python."""
+        return values + self.op("Sum", *self.row_checks) if self.row_checks else values
+
+    def as_model(
+        self, inputs: dict[str, Array], outputs: dict[str, Array], title: str
+    ) -> onnx.ModelProto:
+        """`inputs` and `outputs` are examples of tensors, by their names."""
+        entries, exits = (
+            [
+                helper.make_tensor_value_info(
+                    name, element_type(v.dtype), ["rows", *v.shape[1:]]
+                )
+                for name, v in examples.items()
+            ]
+            for examples in (inputs, outputs)
+        )
+        body = helper.make_graph(self.nodes, title, entries, exits, self.constants)
+        opsets = [
+            helper.make_opsetid(*each)
+            for each in ({"": self.opset} | self.domains).items()
+        ]
+        return helper.make_model(
+            body,
+            opset_imports=opsets,
+            ir_version=helper.find_min_ir_version_for(opsets, ignore_unknown=True),
+            producer_name="sklearn_linear_book",
+        )
 
     def name_as(self, tensor: "Tensor", name: str) -> None:
         self.nodes.append(
@@ -113,6 +168,16 @@ class Tensor:
 
     def is_nan(self) -> "Tensor":
         return self.op("Equal", self).op("Not")
+
+    def looked_up(self, index: dict[str, int], default: int) -> "Tensor":
+        """For text."""
+        entries = {"keys_strings": list(index), "values_int64s": list(index.values())}
+        return self.op(
+            "LabelEncoder", domain=ML_DOMAIN, default_int64=default, **entries
+        )
+
+    def is_among(self, texts: Iterable[str]) -> "Tensor":
+        return self.looked_up(dict.fromkeys(texts, 1), 0).astype(bool)
 
     def __add__(self, other: Any) -> "Tensor":
         return self.op("Add", _real(other))

@@ -1,15 +1,25 @@
 """The graph's inputs, from example rows: one for a matrix, or one for each column."""
 
-from dataclasses import replace
+import datetime
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._data.matrix import Array, from_pydata_sparse
+from .._validation.inputs import as_frame
 from .._validation.labels import is_missing
 from .graph import Graph, Tensor
-from .table import GAPS, Table
+from .table import GAPS, Column, Table
+
+NUMBERS = (int, float, np.number, np.bool_)
+DATES = (
+    datetime.date,
+    datetime.time,
+    datetime.timedelta,
+    np.datetime64,
+    np.timedelta64,
+)
 
 
 def feeds_of(X: Any) -> dict[str, Array]:
@@ -42,10 +52,7 @@ def feeds_of(X: Any) -> dict[str, Array]:
 def _is_text(values: Array) -> bool:
     if values.dtype != object:
         return values.dtype.kind not in "biuf"
-    return not all(
-        is_missing(v) or isinstance(v, int | float | np.number | np.bool_)
-        for v in values.flat
-    )
+    return not all(is_missing(v) or isinstance(v, NUMBERS) for v in values.flat)
 
 
 def _typed(values: Array, is_text: bool) -> Array:
@@ -58,6 +65,28 @@ def _typed(values: Array, is_text: bool) -> Array:
     return values
 
 
-def input_table(graph: Graph, feeds: dict[str, Array], has_names: bool) -> Table:
-    parts = (Table.of(Tensor(graph, k), v.shape[1], v.dtype) for k, v in feeds.items())
-    return replace(Table.joined(graph, parts), names=list(feeds) if has_names else None)
+def input_table(graph: Graph, X: Any, feeds: dict[str, Array]) -> Table:
+    """Dates become inputs of text, which a step may drop but not read."""
+    frame, dates = as_frame(X), set()
+    if frame is not None:
+        dates = {str(c.name) for c in frame.iter_columns() if c.dtype.is_temporal()}
+    elif isinstance(X, np.ndarray) and X.dtype.kind in "mM":
+        dates = {"X"}
+    parts = (
+        Table.of(Tensor(graph, k), v.shape[1], "datetime64" if k in dates else v.dtype)
+        for k, v in feeds.items()
+    )
+    table = Table.joined(graph, parts)
+    if frame is None:
+        return table
+    columns = table.columns
+    if frame.implementation.is_pandas():
+        columns = list(map(_with_pandas_type, columns, X.dtypes))
+    return Table(graph, columns, list(feeds), str(frame.implementation))
+
+
+def _with_pandas_type(column: Column, dtype: Any) -> Column:
+    if isinstance(dtype, np.dtype) or column.source.dtype.kind not in "biuf":
+        return column
+    held = getattr(dtype, "numpy_dtype", column.dtype)  # a category has none
+    return column._replace(dtype=held, is_nullable=True)

@@ -5,7 +5,16 @@ from functools import singledispatch
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.discriminant_analysis import (
+    LinearDiscriminantAnalysis,
+    QuadraticDiscriminantAnalysis,
+)
+from sklearn.ensemble import (
+    BaggingClassifier,
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.tree import DecisionTreeClassifier
 
 from .._data.matrix import Array
@@ -13,8 +22,8 @@ from .._ecoc.decoding import LEAST_PROBABILITY
 from .._ecoc.learners import Learners
 from .._estimator.pipelines import fitted_steps
 from .._estimator.prediction import LinearClassifier
-from .._runtime.warn import warn
 from .._validation.labels import encode_as
+from .._validation.offsets import offset_position
 from ..ecoc import ECOCClassifier
 from ..glm import GeneralizedLinearModel
 from ..least_squares import LeastSquares, LogLinearRegression
@@ -31,9 +40,9 @@ from .linear import (
     weighted_sums,
     without_classes,
 )
-from .steps import through
+from .steps import refuse_overridden, through
 from .table import Table
-from .trees import forest_probabilities
+from .trees import boosted_scores, forest_probabilities
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,9 @@ class Classification:
 
 def last_with_input(model: Any, table: Table) -> tuple[Any, Table]:
     *earlier, last = fitted_steps(model)
+    for convert in (classify, predict):
+        if convert.dispatch(type(last)) is not convert.dispatch(object):
+            refuse_overridden(last)
     return last, through(earlier, table)
 
 
@@ -84,7 +96,10 @@ def classify(model: Any, table: Table) -> Classification | None:
 
 
 @classify.register
-def _linear(model: LinearClassifier, table: Table) -> Classification:
+def _linear(
+    model: LinearClassifier | LinearDiscriminantAnalysis, table: Table
+) -> Classification:
+    table.require_finite()
     scores = class_scores(weighted_sums(table, model.coef_), model.intercept_)
     return Classification(
         scores, softmax(scores) if hasattr(model, "predict_proba") else None
@@ -93,6 +108,7 @@ def _linear(model: LinearClassifier, table: Table) -> Classification:
 
 @classify.register
 def _svm(svm: CrammerSingerSVM, table: Table) -> Classification:
+    table.require_finite()
     sums = (
         weighted_sums(table, svm.coef_)
         if hasattr(svm, "coef_")
@@ -106,9 +122,43 @@ def _forest(
     model: DecisionTreeClassifier | RandomForestClassifier | ExtraTreesClassifier,
     table: Table,
 ) -> Classification:
-    trees = [each.tree_ for each in getattr(model, "estimators_", [model])]
-    probabilities = forest_probabilities(trees, table.numbers())
+    probabilities = forest_probabilities(model, table)
     return Classification(probabilities, probabilities)
+
+
+@classify.register
+def _boosted(model: HistGradientBoostingClassifier, table: Table) -> Classification:
+    no_intercept = np.zeros(model.n_trees_per_iteration_)
+    scores = class_scores(boosted_scores(model, table), no_intercept)
+    return Classification(scores, softmax(scores))
+
+
+@classify.register
+def _bagged(model: BaggingClassifier, table: Table) -> Classification | None:
+    members, n_classes = model.estimators_, len(model.classes_)
+    if hasattr(model, "decision_function") or not hasattr(members[0], "predict_proba"):
+        return None
+    total: Any = 0.0
+    for member, columns in zip(members, model.estimators_features_, strict=True):
+        own = table.typed(table.dtype).take(columns)
+        total += labels_and_values(member, own)[1] @ np.eye(n_classes)[member.classes_]
+    probabilities = total / [[len(members)]]
+    return Classification(probabilities, probabilities)
+
+
+@classify.register
+def _quadratic(qda: QuadraticDiscriminantAnalysis, table: Table) -> Classification:
+    table.require_finite()
+    X, by_class = table.numbers(), []
+    for mean, axes, variances in zip(
+        qda.means_, qda.rotations_, qda.scalings_, strict=True
+    ):
+        Z = (X - mean) @ (axes / np.sqrt(variances))
+        by_class.append((Z * Z).reduce("ReduceSum") + np.log(variances).sum())
+    scores = table.graph.side_by_side(by_class) / -2 + np.log(qda.priors_)
+    return Classification(
+        _decided(scores, np.zeros(len(by_class), bool)), softmax(scores)
+    )
 
 
 @classify.register
@@ -129,6 +179,7 @@ def _decided(scores: Tensor, is_ruled_out: Array) -> Tensor:
 
 def _learners_outputs(ecoc: ECOCClassifier, table: Table) -> tuple[Tensor, Tensor]:
     if linear := Learners(ecoc.estimators_, None).linear:
+        table.require_finite()
         margins = weighted_sums(table, linear[0]) + linear[1]
         return margins, (margins / 2).op("Tanh")
     columns: list[Any] = ecoc._kernel_columns or [None] * len(ecoc.estimators_)
@@ -180,6 +231,7 @@ def predict(regressor: Any, table: Table) -> Tensor:
 
 @predict.register
 def _linear_predictor(model: LeastSquares, table: Table) -> Tensor:
+    table.require_finite()
     return weighted_sums(table, model.coef_) + model.intercept_
 
 
@@ -191,10 +243,19 @@ def _log_linear(model: LogLinearRegression, table: Table) -> Tensor:
 
 @predict.register
 def _glm(glm: GeneralizedLinearModel, table: Table) -> Tensor:
-    if glm._had_offset:
-        warn(
-            "This model was fitted with offset=, for which the graph has no input: it "
-            "predicts at an offset of zero. Fit with offset_column to export the "
-            "offset."
+    refuse_separate_offset(glm)
+    fitted = glm._as_fitted()
+    offset = offset_position(fitted)  # which is -inf for no exposure
+    table.take([j for j in range(len(table.columns)) if j != offset]).require_finite()
+    return inverse_link(
+        fitted._link(), weighted_sums(table, glm.coef_) + glm.intercept_
+    )
+
+
+def refuse_separate_offset(model: Any) -> None:
+    if isinstance(model, GeneralizedLinearModel) and model._had_offset:
+        raise ValueError(
+            "This model was fitted with offset=, for which the graph has no input. Put "
+            "the offset in X, name it by offset_column, and fit again. An offset of 0 "
+            "in that column then gives the rate."
         )
-    return inverse_link(glm._as_fitted()._link(), _linear_predictor(glm, table))

@@ -1,47 +1,37 @@
-"""Rows of kinds that the examples may lack: far out, and with a gap."""
+"""Rows on which to try a converter, of kinds that a few examples lack."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from .._data.matrix import Array
-from .._validation.inputs import as_frame
 
-_STRETCH = 3  # about the median, which takes most columns beyond their range
-_MOST_COLUMNS = 50  # that get a gap; each costs a prediction
+_ROWS = 24  # of each kind and distance
+_MOST_ENTRIES = 2**17  # which makes those fewer for wide rows
+# Shares of each value. The small ones stay among the data of a column far from zero.
+_RELATIVE_DISTANCES = (1e-8, 1e-6, 1e-4, 1e-2, 0.1, 1, 10)
+# These move a value that happens to be zero or tiny.
+_ABSOLUTE_DISTANCES = (1e-3, 0.1, 1, 10, 1000)
 
 
-def probes(X: Any, feeds: dict[str, Array]) -> Iterator[tuple[str, Any]]:
-    """What is odd about each, and its rows in the form of X."""
-    reals = {name: each for name, each in feeds.items() if each.dtype.kind == "f"}
-    far = {name: _stretched(each) for name, each in reals.items()}
-    if (frame := as_frame(X)) is None:
-        if list(reals) == ["X"]:
-            yield "far-out values", far["X"]
-            yield "a gap", np.where(np.eye(*reals["X"].shape), np.nan, reals["X"])
-        return
+def probes(examples: Array) -> Iterator[tuple[str, Array]]:
+    """Batches near the examples and far from them, and what is odd about each.
 
-    import narwhals.stable.v2 as narwhals
-
-    names = {str(name): name for name in frame.columns}
-    columns = [
-        narwhals.new_series(names[name], each.ravel(), backend=frame.implementation)
-        for name, each in far.items()
+    They are apart because a model may refuse a whole batch for one negative value.
+    """
+    rng, width = np.random.default_rng(0), examples.shape[1]
+    n_rows = int(np.clip(_MOST_ENTRIES // width, 2, _ROWS))
+    X = np.nan_to_num(examples[rng.integers(len(examples), size=n_rows)])
+    distances = [share * np.abs(X) for share in _RELATIVE_DISTANCES]
+    moved = [
+        X + d * rng.normal(size=X.shape) for d in (*distances, *_ABSOLUTE_DISTANCES)
     ]
-    yield "far-out values", frame.with_columns(columns).to_native()
-    gapped = [name for name, each in feeds.items() if each.dtype.kind in "fO"]
-    for name in gapped[:_MOST_COLUMNS]:
-        yield f"a gap in {name!r}", _with_gap(frame.head(1), names[name])
-
-
-def _with_gap(row: Any, name: Any) -> Any:
-    if not row.implementation.is_pandas():
-        return row.with_columns(row.get_column(name).scatter(0, None)).to_native()
-    native = row.to_native().copy()
-    native.loc[:, name] = np.nan
-    return native
-
-
-def _stretched(values: Array) -> Array:
-    return values + (_STRETCH - 1) * (values - np.median(np.nan_to_num(values), axis=0))
+    yield "the given rows", examples
+    for rows in moved:
+        yield "other values than the given ones", rows
+        if (rows < 0).any():
+            yield "other values than the given ones", np.abs(rows)
+    yield "whole numbers", np.abs(X + rng.normal(size=X.shape)).round()
+    yield "zeros", X * (rng.random(X.shape) < np.linspace(0, 1, n_rows)[:, None])
+    for rows in moved:
+        yield "rows with gaps", np.where(rng.random(X.shape) < 0.3, np.nan, rows)

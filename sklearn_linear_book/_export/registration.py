@@ -7,6 +7,7 @@ from onnx import helper
 from sklearn.base import is_classifier
 
 from .._estimator.pipelines import fitted_steps
+from .check import check_part
 from .foreign import tensor_type
 from .graph import Graph, Tensor
 from .models import labels_and_values, last_with_input, predict, storable_labels
@@ -75,7 +76,9 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         *labels, values = labels_and_values(model, table, as_scores)
     else:
         labels, values = [], predict(*last_with_input(model, table))
-    results = [*labels, values.astype(_real_type(inputs))]
+    for part in graph.foreign_parts:  # skl2onnx hands on no example rows
+        check_part(part, np.ones((1, part.width)))
+    results = [*labels, graph.checked(values).astype(_real_type(inputs))]
     for result, output in zip(results, operator.outputs, strict=True):
         graph.name_as(result, output.full_name)
     for each in graph.constants:

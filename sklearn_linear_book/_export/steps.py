@@ -1,51 +1,87 @@
 """The steps in front of a model.
 
-Those written here are the ones that skl2onnx cannot convert for a frame as people
-hold it: in float64, with gaps, with integers or truth values beside other numbers.
-The standard scaler is here so that the usual pipeline needs no skl2onnx at all.
+Those written here are the ones that skl2onnx cannot convert, or not for a frame as
+people hold it: with gaps, with integers or truth values beside other numbers, and to
+the last digit where bins or trees follow.
 """
 
-from collections.abc import Callable
+from dataclasses import replace
 from functools import singledispatch
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion
 from sklearn.preprocessing import (
+    Binarizer,
     FunctionTransformer,
     KBinsDiscretizer,
+    MaxAbsScaler,
+    MinMaxScaler,
+    Normalizer,
     OneHotEncoder,
     OrdinalEncoder,
+    PolynomialFeatures,
+    RobustScaler,
+    SplineTransformer,
     StandardScaler,
     TargetEncoder,
 )
+from sklearn.utils import get_tags
 
 from .._estimator.pipelines import flattened_steps, is_sampler
-from .._runtime.sklearn_private import input_positions
+from .._runtime.sklearn_private import get_output_config, input_positions
 from ..lda import FisherLDA
 from . import encoders
+from .arithmetic import FUNCTIONS, function_of, in_place, rounded, unit_rows
 from .foreign import foreign_transform
-from .graph import Tensor
+from .imputer import imputed
+from .splines import spline_basis
 from .table import Table
+from .text import tf_idf, vectorised
 
-_FUNCTIONS: dict[Any, Callable[[Tensor], Tensor]] = {
-    np.abs: abs,
-    np.exp: Tensor.exp,
-    np.log: Tensor.log,
-    np.log1p: lambda x: (1 + x).log(),
-    np.log10: lambda x: x.log() / np.log(10),
-    np.sqrt: lambda x: x.op("Sqrt"),
-    np.square: lambda x: x * x,
-}
+_METHODS = ("transform", "predict", "predict_proba", "decision_function")
 
 
 def through(steps: list[Any], table: Table) -> Table:
     for step in steps:
-        table = table if is_sampler(step) else transform(step, table)
+        if is_sampler(step):
+            continue
+        if transform.dispatch(type(step)) is not transform.dispatch(object):
+            refuse_overridden(step)
+        table = transform(step, table)
+        if library := _output_library(step):
+            table = replace(table, library=library)
     return table
+
+
+def refuse_overridden(model: Any) -> None:
+    """Our converter of a class knows nothing of the methods of a user's subclass."""
+    for kind in type(model).__mro__:
+        if kind.__module__.partition(".")[0] in ("sklearn", "sklearn_linear_book"):
+            return
+        for method in _METHODS:
+            if method in vars(kind):
+                raise TypeError(
+                    f"{kind.__name__}.{method} is Python code, and cannot be exported. "
+                    "Use the class that it derives from."
+                )
+
+
+def _output_library(step: Any) -> str | None:
+    """That of the frames which `set_output` has asked for."""
+    library = get_output_config("transform", step)["dense"]
+    return None if library == "default" or not hasattr(step, "set_output") else library
+
+
+def _stacked(step: Any, table: Table, parts: list[Table]) -> Table:
+    """The parts side by side. Only a frame lets each keep its type."""
+    whole = Table.joined(table.graph, parts)
+    return whole if _output_library(step) else whole.typed(whole.dtype)
 
 
 @singledispatch
@@ -55,19 +91,85 @@ def transform(step: Any, table: Table) -> Table:
 
 @transform.register
 def _projection(lda: FisherLDA, table: Table) -> Table:
+    table.require_finite()
+    projected = (table.numbers() - lda.xbar_) @ lda.scalings_
     return Table.of(
-        (table.numbers() - lda.xbar_) @ lda.scalings_, lda.scalings_.shape[1]
+        projected,
+        lda.scalings_.shape[1],
+        float,
+        table.typed(float).inexact_result("FisherLDA"),
     )
 
 
 @transform.register
-def _standardised(scaler: StandardScaler, table: Table) -> Table:
-    X = table.numbers() - scaler.mean_ if scaler.with_mean else table.numbers()
-    return Table.of(X / scaler.scale_ if scaler.with_std else X, len(table.columns))
+def _standard_scaled(scaler: StandardScaler, table: Table) -> Table:
+    X = table.floating()
+    if scaler.with_mean:
+        X = in_place(X, np.subtract, scaler.mean_.astype(X.dtype))
+    return (
+        in_place(X, np.divide, scaler.scale_.astype(X.dtype)) if scaler.with_std else X
+    )
+
+
+@transform.register
+def _robust_scaled(scaler: RobustScaler, table: Table) -> Table:
+    X = table.floating()
+    if scaler.with_centering:
+        X = in_place(X, np.subtract, scaler.center_)
+    return in_place(X, np.divide, scaler.scale_) if scaler.with_scaling else X
+
+
+@transform.register
+def _min_max_scaled(scaler: MinMaxScaler, table: Table) -> Table:
+    X = in_place(table.floating(), np.multiply, scaler.scale_)
+    X = in_place(X, np.add, scaler.min_)
+    return _clipped(X, *scaler.feature_range) if scaler.clip else X
+
+
+@transform.register
+def _max_abs_scaled(scaler: MaxAbsScaler, table: Table) -> Table:
+    X = in_place(table.floating(), np.divide, scaler.scale_)
+    return _clipped(X, -1, 1) if scaler.clip else X
+
+
+def _clipped(table: Table, low: float, high: float) -> Table:
+    return in_place(in_place(table, np.maximum, low), np.minimum, high)
+
+
+@transform.register
+def _normalised(step: Normalizer, table: Table) -> Table:
+    table.require_finite()
+    X, inexact = (
+        unit_rows(table.numbers(), step.norm),
+        table.inexact_result("Normalizer"),
+    )
+    return Table.of(X, len(table.columns), float, inexact)
+
+
+@transform.register
+def _products(step: PolynomialFeatures, table: Table) -> Table:
+    table.require_finite()
+    dtype, width = table.floating().dtype, len(table.columns)
+    X = table.numbers().op("Pad", np.array([0, 0, 0, 1]), 1.0)  # a column of ones
+    # Python multiplies each term's columns from the last to the first.
+    terms = [np.repeat(np.arange(width), powers)[::-1] for powers in step.powers_]
+    factors = np.full((max(1, *map(len, terms)), len(terms)), width)
+    for k, term in enumerate(terms):
+        factors[: len(term), k] = term
+    product = X.columns(factors[0])
+    for places in factors[1:]:
+        product = rounded(product * X.columns(places), dtype)
+    cause = next((each.inexact.cause for each in table.columns if each.inexact), None)
+    inexact = table.inexact_result(cause) if cause else None
+    return Table.of(product, len(terms), float, inexact).typed(dtype)
 
 
 @transform.register
 def _selection(selector: SelectorMixin, table: Table) -> Table:
+    if not (table.library == "pandas" and _output_library(selector)):
+        table = table.typed(table.dtype)  # the selector makes an array, and checks it
+        if not get_tags(selector).input_tags.allow_nan:
+            table.require_finite()
     return table.take(selector.get_support(indices=True))
 
 
@@ -81,20 +183,33 @@ def _by_columns(step: ColumnTransformer, table: Table) -> Table:
             places = list(map(table.names.index, step.feature_names_in_[places]))
         part = through(flattened_steps(inner), table.take(places))
         parts.append(_weighted(step, name, part))
-    return Table.joined(table.graph, parts)
+    return _stacked(step, table, parts)
 
 
 @transform.register
 def _function(step: FunctionTransformer, table: Table) -> Table:
+    if step.validate:
+        table = table.typed(table.dtype)
+        table.require_finite()
     if step.func is None:
         return table
-    if not isinstance(step.func, np.ufunc) or step.func not in _FUNCTIONS:
-        known = ", ".join(function.__name__ for function in _FUNCTIONS)
+    if step.kw_args or not any(step.func is known for known in FUNCTIONS):
+        known = ", ".join(function.__name__ for function in FUNCTIONS)
         raise TypeError(
             f"FunctionTransformer({getattr(step.func, '__name__', step.func)}) cannot "
-            f"be exported. Use NumPy's {known}, or apply it before the model."
+            f"be exported. Use NumPy's {known} without kw_args, or apply it before "
+            "the model."
         )
-    return Table.of(_FUNCTIONS[step.func](table.numbers()), len(table.columns))
+    if table.library != "pandas":
+        return function_of(table, step.func)
+    # pandas applies the function to each column in that column's own type.
+    columns = []
+    for (dtype, is_nullable), run in groupby(
+        table.columns, lambda c: (c.dtype, c.is_nullable)
+    ):
+        part = function_of(Table(table.graph, list(run)).typed(dtype), step.func)
+        columns += [column._replace(is_nullable=is_nullable) for column in part.columns]
+    return replace(table, columns=columns)
 
 
 @transform.register
@@ -104,16 +219,20 @@ def _union(step: FeatureUnion, table: Table) -> Table:
         for name, inner in step.transformer_list
         if inner != "drop"
     ]
-    return Table.joined(table.graph, parts)
+    return _stacked(step, table, parts)
 
 
 def _weighted(step: Any, name: str, part: Table) -> Table:
     if (weight := (step.transformer_weights or {}).get(name)) is None:
         return part
-    return Table.of(part.numbers() * weight, len(part.columns))
+    return in_place(part.floating(), np.multiply, weight)
 
 
-transform.register(SimpleImputer, encoders.imputed)
+transform.register(SimpleImputer, imputed)
+transform.register(SplineTransformer, spline_basis)
+transform.register(CountVectorizer, vectorised)
+transform.register(TfidfTransformer, tf_idf)
+transform.register(Binarizer, encoders.binarised)
 transform.register(OneHotEncoder, encoders.one_hot)
 transform.register(OrdinalEncoder, encoders.by_category)
 transform.register(TargetEncoder, encoders.by_category)

@@ -1,0 +1,150 @@
+"""NumPy's functions of single values, rounded and overflowing as they do in Python.
+
+IEEE 754 fixes every digit of a sum, product, quotient or root, so the graph repeats
+those exactly. It does not fix those of a logarithm or an exponential. An edge behind
+one is therefore moved in front of it: log(x) >= edge becomes x >= t, where t is the
+least number whose logarithm, by NumPy, reaches the edge.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from .._data.matrix import Array
+from .graph import Tensor
+from .table import Column, Inexact, Table
+
+
+def _log1p(x: Tensor) -> Tensor:
+    """ONNX lacks it. The quotient undoes the rounding of 1 + x."""
+    rounded = 1 + x
+    return rounded.op("Equal", 1.0).where(x, rounded.log() * (x / (rounded - 1)))
+
+
+FUNCTIONS: dict[np.ufunc, Callable[[Tensor], Tensor]] = {
+    np.abs: abs,
+    np.exp: Tensor.exp,
+    np.log: Tensor.log,
+    np.log1p: _log1p,
+    np.log10: lambda x: x.log() / [[np.log(10)]],
+    np.sqrt: lambda x: x.op("Sqrt"),
+    np.square: lambda x: x * x,
+}
+_OPERATIONS: dict[np.ufunc, Callable[[Tensor, Array], Tensor]] = {
+    np.add: Tensor.__add__,
+    np.subtract: Tensor.__sub__,
+    np.multiply: Tensor.__mul__,
+    np.divide: Tensor.__truediv__,
+    # A runtime's Max and Min may drop a NaN.
+    np.maximum: lambda x, low: x.op("Less", low).where(low, x),
+    np.minimum: lambda x, high: (x > high).where(high, x),
+}
+_INEXACT = (np.exp, np.log, np.log1p, np.log10)
+_EVEN = (np.abs, np.square)  # the other functions increase
+
+
+def function_of(table: Table, function: np.ufunc) -> Table:
+    """`function(X)`, for a table that is one array in Python."""
+    given = np.dtype(float) if table.dtype == object else table.dtype
+    dtype = function(np.ones(1, given)).dtype
+    if dtype.kind != "f":
+        return _of_integers(table, function, dtype)
+    values = rounded(FUNCTIONS[function](table.numbers()), dtype)
+    result = Table.of(values, len(table.columns)).typed(dtype)
+    for j, column in enumerate(table.columns):
+        inexact = column.inexact
+        if function in _INEXACT:
+            is_narrow = dtype != np.float64 or bool(inexact and inexact.is_narrow)
+            inexact = Inexact(function.__name__, is_narrow, _exact_comparison(column))
+        elif inexact and function in _EVEN:
+            inexact = replace(inexact, at_least=None)
+        inexact = _behind(inexact, lambda x: function(x.astype(dtype)))
+        result.columns[j] = result.columns[j]._replace(inexact=inexact)
+    return result
+
+
+def in_place(table: Table, operation: np.ufunc, operand: Array | float) -> Table:
+    """`operation(X, operand, out=X)`, with one operand for all columns or for each."""
+    dtype, width = table.dtype, len(table.columns)
+    if isinstance(operand, int | float):  # NumPy gives a Python number the type of X
+        operand = np.asarray(operand, dtype)
+    operands = np.broadcast_to(operand, width).astype(float)
+
+    def in_python(j: int, x: Array) -> Array:
+        return operation(x.astype(dtype), operands[j]).astype(dtype)
+
+    # With two axes, onnxruntime does not take a lone factor for a float32 attribute.
+    values = _OPERATIONS[operation](table.numbers(), operands[None])
+    result = Table.of(rounded(values, dtype), width).typed(dtype)
+    for j, column in enumerate(table.columns):
+        if inexact := column.inexact:
+            if operation in (np.multiply, np.divide) and operands[j] <= 0:
+                inexact = replace(inexact, at_least=None)
+            inexact = _behind(inexact, partial(in_python, j))
+            result.columns[j] = result.columns[j]._replace(inexact=inexact)
+    return result
+
+
+def unit_rows(X: Tensor, norm: str) -> Tensor:
+    """Each row over its norm. A row of zeros stays as it is."""
+    if norm == "l2":
+        size = (X * X).reduce("ReduceSum").op("Sqrt")
+    else:
+        size = abs(X).reduce("ReduceSum" if norm == "l1" else "ReduceMax")
+    return X / (size > 10 * np.finfo(float).eps).where(size, 1)
+
+
+def rounded(values: Tensor, dtype: np.dtype) -> Tensor:
+    """Still in float64, but with the digits of `dtype` alone."""
+    return values if dtype == np.float64 else values.astype(dtype).astype(float)
+
+
+def _of_integers(table: Table, function: np.ufunc, dtype: np.dtype) -> Table:
+    """A cast to a narrow type drops the high bits, as an overflow in NumPy does."""
+    if function is np.abs and dtype.kind in "bu":
+        return table
+    X = table.graph.side_by_side([c.tensor.astype(np.int64) for c in table.columns])
+    values, width = FUNCTIONS[function](X).astype(dtype), len(table.columns)
+    if all(column.source.dtype.kind != "f" for column in table.columns):
+        return Table.of(values, width, dtype)
+    # Integers with gaps come in as floats.
+    with_gaps = table.numbers().is_nan().where(np.nan, values.astype(float))
+    return Table.of(with_gaps, width).typed(dtype)
+
+
+def _exact_comparison(column: Column) -> Callable[[Array], Tensor] | None:
+    if column.inexact:
+        return column.inexact.at_least
+    return lambda edges: column.at_least(edges, "")
+
+
+def _behind(
+    inexact: Inexact | None, increasing: Callable[[Array], Array]
+) -> Inexact | None:
+    if inexact is None or (at_least := inexact.at_least) is None:
+        return inexact
+    return replace(
+        inexact, at_least=lambda edges: at_least(least_reaching(increasing, edges))
+    )
+
+
+def least_reaching(increasing: Callable[[Array], Array], edges: Array) -> Array:
+    """For each edge, the least x with increasing(x) >= edge; else infinity.
+
+    The bits of a positive float, read as an integer, rise with it. So 64 bisections
+    of those integers end at two neighbouring floats.
+    """
+
+    def as_float(ranks: Array) -> Array:
+        return np.copysign(np.abs(ranks).view(np.float64), ranks)
+
+    high = np.full(len(edges), np.inf).view(np.int64)
+    low = -high
+    for _ in range(64):
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        with np.errstate(all="ignore"):
+            reaches = increasing(as_float(middle)) >= edges
+        low, high = np.where(reaches, low, middle), np.where(reaches, middle, high)
+    return as_float(high)

@@ -1,0 +1,84 @@
+"""`SimpleImputer`, whose columns may be text, integers and floats side by side."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.impute import SimpleImputer
+
+from .._data.matrix import Array
+from .._validation.labels import is_missing
+from .graph import Tensor
+from .table import GAPS, Column, Inexact, Table
+
+
+def imputed(imputer: SimpleImputer, table: Table) -> Table:
+    is_average = imputer.strategy not in ("most_frequent", "constant")
+    dtype = table.floating().dtype if is_average else table.dtype
+    marker = imputer.missing_values
+    if not is_missing(marker):
+        table.require_finite()
+    columns = table.typed(dtype).columns
+    gaps = [_gaps(column, marker, table.library) for column in columns]
+    fills = imputer.statistics_
+    if (learned := getattr(imputer, "_fill_dtype", dtype)).kind == "f":
+        fills = fills.astype(learned)
+    parts = [
+        Table(table.graph, [_filled(column, is_gap, fill)])
+        for column, is_gap, fill in zip(columns, gaps, fills, strict=True)
+        if fill is None or not is_missing(fill)  # else the imputer drops the column
+    ]
+    for j in imputer.indicator_.features_ if imputer.add_indicator else []:
+        is_gap = gaps[j] or _nowhere(columns[j])
+        parts.append(Table.of(is_gap, 1, bool))
+    return Table.joined(table.graph, parts).typed(dtype)
+
+
+def _gaps(column: Column, marker: Any, library: str | None) -> Tensor | None:
+    """Where the column holds the marker; None if its type cannot hold that."""
+    if column.is_text:
+        if isinstance(marker, str):
+            return column.tensor.is_among([marker])
+        # Outside pandas, a frame's missing text is None, which the marker NaN misses.
+        is_found = marker is None or library in (None, "pandas")
+        return column.tensor.is_among(GAPS) if is_missing(marker) and is_found else None
+    is_real = column.source.dtype.kind == "f"
+    if is_missing(marker):
+        return column.tensor.astype(float).is_nan() if is_real else None
+    if isinstance(marker, str):
+        return None
+    if column.dtype.kind == "f":  # the marker is rounded as the column's values are
+        marker = np.result_type(column.dtype, marker).type(marker)
+    return column.tensor.astype(float).op("Equal", float(marker))
+
+
+def _nowhere(column: Column) -> Tensor:
+    x = column.tensor.is_among(GAPS) if column.is_text else column.tensor
+    return x.astype(float) > np.inf
+
+
+def _filled(column: Column, is_gap: Tensor | None, fill: Any) -> Column:
+    if is_gap is None or fill is None:
+        return column
+    if column.is_text:
+        text = is_gap.op("Where", str(fill), column.tensor)
+        return Table.of(text, 1, object).columns[0]._replace(fill=str(fill))
+    if isinstance(fill, str):  # a tensor of numbers holds NaN in its place
+        values = is_gap.where(np.nan, column.tensor.astype(float))
+        return Table.of(values, 1).columns[0]._replace(fill=fill)
+    if column.dtype.kind in "iu":  # float64 would merge large integers, such as IDs
+        whole = is_gap.op("Where", np.int64(fill), column.tensor.astype(np.int64))
+        return Table.of(whole, 1, np.int64).columns[0]
+    fill = float(column.dtype.type(fill))
+    values = is_gap.where(fill, column.tensor.astype(float))
+    return Table.of(values, 1, inexact=_after_filling(column, is_gap, fill)).columns[0]
+
+
+def _after_filling(column: Column, is_gap: Tensor, fill: float) -> Inexact | None:
+    if column.inexact is None or (unfilled := column.inexact.at_least) is None:
+        return column.inexact
+
+    def at_least(edges: Array) -> Tensor:
+        return is_gap.where(fill >= edges, unfilled(edges).astype(float)) > 0
+
+    return replace(column.inexact, at_least=at_least)

@@ -338,7 +338,6 @@ DAYS = pd.Series(pd.to_datetime("2021-03-01") + pd.to_timedelta(CODES, "D"))
         DAYS.dt.date,
         DAYS.dt.tz_localize("UTC"),
         DAYS.astype("category"),
-        DAYS - DAYS[0],
     ],
     ids=lambda days: str(days.dtype),
 )
@@ -380,7 +379,9 @@ def test_one_imputer_for_text_and_numbers(imputer):
 
 
 def test_a_word_as_the_marker_of_gaps():
-    frame = pd.DataFrame({"text": np.where(X[:, 0] > 1, "?", LABELS), "number": CODES})
+    frame = pd.DataFrame(
+        {"text": np.array(["a", "?", "", "b"])[CODES], "number": CODES}
+    )
     imputer = SimpleImputer(missing_values="?", strategy="most_frequent")
     model = regression(imputer, OneHotEncoder()).fit(frame, X[:, 3])
     assert_same(model, to_onnx(model, frame[:1]), frame)

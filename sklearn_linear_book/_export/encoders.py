@@ -98,10 +98,8 @@ def binned(step: KBinsDiscretizer, table: Table) -> Table:
 
 
 def _refuse_coarse_bins(edges: Array) -> None:
-    size = np.abs(edges).max()
-    if size > EXACT_INTEGERS and np.spacing(np.float32(size)) > TOLERANCE * np.ptp(
-        edges
-    ):
+    size = np.float32(np.abs(edges).max())
+    if size > EXACT_INTEGERS and np.spacing(size) > TOLERANCE * np.ptp(edges):
         raise ValueError(
             f"float32 is too coarse for the bins from {edges[0]:.10g} to "
             f"{edges[-1]:.10g}. Pass X in float64, or subtract a constant from that "
@@ -155,9 +153,8 @@ def _text_category(column: Column, categories: Array) -> Tensor:
             f"{listed(categories, 3)}, but ONNX has one kind of missing text. Write "
             "all its gaps as NaN, and fit again."
         )
-    if (gaps or column.fill is not None) and (
-        words := sorted(index.keys() & set(GAPS) - {column.fill})
-    ):
+    words = sorted((index.keys() & set(GAPS)) - {column.fill})
+    if words and (gaps or column.fill is not None):
         raise ValueError(
             f"The model tells the category {words[0]!r} from a gap, but in ONNX that "
             f"text stands for a gap. Replace {words[0]!r} by NaN or by another word, "

@@ -30,7 +30,8 @@ def skl2onnx_failure() -> ImportError | None:
     return None
 
 
-def _require_skl2onnx(model: Any) -> None:
+def _require_converter(model: Any, table: Table) -> None:
+    refuse_known_faults(model, table)
     if error := skl2onnx_failure():
         raise ImportError(
             f"Exporting {type(model).__name__} needs skl2onnx, which does not import "
@@ -38,7 +39,7 @@ def _require_skl2onnx(model: Any) -> None:
         ) from error
 
 
-def session(model: Any) -> Any:
+def session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # its errors are raised as well
     return onnxruntime.InferenceSession(
@@ -48,6 +49,8 @@ def session(model: Any) -> Any:
 
 @dataclass(frozen=True)
 class Converted:
+    """An estimator, and the graph that skl2onnx has made of it."""
+
     estimator: Any
     model: onnx.ModelProto
     dtype: type  # of its input
@@ -80,6 +83,7 @@ class Converted:
 
 
 def foreign_transform(step: Any, table: Table) -> Table:
+    _require_converter(step, table)
     converted = _converted(step, table)
     try:
         width = len(step.get_feature_names_out())
@@ -101,6 +105,7 @@ def foreign_transform(step: Any, table: Table) -> Table:
 
 
 def foreign_prediction(regressor: Any, table: Table) -> Tensor:
+    _require_converter(regressor, table)
     return _converted(regressor, table).checked_values(
         table,
         lambda _, outputs: outputs[0].astype(float).reshape(0, -1),
@@ -112,7 +117,7 @@ def foreign_classification(
     classifier: Any, table: Table, as_scores: bool = False
 ) -> tuple[Tensor, Tensor]:
     """Labels, and a column for each class: probabilities, or scores if it has none."""
-    _require_skl2onnx(classifier)
+    _require_converter(classifier, table)
     allowed = converter_options(classifier)
     are_scores = as_scores or not hasattr(classifier, "predict_proba")
     wanted = {"zipmap": False, "raw_scores": are_scores}
@@ -158,8 +163,6 @@ def _converted(
     estimator: Any, table: Table, options: dict[str, bool] | None = None
 ) -> Converted:
     name, width = type(estimator).__name__, len(table.columns)
-    refuse_known_faults(estimator, table)
-    _require_skl2onnx(estimator)
     # Some operators exist in float32 alone, and trees split on values rounded to it.
     try:
         model = _convert(estimator, np.float64, width, options, table.graph.opset)

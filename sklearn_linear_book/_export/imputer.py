@@ -24,7 +24,7 @@ def imputed(imputer: SimpleImputer, table: Table) -> Table:
     if (learned := getattr(imputer, "_fill_dtype", dtype)).kind == "f":
         fills = fills.astype(learned)
     parts = [
-        Table(table.graph, [_filled(column, is_gap, fill)])
+        Table(table.graph, [_filled(column, is_gap, fill, marker)])
         for column, is_gap, fill in zip(columns, gaps, fills, strict=True)
         if fill is None or not is_missing(fill)  # else the imputer drops the column
     ]
@@ -57,12 +57,13 @@ def _nowhere(column: Column) -> Tensor:
     return x.astype(float) > np.inf
 
 
-def _filled(column: Column, is_gap: Tensor | None, fill: Any) -> Column:
+def _filled(column: Column, is_gap: Tensor | None, fill: Any, marker: Any) -> Column:
     if is_gap is None or fill is None:
         return column
     if column.is_text:
         text = is_gap.op("Where", str(fill), column.tensor)
-        return Table.of(text, 1, object).columns[0]._replace(fill=str(fill))
+        of_gaps = str(fill) if is_missing(marker) else column.fill
+        return Table.of(text, 1, object).columns[0]._replace(fill=of_gaps)
     if isinstance(fill, str):  # a tensor of numbers holds NaN in its place
         values = is_gap.where(np.nan, column.tensor.astype(float))
         return Table.of(values, 1).columns[0]._replace(fill=fill)

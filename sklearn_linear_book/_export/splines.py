@@ -115,9 +115,8 @@ def _evaluated(
     def of_piece(values: Array) -> Tensor:
         return graph.op("Gather", values, place)
 
-    starts, lengths = np.array([[[p.start], [p.length or 1]] for p in pieces]).swapaxes(
-        0, 1
-    )
+    starts = np.array([[piece.start] for piece in pieces])
+    lengths = np.array([[piece.length or 1.0] for piece in pieces])
     u = (x - of_piece(starts)) / of_piece(lengths)
     total = of_piece(coef[:, -1])
     for power in reversed(range(coef.shape[1] - 1)):  # Horner's rule

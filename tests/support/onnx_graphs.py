@@ -32,7 +32,10 @@ def run(graph, X):
 
 def as_input(column):
     if column.dtype == object:
-        column = np.where(pd.isna(column), "", column)
+        is_truth = isinstance(column[0], bool | np.bool_)
+        column = (
+            column.astype(float) if is_truth else np.where(pd.isna(column), "", column)
+        )
     return column[:, None]
 
 

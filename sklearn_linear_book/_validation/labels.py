@@ -87,8 +87,8 @@ def encode_groups(groups: Any, first_row: int = 0) -> tuple[Array, Array]:
     values = np.asarray(groups, object if isinstance(groups, list | tuple) else None)
     if values.shape[1:] not in ((), (1,)) or not values.ndim:
         raise ValueError(
-            f"groups has shape {values.shape}, but needs one value per row. To cluster "
-            "by several columns, join them into one."
+            f"groups has shape {values.shape}, but needs one value per row, or two to "
+            "cluster both ways."
         )
     values = values.ravel()
     names, codes = encode_with_gaps(values)

@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 from sklearn_linear_book import LeastSquares, LogLinearRegression
+from sklearn_linear_book._moments import least_squares_route
 
 
 def pseudo_inverse_fit(X, Y, weight, alpha, fit_intercept):
@@ -122,10 +123,27 @@ def test_log_linear_points_to_a_glm():
         LogLinearRegression().fit([[0], [1]], [0, 1])
 
 
-def test_wide_sparse_data_with_a_timestamp_still_interpolates():
+def words_and_a_timestamp():
     rng = np.random.default_rng(0)
     words = sparse.random_array((200, 1500), density=0.02, rng=rng)
     X, y = sparse.hstack([words, 1.7e18 + 1e16 * rng.random((200, 1))]), rng.random(200)
+    return words, X, y
+
+
+def test_wide_sparse_data_with_a_timestamp_has_the_least_norm():
+    words, X, y = words_and_a_timestamp()
+    model = LeastSquares().fit(X, y)
+    assert_allclose(model.predict(X), y, atol=1e-7)
+    # At that size the timestamp costs no norm, so the words fit what it leaves.
+    free = np.c_[np.ones(200), X.toarray()[:, -1] / 1e16 - 170]
+    rest = np.eye(200) - free @ np.linalg.pinv(free)
+    expected = np.linalg.pinv(rest @ words, 1e-10) @ y
+    assert_allclose(model.coef_[:-1], expected, atol=1e-8)
+
+
+def test_where_qr_is_too_large_another_optimum_is_announced(monkeypatch):
+    monkeypatch.setattr(least_squares_route, "_MAX_DENSE_ENTRIES", 0)
+    _, X, y = words_and_a_timestamp()
     with pytest.warns(UserWarning, match="not the one of least norm"):
         assert_allclose(LeastSquares().fit(X, y).predict(X), y, atol=1e-7)
 

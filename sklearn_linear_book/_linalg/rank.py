@@ -34,11 +34,9 @@ def last_involved(null: Array, uncertainty: Array, order: Array) -> Array:
 
     `null` has orthonormal columns, and its row j is known up to `uncertainty[j]`.
     """
-    # Some row of an orthonormal basis is always longer than this, so one is found.
-    least = np.minimum(uncertainty, 0.5 / np.sqrt(len(null)))
     null, dependent = null.copy(), []
     for j in order[::-1]:
-        if (length := np.linalg.norm(null[j])) > least[j]:
+        if (length := np.linalg.norm(null[j])) > uncertainty[j]:
             # Only the null vectors that do without this column are left to explain.
             axis = null[j] / length
             null -= np.outer(null @ axis, axis)

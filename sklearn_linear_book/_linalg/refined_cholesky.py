@@ -65,6 +65,8 @@ class RefinedCholesky:
         scaled, scale = equilibrate(A)
         rounding = column_rounding(coarseness * np.ones(len(A)))
         weak = np.empty((len(A), 0))
+        if not len(A):
+            return cls(scale, np.arange(0), scaled, weak, weak, rounding)
         lower, failed = factorize(lapack.dpotrf, scaled.T, lower=True)
         if not failed:
             norm = lapack.dlange("1", scaled.T)
@@ -139,7 +141,9 @@ class RefinedCholesky:
         """
         whitening = self.whitening() * self.scale[:, None]
         noise = np.linalg.norm(self.rounding[:, None] * self.orthonormal_null())
-        return np.maximum(noise * np.linalg.norm(whitening, axis=1), 1e-7)
+        uncertainty = noise * np.linalg.norm(whitening, axis=1)
+        # Some row of an orthonormal basis is longer than the cap, and so stands out.
+        return uncertainty.clip(1e-7, 0.5 / np.sqrt(len(self.scale) + 1))
 
     def dependent_columns(self, order: Array) -> Array:
         """Those that the earlier ones span, for an order of all columns."""

@@ -21,6 +21,7 @@ _GRAM_FROM_FLOPS = 1e6  # rows × columns²; below, QR is as quick and keeps mor
 CHEAP_COLUMNS = 1000  # factorised within a second
 _MAX_SPARSE_GRAM_COLUMNS = 5000  # a dense matrix of 200 MB
 _MAX_SPARSE_QR_FLOPS = 2e11
+_MAX_DENSE_ENTRIES = _MAX_SPARSE_GRAM_COLUMNS**2
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,16 @@ def solve(
     is_sparse_here = rows.is_sparse and isinstance(rows, MemoryRows)
     may_iterate = may_iterate and is_sparse_here and p > CHEAP_COLUMNS
     if may_iterate and p > min(n, _MAX_SPARSE_GRAM_COLUMNS):
-        return _by_lsmr(problem), None
+        fit = _by_lsmr(problem)
+        # Columns of very different sizes defeat LSMR, and are no trouble to QR.
+        if (fit.converged and fit.is_least) or n * p > _MAX_DENSE_ENTRIES:
+            return fit, None
+        moments: Any = joint_moments(rows, as_root=True)
+        return solve_root(moments, *arguments), moments
     advice = 'Use GeneralizedLinearModel(solver="cg"), which needs no such matrix.'
     if n > p and n * p * p > _GRAM_FROM_FLOPS and not isinstance(earlier, RootMoments):
         require_side(p, "The Gram matrix", advice)
-        moments: Any = joint_moments(rows, as_root=False)
+        moments = joint_moments(rows, as_root=False)
         moments = moments if earlier is None else earlier + moments
         if fit := solve_gram(moments, *arguments, rows if earlier is None else None):
             return fit, moments

@@ -23,6 +23,7 @@ from ._information import Information
 from ._models import Data, Model, restate
 from ._optimum import Optimum, reduce_and_polish, require_optimum
 from ._selection import selection_note
+from ._submodels import is_perfect
 from ._terms import Terms
 
 
@@ -213,7 +214,9 @@ def _unpenalised(bare: Analysis, fitted: Point, selection: str | None) -> Analys
             f"No errors are given, since the check for separation gave up: {reason}. "
             "Drop or merge rare levels."
         )
-    require_optimum(model, fitted, fitted.value - optimum.point.value)
+    require_optimum(
+        model, fitted, fitted.value - optimum.point.value, optimum.score_rounding
+    )
     polished = replace(
         bare,
         theta=optimum.point.theta,
@@ -246,7 +249,7 @@ def _with_dispersion(analysis: Analysis, optimum: Optimum) -> Analysis:
         return replace(
             analysis, dispersion=phi, df_resid=analysis.n - optimum.n_parameters
         )
-    if df > 0 and 2 * optimum.point.value > objective.resolution:
+    if df > 0 and not is_perfect(model, optimum):
         return replace(analysis, dispersion=pearson / df, df_resid=1.0 * df)
     return replace(analysis, df_resid=1.0 * df).noting(
         "The fit is perfect, which leaves nothing to estimate errors from."

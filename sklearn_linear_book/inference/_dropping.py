@@ -5,7 +5,6 @@ from scipy.linalg import qr, solve_triangular, svd
 
 from .._data.matrix import Array
 from .._glm.objective import Objective
-from .._linalg.cholesky import Cholesky, independent_columns
 from ._optimum import Optimum
 
 
@@ -16,20 +15,17 @@ def remaining_columns(objective: Objective, optimum: Optimum, dropped: Array) ->
     others = np.setdiff1d(np.arange(width - 1), dropped)
     others = others[np.argsort(optimum.is_aliased[others], kind="stable")]
     order = np.append([width - 1] * objective.fit_intercept, others).astype(np.intp)
-    return independent_columns(optimum.gram, order)
+    dependent = optimum.design.dependent_columns(np.append(order, dropped))
+    return order[~np.isin(order, dependent)]
 
 
 def constraints_of_dropping(optimum: Optimum, rest: Array, n_outputs: int) -> Array:
     """C such that Cθ = 0 for the models on `rest`, and along separating directions."""
-    kept = np.flatnonzero(~optimum.is_aliased)
-    factor = Cholesky.of(optimum.gram[np.ix_(kept, kept)])
     # In the coordinates Rβ, with RᵀR the Gram matrix, the columns are orthonormal.
-    root = np.zeros((len(kept), len(optimum.gram)))
-    root[:, kept] = np.tril(factor.lower).T * factor.scale
-    spanned = solve_triangular(
-        root[:, kept], optimum.gram[np.ix_(kept, rest)], trans="T"
-    )
-    beyond = qr(spanned)[0][:, len(rest) :].T @ root
+    design = optimum.design
+    root = np.zeros((len(design.pivots), len(optimum.is_aliased)))
+    root[:, : len(design.scale)] = design.root()[: len(root)]
+    beyond = qr(root[:, rest])[0][:, len(rest) :].T @ root
     differences = np.diff(np.eye(n_outputs), axis=0) if n_outputs > 1 else np.eye(1)
     constraints = np.kron(beyond, differences)
     if not optimum.open_directions.size:

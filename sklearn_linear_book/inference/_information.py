@@ -11,7 +11,7 @@ from .._data.rows import Block
 from .._glm.deviance import DevianceLoss
 from .._glm.losses import Loss
 from .._glm.objective import Objective, block_scores
-from .._linalg.cholesky import Cholesky
+from ._optimum import on_all_coordinates
 
 FULL_LEVERAGE = 1 - 1e-8  # the row alone sets a coefficient, and has no residual
 BATCH_ENTRIES = 2**20
@@ -33,10 +33,10 @@ class Information:
         # The plain likelihood's, where the fit's objective may be Firth's.
         rows, origin, penalty = objective.rows, objective.origin, objective.penalty
         plain = Objective(rows, origin, loss, penalty, objective.fit_intercept)
-        root = np.zeros((objective.size, free.sum()))
-        if free.any():
-            hessian = plain.hessian(theta).of_loss().reshape(objective.size, -1)
-            root[free] = Cholesky.of(hessian[np.ix_(free, free)]).whitening()
+        factor, _ = plain.hessian(theta).factorize(free)
+        # Where the rows' curvature leaves mere rounding, the errors are vast, not zero.
+        thinnest = factor.null / factor.scale[:, None]
+        root = on_all_coordinates(np.hstack([factor.whitening(), thinnest]), free)
         return cls(loss, theta.reshape(objective.shape), root)
 
     def inverse(self) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.linalg import eigh, qr
+from scipy.linalg import qr
 
 from .._data.matrix import Array, Matrix
 from .._glm.accelerate.quasi_newton import QuasiNewtonSteps
@@ -14,7 +14,7 @@ from .._glm.objective import Objective, Point
 from .._glm.separation.cone import Deadline
 from .._glm.separation.pairs import can_separate, separated_pairs, support
 from .._glm.separation.search import Separation, find_separation
-from .._linalg.cholesky import Cholesky, equilibrate, independent_columns
+from .._linalg.refined_cholesky import RefinedCholesky
 from ._models import Model
 
 _SEPARATION_SECONDS = 60.0
@@ -31,14 +31,14 @@ class _RestrictedSteps(QuasiNewtonSteps):
 
     def new_inverse(self, theta: Array) -> InverseHessian:
         """On all rows, since an interval may lie along a thin direction."""
-        hessian = self.objective.hessian(theta).of_loss().reshape(len(theta), -1)
-        return self.restricted(free_inverse(hessian, self.free))
+        factor, _ = self.objective.hessian(theta).factorize(self.free)
+        return self.restricted(on_all_coordinates(factor.whitening(), self.free))
 
-    def restricted(self, inverse: Array) -> InverseHessian:
-        if self.held is not None:
-            along = inverse @ self.held
-            inverse = inverse - np.outer(along, along) / (self.held @ along)
-        return InverseHessian(inverse.__matmul__)
+    def restricted(self, root: Array) -> InverseHessian:
+        """From R with RRᵀ = H⁻¹. In H⁻¹ itself, a thin direction drowns the others."""
+        if self.held is not None and (across := self.held @ root).any():
+            root = root - np.outer(root @ across, across) / (across @ across)
+        return InverseHessian(lambda gradient: root @ (gradient @ root))
 
 
 def restricted_minimum(
@@ -47,23 +47,23 @@ def restricted_minimum(
     tol: float,
     free: Array,
     held: Array | None = None,
-    first_inverse: Array | None = None,
+    first_root: Array | None = None,
 ) -> Point:
+    """`first_root` is R with RRᵀ = H⁻¹ near the start, if the caller has it."""
     point = objective.at(start)
     if not np.isfinite(point.value):
         return point
     steps = _RestrictedSteps(objective, tol, free, held)
-    if first_inverse is not None:
-        steps.inverse = steps.restricted(first_inverse)
+    if first_root is not None:
+        steps.inverse = steps.restricted(first_root)
     return newton(point, steps, Iterations(200))[0]
 
 
-def free_inverse(hessian: Array, free: Array) -> Array:
-    """The inverse over the free coordinates, and zero for the others."""
-    inverse, part = np.zeros_like(hessian), np.ix_(free, free)
-    if free.any():
-        inverse[part] = Cholesky.of(hessian[part]).inverse()
-    return inverse
+def on_all_coordinates(directions: Array, free: Array) -> Array:
+    """Directions in the free coordinates, with rows of zeros for the others."""
+    padded = np.zeros((free.size, directions.shape[1]))
+    padded[free.ravel()] = directions
+    return padded
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,10 @@ class Optimum:
     point: Point
     free: Array  # the coordinates of θ that the data determine
     is_aliased: Array  # by row of β
-    gram: Array  # X̂ᵀSX̂
+    design: RefinedCholesky  # of X̂ᵀSX̂, or of XᵀSX without an intercept
     aliased_directions: Array  # columns along which no training row's score changes
     open_directions: Array  # columns along which θ is infinite or undetermined
+    score_rounding: float  # what the columns' rounding does to the scores, in H's norm
 
     @property
     def n_parameters(self) -> int:
@@ -86,8 +87,12 @@ def moves_along(functions: Matrix, directions: Array) -> Array:
     return moved > 1e-7 * (abs(functions) @ np.abs(directions)).sum(axis=1)
 
 
-def require_optimum(model: Model, fitted: Point, gain: float) -> None:
+def require_optimum(
+    model: Model, fitted: Point, gain: float, score_rounding: float = 0.0
+) -> None:
     allowed = 100 * (model.tol * abs(fitted.value) + model.objective.resolution)
+    # This is what ½‖r‖² gains when the residuals r move by the scores' rounding.
+    allowed += score_rounding * (score_rounding + np.sqrt(2 * abs(fitted.value)))
     if not gain <= allowed:
         raise ValueError(
             "The model is not at its optimum on these data. Pass the X, y, "
@@ -119,22 +124,45 @@ def reduce_and_polish(
     first = [width - 1] * objective.fit_intercept
     first += [] if separation is None else sorted(separation.columns)
     order = np.array(list(dict.fromkeys([*first, *range(width - 1)])))
-    gram = objective.design().of_loss()[:, 0, :, 0]
-    is_kept = np.isin(np.arange(width), independent_columns(gram, order))
-    spanned = free_inverse(gram, is_kept) @ gram[:, ~is_kept]
-    beta = beta * is_kept[:, None] + spanned @ beta[~is_kept]
-    length = np.sqrt(np.diagonal(gram))
-    spanned[np.abs(spanned) * length[:, None] < 1e-7 * length[~is_kept]] = 0.0
-    idle = np.eye(width)[:, ~is_kept] - spanned
-    idle = idle if objective.fit_intercept else idle[:, :-1]
+    design, is_in_model = objective.design().factorize()
+    aliased = design.dependent_columns(order)
+    is_aliased = ~is_in_model[:, 0]
+    is_aliased[aliased] = True
+    idle, exact_idle = _aliased_directions(design, aliased)
+    beta = beta - on_all_coordinates(idle, is_in_model) @ beta[aliased]
+    beta[aliased] = 0.0
 
-    free = np.repeat(is_kept[:, None], n_outputs, axis=1)
+    free = np.repeat(~is_aliased[:, None], n_outputs, axis=1)
     free[:, 0] &= n_outputs == 1  # only differences of scores count
     free, directions = free.ravel(), np.zeros((objective.size, 0))
     if separation is not None:
         free, directions = _hold_open_directions(objective, separation, free)
-    polished = restricted_minimum(objective, beta.ravel(), 1e-18, free)
-    return Optimum(polished, free, ~is_kept, gram, idle, directions)
+    theta = beta.ravel()
+    factor, _ = objective.hessian(theta).factorize(free)
+    root = on_all_coordinates(factor.whitening(), free)
+    return Optimum(
+        restricted_minimum(objective, theta, 1e-18, free, first_root=root),
+        free,
+        is_aliased,
+        design,
+        on_all_coordinates(exact_idle, is_in_model),
+        directions,
+        float(np.linalg.norm(factor.rounding * factor.scale * theta[free])),
+    )
+
+
+def _aliased_directions(design: RefinedCholesky, aliased: Array) -> tuple[Array, Array]:
+    """Each aliased column less its fit by the kept ones: as computed, and as meant.
+
+    The second has exact zeros for the columns that take no part.
+    """
+    null = design.orthonormal_null()
+    idle = np.linalg.solve(null[aliased].T, null.T).T
+    noise = np.outer(design.null_uncertainty(), np.linalg.norm(idle, axis=0))
+    is_involved = np.abs(idle) > noise
+    is_involved[aliased] = np.eye(len(aliased), dtype=bool)
+    idle *= design.scale[aliased] / design.scale[:, None]
+    return idle, idle * is_involved
 
 
 def _hold_open_directions(
@@ -142,14 +170,10 @@ def _hold_open_directions(
 ) -> tuple[Array, Array]:
     """Find what the remaining pairs leave open, and hold one coordinate for each."""
     left_out = partial(separated_pairs, objective.loss, separation.direction)
-    gram = support(objective, objective.rows, left_out).of_loss()
-    gram = gram.reshape(objective.size, -1)
-    scaled, scale = equilibrate(gram[np.ix_(free, free)])
-    values, axes = eigh(scaled)
-    null = axes[:, values < 1e-11]
-    null[np.linalg.norm(null, axis=1) < 1e-7] = 0.0
-    directions = np.zeros((objective.size, null.shape[1]))
-    directions[free] = null / scale[:, None]
+    factor, _ = support(objective, objective.rows, left_out).factorize(free)
+    null = factor.orthonormal_null()
+    null[np.linalg.norm(null, axis=1) < factor.null_uncertainty()] = 0.0
+    directions = on_all_coordinates(null / factor.scale[:, None], free)
     held = qr(null.T, mode="r", pivoting=True)[1][: null.shape[1]]
     free = free.copy()
     free[np.flatnonzero(free)[held]] = False

@@ -20,19 +20,22 @@ _CERTAIN = 1e4  # a rise of that many times the critical one gives a p-value of 
 
 
 class Profile:
-    """`term`·θ moves by t widths. Over one width, a parabola would rise by `unit`."""
+    """`term`·θ moves by t widths. Over one width, a parabola would rise by `unit`.
+
+    `root` is R with RRᵀ = H⁻¹ at the optimum.
+    """
 
     def __init__(
         self,
         objective: Objective,
         optimum: Optimum,
-        inverse: Array,
+        root: Array,
         term: Array,
         unit: float,
     ):
-        self.objective, self.optimum, self.inverse = objective, optimum, inverse
-        self.term, self.unit, along = term, unit, inverse @ term
-        self.wald = np.sqrt(2 * unit / (term @ along)) * along
+        self.objective, self.optimum, self.root = objective, optimum, root
+        self.term, self.unit, across = term, unit, term @ root
+        self.wald = np.sqrt(2 * unit / (across @ across)) * (root @ across)
         self.width, self.visited = float(term @ self.wald), {0.0: optimum.point}
 
     def rise(self, t: float) -> float:
@@ -43,7 +46,7 @@ class Profile:
             start = visited[nearest].theta + (t - nearest) * self.wald
             tol = 1e-10 * self.unit / (abs(best.value) + self.unit)
             visited[t] = restricted_minimum(
-                self.objective, start, tol, self.optimum.free, self.term, self.inverse
+                self.objective, start, tol, self.optimum.free, self.term, self.root
             )
         return max(
             np.nan_to_num(visited[t].value - best.value, nan=np.inf, posinf=np.inf), 0.0

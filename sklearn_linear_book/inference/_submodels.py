@@ -15,9 +15,11 @@ from .._glm.solve import Problem, Settings, solve
 from .._glm.start import glm_start
 from .._runtime.stop import Stop
 from ._models import Model
-from ._optimum import restricted_minimum
+from ._optimum import Optimum, restricted_minimum
 
 _SETTINGS = Settings("auto", tol=1e-12, max_iter=500)
+# Residuals below 1e-9 of y's spread are those of an identity that a file has rounded.
+_PERFECT_DEVIANCE = 1e-18
 
 
 def least_value(model: Model, columns: Array) -> float:
@@ -42,6 +44,13 @@ def null_deviance(model: Model) -> float:
         return float(-2 * xlogy(totals, shares).sum())
     plain = replace(objective, penalty=Penalty())
     return 2 * _least_loss(model, plain.on_columns(np.empty(0, np.intp)))
+
+
+def is_perfect(model: Model, optimum: Optimum) -> bool:
+    """Whether the residuals are mere rounding, which says nothing about errors."""
+    rounding = model.objective.resolution + optimum.score_rounding**2
+    negligible = np.fmax(rounding, _PERFECT_DEVIANCE * null_deviance(model))
+    return bool(2 * optimum.point.value <= negligible)
 
 
 def _class_totals(n_classes: int, block: Block) -> Array:

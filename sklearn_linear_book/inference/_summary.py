@@ -146,7 +146,7 @@ def _by_profile(
         return limits, rises
     estimate, inverse, phi = (
         analysis.estimate,
-        information.inverse(),
+        information.root,
         analysis.dispersion,
     )
     unit = phi * estimate.critical**2 / 2

@@ -25,6 +25,7 @@ from ._moments.moments import (
     RootMoments,
     overall_mean,
     sum_moments,
+    with_root,
 )
 from ._runtime.limits import require_side
 from ._runtime.sklearn_private import Interval, StrOptions
@@ -195,9 +196,16 @@ class FisherLDA(
         if rows.n_rows == 0:
             return self
         as_root = _is_wide(rows) if is_first else self._scatter_is_root
-        moments: Any = _class_moments(rows, len(labels), as_root)
-        moments = moments if is_first else self._moments() + moments
-        _warn_if_ill_conditioned(self._fit_moments(moments, labels))
+        earlier: Any = None if is_first else self._moments()
+        batch: Any = _class_moments(rows, len(labels), as_root)
+        model = self._fit_moments(batch if is_first else earlier + batch, labels)
+        if model.is_singular and not (as_root or model.shrinkage):
+            # A later batch may need a direction that is too thin for the scatter, and
+            # these rows cannot be read again then.
+            batch = _class_moments(rows, len(labels), as_root=True)
+            moments = batch if is_first else with_root(earlier) + batch
+            model = self._fit_moments(moments, labels)
+        _warn_if_ill_conditioned(model)
         return self
 
     @lazy_on_dask

@@ -176,8 +176,10 @@ def test_small_difference_of_two_large_columns_is_used():
     X, plain = np.c_[start, start + duration], np.c_[start, duration]
     expected = FisherLDA().fit(plain, y).predict_proba(plain)
     assert_allclose(FisherLDA().fit(X, y).predict_proba(X), expected, atol=1e-5)
-    with pytest.warns(SingularScatterWarning, match="difference"):
-        FisherLDA().partial_fit(X, y, [0, 1])
+    in_batches = FisherLDA()
+    for rows in np.split(y.argsort(), 4):  # the first two hold one class alone
+        in_batches.partial_fit(X[rows], y[rows], [0, 1])
+    assert_allclose(in_batches.predict_proba(X), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("unit", [1e-17, 1e9])

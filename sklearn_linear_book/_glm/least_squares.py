@@ -15,8 +15,8 @@ from .._data.matrix import ROUNDING, Array
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block, Rows
 from .._moments import least_squares_route as plain
-from .._moments.least_squares import LeastSquaresFit, intercept_at, with_root
-from .._moments.moments import AnyMoments
+from .._moments.least_squares import LeastSquaresFit, intercept_at
+from .._moments.moments import AnyMoments, with_root
 from .._runtime.stop import Stop
 from . import solve as glm
 from .deviance import SQUARED_ERROR

@@ -35,9 +35,8 @@ class Discriminant:
     whitening: Array  # A, with Aᵀ Σ A = I for the pooled covariance Σ
     shrinkage: float
     n_floored: int  # directions in which only the class means vary
-    is_ill_conditioned: (
-        bool  # the means differ in a direction too thin for these moments
-    )
+    is_singular: bool  # S_w, on the columns that vary within the classes
+    is_ill_conditioned: bool  # the means differ in a direction too thin for the moments
 
     def bayes_rule(self) -> tuple[Array, Array]:
         """w_k = Σ⁻¹(μ_k − μ) and b_k = −w_k·(μ_k + μ)/2, before the log priors."""
@@ -142,6 +141,7 @@ def discriminant(
         whitening,
         amount,
         n_floored,
+        bool(len(values) < varies_within.sum()),
         bool(is_ill_conditioned),
     )
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import eigh, eigvalsh, lapack, qr, solve_triangular, svd
+from scipy.linalg import eigvalsh, lapack, qr, solve_triangular, svd
 from scipy.sparse.linalg import LinearOperator, lsmr
 
 from .._data import matrix
@@ -83,19 +83,6 @@ def _gram_of(block: Block) -> AnyMoments:
     cross = sums[:-1] - of_X.mean.T * sums[-1]
     scatter = np.block([[of_X.scatter, cross], [cross.T, Y.T @ weighted]])
     return Moments(of_X.count, np.append(of_X.mean, mean)[None], scatter)
-
-
-def with_root(moments: AnyMoments) -> RootMoments:
-    if isinstance(moments, RootMoments):
-        return moments
-    scaled, scale = equilibrate(moments.scatter)
-    values, axes = factorize(eigh, scaled)
-    root = (
-        (axes * np.sqrt(values * (values > GRAM_ROUNDING))).T
-        * scale
-        * (moments.variation > 0)
-    )
-    return RootMoments(moments.count, moments.mean, root)
 
 
 def solve_gram(

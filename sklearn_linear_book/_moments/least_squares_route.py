@@ -12,9 +12,8 @@ from .least_squares import (
     solve_gram,
     solve_iteratively,
     solve_root,
-    with_root,
 )
-from .moments import AnyMoments, RootMoments
+from .moments import AnyMoments, RootMoments, with_root
 
 _GRAM_FROM_FLOPS = 1e6  # rows × columns²; below, QR is as quick and keeps more digits
 # Sparse X goes to LSMR, which gives no rank, only where a factorisation is dear.

@@ -18,6 +18,7 @@ from sklearn.utils import gen_batches
 from .._data import matrix
 from .._data.matrix import Array
 from .._data.rows import Block, Rows
+from .._linalg.cholesky import equilibrate
 from .._linalg.rank import GRAM_ROUNDING
 from .._linalg.refined_cholesky import RefinedCholesky
 from .._runtime.threads import factorize
@@ -115,6 +116,20 @@ class RootMoments:
 
 
 AnyMoments: TypeAlias = Moments | RootMoments
+
+
+def with_root(moments: AnyMoments) -> RootMoments:
+    """The same moments. A scatter's thin directions are rounding, and are dropped."""
+    if isinstance(moments, RootMoments):
+        return moments
+    scaled, scale = equilibrate(moments.scatter)
+    values, axes = factorize(eigh, scaled)
+    root = (
+        (axes * np.sqrt(values * (values > GRAM_ROUNDING))).T
+        * scale
+        * (moments.variation > 0)
+    )
+    return RootMoments(moments.count, moments.mean, root)
 
 
 def sum_moments(rows: Rows, n_groups: int, as_root: bool = False) -> AnyMoments:

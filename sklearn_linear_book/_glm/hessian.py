@@ -15,6 +15,7 @@ from sklearn.utils import gen_batches
 
 from .._data import matrix
 from .._data.matrix import Array, Matrix
+from .._data.precision import float32_columns
 from .._data.rows import Block, Pieces, Rows
 from .._linalg.refined_cholesky import RefinedCholesky
 from .curvature import Curvature, ScalarCurvature
@@ -94,7 +95,15 @@ class Hessian:
             free = free.reshape(diagonal.shape)
         coarseness = self.coarseness(diagonal[-1], np.diagonal(square), free)
         products = partial(self.free_products, free)
-        return RefinedCholesky.of(square, products, coarseness), free
+        factor = RefinedCholesky.of(square, products, coarseness)
+        if factor.weak.size and not self.ridge and isinstance(self.source, Rows):
+            # A weak direction may be no more than the rounding of float32 columns.
+            by_row = np.append(float32_columns(self.source, self.origin), False)
+            if (is_float32 := by_row[np.nonzero(free)[0]]).any():
+                factor = RefinedCholesky.of(
+                    square, products, coarseness, is_float32=is_float32
+                )
+        return factor, free
 
     def coarseness(self, of_intercepts: Array, diagonal: Array, free: Array) -> Array:
         """A column far from zero was rounded at that size, before it was shifted."""

@@ -14,19 +14,24 @@ from .._data.matrix import Array
 _ARITHMETIC = 1e-13
 # The values were rounded before they came, perhaps to the 15 digits of a text file.
 _STORAGE = 16 * np.finfo(np.float64).eps
+_FLOAT32_STORAGE = 4 * np.finfo(np.float32).eps
+# Far from zero, float32 has few digits left for a column's spread. Columns that differ
+# by more than this are still told apart, since their values may well be exact.
+_MOST_FLOAT32_ROUNDING = 1e-5
 
 # XᵀX holds squared lengths, so without the rows no smaller eigenvalue can be told from
 # zero. This is for a unit diagonal.
 GRAM_ROUNDING = 1e-11
 
 
-def column_rounding(coarseness: Array) -> Array:
+def column_rounding(coarseness: Array, is_float32: Array | bool = False) -> Array:
     """How uncertain each column is, as a share of its length.
 
     `coarseness` is the size of a column's values over that length. It is large for a
     column such as a timestamp, which was rounded far from zero and then centred.
     """
-    return _ARITHMETIC + _STORAGE * coarseness
+    of_float32 = np.minimum(_FLOAT32_STORAGE * coarseness, _MOST_FLOAT32_ROUNDING)
+    return _ARITHMETIC + _STORAGE * coarseness + of_float32 * is_float32
 
 
 def last_involved(null: Array, uncertainty: Array, order: Array) -> Array:

@@ -60,10 +60,11 @@ class RefinedCholesky:
         products: Products,
         coarseness: Array | float = 1.0,
         weak_pivot: float = _WEAK_PIVOT,
+        is_float32: Array | bool = False,
     ) -> "RefinedCholesky":
-        """`products` works from the data. For `coarseness`, see `column_rounding`."""
+        """`products` works from the data. `column_rounding` explains the others."""
         scaled, scale = equilibrate(A)
-        rounding = column_rounding(coarseness * np.ones(len(A)))
+        rounding = column_rounding(coarseness * np.ones(len(A)), is_float32)
         weak = np.empty((len(A), 0))
         if not len(A):
             return cls(scale, np.arange(0), scaled, weak, weak, rounding)

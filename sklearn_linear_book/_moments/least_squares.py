@@ -19,6 +19,7 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 
 from .._data import matrix
 from .._data.matrix import Array
+from .._data.precision import float32_columns
 from .._data.rows import Block, Rows
 from .._linalg.cholesky import equilibrate
 from .._linalg.rank import GRAM_ROUNDING, column_rounding, unscale_null_space
@@ -117,15 +118,17 @@ def solve_gram(
     if alpha and rows is not None:
         centre = mean[None, :p] * fit_intercept
         of_X = Moments(moments.count, centre, products[:p, :p])
-        grouped = rows.mapped(_one_group)
-        rank = len(refined_scatter(of_X, grouped, np.zeros(p), fit_intercept).pivots)
+        grouped, origin = rows.mapped(_one_group), np.zeros(p)
+        is_float32 = float32_columns(rows, origin)
+        scatter = refined_scatter(of_X, grouped, origin, fit_intercept, is_float32)
+        rank = len(scatter.pivots)
     elif alpha:
         rank = int((factorize(eigvalsh, equilibrate(gram)[0]) > GRAM_ROUNDING).sum())
     return LeastSquaresFit(W, intercept_at(mean, W, fit_intercept), rank, "cholesky")
 
 
 def solve_root(
-    moments: RootMoments, p: int, alpha: float, fit_intercept: bool
+    moments: RootMoments, p: int, alpha: float, fit_intercept: bool, is_float32: Array
 ) -> LeastSquaresFit:
     """By orthogonal factors, with the least ‖W‖ where the rank falls short."""
     root, mean, weight = moments.root, moments.mean[0], np.sqrt(moments.count[0])
@@ -140,17 +143,24 @@ def solve_root(
         scale, Y = length[used], root[:, p:]
         A = root[:, used] / scale
         V, singular, Ut = factorize(svd, A.T, full_matrices=False)
-        rounding = column_rounding(1 + size[used] / scale)
-        of_columns = np.linalg.norm(rounding[:, None] * V, axis=0)
-        is_real = singular > of_columns + max(A.shape) * _EPS * singular[0]
+        coarseness = 1 + size[used] / scale
+        is_real = _is_real(singular, V, column_rounding(coarseness, is_float32[used]))
         rank = int(is_real.sum())
-        if rank < len(used):
+        if alpha:  # A ridge has one optimum, in which float32's rounding does no harm.
+            is_real = _is_real(singular, V, column_rounding(coarseness))
+        if is_real.sum() < len(used):
             A, Y = (V * singular).T[is_real], Ut[is_real] @ Y
         if len(singular) < len(used):  # wide: W lies in the row space
             W[used] = _solve_in_row_space(A * scale, Y, alpha)
         else:
             W[used] = _solve_tall(A, Y, scale, V[:, ~is_real], alpha)
     return LeastSquaresFit(W, intercept_at(mean, W, fit_intercept), rank, "qr")
+
+
+def _is_real(singular: Array, V: Array, rounding: Array) -> Array:
+    """Which singular values exceed the rounding of the columns, and that of the SVD."""
+    of_columns = np.linalg.norm(rounding[:, None] * V, axis=0)
+    return singular > of_columns + len(V) * _EPS * singular[0]
 
 
 def _solve_tall(A: Array, Y: Array, scale: Array, null: Array, alpha: float) -> Array:

@@ -3,7 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from .._data.memory_rows import MemoryRows
+from .._data.precision import float32_columns
 from .._data.rows import Rows
 from .._runtime.limits import require_entries, require_side
 from .least_squares import (
@@ -44,21 +47,29 @@ def solve(
         # Columns of very different sizes defeat LSMR, and are no trouble to QR.
         if (fit.converged and fit.is_least) or n * p > _MAX_DENSE_ENTRIES:
             return fit, None
-        moments: Any = joint_moments(rows, as_root=True)
-        return solve_root(moments, *arguments), moments
+        return _by_qr(problem, earlier)
     advice = 'Use GeneralizedLinearModel(solver="cg"), which needs no such matrix.'
     if n > p and n * p * p > _GRAM_FROM_FLOPS and not isinstance(earlier, RootMoments):
         require_side(p, "The Gram matrix", advice)
-        moments = joint_moments(rows, as_root=False)
+        moments: Any = joint_moments(rows, as_root=False)
         moments = moments if earlier is None else earlier + moments
         if fit := solve_gram(moments, *arguments, rows if earlier is None else None):
             return fit, moments
         if may_iterate and n * p * p > _MAX_SPARSE_QR_FLOPS:
             return _by_lsmr(problem), None
     require_entries((min(n, p), p), "The QR factor", advice)
-    moments = joint_moments(rows, as_root=True)
+    return _by_qr(problem, earlier)
+
+
+def _by_qr(
+    problem: Problem, earlier: AnyMoments | None
+) -> tuple[LeastSquaresFit, RootMoments]:
+    rows, p = problem.rows, problem.rows.n_features
+    moments: Any = joint_moments(rows, as_root=True)
     moments = moments if earlier is None else with_root(earlier) + moments
-    return solve_root(moments, *arguments), moments
+    is_float32 = float32_columns(rows, np.zeros(p))
+    fit = solve_root(moments, p, problem.alpha, problem.fit_intercept, is_float32)
+    return fit, moments
 
 
 def _by_lsmr(problem: Problem) -> LeastSquaresFit:

@@ -155,7 +155,11 @@ def centred_moments(
 
 
 def refined_scatter(
-    moments: Moments, rows: Rows, origin: Array, is_centred: bool = True
+    moments: Moments,
+    rows: Rows,
+    origin: Array,
+    is_centred: bool = True,
+    is_float32: Array | bool = False,
 ) -> RefinedCholesky:
     """What QR would give, from the scatter and the rows' own thin directions.
 
@@ -171,7 +175,7 @@ def refined_scatter(
     # A column was rounded at its own size, and a sum of its squares at their size.
     size = np.sqrt(moments.count @ (moments.mean + origin) ** 2)
     coarseness = 1 + size / np.sqrt(moments.variation + 1e-300)
-    return RefinedCholesky.of(moments.scatter, products, coarseness, weak_pivot=1e-4)
+    return RefinedCholesky.of(moments.scatter, products, coarseness, 1e-4, is_float32)
 
 
 def _centred_products(

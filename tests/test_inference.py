@@ -279,7 +279,7 @@ def test_other_models_are_refused():
         summary(FisherLDA().fit(x, y), x, y)
 
 
-def test_powers_of_a_year_are_kept_or_refused_but_never_dropped():
+def test_powers_of_a_year_are_told_apart():
     rng = np.random.default_rng(0)
     year = rng.uniform(1990, 2020, 300)
     centred = np.vander(year - 2005, 6, increasing=True)
@@ -288,8 +288,8 @@ def test_powers_of_a_year_are_kept_or_refused_but_never_dropped():
     assert_allclose(
         table.statistic[3], sm.OLS(y, centred[:, :4]).fit().tvalues[3], 1e-3
     )
-    with pytest.raises(ValueError, match="nearly collinear"):
-        summarise(np.vander(year, 6)[:, :-1], y, model=LeastSquares())
+    table = summarise(np.vander(year, 6)[:, :-1], y, model=LeastSquares())
+    assert_allclose(table.statistic[1], sm.OLS(y, centred).fit().tvalues[5], 1e-2)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

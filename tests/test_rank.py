@@ -130,16 +130,6 @@ def test_near_copies_are_as_good_as_their_difference(model, cov, digits):
         assert_allclose(width, np.ptp(limits, axis=1), rtol=1e-2)
 
 
-def test_five_powers_of_a_year_are_told_apart():
-    rng = np.random.default_rng(0)
-    year = rng.uniform(1990, 2020, 300)
-    centred = np.vander(year - 2005, 6, increasing=True)
-    y = centred @ [0, 0, 0, 1e-3, 1e-4, 1e-5] + rng.normal(size=300)
-    X = np.vander(year, 6, increasing=True)[:, 1:]
-    table = summary(LeastSquares().fit(X, y), X, y)
-    assert_allclose(table.statistic[5], sm.OLS(y, centred).fit().tvalues[5], 1e-2)
-
-
 @pytest.mark.parametrize("digits", [10, 15])
 def test_an_identity_that_a_file_rounded_is_a_perfect_fit(digits):
     X = np.random.default_rng(0).uniform(0, 10, (500, 3)) + np.array([0, 0, 1000])

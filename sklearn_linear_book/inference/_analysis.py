@@ -18,7 +18,7 @@ from . import _notes as notes
 from ._assumptions import Assumptions
 from ._census import Census
 from ._covariance import sandwich_of_clusters, sandwich_of_rows
-from ._estimate import Estimate
+from ._estimate import Covariance, Estimate
 from ._information import Information
 from ._models import Data, Model, restate
 from ._optimum import Optimum, reduce_and_polish, require_optimum
@@ -39,8 +39,7 @@ class Analysis:
     notes: list[str] = field(default_factory=list)
     optimum: Optimum | None = None
     information: Information | None = None
-    covariance: Array | None = None
-    expectations: tuple[Array, ...] = ()  # See `Sandwich`.
+    covariance: Covariance | None = None
     dispersion: float = np.nan
     df_resid: float = np.nan
 
@@ -78,17 +77,7 @@ class Analysis:
         beta[-1] += self.model.log_prior_ratio
         df = min((G - 1 for G in self.census.n_clusters), default=self.df_resid)
         df = df if self.estimates_dispersion else np.inf
-        root = None
-        if self.information is not None and self.assumed.is_sandwich:
-            root = np.sqrt(self.dispersion) * self.information.root
-        return Estimate(
-            beta.ravel(),
-            self.covariance,
-            df,
-            self.assumed.level,
-            root,
-            self.expectations,
-        )
+        return Estimate(beta.ravel(), self.covariance, df, self.assumed.level)
 
     def noting(self, *lines: str) -> "Analysis":
         return replace(self, notes=[*self.notes, *lines])
@@ -261,8 +250,9 @@ def _with_covariance(analysis: Analysis, optimum: Optimum) -> Analysis:
     objective, information = model.objective, analysis.information
     if information is None or np.isnan(analysis.dispersion):
         return analysis
+    root = np.sqrt(analysis.dispersion) * information.root
     if not assumed.is_sandwich:
-        return replace(analysis, covariance=analysis.dispersion * information.inverse())
+        return replace(analysis, covariance=Covariance(root))
 
     n, p = analysis.n, optimum.n_parameters
     if n <= p:
@@ -274,9 +264,10 @@ def _with_covariance(analysis: Analysis, optimum: Optimum) -> Analysis:
         link = model.likelihood.link if analysis.has_independent_trials else None
         correction = n / (n - p) if assumed.cov == "HC1" else 1.0
         found = sandwich_of_rows(objective, information, assumed, link, correction)
-    analysis = replace(
-        analysis, covariance=found.covariance, expectations=found.expectations
+    covariance = Covariance(
+        root, found.whitened / analysis.dispersion, found.expectations
     )
+    analysis = replace(analysis, covariance=covariance)
     terms, census = analysis.terms, analysis.census
     return analysis.noting(
         *notes.too_small_errors(analysis.estimate, terms, terms.status(optimum), census)

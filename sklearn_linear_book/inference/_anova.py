@@ -18,7 +18,7 @@ from ._inputs import Inputs, direct_feeds, n_sources
 from ._models import Data, Model
 from ._printing import Table
 from ._submodels import least_value
-from ._wald import SINGULAR, chi_square
+from ._wald import SINGULAR
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -185,7 +185,7 @@ def _test(analysis: Analysis, dropped: Array) -> tuple[float, int, str]:
     if analysis.assumed.is_sandwich:
         constraints = constraints_of_dropping(optimum, rest, n_outputs)
         status = "" if len(constraints) else "separated"
-        return chi_square(analysis.estimate, constraints), len(constraints), status
+        return analysis.estimate.chi_square(constraints), len(constraints), status
     least = least_value(analysis.model, np.sort(rest[rest < width - 1]))
     rise = np.maximum(least - optimum.point.value, 0.0)
     return 2 * rise / analysis.dispersion, df, ""

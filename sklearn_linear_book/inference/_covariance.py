@@ -19,7 +19,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from .._data import matrix
 from .._data.matrix import Array, Matrix
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
@@ -35,10 +34,8 @@ from ._sandwich_bias import hidden_by_clusters, hidden_by_rows
 
 @dataclass(frozen=True)
 class Sandwich:
-    covariance: Array
-    # Its expectation if the model is right, in units of the true covariance and in the
-    # coordinates of R. There is one for each way of clustering that has a bias.
-    expectations: tuple[Array, ...]
+    whitened: Array  # S, for the covariance R S Rᵀ
+    expectations: tuple[Array, ...]  # as in `Covariance`
 
 
 def sandwich_of_rows(
@@ -93,11 +90,11 @@ def _expected(hidden: Array, correction: float) -> tuple[Array, ...]:
 
 
 def _with_bread(objective: Objective, information: Information, meat: Array) -> Array:
-    """H⁻¹ M H⁻¹ from the whitened M. H is the observed Hessian here."""
-    loss, bread = objective.loss, information.root
-    if isinstance(loss, DevianceLoss) and not _is_canonical(loss):
-        observed = objective.rows.sum(partial(_observed, loss, information.beta))
-        bread = np.linalg.solve(bread.T @ observed @ bread, bread.T).T
+    """H⁻¹ M H⁻¹, all whitened. H is the observed Hessian here."""
+    loss = objective.loss
+    if not isinstance(loss, DevianceLoss) or _is_canonical(loss):
+        return meat
+    bread = np.linalg.inv(objective.rows.sum(partial(_observed, loss, information)))
     return bread @ meat @ bread.T
 
 
@@ -167,7 +164,16 @@ def _squares_of_clusters(sums: list[Matrix], information: Information) -> Array:
     return total
 
 
-def _observed(loss: DevianceLoss, beta: Array, block: Block) -> Array:
+def _observed(loss: DevianceLoss, information: Information, block: Block) -> Array:
+    """The observed Hessian, whitened."""
+    total = np.zeros((information.root.shape[1],) * 2)
+    for part, U in information.whitened(block):
+        curvature = _observed_curvature(loss, information.beta, part)
+        total += (U[:, 0].T * curvature) @ U[:, 0]
+    return total
+
+
+def _observed_curvature(loss: DevianceLoss, beta: Array, block: Block) -> Array:
     """The expected curvature plus (μ − y) d/dη (μ'/V), by a central difference."""
     z, y, link = block_scores(block, beta), block.y, loss.link
 
@@ -181,5 +187,4 @@ def _observed(loss: DevianceLoss, beta: Array, block: Block) -> Array:
     ratio_slope = np.nan_to_num((ratio(eta + step) - ratio(eta - step)) / (2 * step))
     error, _ = loss.family.error_and_variance(link, eta, y)
     expected = DevianceLoss.curvature(loss, z, y, block.weight).h
-    h = expected + block.weight * error * ratio_slope
-    return matrix.gram(block.X, h.clip(min=0)) - matrix.gram(block.X, -h.clip(max=0))
+    return expected + block.weight * error * ratio_slope

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy.linalg import eigh, eigvalsh, solve_triangular
 
 from .._data.matrix import Array, Matrix
 
@@ -14,13 +14,35 @@ _LEAST_SEEN = 1 / 3
 
 
 @dataclass(frozen=True)
+class Covariance:
+    """R S Rᵀ, where R Rᵀ is the covariance if the model is right.
+
+    It is kept in factors. In their product, the vast variance of the difference of two
+    near copies would drown the variance of their sum, and so that of every prediction.
+    """
+
+    root: Array  # R
+    sandwich: Array | None = None  # S, which is the identity if the model is trusted
+    # The expectation of S if the model is right, for each way of clustering that has
+    # a bias.
+    expectations: tuple[Array, ...] = ()
+
+    def weigh(self, whitened: Array) -> Array:
+        """Rows gᵀR times S."""
+        return whitened if self.sandwich is None else whitened @ self.sandwich
+
+    def of(self, gradients: Matrix) -> Array:
+        """The covariance matrix of functions with those gradients, a row each."""
+        whitened = gradients @ self.root
+        return self.weigh(whitened) @ whitened.T
+
+
+@dataclass(frozen=True)
 class Estimate:
     theta: Array
-    covariance: Array | None  # None where the fit allows no inference
+    covariance: Covariance | None  # None where the fit allows no inference
     df: float  # of Student's t; infinite for the normal distribution
     level: float
-    model_root: Array | None = None  # of the model-based covariance, beside a sandwich
-    expectations: tuple[Array, ...] = ()  # See `Sandwich`.
 
     @property
     def distribution(self) -> Any:
@@ -41,44 +63,49 @@ class Estimate:
         """Of functions of θ with those gradients, a row each: the delta method."""
         if self.covariance is None:
             return np.full(gradients.shape[0], np.nan)
-        product = gradients @ self.covariance
-        squares = (
-            gradients.multiply(product)
-            if sparse.issparse(gradients)
-            else gradients * product
-        )
-        variance = squares.sum(axis=1)
-        if self.model_root is None:
-            return np.sqrt(np.abs(variance))
-        of_model = np.sum((gradients @ self.model_root) ** 2, axis=1)
-        is_unknown = variance < _COLLAPSED * of_model
+        whitened = gradients @ self.covariance.root
+        variance = np.sum(self.covariance.weigh(whitened) * whitened, axis=1)
+        is_unknown = variance < _COLLAPSED * np.sum(whitened**2, axis=1)
         is_unknown |= self.seen_share(gradients) < _LEAST_SEEN
         return np.sqrt(np.where(is_unknown, np.nan, variance))
 
     def seen_share(self, gradients: Matrix) -> Array:
         """The share of each function's variance that a sandwich can expect to find."""
-        if not self.expectations:
+        if self.covariance is None or not self.covariance.expectations:
             return np.ones(gradients.shape[0])
-        whitened = gradients @ self.model_root
+        whitened = gradients @ self.covariance.root
         whole = np.sum(whitened**2, axis=1)
         seen = [
-            np.sum(whitened @ each * whitened, axis=1) for each in self.expectations
+            np.sum(whitened @ each * whitened, axis=1)
+            for each in self.covariance.expectations
         ]
         return np.divide(
             np.min(seen, axis=0), whole, out=np.ones(len(whole)), where=whole > 0
         )
 
-    def has_errors_throughout(self, gradients: Array) -> bool:
-        """Whether every combination of those independent functions has an error."""
-        if np.isnan(self.stderr(gradients)).any():
-            return False
-        if not self.expectations:
-            return True
-        basis = np.linalg.qr((gradients @ self.model_root).T)[0]
-        return all(
-            np.linalg.eigvalsh(basis.T @ expected @ basis)[0] >= _LEAST_SEEN
-            for expected in self.expectations
-        )
+    def chi_square(self, constraints: Array, value: Array | float = 0.0) -> float:
+        """dᵀ(CVCᵀ)⁻¹d for d = Cθ − value and independent rows C.
+
+        It is NaN unless every combination of the rows has an error.
+        """
+        covariance = self.covariance
+        if covariance is None or not 0 < len(constraints) <= covariance.root.shape[1]:
+            return np.nan
+        if not (self.stderr(constraints) > 0).all():
+            return np.nan
+        # With CR = TᵀQᵀ, the constraints T⁻ᵀC are uncorrelated if the model is right.
+        Q, T = np.linalg.qr((constraints @ covariance.root).T)
+        seen = [eigvalsh(Q.T @ each @ Q)[0] for each in covariance.expectations]
+        variances, axes = eigh(covariance.weigh(Q.T) @ Q)
+        is_singular = variances[0] < _COLLAPSED * max(variances[-1], 1.0)
+        if (
+            is_singular
+            or min(seen, default=1.0) < _LEAST_SEEN
+            or not T.diagonal().all()
+        ):
+            return np.nan
+        distance = solve_triangular(T, constraints @ self.theta - value, trans="T")
+        return float((distance @ axes) ** 2 @ (1 / variances))
 
     def wald(self, value: Array, stderr: Array) -> tuple[Array, Array, Array]:
         """The statistic, its two-sided p-value, and the interval."""

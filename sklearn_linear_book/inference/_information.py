@@ -39,9 +39,6 @@ class Information:
         root = on_all_coordinates(np.hstack([factor.whitening(), thinnest]), free)
         return cls(loss, theta.reshape(objective.shape), root)
 
-    def inverse(self) -> Array:
-        return self.root @ self.root.T
-
     def whitened(self, block: Block) -> Iterator[tuple[Block, Array]]:
         """Batches of rows, with U = x̂ᵀR indexed [row, score, direction]."""
         width, n_outputs = self.beta.shape

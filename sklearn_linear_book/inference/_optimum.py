@@ -98,7 +98,7 @@ def require_optimum(
             "The model is not at its optimum on these data. Pass the X, y, "
             "sample_weight and offset that were passed to fit, and check converged_. "
             "A step that treats training rows specially, as TargetEncoder does, has "
-            "this effect too: pass the last step with the output of fit_transform."
+            "this effect too: fit it on other rows, and wrap it in FrozenEstimator."
         )
     if -gain > allowed + 1e-6 * abs(fitted.value):
         raise ValueError(

@@ -144,15 +144,11 @@ def _by_profile(
     optimum, information = analysis.optimum, analysis.information
     if optimum is None or information is None:
         return limits, rises
-    estimate, inverse, phi = (
-        analysis.estimate,
-        information.root,
-        analysis.dispersion,
-    )
+    estimate, root, phi = analysis.estimate, information.root, analysis.dispersion
     unit = phi * estimate.critical**2 / 2
     for j in np.flatnonzero(has_error):
         term = analysis.terms.matrix[[j]].toarray()[0]
-        profile = Profile(analysis.model.objective, optimum, inverse, term, unit)
+        profile = Profile(analysis.model.objective, optimum, root, term, unit)
         limits[j] = [coef[j] + profile.limit(side) for side in (-1, 1)]
         rises[j] = profile.rise_after(-coef[j])
     return limits, estimate.joint_test(2 * rises / phi, 1)[1]
@@ -161,8 +157,7 @@ def _by_profile(
 def _covariance(analysis: Analysis, has_error: Array) -> Array:
     if analysis.covariance is None:  # this takes no memory, even for a text model
         return np.broadcast_to(np.nan, (len(has_error),) * 2)
-    matrix = analysis.terms.matrix
-    covariance = matrix @ (matrix @ analysis.covariance).T
+    covariance = analysis.covariance.of(analysis.terms.matrix)
     covariance[~has_error] = covariance[:, ~has_error] = np.nan
     return (covariance + covariance.T) / 2
 

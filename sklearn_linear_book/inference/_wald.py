@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
 
 from .._data.matrix import Array, dense
-from .._linalg.cholesky import equilibrate, independent_columns
+from .._linalg.cholesky import independent_columns
 from .._validation.inputs import check_numbers
 from .._validation.labels import listed
 from ._estimate import Estimate
@@ -52,20 +51,6 @@ class WaldTest(Table):
         return {n: np.array([getattr(self, n)]) for n in ("statistic", "df", "pvalue")}
 
 
-def chi_square(estimate: Estimate, constraints: Array, value: Any = 0.0) -> float:
-    """dᵀ(CVCᵀ)⁻¹d for d = Cθ − value, with independent rows C. NaN if V cannot tell."""
-    if estimate.covariance is None or not len(constraints):
-        return np.nan
-    if not estimate.has_errors_throughout(constraints):
-        return np.nan
-    scaled, scale = equilibrate(constraints @ estimate.covariance @ constraints.T)
-    variances, axes = eigh(scaled)
-    if variances[0] < 1e-13 * variances[-1] or not variances[-1]:
-        return np.nan
-    distance = (constraints @ estimate.theta - value) / scale @ axes
-    return float(distance**2 @ (1 / variances))
-
-
 def wald_test(
     estimate: Estimate, terms: Terms, status: Array, hypothesis: Any, value: Any
 ) -> WaldTest:
@@ -95,7 +80,7 @@ def wald_test(
     if estimate.covariance is None:
         notes.append("This fit has no standard errors. Its summary says why.")
     elif len(kept) and not contrasts[:, status != ""].any():
-        chi2 = chi_square(estimate, dense(contrasts[kept] @ terms.matrix), value[kept])
+        chi2 = estimate.chi_square(dense(contrasts[kept] @ terms.matrix), value[kept])
         notes += [SINGULAR] * bool(np.isnan(chi2))
     statistic, pvalue = estimate.joint_test(chi2, max(len(kept), 1))
     kind = estimate.joint_distribution

@@ -193,6 +193,13 @@ def test_nist_standard_errors(real, name):
     )
 
 
+def test_nist_standard_errors_of_ten_powers(real):
+    certified = real.references()["nist_filip"]["published"]
+    X, y, _, _ = real.split("nist_filip")
+    table = summarise(X ** np.arange(1, 11), y, model=LeastSquares())
+    assert_allclose(table.stderr, certified["se"], 1e-5)
+
+
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_separated_last_category_leaves_the_others_valid(n_classes):
     rng = np.random.default_rng(0)

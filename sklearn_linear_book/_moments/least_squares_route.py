@@ -43,10 +43,10 @@ def solve(
     is_sparse_here = rows.is_sparse and isinstance(rows, MemoryRows)
     may_iterate = may_iterate and is_sparse_here and p > CHEAP_COLUMNS
     if may_iterate and p > min(n, _MAX_SPARSE_GRAM_COLUMNS):
-        fit = _by_lsmr(problem)
+        by_lsmr = _by_lsmr(problem)
         # Columns of very different sizes defeat LSMR, and are no trouble to QR.
-        if (fit.converged and fit.is_least) or n * p > _MAX_DENSE_ENTRIES:
-            return fit, None
+        if (by_lsmr.converged and by_lsmr.is_least) or n * p > _MAX_DENSE_ENTRIES:
+            return by_lsmr, None
         return _by_qr(problem, earlier)
     advice = 'Use GeneralizedLinearModel(solver="cg"), which needs no such matrix.'
     if n > p and n * p * p > _GRAM_FROM_FLOPS and not isinstance(earlier, RootMoments):

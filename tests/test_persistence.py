@@ -12,6 +12,7 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
@@ -137,6 +138,18 @@ def test_saved_models_still_work(path):
         if hasattr(model, "partial_fit"):
             twice = clone(model).fit(X, target(model), np.full(len(X), 2))
             assert_predicts(model.partial_fit(X, target(model)), outputs(twice))
+
+
+def test_an_old_model_reads_categories_as_it_did_until_it_is_refitted():
+    numbers, y = pd.DataFrame({"grade": [1, 2, 3, 3]}), [2, 4, 6, 6]
+    model = book.LeastSquares().fit(numbers, y)
+    new = pickle.loads(pickle.dumps(model))
+    del model._casts_any_column  # which 0.2.0 did not have
+    old = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(model))))
+    assert_allclose(old.predict(numbers.astype("category")), y)
+    for refusing in (new, old.fit(numbers, y)):
+        with pytest.raises(ValueError, match="hold categories"):
+            refusing.predict(numbers.astype("category"))
 
 
 def test_an_old_model_with_an_offset_predicts_the_rate_until_it_is_refitted():

@@ -18,6 +18,7 @@ class Estimator(BaseEstimator):
         self._fitted_parameters = {
             name: _snapshot(getattr(self, name)) for name in self._read_after_fit
         }
+        self._casts_any_column = False
 
     def _as_fitted(self) -> Self:
         """This model with the parameters that it was fitted with, to read from."""
@@ -37,8 +38,12 @@ class Estimator(BaseEstimator):
     def _upgrade_fitted_attributes(self) -> None:
         """Bring any earlier format up to date, and leave the present one alone."""
         stored = self._fitted_parameters  # an older model lacks some, or all
+        # Up to 0.2.0 a fit cast categories and times to numbers. A saved model must
+        # predict the same, so it goes on reading them that way.
+        casts_any_column = vars(self).get("_casts_any_column", True)
         self._store_parameters()
         self._fitted_parameters |= stored
+        self._casts_any_column = casts_any_column
 
 
 def _snapshot(value: Any) -> Any:

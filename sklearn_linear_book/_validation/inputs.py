@@ -29,7 +29,8 @@ def check_X(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Matr
     With `finite=False` the caller answers for NaN, through `Rows.require_finite`.
     """
     refuse_dask(X, "X")
-    refuse_non_numeric_columns(X)
+    if reset or not getattr(estimator, "_casts_any_column", False):
+        refuse_non_numeric_columns(X)
     checked = validate_data(
         estimator,
         from_pydata_sparse(X),

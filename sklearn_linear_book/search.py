@@ -5,6 +5,7 @@ from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils import Tags, get_tags, indexable
@@ -14,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._data.matrix import is_dask
 from ._estimator.fitting import all_or_nothing
 from ._estimator.sharing import Grid, fit_plainly, sharing_of
-from ._estimator.wrapping import as_indices
+from ._estimator.wrapping import as_indices, metadata_request
 from ._runtime.sklearn_private import (
     BaseSearchCV,
     MultimetricScorer,
@@ -36,8 +37,9 @@ from ._search.leave_one_out import jackknife_error, jackknife_scores
 from ._search.offsets import at_offset, offset_name
 from ._search.plan import with_parameters
 from ._search.progress import Task
-from ._search.scorers import over_all_classes, own_cost_scorer
+from ._search.scorers import minimise_one_cost, over_all_classes
 from ._search.scoring import Scoring
+from .metrics import cost_scorer
 
 __all__ = ["PathSearchCV"]
 
@@ -284,8 +286,11 @@ class PathSearchCV(BaseSearchCV):
 
     def _get_scorers(self) -> tuple[Any, Any]:
         scorer, deciding = super()._get_scorers()
-        if self.scoring is None:
-            scorer = own_cost_scorer(self.estimator, self.param_grid) or scorer
+        if self.scoring is None and minimise_one_cost(self.estimator, self.param_grid):
+            scorer = cost_scorer()
+            if get_config()["enable_metadata_routing"]:  # It stands in for `score`.
+                request = metadata_request(self.estimator, "score", "sample_weight")
+                scorer.set_score_request(sample_weight=request is None or request)
         return scorer, deciding
 
     def _splits(self, X: Any, y: Any, metadata: dict[str, Any]) -> list[Split] | None:

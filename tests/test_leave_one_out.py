@@ -151,6 +151,14 @@ def test_classes_that_are_all_but_separated_get_the_loss_of_refits(l1_ratio, n_c
     assert_allclose(scores(model, {}, X, y, "neg_log_loss"), log_loss(y, p), rtol=0.05)
 
 
+def test_the_only_row_of_a_class_gets_no_probability():
+    def of_own_class(model, X, y):
+        return model.predict_proba(X)[0, -1]
+
+    y = np.where(np.arange(len(X)) == 0, "z", LABELS)
+    assert abs(scores(book.NewtonLogit(), {}, X, y, of_own_class)[0]) < 1e-100
+
+
 def test_too_many_refits_end_the_search_and_not_one_candidate(monkeypatch):
     monkeypatch.setattr(shared_fits, "_MAX_REFITS", 2)
     search = PathSearchCV(book.LeastSquares(), {"alpha": [0, 1]}, cv="loo")

@@ -92,6 +92,7 @@ def leave_one_out(
     with borrow_blas_threads():
         training = copy(models[0])._path(X, y, sample_weight, **more).training
         objective: Any = training.problem.objective
+        data = objective.rows.data
         refit = partial(refitted, X, y, sample_weight, more)
         for fitted in NewtonFits()(models, X, y, sample_weight, **more):
             penalty = objective.penalty.times(fitted._strength())
@@ -99,8 +100,11 @@ def leave_one_out(
             left_out = one_step(replace(objective, penalty=penalty), theta)
             if classes := training.classes:
                 scores = classes.widen(as_stored(left_out.scores.T), 0.0).T
-                left_out = replace(left_out, scores=scores)
-            yield fitted, pooled_scores(fitted, left_out, objective.rows.data, refit)
+                # Without its only row, a class's intercept falls without bound.
+                codes = data.y[data.weight > 0].astype(np.intp)
+                is_only = np.bincount(codes)[codes] == 1
+                left_out = LeftOut(scores, left_out.needs_refit | is_only)
+            yield fitted, pooled_scores(fitted, left_out, data, refit)
 
 
 def pooled_scores(

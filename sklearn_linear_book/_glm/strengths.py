@@ -63,7 +63,9 @@ def strength_range(
     else:
         # The weights set out in this direction as the ridge weakens.
         direction = gradient / np.where(is_penalised, terms.l2[:-1], np.inf)[:, None]
-        top = _RIDGE_TOP * quadratic.along(direction) / np.vdot(direction, gradient)
+        direction /= np.abs(direction).max()  # or else its square may overflow
+        of_ridge = np.vdot(direction, terms.l2[:-1, None] * direction)
+        top = _RIDGE_TOP * quadratic.along(direction) / of_ridge
         span = _RIDGE_SPAN
     n_columns, share = _MAX_COLUMNS, _HARMLESS_SHARE
     if is_wide:

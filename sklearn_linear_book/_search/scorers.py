@@ -6,25 +6,22 @@ from typing import Any
 
 import joblib
 import numpy as np
-from sklearn import get_config
 from sklearn.model_selection import ParameterGrid
 
 from .._data.matrix import Array
 from .._estimator.prediction import Classifier
-from .._estimator.wrapping import metadata_request
 from .._runtime.sklearn_private import MultimetricScorer, Scorer
 from .._validation.labels import encode, encode_as, label_array
-from ..metrics import CostScorer, cost_scorer
 from .front import last_step
 from .plan import with_parameters
 
 _OF_THE_RULE = ("cost_matrix", "target_prior")
 
 
-def own_cost_scorer(estimator: Any, param_grid: Any) -> CostScorer | None:
-    """The cost that all candidates minimise; None if they have no such cost in common.
+def minimise_one_cost(estimator: Any, param_grid: Any) -> bool:
+    """Whether all candidates decide by the same costs and target prior.
 
-    Accuracy would undo their rule, since it favours a model that flags nobody.
+    Accuracy would undo that rule, since it favours a model that flags nobody.
     """
     prefix, _ = last_step(estimator)
     rules = set()
@@ -34,14 +31,9 @@ def own_cost_scorer(estimator: Any, param_grid: Any) -> CostScorer | None:
         # A subclass with a `score` of its own has said what it wants.
         scores_accuracy = getattr(type(last), "score", None) is Classifier.score
         if not scores_accuracy or all(part is None for part in rule):
-            return None
+            return False
         rules.add(joblib.hash(rule))
-    if len(rules) != 1:
-        return None
-    if not get_config()["enable_metadata_routing"]:
-        return cost_scorer()
-    request = metadata_request(last, "score", "sample_weight")
-    return cost_scorer().set_score_request(sample_weight=request is None or request)
+    return len(rules) == 1
 
 
 def _of_the_rule(param_grid: Any, prefix: str) -> list[dict[str, Any]]:
@@ -53,7 +45,7 @@ def _of_the_rule(param_grid: Any, prefix: str) -> list[dict[str, Any]]:
             if name.removeprefix(prefix) in _OF_THE_RULE
             or prefix.startswith(f"{name}__")
         }
-        for grid in ([param_grid] if isinstance(param_grid, dict) else param_grid)
+        for grid in ParameterGrid(param_grid).param_grid
     ]
 
 

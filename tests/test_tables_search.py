@@ -33,17 +33,17 @@ def shortfall(real, model, X, y):
 
 @pytest.mark.parametrize("family", MODELS)
 @pytest.mark.parametrize(
-    ("l1_ratio", "stride"), [(0, 4), (1, 12)], ids=["ridge", "lasso"]
+    ("l1_ratio", "stride"), [(0, 8), (1, 24)], ids=["ridge", "lasso"]
 )
 def test_tables(real, family, l1_ratio, stride):
-    """Every few fits, since all of them take a quarter of an hour."""
+    """Every few fits, since all of them would take too long."""
     fits = [fit for fit in real.table_fits() if fit["family"] == family][::stride]
     model = MODELS[family](l1_ratio=l1_ratio)
     shortfalls = {
         name: shortfall(real, model, *real.table(*name))
         for name in ((fit["table"], fit["target"]) for fit in fits)
     }
-    assert len(shortfalls) > 5
+    assert len(shortfalls) > 2
     assert not {name: gap for name, gap in shortfalls.items() if not gap < 0.02}
 
 

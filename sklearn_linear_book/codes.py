@@ -49,7 +49,8 @@ def make_code(
         The number of rows.
     n_columns : int, default=None
         For ``"dense"`` and ``"optimal"`` (by default 10 log₂ K), and ``"sparse"`` and
-        ``"auto"`` (15 log₂ K). It is capped at the number of distinct splits.
+        ``"auto"`` (15 log₂ K). It is capped at the number of distinct splits, except
+        that ``"optimal"`` repeats splits to reach a number that is given.
     random_state : int, RandomState instance or None, default=None
         For the random designs.
 
@@ -78,7 +79,9 @@ def make_code(
     if design in ("dense", "sparse", "optimal"):
         is_sparse = design == "sparse"
         most = n_partial_splits if is_sparse else n_splits
-        width = min(_wanted_columns(n_columns, K, 15 if is_sparse else 10), most)
+        width = _wanted_columns(n_columns, K, 15 if is_sparse else 10)
+        if design != "optimal" or n_columns is None:
+            width = min(width, most)
         _require_few_columns(design, K, width)
         if design == "optimal":
             return _optimal(K, width)
@@ -254,35 +257,63 @@ def _best_draw(
 
 
 def _optimal(K: int, width: int) -> Array:
-    """max d over 0/1 choices of `width` splits, with every two rows d apart."""
+    """The `width` splits that keep every two rows furthest apart."""
     if K > MAX_OPTIMAL_CLASSES:
         raise ValueError(
             f'The "optimal" code is NP-hard, and limited to {MAX_OPTIMAL_CLASSES} '
             f'classes; there are {K}. Use "dense".'
         )
     splits = _all_splits(K, is_sparse=False)
-    first, second = np.triu_indices(K, 1)
-    separates = splits[first] != splits[second]
-    is_split = np.append(np.ones(splits.shape[1]), 0.0)  # the last variable is d
-    result = milp(
-        c=is_split - 1,
-        integrality=np.ones_like(is_split),
-        bounds=(1 - is_split, np.where(is_split, 1, _distance_bound(K, width))),
-        constraints=[
-            LinearConstraint(np.column_stack([separates, -np.ones(len(first))]), lb=0),
-            LinearConstraint(is_split, width, width),
-        ],
-        options={"node_limit": 2000},
-    )
-    if result.x is None or result.status != 0:
+    best, distance, is_proven = None, 0.0, False
+    # A repeated split is taken only where that raises the distance.
+    for most_copies in (1, width) if width <= splits.shape[1] else (width,):
+        copies, is_proven = _most_distant(splits, width, most_copies)
+        if copies is not None:
+            code = splits.repeat(copies, axis=1)
+            if (own := least_row_distance(code)) > distance:
+                best, distance = code, own
+        if best is not None and distance == _distance_bound(K, width):
+            return best
+    if not is_proven:
         warn(
             f"The search stopped before it proved a code of {width} columns optimal; "
             "this is the best that it found. Try another n_columns.",
             ConvergenceWarning,
         )
-    if result.x is None:
-        return _best_draw(K, width, splits.shape[1], False, check_random_state(0))
-    return splits[:, result.x[:-1] > 0.5]
+    if best is None:
+        n_splits = splits.shape[1]
+        best = _best_draw(
+            K, min(width, n_splits), n_splits, False, check_random_state(0)
+        )
+    return best[:, np.arange(width) % best.shape[1]]
+
+
+def _most_distant(
+    splits: Array, width: int, most_copies: int
+) -> tuple[Array | None, bool]:
+    """max d over the copies of each split, with every two rows at least d apart.
+
+    Returns the best copies that were found, if any, and whether they are optimal.
+    """
+    K, n_splits = splits.shape
+    first, second = np.triu_indices(K, 1)
+    separates = splits[first] != splits[second]
+    is_split = np.append(np.ones(n_splits), 0.0)  # the last variable is d
+    result = milp(
+        c=is_split - 1,
+        integrality=np.ones_like(is_split),
+        bounds=(
+            1 - is_split,
+            np.where(is_split, most_copies, _distance_bound(K, width)),
+        ),
+        constraints=[
+            LinearConstraint(np.column_stack([separates, -np.ones(len(first))]), lb=0),
+            LinearConstraint(is_split, width, width),
+        ],
+        options={"node_limit": 2000, "mip_rel_gap": 0},
+    )
+    copies = None if result.x is None else result.x[:-1].round().astype(int)
+    return copies, result.status == 0
 
 
 def _distance_bound(K: int, width: int) -> int:

@@ -1,4 +1,4 @@
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 import pytest
@@ -51,14 +51,20 @@ def test_random_codes_are_always_valid(design, n_classes, n_columns):
         assert_distinct_columns(code)
 
 
-@pytest.mark.parametrize("n_columns", [3, 4, 5, 6])
-def test_optimal_code_matches_brute_force(n_columns):
-    splits = make_code("exhaustive", 5)
-    best = max(
-        min((a != b).sum() for a, b in combinations(splits[:, chosen], 2))
-        for chosen in combinations(range(15), n_columns)
-    )
-    assert least_row_distance(make_code("optimal", 5, n_columns)) == best
+@pytest.mark.parametrize(
+    "n_classes, n_columns", [(2, 3), (3, 7), (4, 5), (4, 6), (4, 9), (5, 3), (5, 5)]
+)
+def test_optimal_code_matches_brute_force(n_classes, n_columns):
+    splits = make_code("exhaustive", n_classes)
+    separates = np.array([a != b for a, b in combinations(splits, 2)])
+    choices = list(combinations_with_replacement(range(len(splits.T)), n_columns))
+    distances = separates[:, choices].sum(axis=2).min(axis=0)
+    code = make_code("optimal", n_classes, n_columns)
+    assert code.shape == (n_classes, n_columns)
+    assert least_row_distance(code) == distances.max()
+    best = np.array(choices)[distances == distances.max()]
+    if np.diff(best).all(axis=1).any():  # it can be reached without a repeat
+        assert_distinct_columns(code)
 
 
 def test_least_row_distance_counts_zeros_as_halves():

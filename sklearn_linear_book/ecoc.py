@@ -19,9 +19,11 @@ from ._data.matrix import Array, is_dask
 from ._ecoc.decoding import LOSSES, Decoder
 from ._ecoc.discriminant import discriminant_code
 from ._ecoc.folds import usable_folds
-from ._ecoc.learned_code import DecodingRows, RowsInMemory
+from ._ecoc.in_memory import RowsInMemory, automatic_folds, out_of_fold_rows
+from ._ecoc.learned_code import CodeProblem, DecodingRows, Fold
 from ._ecoc.learners import LearnerRows, Learners, fit_learners, is_own_linear
 from ._estimator.fitting import fit_method
+from ._estimator.optimism import is_linear
 from ._estimator.prediction import Classifier, SoftmaxProbabilities, finite_scores
 from ._estimator.row_wise import lazy_on_dask
 from ._estimator.sharing import Fits, Grid, Sharing, inner_grid, with_parameters_of
@@ -44,13 +46,16 @@ from ._validation.classes import (
     Classes,
     check_targets,
 )
-from ._validation.inputs import check_X
-from ._validation.labels import declared_ranks, encode, label_array
+from ._validation.declared_order import has_declared_order
+from ._validation.inputs import check_weights, check_X
+from ._validation.labels import declared_ranks, encode, label_array, listed
 from .logit import NewtonLogit
 
 __all__ = ["ECOCClassifier"]
 
 _BY_CLASS = ("class_weight", "priors", "target_prior", "train_prior", "cost_matrix")
+# The smooth loss also pulls on rows that are right, and so needs a weaker penalty.
+_DEFAULT_C = {"hinge": 1.0, "softmax": 10.0}
 
 
 class ECOCClassifier(
@@ -61,7 +66,7 @@ class ECOCClassifier(
     A row x gets the class whose row of the code is nearest to the learners' outputs
     ``F(x)``. By default the matrix used for that is itself learned::
 
-        min ‖M‖² + C Σ_i s_i ξ_i   with   M_y·F(x_i) − M_l·F(x_i) ≥ 1 − ξ_i,  ξ_i ≥ 0
+        min ‖M‖² + C Σ_i s_i ln(1 + Σ_{l≠y} exp(1 + M_l·F(x_i) − M_y·F(x_i)))
 
     Parameters
     ----------
@@ -71,7 +76,7 @@ class ECOCClassifier(
         A design of :func:`~sklearn_linear_book.codes.make_code`; ``"discriminant"``,
         which splits the classes recursively where they separate best; or a matrix
         over {−1, 0, +1}, in the order of ``classes_`` or indexed by label.
-        ``"ordinal"`` follows an ordered categorical y, and else the sorted labels.
+        ``"ordinal"`` follows an ordered categorical y, or labels that are numbers.
     n_columns : int, default=None
         For the designs ``"auto"``, ``"dense"``, ``"sparse"`` and ``"optimal"``.
     decoding : {"learned", "hamming", "euclidean", "loss", "weighted_loss"}, \
@@ -81,16 +86,23 @@ default="learned"
     outputs : {"soft", "hard"}, default="soft"
         ``"soft"`` is ``2p − 1``, else ``tanh(margin / 2)``, else the sign; the loss
         decodings take the margin itself. ``"hard"`` is the sign, which Hamming
-        decoding always takes.
+        decoding always takes. For two classes, the default decoding reads a linear
+        learner as ``tanh(margin / 8)``.
     loss : {"hinge", "logistic", "exponential", "linear", "quadratic"}, default="hinge"
         For the loss decodings.
-    code_loss : {"hinge", "softmax"}, default="hinge"
-        For learned decoding: the problem above, or its smooth form.
-    C : float, default=1.0
-        For learned decoding: the price of margin violations.
-    cv : int, cross-validation generator or iterable, default=None
-        Learn the matrix and the temperature from out-of-fold outputs. Compare with
-        and without it: even over trees it can lower the accuracy.
+    code_loss : {"softmax", "hinge"}, default="softmax"
+        For learned decoding: the problem above, or Crammer and Singer's, which has
+        the maximum in place of the soft maximum. The hinge learns little where
+        classes overlap.
+    C : float, default=None
+        For learned decoding: the price of margin violations. By default 10 for the
+        softmax, and 1 for the hinge.
+    cv : "auto", int, cross-validation generator, iterable or None, default="auto"
+        ``"auto"`` fits the temperature on held-out rows, in up to five more fits,
+        unless the learners are linear and have many rows for each coefficient. With
+        folds of your own, the matrix too is learned from out-of-fold outputs. None
+        holds nothing out, which gives the predictions of ``"auto"`` sooner, but
+        probabilities that can be far too confident.
     class_weight : dict or "balanced", default=None
         A factor on the weights of each class's rows.
     n_jobs : int, default=None
@@ -151,8 +163,8 @@ default="learned"
         "outputs": [StrOptions({"soft", "hard"})],
         "loss": [StrOptions(set(LOSSES))],
         "code_loss": [StrOptions({"hinge", "softmax"})],
-        "C": [Interval(Real, 0, None, closed="neither")],
-        "cv": ["cv_object"],
+        "C": [Interval(Real, 0, None, closed="neither"), None],
+        "cv": [StrOptions({"auto"}), "cv_object"],
         "class_weight": CLASS_WEIGHT_CONSTRAINT,
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
@@ -167,9 +179,9 @@ default="learned"
         decoding: str = "learned",
         outputs: str = "soft",
         loss: str = "hinge",
-        code_loss: str = "hinge",
-        C: float = 1.0,
-        cv: Any = None,
+        code_loss: str = "softmax",
+        C: float | None = None,
+        cv: Any = "auto",
         class_weight: dict[Any, float] | str | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -231,29 +243,40 @@ default="learned"
             code = self._make_code(
                 classes, y, rng, lambda: (_numeric(X), training.y, training.weight)
             )
+            weight = check_weights(sample_weight, len(training.y))
             return self._fit_columns(
-                code, training, classes, rng, routed.splitter.split
+                code, training, weight, classes, rng, routed.splitter.split
             )
 
     def _fit_learners_on_dask(
         self, X: Any, y: Any, sample_weight: Any, metadata: dict[str, Any]
     ) -> DecodingRows:
-        if not is_own_linear(self._inner()) or self.cv is not None or metadata:
+        if not is_own_linear(self._inner()) or self._has_own_folds() or metadata:
             raise TypeError(
                 "On Dask, ECOCClassifier runs over NewtonLogit, FisherLDA, "
-                "SoftmaxMarginClassifier or a linear CrammerSingerSVM, without cv or "
-                "metadata. Use those, or pass X.compute()."
+                "SoftmaxMarginClassifier or a linear CrammerSingerSVM, without folds "
+                "of your own or metadata. Use those, or pass X.compute()."
             )
+        from ._dask.training_rows import class_rows
         from ._ecoc import distributed
 
-        data, classes = distributed.live_rows(self, X, y, sample_weight)
+        given = class_rows(self, X, y, sample_weight)
+        _, classes = given.for_fit(self, self.class_weight, live_only=True, reset=True)
+        totals = given.classes.totals
+        factor = classes.totals / np.where(totals > 0, totals, 1)
+        data = distributed.live_rows(given, classes.live, factor)
         rng = check_random_state(self.random_state)
         code = self._make_code(classes, y, rng, lambda: (data, None, None))
         learner = with_columns_by_position(self._inner(), self)
         seeds = np.array([draw_seed(rng) for _ in code.T])
-        learners = Learners(distributed.fit_columns(learner, code, data, seeds), None)
-        self._store_learners(code, classes, learners)
-        return distributed.RowsOnDask(classes, draw_seed(rng), data, learners.linear)
+        fit = partial(distributed.fit_columns, learner, code, seeds)
+        rows, folds = distributed.RowsOnDask(data, fit(data)), []
+        self._store_learners(code, classes, rows.learners)
+        if self.cv is not None:
+            folds = distributed.automatic_folds(
+                fit, rows, code, given, classes.live, factor
+            )
+        return DecodingRows(rows, folds or [Fold(rows)], draw_seed(rng))
 
     @lazy_on_dask
     def code_distances(self, X: Any) -> Array:
@@ -297,7 +320,8 @@ default="learned"
         -------
         routing : MetadataRouter
         """
-        splitter = self.cv if hasattr(self.cv, "split") else None
+        is_splitter = self._has_own_folds() and hasattr(self.cv, "split")
+        splitter = self.cv if is_splitter else None
         return fit_router(
             self, estimator=(self._inner(), "fit"), splitter=(splitter, "split")
         )
@@ -305,13 +329,23 @@ default="learned"
     def __sklearn_tags__(self) -> Tags:
         return inherit_input_tags(super().__sklearn_tags__(), self._inner())
 
+    def _upgrade_fitted_attributes(self) -> None:
+        super()._upgrade_fitted_attributes()
+        self.__dict__.setdefault("_is_stretched", False)  # up to 0.2.0
+
     def _inner(self) -> Any:
         return NewtonLogit() if self.estimator is None else self.estimator
+
+    def _has_own_folds(self) -> bool:
+        return not isinstance(self.cv, str | None)
+
+    def _grid_of_C(self, *data: Any, **metadata: Any) -> Grid:
+        return Grid("C", _DEFAULT_C[self.code_loss] * np.geomspace(1e-3, 10, 9))
 
     def _sharing(self) -> Sharing:
         grid = inner_grid(self._inner(), _commonest_against_rest)
         if self.decoding == "learned":  # its columns lie within ±1, whatever X is
-            grid = lambda *data, **metadata: Grid("C", np.geomspace(1e-3, 10, 9))  # noqa: E731
+            grid = self._grid_of_C
         of_decoding = ("decoding", "outputs", "loss", "code_loss", "C")
         return Sharing(of_decoding, _fits_on_shared_learners, grid)
 
@@ -327,6 +361,7 @@ default="learned"
         self,
         code: Array,
         training: LearnerRows,
+        sample_weight: Array,
         classes: Classes,
         rng: np.random.RandomState,
         split_metadata: dict[str, Any],
@@ -335,23 +370,25 @@ default="learned"
         learner = self._inner()
         if is_own_linear(learner):  # it is handed an array
             learner = with_columns_by_position(learner, self)
-        learners = fit_learners(learner, code, training, seeds, self.n_jobs)
-        if self.cv is None:
-            parts = [(learners, np.flatnonzero(training.weight))]
-        else:
-            folds = check_cv(self.cv, training.y, classifier=True)
-            splits = folds.split(training.X, training.y, **split_metadata)
-            parts = [
-                (
-                    fit_learners(
-                        learner, code, training.only(train), seeds, self.n_jobs
-                    ),
-                    test,
-                )
-                for train, test in usable_folds(splits, training, classes)
-            ]
+        fit = partial(fit_learners, learner, code, seeds=seeds, n_jobs=self.n_jobs)
+        learners = fit(training)
         self._store_learners(code, classes, learners)
-        return RowsInMemory(classes, draw_seed(rng), parts, training)
+        rows, folds = RowsInMemory([(learners, training)]), []
+        if self._has_own_folds():
+            splitter = check_cv(self.cv, training.y, classifier=True)
+            splits = splitter.split(training.X, training.y, **split_metadata)
+            usable = usable_folds(splits, training, classes)
+            rows, folds = out_of_fold_rows(fit, usable, training)
+        elif self.cv is not None:
+            try:
+                folds = automatic_folds(fit, learners, code, training, sample_weight)
+            except ValueError as error:
+                raise ValueError(
+                    "The learner cannot be fitted with a fifth of the rows held out, "
+                    "which the probabilities need. Pass cv=None if you need only "
+                    f"predict. ({error})"
+                ) from error
+        return DecodingRows(rows, folds or [Fold(rows)], draw_seed(rng))
 
     def _store_learners(
         self, code: Array, classes: Classes, learners: Learners
@@ -372,7 +409,7 @@ default="learned"
         if isinstance(self.code, str) and self.code != "discriminant":
             code = codes.make_code(self.code, len(classes.live), self.n_columns, rng)
             if self.code == "ordinal":
-                return code[declared_ranks(y, classes.labels[classes.live])]
+                return code[_ordinal_ranks(y, classes.labels[classes.live])]
             return code
         if isinstance(self.code, str):
             code = discriminant_code(*numeric_rows())
@@ -391,18 +428,29 @@ default="learned"
 
     def _fit_decoding(self, rows: DecodingRows) -> None:
         self.__dict__.pop("learned_code_", None)
+        C = _DEFAULT_C[self.code_loss] if self.C is None else self.C
+        self._is_stretched = (
+            (self.decoding, self.outputs, self.code_loss)
+            == ("learned", "soft", "softmax")
+            and len(self._live) == 2
+            and is_linear(self.estimators_[0])
+        )
+        problem = CodeProblem(self._decoder(), self.code_loss, C)
         with borrow_blas_threads() if is_own_linear(self._inner()) else nullcontext():
             if self.decoding == "learned":
-                self.learned_code_ = rows.learn_code(
-                    self.outputs, self.code_loss, self.C, self.code_.shape[1]
-                )
-            self.temperature_ = rows.temperature(self._decoder().scores)
+                self.learned_code_ = np.zeros(self.code_.shape)
+                self.learned_code_[self._live] = rows.learn_code(problem)
+            self.temperature_ = rows.temperature(self._decoder(), problem)
 
     def _decoder(self) -> Decoder:
-        learned = self.learned_code_[self._live] if self.decoding == "learned" else None
-        is_hard = self.outputs == "hard"
+        learned = getattr(self, "learned_code_", None)
         return Decoder(
-            self.code_[self._live], self.decoding, is_hard, self.loss, learned
+            self.code_[self._live],
+            self.decoding,
+            self.outputs == "hard",
+            self.loss,
+            None if learned is None else learned[self._live],
+            self._is_stretched,
         )
 
     def _decode(self, X: Any, method: Any, for_weightless: float) -> Array:
@@ -440,6 +488,18 @@ def _fits_on_shared_learners(
 def _commonest_against_rest(y: Any) -> Array:
     _, codes = encode(label_array(y))
     return 1 * (codes == np.bincount(codes).argmax())
+
+
+def _ordinal_ranks(y: Any, labels: Array) -> Array:
+    """Each class's place in the order of y. The alphabet is no such order."""
+    is_text = isinstance(labels[0], str | bytes)
+    if len(labels) > 2 and is_text and not has_declared_order(y):
+        raise ValueError(
+            f'code="ordinal" needs the order of the classes {listed(labels)}, which '
+            "text does not have. Pass y as pandas.Categorical(y, categories, "
+            "ordered=True), as a polars Enum, or as numbers."
+        )
+    return declared_ranks(y, labels)
 
 
 def _numeric(X: Any) -> Any:

@@ -1,14 +1,12 @@
 """One rule for imbalanced classes, unequal costs and shifted priors."""
 
-from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
@@ -23,24 +21,23 @@ from ._estimator.wrapping import (
     DefaultEstimatorMixin,
     fit_router,
     inherit_input_tags,
-    is_pairwise,
     pass_through_X,
     require_routing,
-    take,
     weight_request,
 )
-from ._rescale.draws import Draw, draws_from
+from ._rescale import measured_prior
 from ._rescale.linear import rescaled_linear_model
-from ._rescale.measured_prior import matching_shares, out_of_fold_probabilities
-from ._rescale.priors import estimate_shares, fitted_shares, prior_mismatch, rescale
+from ._rescale.members import Members, Trained, require_probabilities
+from ._rescale.new_shares import class_evidence, matching_mix, shares_by_em
+from ._rescale.priors import rescale
+from ._rescale.readings import LabelledRows, Reading, RowsInMemory
 from ._rescale.sampling import Sample
 from ._rescale.shared_fits import fits_on_shared_draws
 from ._runtime.sklearn_private import HasMethods, Interval, StrOptions, num_samples
-from ._runtime.warn import warn
 from ._validation.by_label import check_costs, check_prior
 from ._validation.classes import check_targets
 from ._validation.inputs import check_weights, require_length, require_y
-from ._validation.labels import encode_as, label_array
+from ._validation.labels import encode_as, label_array, listed
 from .lda import FisherLDA
 from .logit import NewtonLogit
 
@@ -56,6 +53,7 @@ STRATEGIES = (
     "easy_ensemble",
 )
 _ON_DASK = ("threshold", "reweight", "undersample", "easy_ensemble")
+_LEAST_FOR_A_CLASS_MEAN = 10  # rows, from those that come with a frozen estimator
 
 
 class RescaledClassifier(DefaultEstimatorMixin, MetaEstimatorMixin, Classifier):
@@ -79,9 +77,11 @@ class RescaledClassifier(DefaultEstimatorMixin, MetaEstimatorMixin, Classifier):
         ``"train"`` is the shares in y, which undoes the bias of resampling.
         ``"auto"`` is that when there are costs, and otherwise uniform.
     train_prior : "cv", dict or array-like of shape (n_classes,), default=None
-        States ``fitted`` where it cannot be seen, as for a ``FrozenEstimator``.
-        ``"cv"`` measures it, by repeating the fit on five folds, for a learner such as
-        a forest that follows weights and sampling only in part.
+        By default ``fitted`` is counted, and measured instead where the count fails
+        a check on held-out rows, as it does for a weighted forest. That takes up to
+        three more fits, unless the estimator is linear and has many rows for each
+        coefficient. ``"cv"`` always measures it, on five folds. Stating it spares
+        those fits, and a ``FrozenEstimator`` needs it.
     cost_matrix : "balanced", array-like or DataFrame of shape (n_classes, n_classes), \
 default=None
         ``cost[true, predicted]``. By default every error costs 1. With
@@ -111,7 +111,7 @@ default=None
     Notes
     -----
     :func:`~sklearn_linear_book.textbook.rescale` is the plain form. This estimator
-    finds ``fitted`` in ``_rescale/priors.py``.
+    finds ``fitted`` in ``_rescale/measured_prior.py``.
 
     References
     ----------
@@ -137,6 +137,10 @@ default=None
     """
 
     _kernel_columns: list[Array | None]  # the training rows, for a precomputed kernel
+    # For `estimate_prior`: the members of each fold, if rows were held out, and their
+    # mean evidence in each class. It is empty if unknown, and None in older models.
+    _fold_members: list[tuple[list[Any], list[Array | None]]]
+    _class_means: Array | None
 
     _parameter_constraints = {
         "estimator": [HasMethods(["fit"]), None],
@@ -187,15 +191,15 @@ default=None
         """
         inner, metadata = self._inner(), self._routed(metadata)
         if is_dask(X):
-            self._fit_on_dask(inner, X, y, sample_weight)
+            rows = self._rows_on_dask(inner, X, y, sample_weight)
+            self._adopt(rows, rows.train())
         elif isinstance(inner, FrozenEstimator):
             self._adopt_frozen(
                 inner, pass_through_X(self, X, reset=True), y, sample_weight
             )
         else:
-            _, draws = self._draws(X, y, sample_weight, metadata)
-            self._adopt((draw.fit(inner), draw) for draw in draws)
-            self._measure_prior(X, y, sample_weight, metadata)
+            rows = self._rows_in_memory(X, y, sample_weight, metadata)
+            self._adopt(rows, rows.train())
         self._finish_rule()
         return self
 
@@ -230,7 +234,8 @@ default=None
             if not all(isinstance(model, Classifier) for model in self.estimators_):
                 return np.log(self.predict_proba(X))
             # This package's own stay finite where the probabilities underflow.
-            logs = self._ask_estimators(X, "predict_log_proba", -np.inf)
+            X = pass_through_X(self, X, reset=False)
+            logs = self._members().ask(X, self.classes_, "predict_log_proba", -np.inf)
             logs = np.logaddexp.reduce(logs) + self._log_prior_ratio()
             logs[np.isneginf(logs).all(axis=1)] = np.log(self.target_prior_)
         return log_softmax(logs, axis=1)
@@ -269,9 +274,10 @@ default=None
         return finite_scores(scores)
 
     def estimate_prior(self, X: Any) -> Array:
-        """Estimate the class shares of unlabelled rows, by EM.
+        """Estimate the class shares of unlabelled rows.
 
-        This assumes that each class looks as it did in training.
+        This assumes that each class looks as it did in training, but not that the
+        estimator's probabilities are calibrated.
 
         Parameters
         ----------
@@ -281,7 +287,22 @@ default=None
         -------
         shares : ndarray of shape (n_classes,)
         """
-        return estimate_shares(self._inner_proba(X), self.fitted_prior_)
+        check_is_fitted(self)
+        if self._class_means is None:
+            return shares_by_em(self._inner_proba(X), self.fitted_prior_)
+        if not self._class_means.size:
+            raise ValueError(
+                "estimate_prior needs the estimator's probabilities on labelled rows "
+                'that are new to it. Fit with train_prior="cv"; for a FrozenEstimator, '
+                "on held-out rows of every class."
+            )
+        X = pass_through_X(self, X, reset=False)
+        readers = [Members(*each) for each in self._fold_members] or [self._members()]
+        evidence = [
+            class_evidence(each.probabilities(X, self.classes_), self.fitted_prior_)
+            for each in readers
+        ]
+        return matching_mix(self._class_means, np.mean(evidence, axis=(0, 1)))
 
     @property
     def estimator_(self) -> Any:
@@ -317,6 +338,8 @@ default=None
         if not hasattr(self, "_keeps_training_shares"):  # in 0.1.0
             self._keeps_training_shares = self._targets_training_shares()
         self.__dict__.setdefault("_keeps_rows", self.strategy == "threshold")
+        if not hasattr(self, "_class_means"):  # up to 0.2.0
+            self._class_means, self._fold_members, self._can_rescale = None, [], True
 
     def _log_prior_ratio(self) -> Array:
         fitted = np.where(self.fitted_prior_ > 0, self.fitted_prior_, np.inf)
@@ -378,8 +401,6 @@ default=None
         return isinstance(self.target_prior, str) and self.target_prior in names
 
     def _finish_rule(self) -> None:
-        # Only now, since a stack of models has predict_proba only once it is fitted.
-        _require_probabilities(self.estimators_[0])
         target = self.target_prior_ * (self.fitted_prior_ > 0)
         if not target.any():
             raise ValueError(
@@ -387,6 +408,15 @@ default=None
                 "them one."
             )
         self.target_prior_ = target / target.sum()
+        if not (
+            self._can_rescale or np.allclose(self.target_prior_, self.fitted_prior_)
+        ):
+            name = type(self.estimators_[0]).__name__
+            raise ValueError(
+                f"Too many probabilities of {name} are exactly 0 or 1, so they cannot "
+                "be moved to the target prior. Use a smoother estimator, or wrap it: "
+                f"RescaledClassifier(CalibratedClassifierCV({name}(...)))."
+            )
         if isinstance(self.cost_matrix, str):  # "balanced"
             shares = np.where(target > 0, self.target_prior_, np.inf)
             self.cost_matrix_ = (1 - np.eye(len(shares))) / shares[:, None]
@@ -410,11 +440,24 @@ default=None
         require_length(codes, num_samples(X), "y")
         weight = check_weights(sample_weight, len(codes))
         self._read_rule(labels, np.bincount(codes, weight, len(labels)))
+        require_probabilities(frozen)
         self.estimators_, self._kernel_columns = [frozen], [None]
-        if isinstance(self.train_prior, str):  # these rows are all held out from it
-            self.fitted_prior_ = matching_shares(self._inner_proba(X), codes, weight)
+        codes, kept, reading = codes[weight > 0], np.flatnonzero(weight), None
+        fewest = np.bincount(codes, minlength=len(labels)).min()
+        if isinstance(self.train_prior, str) or fewest >= _LEAST_FOR_A_CLASS_MEAN:
+            # These rows are all held out from it.
+            p = self._inner_proba(X)[kept]
+            reading = Reading([self._members()], p, codes, weight[kept])
+        if reading is not None and isinstance(self.train_prior, str):
+            self.fitted_prior_ = measured_prior.prior_from_reading(reading).shares
+        prior = measured_prior.FittedPrior(
+            self.fitted_prior_, reading if fewest else None
+        )
+        self._store_prior(prior)
 
-    def _fit_on_dask(self, inner: Any, X: Any, y: Any, sample_weight: Any) -> None:
+    def _rows_on_dask(
+        self, inner: Any, X: Any, y: Any, sample_weight: Any
+    ) -> LabelledRows:
         if self.strategy not in _ON_DASK or not isinstance(
             inner, NewtonLogit | FisherLDA
         ):
@@ -423,95 +466,62 @@ default=None
                 'over NewtonLogit or FisherLDA. Use "reweight" in place of '
                 "oversampling or SMOTE, or pass X.compute()."
             )
-        if isinstance(self.train_prior, str):
-            raise TypeError(
-                'train_prior="cv" does not run on Dask. Leave it out, since the '
-                "logit and the discriminant follow their prior, or pass X.compute()."
-            )
         from ._dask.training_rows import class_rows
-        from ._rescale.distributed import draws_on_dask
+        from ._rescale.distributed import RowsOnDask
 
         data = class_rows(self, X, y, sample_weight)
         data.classes.require_two()
         self._read_rule(data.classes.labels, data.classes.totals)
-        draws = draws_on_dask(
-            data, self.strategy, check_random_state(self.random_state)
-        )
-        self.estimators_, shares = [], []
-        for draw in islice(draws, self._n_draws()):
-            self.estimators_.append(model := clone(inner).fit(draw, None))
-            classes, live = draw.classes, draw.classes.live  # a row stands for a class
-            sample = Sample(None, live, classes.totals[live], classes.labels, None)
-            shares.append(fitted_shares(model, sample))
-        self._kernel_columns = [None] * len(shares)
-        if self.train_prior is None:
-            self.fitted_prior_ = np.mean(shares, axis=0)
+        rng = check_random_state(self.random_state)
+        return RowsOnDask(data, inner, self.strategy, self._n_draws(), rng)
 
     def _n_draws(self) -> int:
         return self.n_estimators if self.strategy == "easy_ensemble" else 1
 
-    def _draws(
+    def _rows_in_memory(
         self, X: Any, y: Any, sample_weight: Any, metadata: dict[str, Any]
-    ) -> tuple[Array, Iterator[Draw]]:
-        """The classes' weights, and a training set for each estimator."""
+    ) -> RowsInMemory:
         X = pass_through_X(self, X, reset=True)
         targets = check_targets(self, y, sample_weight, num_samples(X))
         self._read_rule(targets.classes.labels, targets.classes.totals)
         rows, rng = np.arange(len(targets.codes)), check_random_state(self.random_state)
         sample = Sample(X, targets.codes, targets.weight, self.classes_, rows)
-        is_kernel = is_pairwise(self._inner())
-        draws = draws_from(sample, y, metadata, self.strategy, rng, is_kernel)
-        return targets.classes.totals, islice(draws, self._n_draws())
+        return RowsInMemory(
+            sample, self._inner(), self.strategy, self._n_draws(), rng, y, metadata
+        )
 
-    def _adopt(self, trained: Iterable[tuple[Any, Draw]]) -> None:
-        self.estimators_, self._kernel_columns, shares = [], [], []
-        for model, draw in trained:
-            self.estimators_.append(model)
-            self._kernel_columns.append(draw.kernel_columns)
-            if self.train_prior is None:
-                shares.append(fitted_shares(model, draw.sample))
-        if shares:
-            self.fitted_prior_ = np.mean(shares, axis=0)
-            _require_probabilities(model)
-            if mismatch := prior_mismatch(model, draw.sample, shares[-1]):
-                warn(
-                    f"The probabilities of {type(model).__name__} {mismatch}, so "
-                    "rescaling them may mislead. State the shares that it assumes with "
-                    "train_prior, or wrap it in CalibratedClassifierCV with the "
-                    "sigmoid or isotonic method."
-                )
-
-    def _measure_prior(
-        self, X: Any, y: Any, sample_weight: Any, metadata: dict[str, Any]
+    def _adopt(
+        self, rows: LabelledRows, trained: Trained, only_to_predict: bool = False
     ) -> None:
-        if isinstance(self.train_prior, str):  # "cv"
-            _require_probabilities(self.estimators_[0])
-            X = pass_through_X(self, X, reset=False)
-            targets = check_targets(self, y, sample_weight, num_samples(X))
-            p = out_of_fold_probabilities(self, X, y, targets, metadata)
-            self.fitted_prior_ = matching_shares(p, targets.codes, targets.weight)
+        """Keep the estimators, and find the class shares behind their probabilities."""
+        self.estimators_, self._kernel_columns = trained.members
+        if self.train_prior is None:
+            prior = measured_prior.checked_prior(rows, trained, only_to_predict)
+        elif not isinstance(self.train_prior, str):
+            prior = measured_prior.stated_prior(self.fitted_prior_, rows, trained)
+        elif (is_single := rows.counts == 1).any():
+            raise ValueError(
+                f'train_prior="cv" holds rows out, but the class '
+                f"{listed(self.classes_[is_single])} has only one. Leave train_prior "
+                "out."
+            )
+        else:
+            prior = measured_prior.measured_prior(rows)
+        self._store_prior(prior)
+
+    def _store_prior(self, prior: measured_prior.FittedPrior) -> None:
+        self.fitted_prior_, self._can_rescale = prior.shares, prior.can_rescale
+        self._class_means, self._fold_members = np.empty(0), []
+        if (reading := prior.reading) is not None:
+            evidence = class_evidence(reading.p, prior.shares)
+            self._class_means = reading.class_means(evidence)
+            if reading.readers[0].estimators is not self.estimators_:
+                self._fold_members = [(*each,) for each in reading.readers]
+
+    def _members(self) -> Members:
+        return Members(self.estimators_, self._kernel_columns)
 
     def _inner_proba(self, X: Any) -> Array:
-        return self._ask_estimators(X, "predict_proba", 0.0).mean(axis=0)
-
-    def _ask_estimators(self, X: Any, method: str, for_unseen: float) -> Array:
-        """Each estimator's answers, with a column for every class."""
         check_is_fitted(self)
         X = pass_through_X(self, X, reset=False)
-        shape = (len(self.estimators_), num_samples(X), len(self.classes_))
-        answers = np.full(shape, for_unseen)
-        for answer, model, columns in zip(
-            answers, self.estimators_, self._kernel_columns, strict=True
-        ):
-            seen = encode_as(np.asarray(model.classes_), self.classes_)
-            answer[:, seen] = getattr(model, method)(take(X, None, columns))
-        return answers
-
-
-def _require_probabilities(estimator: Any) -> None:
-    if not hasattr(estimator, "predict_proba"):
-        name = type(estimator).__name__
-        raise ValueError(
-            f"{name} has no predict_proba, so there is nothing to rescale. Wrap it: "
-            f"RescaledClassifier(CalibratedClassifierCV({name}(...)))."
-        )
+        return self._members().probabilities(X, self.classes_)

@@ -41,6 +41,7 @@ def kill_a_worker_once(client, at_call):
     return victim, kill
 
 
+@pytest.mark.slow
 def test_svm_has_the_same_certificate_and_survives_a_worker(on_cluster):
     victim, kill = kill_a_worker_once(on_cluster, 2)
     svm = book.CrammerSingerSVM(C=0.1, cost_matrix=COSTS).set_callbacks(Watcher(kill))
@@ -65,6 +66,7 @@ def test_svm_has_the_same_certificate_and_survives_a_worker(on_cluster):
     ids=str,
 )
 @pytest.mark.parametrize("hold", [np.float32, sparse.csr_array])
+@pytest.mark.slow
 def test_svm_equals_that_in_memory(hold, options, monkeypatch):
     monkeypatch.setattr(newton, "_LEAST_SAMPLE_ON_DASK", 50)
     svm, narrow = book.CrammerSingerSVM(tol=1e-9, warm_start=True, **options), X[:, :3]
@@ -78,7 +80,7 @@ def test_svm_equals_that_in_memory(hold, options, monkeypatch):
 @pytest.mark.parametrize(
     "model",
     [
-        book.ECOCClassifier(C=0.1),
+        book.ECOCClassifier(code_loss="hinge", C=0.1),
         book.ECOCClassifier(code_loss="softmax", class_weight={"a": 0}),
         book.ECOCClassifier(book.FisherLDA(), code="discriminant", decoding="hamming"),
         book.ECOCClassifier(
@@ -88,12 +90,13 @@ def test_svm_equals_that_in_memory(hold, options, monkeypatch):
             book.NewtonLogit(
                 l1_ratio=1, class_weight="balanced", bounds=({"a": 0}, None)
             ),
-            code="ordinal",
+            code="ovr",
             decoding="euclidean",
         ),
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_codes_equal_those_in_memory(model):
     frame = pd.DataFrame(X, columns=list("abcd"))
     expected = clone(model).set_params(random_state=0).fit(frame, LABELS, WEIGHT)
@@ -102,6 +105,30 @@ def test_codes_equal_those_in_memory(model):
     assert_allclose(
         model.predict_proba(frame), expected.predict_proba(frame), atol=5e-3
     )
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        book.ECOCClassifier(code="ovr", class_weight={0: 0, 2: 2}),
+        book.RescaledClassifier(strategy="reweight", target_prior="train"),
+        book.RescaledClassifier(
+            book.FisherLDA(), strategy="undersample", train_prior="cv"
+        ),
+    ],
+    ids=repr,
+)
+def test_held_out_rows_are_those_in_memory(model):
+    rng = np.random.default_rng(0)
+    y = rng.choice(4, 200, p=[0.1, 0.6, 0.15, 0.15])
+    wide = rng.normal(size=(200, 30)) + np.eye(30)[y]
+    expected = clone(model).set_params(random_state=0).fit(wide, y)
+    model = clone(expected).fit(da.from_array(wide, (120, 30)), y)
+    assert_allclose(model.predict_proba(wide), expected.predict_proba(wide), atol=1e-4)
+    if hasattr(model, "estimate_prior"):
+        assert_allclose(
+            model.estimate_prior(wide), expected.estimate_prior(wide), atol=1e-4
+        )
 
 
 @pytest.mark.parametrize("are_known", [True, False])
@@ -113,6 +140,7 @@ def test_an_ordinal_code_follows_the_declared_order(are_known):
     assert_array_equal(model.code_, clone(model).fit(X, y).code_)
 
 
+@pytest.mark.slow
 def test_learners_share_each_pass():
     rng, reads = np.random.default_rng(0), Counter()
     tall = rng.normal(size=(30_000, 30))
@@ -135,6 +163,7 @@ def test_learners_share_each_pass():
     assert_allclose(model.decision_function(tall), expected, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_code_survives_a_worker_and_reports_a_failure(on_cluster, monkeypatch):
     from sklearn_linear_book._dask import lockstep
 
@@ -157,6 +186,7 @@ def test_a_code_survives_a_worker_and_reports_a_failure(on_cluster, monkeypatch)
         model.fit(untidy(X, CHUNKS), LABELS)
 
 
+@pytest.mark.slow
 def test_path_of_an_svm():
     expected, path = (
         book.regularization_path(book.CrammerSingerSVM(), data, LABELS, alphas=2)
@@ -177,6 +207,7 @@ def test_path_of_an_svm():
     ],
     ids=lambda value: type(value).__name__,
 )
+@pytest.mark.slow
 def test_searches_equal_those_in_memory(model, grid, scoring):
     y = X[:, 0] ** 3 if isinstance(model, book.LeastSquares) else LABELS
     options = {"scoring": scoring, "cv": ShuffleSplit(2, test_size=0.3, random_state=0)}
@@ -189,6 +220,7 @@ def test_searches_equal_those_in_memory(model, grid, scoring):
 
 
 @pytest.mark.parametrize("scoring", [None, "neg_mean_squared_error"])
+@pytest.mark.slow
 def test_search_of_a_frame_with_groups_and_a_grid_from_the_data(on_cluster, scoring):
     frame = pd.DataFrame(X, columns=list("abcd")).assign(
         y=X[:, 0] ** 3, w=1.0 + WEIGHT, g=np.arange(600) % 7

@@ -11,7 +11,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import load_digits, load_iris, make_blobs
+from sklearn.datasets import load_digits, load_iris, make_blobs, make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
@@ -140,9 +140,8 @@ def test_one_vs_one_is_voting():
 @pytest.mark.parametrize("outputs", ["soft", "hard"])
 def test_learned_matrix_solves_its_problem(n_classes, outputs):
     labels, weight = y % n_classes, 1.0 + np.arange(len(y)) % 3
-    model = ECOCClassifier(C=0.7, outputs=outputs, random_state=0).fit(
-        X, labels, weight
-    )
+    options = {"code_loss": "hinge", "outputs": outputs, "cv": None}
+    model = ECOCClassifier(C=0.7, random_state=0, **options).fit(X, labels, weight)
     F = np.column_stack([2 * e.predict_proba(X)[:, 1] - 1 for e in model.estimators_])
     F = np.sign(F) if outputs == "hard" else F
     M, slack = cp.Variable(model.code_.shape), cp.Variable(len(y), nonneg=True)
@@ -157,7 +156,7 @@ def test_learned_matrix_solves_its_problem(n_classes, outputs):
 
 
 def test_temperature_minimises_the_smoothed_cross_entropy():
-    model = ECOCClassifier(decoding="euclidean", random_state=0).fit(X, y)
+    model = ECOCClassifier(decoding="euclidean", cv=None, random_state=0).fit(X, y)
     doubt = 1 / (60 + 2)
     targets = np.where(np.eye(5)[y] == 1, 1 - doubt, doubt / 4)
     scores = model.decision_function(X)
@@ -172,7 +171,7 @@ def test_fast_paths_equal_the_generic_one(own, spy):
     fitted_alone = spy(learners, "_fit_column")
     read_alone = spy(learners.Learners, "_outputs")
     subclass = type("Subclass", (own,), {})
-    options = {"n_columns": 20, "decoding": "euclidean", "random_state": 0}
+    options = {"n_columns": 20, "decoding": "euclidean", "cv": None, "random_state": 0}
     far, weight = X + np.array([0, 0, 0, 1e6]), np.arange(len(y)) % 3
     fast = ECOCClassifier(own(), **options).fit(far, y, weight)
     assert len(fitted_alone) == (0 if own in (NewtonLogit, FisherLDA) else 20)
@@ -188,16 +187,15 @@ def test_fast_paths_equal_the_generic_one(own, spy):
     [{"fit_intercept": False}, {"class_weight": "balanced"}, {"store_iterates": True}],
 )
 def test_no_shortcut_ignores_a_parameter_of_the_learner(option):
-    model = ECOCClassifier(NewtonLogit(**option), n_columns=20, random_state=0).fit(
-        X, y
-    )
+    options = {"n_columns": 20, "cv": None, "random_state": 0}
+    model = ECOCClassifier(NewtonLogit(**option), **options).fit(X, y)
     side = model.code_[y, 0]
     alone = NewtonLogit(**option).fit(X[side != 0], side[side != 0] > 0)
     assert_allclose(model.estimators_[0].coef_, alone.coef_)
     assert model.estimators_[0].history_.keys() == alone.history_.keys()
 
 
-@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("cv", ["auto", 3])
 def test_precomputed_kernel(cv):
     options = {"cv": cv, "n_columns": 8, "random_state": 0}
     direct = ECOCClassifier(SVC(gamma=0.01), **options).fit(X[:200], y[:200])
@@ -212,7 +210,7 @@ def test_pipeline_learner_selects_columns_by_name_and_gets_weights():
     frame = pd.DataFrame(X, columns=list("abcd")).assign(note="text")
     select = make_column_transformer(("passthrough", ["a", "c"]))
     weight = np.arange(len(y)) % 3
-    options = {"code": "ovo", "decoding": "loss"}
+    options = {"code": "ovo", "decoding": "loss", "cv": None}
     model = ECOCClassifier(make_pipeline(select, NewtonLogit()), **options)
     model.fit(frame, y, weight)
     plain = X[:, [0, 2]]
@@ -223,7 +221,7 @@ def test_pipeline_learner_selects_columns_by_name_and_gets_weights():
 
 
 def test_matrix_is_learned_from_out_of_fold_outputs():
-    options = {"code": "ovr", "code_loss": "softmax", "cv": KFold(4)}
+    options = {"code": "ovr", "cv": KFold(4)}
     model = ECOCClassifier(KNeighborsClassifier(), **options).fit(X, y)
     F = [
         cross_val_predict(
@@ -232,9 +230,7 @@ def test_matrix_is_learned_from_out_of_fold_outputs():
         @ [-1, 1]
         for k in range(5)
     ]
-    expected = SoftmaxMarginClassifier(C=0.5, fit_intercept=False).fit(
-        np.transpose(F), y
-    )
+    expected = SoftmaxMarginClassifier(C=5, fit_intercept=False).fit(np.transpose(F), y)
     assert_allclose(model.learned_code_, expected.coef_, atol=1e-8)
 
 
@@ -245,10 +241,11 @@ def test_fold_without_a_rare_class():
     assert model.score(X, labels) > 0.7
 
 
+@pytest.mark.slow
 def test_parallel_fit_is_identical():
     learner = DecisionTreeClassifier(max_features=1)
     one, two = (
-        ECOCClassifier(learner, n_jobs=n_jobs, random_state=0)
+        ECOCClassifier(learner, code="ovr", n_jobs=n_jobs, random_state=0)
         .fit(X, y)
         .predict_proba(X)
         for n_jobs in (None, 2)
@@ -279,10 +276,13 @@ def test_discriminant_code_splits_the_far_groups_first():
     assert {frozenset({0, 2}), frozenset({1, 3})} <= groups
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", ["dense", "sparse"])
 def test_a_thousand_classes(design):
     X, y = make_blobs(3000, n_features=150, centers=1000, random_state=0)
-    model = ECOCClassifier(FisherLDA(), code=design, decoding="loss", random_state=0)
+    model = ECOCClassifier(
+        FisherLDA(), code=design, decoding="loss", cv=None, random_state=0
+    )
     assert model.fit(X, y).score(X, y) > 0.5
 
 
@@ -299,7 +299,7 @@ def test_refusals():
 
 
 @pytest.mark.parametrize(
-    "name, least", [("letter", 0.85), ("satimage", 0.855), ("pendigits", 0.95)]
+    "name, least", [("letter", 0.86), ("satimage", 0.855), ("pendigits", 0.95)]
 )
 def test_default_accuracy(real, name, least):
     X, y, X_test, y_test = real.split(name)
@@ -330,6 +330,98 @@ def test_ordinal_code_follows_the_declared_order(ordered):
     assert_array_equal(model.classes_, ["high", "low", "medium"])
     assert_array_equal(model.code_, make_code("ordinal", 3)[[2, 0, 1]])
     assert_array_equal(model.predict(X), y)
+
+
+@pytest.mark.parametrize("hold", [np.array, list, pd.Categorical, pl.Series])
+def test_ordinal_code_does_not_order_text_by_the_alphabet(hold):
+    X, y = np.c_[:30], np.repeat(LEVELS[1:], 10).tolist()
+    model = ECOCClassifier(code="ordinal")
+    with pytest.raises(ValueError, match="ordered=True"):
+        model.fit(X, hold(y))
+    assert model.fit(X[:20], hold(y[:20])).score(X[:20], y[:20]) == 1
+
+
+def test_overlapping_classes_get_the_probabilities_of_a_logit():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8000, 3))
+    logits = np.log([0.5, 0.3, 0.12, 0.08]) + X @ rng.normal(0, 0.3, (3, 4))
+    y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    p = ECOCClassifier().fit(X[:3000], y[:3000]).predict_proba(X[3000:])
+    truth = np.exp(log_softmax(logits[3000:], axis=1))
+    assert log_loss(y[3000:], p) < 1.01 * log_loss(y[3000:], truth)
+
+
+def test_a_rare_one_of_two_classes_keeps_its_small_probabilities():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40_000, 1))
+    y = 1.5 * X[:, 0] + rng.logistic(size=len(X)) > 5
+    ours, logit = (
+        log_loss(
+            y[20_000:], model.fit(X[:20_000], y[:20_000]).predict_proba(X[20_000:])
+        )
+        for model in (ECOCClassifier(), NewtonLogit())
+    )
+    assert ours < 1.02 * logit
+
+
+@pytest.mark.parametrize(
+    "learner, n_features, options",
+    [
+        (DecisionTreeClassifier(), 6, {}),
+        (DecisionTreeClassifier(), 6, {"class_weight": {0: 2, 1: 2, 2: 2}}),
+        (KNeighborsClassifier(1), 6, {"decoding": "hamming"}),
+        (SVC(C=100), 6, {"code_loss": "hinge"}),
+        (NewtonLogit(), 150, {}),
+        (FisherLDA(), 150, {"class_weight": {0: 5, 1: 5, 2: 5}}),
+        (NewtonLogit(), 150, {"cv": 3}),
+    ],
+    ids=str,
+)
+def test_learners_that_know_their_rows_by_heart(learner, n_features, options):
+    X, y = make_classification(
+        2400, n_features, n_informative=4, n_classes=3, flip_y=0.2, random_state=0
+    )
+    model = ECOCClassifier(learner, random_state=0, **options).fit(X[:400], y[:400])
+    confidence = model.predict_proba(X[400:]).max(axis=1).mean()
+    assert abs(confidence - model.score(X[400:], y[400:])) < 0.07
+
+
+def test_held_out_rows_change_only_the_temperature():
+    auto, plain = (
+        ECOCClassifier(KNeighborsClassifier(1), code="ovr", cv=cv).fit(X, y)
+        for cv in ("auto", None)
+    )
+    assert_array_equal(auto.decision_function(X), plain.decision_function(X))
+    assert auto.temperature_ > 1.5 * plain.temperature_
+
+
+def test_held_out_rows_are_the_same_for_weights_as_for_copies():
+    weight = np.arange(60) % 4
+    rows = np.random.default_rng(0).permutation(np.arange(60).repeat(weight))
+    weighted, repeated, in_sample = (
+        ECOCClassifier(code="ovr", cv=cv).fit(*data).temperature_
+        for cv, data in [
+            ("auto", (X[:60], y[:60], weight)),
+            ("auto", (X[rows], y[rows])),
+            (None, (X[rows], y[rows])),
+        ]
+    )
+    assert_allclose(weighted, repeated, rtol=1e-6)
+    assert abs(weighted / in_sample - 1) > 0.01
+
+
+def test_linear_learners_with_many_rows_are_fitted_once(spy):
+    fits = spy(learners, "_fit_column")
+    ECOCClassifier(LogisticRegression(), code="ovr").fit(X.repeat(3, 0), y.repeat(3))
+    assert len(fits) == 5
+
+
+def test_a_learner_that_needs_every_row():
+    model = ECOCClassifier(KNeighborsClassifier(10), code="ovo")
+    X, y = np.c_[:15], np.repeat([0, 1, 2], 5)
+    with pytest.raises(ValueError, match="cv=None"):
+        model.fit(X, y)
+    assert len(model.set_params(cv=None).fit(X, y).estimators_) == 3
 
 
 def test_folds_may_be_lists_masks_or_count_from_the_end():

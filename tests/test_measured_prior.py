@@ -1,18 +1,22 @@
 """`RescaledClassifier`'s balanced costs, measured prior, coefficients and summary."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import make_classification
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -103,7 +107,7 @@ def test_measured_prior_mends_an_oversampled_forest(real):
     options = {"strategy": "oversample", "cost_matrix": costs, "random_state": 0}
     counted, measured = (
         RescaledClassifier(forest, train_prior=prior, **options).fit(X, y)
-        for prior in (None, "cv")
+        for prior in ([0.5, 0.5], None)
     )
     assert (
         costs[new_y, measured.predict(new_X)].mean()
@@ -123,6 +127,125 @@ def test_a_prior_that_cannot_be_measured():
         model.fit(X, np.arange(600) == 0)
 
 
+def gaussians(counts, seed=0, n_features=3):
+    y = np.repeat(np.arange(len(counts)), counts)
+    noise = np.random.default_rng(seed).normal(size=(len(y), n_features))
+    return noise + 1.5 * np.eye(n_features)[y], y
+
+
+@pytest.mark.parametrize(
+    "inner, strategy",
+    [
+        (RandomForestClassifier(10, class_weight="balanced"), "threshold"),
+        (RandomForestClassifier(10), "oversample"),
+        (AdaBoostClassifier(n_estimators=10), "threshold"),
+    ],
+    ids=repr,
+)
+def test_a_count_that_fails_its_check_is_replaced(inner, strategy):
+    model = RescaledClassifier(
+        inner, strategy=strategy, target_prior="train", random_state=0
+    ).fit(*gaussians([1300, 130, 70]))
+    new, _ = gaussians([5200, 520, 280], seed=1)
+    shares = np.array([1300, 130, 70]) / 1500
+    assert_allclose(model.predict_proba(new).mean(axis=0), shares, rtol=0.25)
+
+
+def test_a_wide_logit_follows_its_weights_only_in_part():
+    model = RescaledClassifier(strategy="reweight", target_prior="train")
+    model.fit(*gaussians([360, 40], n_features=150))
+    new, _ = gaussians([3600, 400], seed=1, n_features=150)
+    assert_allclose(model.predict_proba(new)[:, 1].mean(), 0.1, rtol=0.3)
+
+
+def test_a_logit_with_many_rows_is_fitted_once(spy):
+    fits = spy(NewtonLogit, "fit")
+    model = RescaledClassifier().fit(*gaussians([1800, 200]))
+    assert len(fits) == 1
+    assert_allclose(model.fitted_prior_, [0.9, 0.1])
+
+
+def test_a_class_of_one_row_does_not_stop_the_measurement():
+    X, y = gaussians([40, 100, 1])
+    model = RescaledClassifier(Stubborn(), target_prior="train").fit(X, y)
+    assert_allclose(model.fitted_prior_, [0.2, 0.5, 0.3], rtol=1e-5)
+
+
+def test_certain_probabilities_serve_only_the_prior_that_they_have():
+    X, y = rare()
+    model = RescaledClassifier(
+        DecisionTreeClassifier(), strategy="undersample", random_state=0
+    )
+    assert_array_equal(model.fit(X, y).predict(X), model.estimator_.predict(X))
+    with pytest.raises(ValueError, match="CalibratedClassifierCV"):
+        model.set_params(target_prior="train").fit(X, y)
+
+
+def test_a_sampler_that_needs_every_row_leaves_the_count_unchecked():
+    sampler = RandomUnderSampler(sampling_strategy={0: 60, 1: 20})
+    model = RescaledClassifier(GaussianNB(), strategy=sampler)
+    with pytest.warns(UserWarning, match="counted without a check"):
+        model.fit(*gaussians([100, 20]))
+    assert_allclose(model.fitted_prior_, [0.75, 0.25])
+
+
+@pytest.mark.parametrize(
+    "inner, options",
+    [
+        (NewtonLogit(C=1e-5), {}),
+        (NewtonLogit(), {"train_prior": [0.1, 0.1, 0.8]}),
+        (GaussianNB(var_smoothing=5), {"strategy": "undersample"}),
+        (KNeighborsClassifier(1), {}),
+        (
+            FrozenEstimator(NewtonLogit(C=1e-3).fit(*gaussians([50] * 3, 2))),
+            {"train_prior": "cv"},
+        ),
+    ],
+    ids=["shrunk", "misstated", "naive", "neighbour", "frozen"],
+)
+def test_new_shares_are_found_without_calibration(inner, options):
+    model = RescaledClassifier(inner, random_state=0, **options)
+    model.fit(*gaussians([5000, 3000, 2000]))
+    for counts in ([1000, 3000, 6000], [7900, 2000, 100]):
+        new, _ = gaussians(counts, seed=1)
+        assert_allclose(model.estimate_prior(new), np.divide(counts, 1e4), atol=0.035)
+
+
+def test_new_shares_with_a_kernel_and_a_class_without_weight():
+    (X, y), (new, _) = gaussians([300, 30, 200]), gaussians([100, 0, 400], seed=1)
+    plain, kernel = (
+        RescaledClassifier(KNeighborsClassifier(metric=metric))
+        .fit(data, y, y != 1)
+        .estimate_prior(rows)
+        for metric, data, rows in [
+            ("euclidean", X, new),
+            ("precomputed", cdist(X, X), cdist(new, X)),
+        ]
+    )
+    assert_allclose(kernel, plain)
+    assert_allclose(plain, [0.2, 0, 0.8], atol=0.1)
+
+
+def test_new_shares_that_cannot_be_known_are_refused():
+    X, y = gaussians([60, 30, 30])
+    with pytest.raises(ValueError, match="do not tell all the classes apart"):
+        RescaledClassifier(Stubborn()).fit(X, y).estimate_prior(X)
+    stated = RescaledClassifier(GaussianNB(), train_prior=[0.5, 0.25, 0.25]).fit(X, y)
+    with pytest.raises(ValueError, match='train_prior="cv"'):
+        stated.estimate_prior(X)
+
+
+def test_a_model_saved_without_class_means_estimates_by_em():
+    model = RescaledClassifier().fit(*gaussians([900, 100]))
+    for name in ("_class_means", "_fold_members", "_can_rescale"):
+        delattr(model, name)
+    new, _ = gaussians([500, 500], seed=1)
+    shares = pickle.loads(pickle.dumps(model)).estimate_prior(new)
+    odds = np.exp(model.estimator_.decision_function(new)) * 9 * shares[1] / shares[0]
+    assert_allclose(np.mean(odds / (1 + odds)), shares[1], rtol=1e-6)
+
+
+@pytest.mark.slow
 def test_a_search_shares_nothing_that_it_should_not():
     model = RescaledClassifier(strategy="undersample", random_state=0)
     grid = {
@@ -148,7 +271,6 @@ def test_coefficients_give_the_corrected_probabilities(inner, n_classes, idle):
     assert_allclose(softmax(z, axis=1), model.predict_proba(X), atol=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore:The probabilities of")
 def test_no_coefficients_where_log_odds_are_not_linear():
     for model in [
         RescaledClassifier(SGDClassifier("modified_huber")),

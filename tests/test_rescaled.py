@@ -14,6 +14,7 @@ from imblearn.under_sampling import (
     TomekLinks,
 )
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.datasets import load_iris
@@ -122,29 +123,17 @@ def test_nothing_is_corrected_twice(inner, strategy):
     assert_allclose(model.fit(*USELESS).predict_proba([[1]]), [[0.9, 0.1]], atol=1e-6)
 
 
-def test_hidden_resampling_needs_train_prior():
+@pytest.mark.parametrize("train_prior", [None, [0.5, 0.5]])
+def test_hidden_resampling_is_measured_or_stated(train_prior):
     inner = imblearn_pipeline.make_pipeline(RandomUnderSampler(), NewtonLogit())
-    with pytest.raises(ValueError, match="train_prior"):
-        RescaledClassifier(inner).fit(*USELESS)
-    model = RescaledClassifier(inner, train_prior=[0.5, 0.5], target_prior="train")
+    model = RescaledClassifier(inner, train_prior=train_prior, target_prior="train")
     assert_allclose(model.fit(*USELESS).predict_proba([[1]]), [[0.9, 0.1]])
 
 
-@pytest.mark.parametrize(
-    "inner",
-    [
-        make_pipeline(
-            FrozenEstimator(NewtonLogit(class_weight="balanced").fit(*USELESS))
-        ),
-        BaggingClassifier(
-            imblearn_pipeline.make_pipeline(RandomUnderSampler(), NewtonLogit())
-        ),
-        BaggingClassifier(NewtonLogit(class_weight="balanced")),
-    ],
-)
-def test_shares_that_cannot_be_seen_are_not_guessed(inner):
+def test_the_shares_of_a_frozen_step_are_not_guessed():
+    frozen = FrozenEstimator(NewtonLogit(class_weight="balanced").fit(*USELESS))
     with pytest.raises(ValueError, match="train_prior"):
-        RescaledClassifier(inner, random_state=0).fit(X, y)
+        RescaledClassifier(make_pipeline(frozen)).fit(*USELESS)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +141,7 @@ def test_shares_that_cannot_be_seen_are_not_guessed(inner):
     [
         ComplementNB(),
         VotingClassifier([("logit", NewtonLogit())], voting="soft"),
-        StackingClassifier([("logit", NewtonLogit())]),
+        StackingClassifier([("logit", NewtonLogit())], cv=2),
     ],
 )
 def test_other_learners_keep_the_training_prior(inner):
@@ -187,12 +176,6 @@ def test_frozen_estimator_changes_the_rule_only():
         RescaledClassifier(frozen).fit(X, y)
 
 
-def test_estimate_prior_recovers_a_shift():
-    model = RescaledClassifier().fit(*gaussians([0.6, 0.3, 0.1], 10_000))
-    shifted, _ = gaussians([0.1, 0.3, 0.6], 10_000, seed=1)
-    assert_allclose(model.estimate_prior(shifted), [0.1, 0.3, 0.6], atol=0.02)
-
-
 @pytest.mark.parametrize("prior", ["uniform", [1, 0]])
 def test_certain_probabilities_give_no_nan(prior):
     model = RescaledClassifier(DecisionTreeClassifier(), target_prior=prior).fit(X, y)
@@ -219,12 +202,13 @@ def test_integer_frames_equal_float_arrays(strategy, frame):
     whole = (3 * X).astype(int)
     table = frame(dict(zip("abc", whole.T, strict=True)))
     select = make_column_transformer(("passthrough", list("abc")))
-    options = {"strategy": strategy, "random_state": 0}
+    options = {"strategy": strategy, "n_estimators": 2, "random_state": 0}
     model = RescaledClassifier(make_pipeline(select, NewtonLogit()), **options)
     expected = RescaledClassifier(**options).fit(1.0 * whole, y).predict_proba(whole)
     assert_allclose(model.fit(table, y).predict_proba(table), expected, atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [make_pipeline, imblearn_pipeline.make_pipeline])
 def test_search_over_strategies_by_cost(make):
     costs = np.array([[0, 1], [5, 0]])
@@ -303,7 +287,8 @@ def rare_class(n=400):
 @pytest.mark.parametrize(
     "inner",
     [
-        BaggingClassifier(BernoulliNB(fit_prior=False), random_state=0),
+        BaggingClassifier(BernoulliNB(fit_prior=False), 3),
+        BaggingClassifier(NewtonLogit(class_weight="balanced"), 3),
         CalibratedClassifierCV(
             NewtonLogit(class_weight="balanced"), method="temperature"
         ),
@@ -313,9 +298,7 @@ def rare_class(n=400):
 )
 def test_shares_that_the_probabilities_contradict(inner):
     X, y = rare_class(2000)
-    with pytest.warns(UserWarning, match=r"seem to be \[0.9, 0.1\].*train_prior"):
-        RescaledClassifier(inner, target_prior="train").fit(X, y)
-    model = RescaledClassifier(inner, target_prior="train", train_prior=[0.5, 0.5])
+    model = RescaledClassifier(inner, target_prior="train", random_state=0)
     assert_allclose(model.fit(X, y).predict_proba(X)[:, 1].mean(), 0.1, atol=0.01)
 
 
@@ -409,8 +392,8 @@ def test_integer_columns_without_new_values_keep_their_type(sampler):
 
 @pytest.mark.parametrize("strategy", ["threshold", "smote"])
 @pytest.mark.parametrize("library", ["pandas", "categorical", "polars"])
-def test_the_order_of_a_categorical_y_reaches_the_estimator(library, strategy):
-    order = ["low", "medium", "high"]
+@pytest.mark.parametrize("order", [["low", "medium", "high"], ["a", "b", "c"]])
+def test_the_order_of_a_categorical_y_reaches_the_estimator(order, library, strategy):
     X, labels = np.arange(30.0)[:, None], np.repeat(order, [12, 10, 8])
     y = {
         "pandas": pd.Series(pd.Categorical(labels, order, ordered=True)),
@@ -419,4 +402,18 @@ def test_the_order_of_a_categorical_y_reaches_the_estimator(library, strategy):
     }[library]
     model = RescaledClassifier(ECOCClassifier(code="ordinal"), strategy=strategy)
     code = model.fit(X, y).estimator_.code_
-    assert code.tolist() == [[1, 1], [-1, -1], [1, -1]]  # high, low, medium
+    assert_array_equal(code, np.array([[-1, -1], [1, -1], [1, 1]])[np.argsort(order)])
+
+
+@pytest.mark.parametrize("strategy", ["smote", "combined", SMOTE()], ids=str)
+@pytest.mark.parametrize("layout", [sparse.csr_array, sparse.csc_matrix])
+def test_entries_stored_in_parts_count_as_their_sums(layout, strategy):
+    clean = layout(X)
+    part = np.random.default_rng(0).normal(size=clean.nnz)
+    parts = np.column_stack([clean.data - part, part]).ravel()
+    untidy = layout((parts, clean.indices.repeat(2), 2 * clean.indptr), shape=X.shape)
+    model = RescaledClassifier(strategy=strategy, random_state=0)
+    assert_allclose(
+        model.fit(untidy, y).predict_proba(X), model.fit(clean, y).predict_proba(X)
+    )
+    assert untidy.nnz == 2 * clean.nnz

@@ -17,6 +17,9 @@ from .._data.matrix import Array
 
 MAX_EXPONENT = 600.0
 LEAST_PROBABILITY = 1e-6  # added to a learner's, so that its log odds are finite
+# A lone learner's 2p − 1 would squeeze all that it knows of a rare class against −1.
+# Its output is tanh(margin / this), which is nearly linear over the usual log odds.
+LONE_MARGIN_UNIT = 8.0
 LOSSES: dict[str, Callable[[Array], Array]] = {
     "hinge": lambda z: np.maximum(1 - z, 0.0),
     "logistic": lambda z: np.logaddexp(0.0, -z),
@@ -40,6 +43,10 @@ class Outputs:
         return np.tanh(self.margins / 2)
 
     @cached_property
+    def stretched(self) -> Array:
+        return np.tanh(self.margins / LONE_MARGIN_UNIT)
+
+    @cached_property
     def signs(self) -> Array:
         signs = np.multiply(self.margins > 0, 2.0)
         signs -= 1
@@ -53,6 +60,13 @@ class Decoder:
     is_hard: bool
     loss: str
     learned_code: Array | None
+    is_stretched: bool = False
+
+    def F(self, outputs: Outputs) -> Array:
+        """What the rows of the code are compared with."""
+        if self.is_stretched:
+            return outputs.stretched
+        return outputs.signs if self.is_hard else outputs.soft
 
     def distances(self, outputs: Outputs) -> Array:
         M, n_columns = self.code.astype(float), self.code.shape[1]
@@ -60,7 +74,7 @@ class Decoder:
             return (n_columns - outputs.signs @ M.T) / 2
         if self.decoding in ("loss", "weighted_loss"):
             return self._losses(outputs.signs if self.is_hard else outputs.margins)
-        F = outputs.signs if self.is_hard else outputs.soft
+        F = self.F(outputs)
         if self.learned_code is not None:
             return (n_columns - F @ self.learned_code.T) / 2
         squares = F @ (-2 * M.T)

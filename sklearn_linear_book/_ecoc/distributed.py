@@ -10,32 +10,27 @@ import numpy as np
 from .._dask.class_rows import ClassRows
 from .._dask.lockstep import in_lockstep
 from .._dask.rows import DaskRows
-from .._dask.training_rows import class_rows
 from .._data.matrix import Array, Matrix
+from .._data.rows import Pieces
+from .._estimator.optimism import may_overfit
 from .._estimator.prediction import linear_scores
 from .._estimator.wrapping import seeded_clone
-from .._validation.classes import Classes
 from ..svm import CrammerSingerSVM
 from .decoding import Outputs
-from .learned_code import DecodingRows
-from .temperature import fit_temperature
+from .folds import held_out_shares
+from .learned_code import Fold, OutputRows
+from .learners import Learners
 
 
-def live_rows(
-    ecoc: Any, X: Any, y: Any, sample_weight: Any
-) -> tuple[ClassRows, Classes]:
-    """Rows whose labels are rows of the code, without names; and the real classes."""
-    given = class_rows(ecoc, X, y, sample_weight)
-    _, classes = given.for_fit(ecoc, ecoc.class_weight, live_only=True, reset=True)
-    labels, totals = np.arange(len(classes.labels)), given.classes.totals
-    factor = classes.totals / np.where(totals > 0, totals, 1)
-    live = given.relabelled(
-        labels[: len(classes.live)], classes.live_index(labels), factor
-    )
-    return replace(live, header=np.asarray(live.header)), classes
+def live_rows(given: ClassRows, live: Array, factor: Array) -> ClassRows:
+    """Rows whose labels are rows of the code, without the names of the columns."""
+    index = np.zeros(len(factor), dtype=np.intp)
+    index[live] = np.arange(len(live))
+    rows = given.relabelled(np.arange(len(live)), index, factor)
+    return replace(rows, header=np.asarray(rows.header))
 
 
-def fit_columns(learner: Any, code: Array, data: ClassRows, seeds: Array) -> list[Any]:
+def fit_columns(learner: Any, code: Array, seeds: Array, data: ClassRows) -> Learners:
     sides = [
         data.relabelled(np.arange(2), 1 * (own > 0), 1.0 * (own != 0)) for own in code.T
     ]
@@ -45,8 +40,8 @@ def fit_columns(learner: Any, code: Array, data: ClassRows, seeds: Array) -> lis
         for model, side in zip(models, sides, strict=True)
     ]
     if isinstance(learner, CrammerSingerSVM):  # each keeps its own rows and multipliers
-        return [fit(rows) for fit, rows in fits]
-    return in_lockstep(fits)
+        return Learners([fit(rows) for fit, rows in fits], None)
+    return Learners(in_lockstep(fits), None)
 
 
 def _fit(model: Any, side: ClassRows, rows: DaskRows) -> Any:
@@ -54,19 +49,48 @@ def _fit(model: Any, side: ClassRows, rows: DaskRows) -> Any:
 
 
 @dataclass(frozen=True)
-class RowsOnDask(DecodingRows):
+class RowsOnDask(OutputRows):
     data: ClassRows
-    linear: Any  # all learners' coefficients and intercepts
+    learners: Learners
+
+    @property
+    def totals(self) -> Array:
+        return self.data.classes.totals
 
     def arguments(self, use: Callable[[Outputs], Array]) -> tuple[ClassRows, None]:
-        read = partial(_read, self.linear, use)
+        read = partial(_read, self.learners.linear, use)
         return self.data.transformed(read, read(self.data.header).shape[1]), None
 
-    def temperature(self, scores_of: Callable[[Outputs], Array]) -> float:
-        scores, _ = self.arguments(scores_of)
-        return fit_temperature(
-            scores.rows.keep(lambda block: block), scores.classes.totals
-        )
+    def blocks(self, use: Callable[[Outputs], Array]) -> Pieces:
+        return self.arguments(use)[0].rows.keep(lambda block: block)
+
+
+def automatic_folds(
+    fit: Callable[[ClassRows], Learners],
+    training: RowsOnDask,
+    code: Array,
+    given: ClassRows,
+    live: Array,
+    factor: Array,
+) -> list[Fold]:
+    """Those of `cv="auto"`, as in memory, except that a row is never split."""
+    if not may_overfit(training.learners.estimators[0], given.classes.totals[live]):
+        return []
+    gathered = training.blocks(lambda outputs: outputs.margins @ code.T).sum(
+        lambda block: [(block.y, block.X[np.arange(len(block.y)), block.y])]
+    )
+    y, margins = map(np.concatenate, zip(*gathered, strict=True))
+
+    def only(is_kept: Array) -> ClassRows:
+        labels = live[y]
+        ranks = [np.flatnonzero(is_kept[labels == k]) for k in range(len(factor))]
+        return live_rows(given.drawn(lambda counts: ranks), live, factor)
+
+    folds = []
+    for share in held_out_shares(y, margins, np.ones(len(y))):
+        own = fit(train := only(share == 0))
+        folds.append(Fold(RowsOnDask(only(share > 0), own), RowsOnDask(train, own)))
+    return folds
 
 
 def _read(linear: Any, use: Callable[[Outputs], Array], X: Matrix) -> Array:

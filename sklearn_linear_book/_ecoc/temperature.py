@@ -7,6 +7,7 @@ References
   Schuurmans, D. (eds), Advances in Large Margin Classifiers, MIT Press, 61–74.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,15 +19,15 @@ from .._runtime.threads import borrow_blas_threads
 
 
 @borrow_blas_threads()
-def fit_temperature(scores: Pieces, totals: Array) -> float:
+def fit_temperature(scores: Sequence[Pieces], totals: Array) -> float:
     """The T at which softmax(scores / T) has the least cross-entropy.
 
     Each piece is a block whose X is its scores. A class with the total weight m has the
     target (m + 1) / (m + 2), as in Platt scaling, which keeps T above zero on separable
     data.
     """
-    parts = scores.keep(partial(_Part.of, 1 / (totals + 2)))
-    spread = parts.sum(_Part.spread) / totals.sum()
+    parts = [each.keep(partial(_Part.of, 1 / (totals + 2))) for each in scores]
+    spread = sum(each.sum(_Part.spread) for each in parts) / totals.sum()
     if spread == 0:
         return 1.0
     beta, least = 1 / spread, 1e-4 / spread  # useless scores still keep their order
@@ -62,11 +63,12 @@ class _Part:
         return self.weight @ mean - self.target, self.weight @ variance
 
 
-def _match_mean(parts: Pieces, beta: float, least: float) -> float:
+def _match_mean(parts: list[Pieces], beta: float, least: float) -> float:
     """Find the β of zero slope by Newton's method, kept within a bracket."""
     low, high, tol = least, np.inf, 1e-3  # the last step squares that error
     for _ in range(200):
-        slope, curvature = parts.sum(partial(_Part.derivatives, beta=beta))
+        derivatives = partial(_Part.derivatives, beta=beta)
+        slope, curvature = np.sum([each.sum(derivatives) for each in parts], axis=0)
         low, high = (beta, high) if slope < 0 else (low, beta)
         step = -slope / max(curvature, 1e-300)
         if abs(step) <= tol * beta or high <= low * (1 + tol):

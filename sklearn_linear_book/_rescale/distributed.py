@@ -1,18 +1,68 @@
 """The strategies that need no rows in memory: those that only change the weights."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
+from sklearn.base import clone
 
 from .._dask.class_rows import ClassRows
-from .._data.matrix import Array
+from .._data.matrix import Array, Matrix
+from .._data.rows import Block
+from .._estimator.prediction import linear_scores, log_probabilities
 from .._estimator.wrapping import draw_seed
 from .._validation.classes import class_factors
+from ..lda import FisherLDA
+from ..logit import NewtonLogit
+from .members import Members, Trained
+from .priors import counted_shares
+from .readings import LabelledRows, Ranks
 from .sampling import Sample, resample
 
 
-def draws_on_dask(
+@dataclass
+class RowsOnDask(LabelledRows):
+    data: ClassRows
+    estimator: NewtonLogit | FisherLDA
+    strategy: str
+    n_draws: int
+    rng: np.random.RandomState
+
+    def __post_init__(self) -> None:
+        self.counts, self.totals = _counts(self.data), self.data.classes.totals
+
+    def train(self, ranks: Ranks | None = None) -> Trained:
+        data = self.data if ranks is None else self.data.drawn(lambda counts: ranks)
+        models, shares = [], []
+        for draw in islice(_draws(data, self.strategy, self.rng), self.n_draws):
+            models.append(clone(self.estimator).fit(draw, None))
+            classes, live = draw.classes, draw.classes.live  # a row stands for a class
+            sample = Sample(None, live, classes.totals[live], classes.labels, None)
+            shares.append(counted_shares(models[-1], sample))
+        members = Members(models, [None] * len(models))
+        return Trained(members, _counts(draw), np.array(shares).mean(axis=0))
+
+    def read(self, members: Members, ranks: Ranks) -> Block:
+        linear = [(model.coef_, model.intercept_) for model in members.estimators]
+        chosen = self.data.drawn(lambda counts: ranks)
+        rows = chosen.transformed(partial(_probabilities, linear), len(ranks)).rows
+        blocks = rows.sum(lambda block: [(block.X, block.y, block.weight)])
+        return Block(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def _counts(data: ClassRows) -> Array:
+    return np.sum([chunk.counts for chunk in data.rows.chunks], axis=0)
+
+
+def _probabilities(linear: list[tuple[Array, Array]], X: Matrix) -> Array:
+    scores = (linear_scores(X, coef, intercept) for coef, intercept in linear)
+    logs = [log_probabilities(z[:, 0] if z.shape[1] == 1 else z) for z in scores]
+    return np.exp(logs).mean(axis=0)
+
+
+def _draws(
     data: ClassRows, strategy: str, rng: np.random.RandomState
 ) -> Iterator[ClassRows]:
     """Without end: the training sets that a fit in memory would draw."""

@@ -17,7 +17,8 @@ from .._estimator.wrapping import (
     take_metadata,
     weight_arguments,
 )
-from .._validation.labels import as_column, declared_ranks
+from .._validation.declared_order import has_declared_order
+from .._validation.labels import as_column
 from .sampling import Sample, resample
 
 
@@ -72,7 +73,7 @@ def draws_from(
 
 
 def _typed_labels(y: Any, sample: Sample) -> Any:
-    """The classes, in y's own type if that puts them in an order of its own."""
-    if (np.diff(declared_ranks(y, sample.labels)) > 0).all():
+    """The classes, in y's own type if that puts them in an order."""
+    if not has_declared_order(y):
         return sample.labels
     return take(as_column(y), np.unique(sample.y, return_index=True)[1])

@@ -1,66 +1,153 @@
-"""The class shares that a learner behaves as if it had been trained on."""
+"""The class shares that a learner behaves as if it had been trained on.
 
+They are right if the probabilities, rescaled from them to the shares in y, average to
+the shares in y. A count of the training rows is kept if it passes that check.
+Otherwise the shares that pass it exactly are solved for.
+"""
+
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp
-from sklearn.base import clone
-from sklearn.model_selection import StratifiedKFold
-from sklearn.utils import check_random_state
+from sklearn.frozen import FrozenEstimator
 
 from .._data.matrix import Array
-from .._estimator.wrapping import draw_seed, is_pairwise, take, take_metadata
+from .._estimator.optimism import is_linear, may_overfit
+from .._estimator.pipelines import flattened_steps
 from .._runtime.warn import warn
-from .._validation.classes import Targets
-from .._validation.labels import listed
+from ..logit import NewtonLogit
+from .members import Trained
+from .priors import rescale
+from .readings import LabelledRows, Reading
 
-_FOLDS = 5
+_FOLDS = 3  # by default, which triples the work of a fit
+_FOLDS_ON_REQUEST = 5
+_MAX_ODDS_RATIO = 1.25  # between a class's mean probability and its share
+_MAX_STANDARD_ERRORS = 3.0
 _MAX_LOG_RATIO = 20.0  # of a class's share in y to its fitted share
 
 
-def out_of_fold_probabilities(
-    rescaled: Any, X: Any, y: Any, targets: Targets, metadata: dict[str, Any]
-) -> Array:
-    """The inner ones. Each fold is resampled as the whole was, after the split."""
-    labels, live = targets.classes.labels, targets.classes.live
-    weighted, rows = np.flatnonzero(targets.weight), np.arange(len(targets.codes))
-    counts = np.bincount(targets.codes[weighted])[live]
-    if counts.min() < 2:
+@dataclass(frozen=True)
+class FittedPrior:
+    shares: Array
+    reading: Reading | None  # on rows that are as good as new to the estimators
+    can_rescale: bool = True  # False if too many probabilities are exactly 0 or 1
+
+
+def stated_prior(shares: Array, rows: LabelledRows, trained: Trained) -> FittedPrior:
+    """The user's word is taken, and no fit is repeated."""
+    if _may_overfit(rows, trained):
+        return FittedPrior(shares, None)
+    return FittedPrior(shares, rows.read_as_they_are(trained.members))
+
+
+def measured_prior(rows: LabelledRows) -> FittedPrior:
+    """That of `train_prior="cv"`."""
+    return prior_from_reading(rows.read_out_of_fold(_FOLDS_ON_REQUEST))
+
+
+def prior_from_reading(reading: Reading) -> FittedPrior:
+    if (shares := _matching_shares(reading)) is None:
+        shares = _shares_in_y(reading)
+        warn(
+            "No prior makes these out-of-fold probabilities average to the class "
+            "shares, since too many are exactly 0 or 1. They are left uncorrected. Use "
+            "a smoother estimator, or wrap it in CalibratedClassifierCV."
+        )
+    return FittedPrior(shares, reading)
+
+
+def checked_prior(
+    rows: LabelledRows, trained: Trained, only_to_predict: bool
+) -> FittedPrior:
+    """The default: counted where that passes the check, and else measured."""
+    model, counted = trained.members.estimators[0], trained.shares
+    if counted is None and _is_frozen(model):
         raise ValueError(
-            f'train_prior="cv" holds rows out, but the class '
-            f"{listed(labels[live][counts < 2])} has only one. Leave train_prior out."
+            f"{type(model).__name__} is frozen inside, so the class shares that it "
+            "trained on are unknown. State them with train_prior."
         )
-    rng = check_random_state(rescaled.random_state)
-    folds = StratifiedKFold(
-        min(_FOLDS, counts.min()), shuffle=True, random_state=draw_seed(rng)
-    )
-    p = np.zeros((len(rows), len(labels)))
-    for _, held in folds.split(weighted, targets.codes[weighted]):
-        test = weighted[held]
-        train, model = np.delete(rows, test), clone(rescaled)
-        model.random_state = draw_seed(rng)
-        model.train_prior = np.full(len(labels), 1 / len(labels))  # none is read off
-        columns = train if is_pairwise(model) else None
-        _, draws = model._draws(
-            take(X, train, columns),
-            take(y, train),
-            targets.weight[train],
-            take_metadata(metadata, train, len(rows)),
-        )
-        model._adopt((draw.fit(model._inner()), draw) for draw in draws)
-        p[test] = model._inner_proba(take(X, test, columns))
-    return p
+    is_exact = counted is not None and _count_is_exact(model, counted, rows.totals)
+    if counted is not None and is_exact and only_to_predict:
+        return FittedPrior(counted, None)
+    try:
+        if _may_overfit(rows, trained):
+            reading = rows.read_out_of_fold(_FOLDS)
+        else:
+            reading = rows.read_as_they_are(trained.members)
+    except ValueError as error:
+        failure = f"{type(model).__name__} fails on a part of the rows ({error})"
+        if counted is None:
+            raise ValueError(
+                f"The class shares cannot be measured, since {failure}. State them "
+                "with train_prior."
+            ) from error
+        if not is_exact:
+            warn(
+                f"The class shares are counted without a check, since {failure}. "
+                "State them with train_prior."
+            )
+        return FittedPrior(counted, None)
+
+    if counted is not None and (is_exact or _passes_check(counted, reading)):
+        return FittedPrior(counted, reading)
+    if (measured := _matching_shares(reading)) is not None:
+        return FittedPrior(measured, reading)
+    # No rescaling moves these probabilities, which matters if training has skewed them.
+    in_y = _shares_in_y(reading)
+    is_plain = counted is not None and np.allclose(counted, in_y, atol=0)
+    if is_plain or _passes_check(in_y, reading):
+        return FittedPrior(in_y, reading)
+    even = (in_y > 0) / np.count_nonzero(in_y)
+    return FittedPrior(even if counted is None else counted, reading, can_rescale=False)
 
 
-def matching_shares(p: Array, y: Array, weight: Array) -> Array:
+def _is_frozen(model: Any) -> bool:
+    parts = model.get_params().values()
+    return any(isinstance(part, FrozenEstimator) for part in parts)
+
+
+def _may_overfit(rows: LabelledRows, trained: Trained) -> bool:
+    # Undersampling leaves fewer rows to learn from, and oversampling adds no new ones.
+    counts = np.minimum(rows.counts, trained.counts)
+    return may_overfit(trained.members.estimators[0], counts)
+
+
+def _count_is_exact(model: Any, counted: Array, totals: Array) -> bool:
+    """Whether the model's own equations tie its probabilities to the counted shares."""
+    last = flattened_steps(model)[-1]
+    if isinstance(last, NewtonLogit) and last.fit_intercept:
+        return bool(np.allclose(counted, totals / totals.sum(), atol=0))
+    return is_linear(last) and hasattr(last, "priors_")  # Bayes' rule in a discriminant
+
+
+def _shares_in_y(reading: Reading) -> Array:
+    totals = np.bincount(reading.y, reading.weight, reading.p.shape[1])
+    return totals / totals.sum()
+
+
+def _passes_check(fitted: Array, reading: Reading) -> bool:
+    shares, weight = _shares_in_y(reading), reading.weight / reading.weight.sum()
+    p = rescale(reading.p, fitted, shares)
+    mean = weight @ p
+    variance = weight**2 @ (p - reading.class_means(p)[reading.y]) ** 2
+    error = np.sqrt(variance + weight.max() ** 2)  # allowing for one row of a new kind
+    high, low = np.maximum(mean, shares), np.minimum(mean, shares)
+    odds_differ = high * (1 - low) > _MAX_ODDS_RATIO * low * (1 - high)
+    return not (odds_differ & (high - low > _MAX_STANDARD_ERRORS * error)).any()
+
+
+def _matching_shares(reading: Reading) -> Array | None:
     """`fitted`, such that p · shares / fitted, normalised, averages to the shares in y.
 
-    There b = ln(shares / fitted) minimises mean ln Σ_k p_k e^b_k − shares·b.
+    There b = ln(shares / fitted) minimises mean ln Σ_k p_k e^b_k − shares·b. There may
+    be no such b if many probabilities are exactly 0 or 1.
     """
-    shares = np.bincount(y, weight, p.shape[1]) / weight.sum()
+    p, weight, shares = reading.p, reading.weight, _shares_in_y(reading)
     live = np.flatnonzero(shares)
-    rows = np.flatnonzero((weight > 0) & p[:, live].any(axis=1))
+    rows = np.flatnonzero(p[:, live].any(axis=1))
     with np.errstate(divide="ignore"):
         log_p, w = np.log(p[np.ix_(rows, live)]), weight[rows] / weight[rows].sum()
     unit = np.sqrt(shares[live])  # in which a rare class is as curved as a common one
@@ -79,11 +166,6 @@ def matching_shares(p: Array, y: Array, weight: Array) -> Array:
         options={"ftol": 0, "gtol": 1e-10},
     )
     if (np.abs(best.jac) > 1e-4 * unit).any():
-        warn(
-            "No prior makes these out-of-fold probabilities average to the class "
-            "shares, since too many are exactly 0 or 1. They are left uncorrected. Use "
-            "a smoother estimator, or wrap it in CalibratedClassifierCV."
-        )
-        return shares
+        return None
     shares[live] *= np.exp(-best.x / unit)
     return shares / shares.sum()

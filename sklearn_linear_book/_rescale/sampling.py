@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_array, gen_batches
 
@@ -50,6 +51,8 @@ class Sample:
 
 
 def resample(sample: Sample, strategy: Any, seed: int) -> Sample:
+    if not isinstance(strategy, str) or strategy in ("smote", "combined"):
+        sample = replace(sample, X=_without_duplicate_entries(sample.X))
     if not isinstance(strategy, str):
         return _by_users_sampler(sample, seeded_clone(strategy, seed))
     if strategy == "threshold":
@@ -67,6 +70,15 @@ def resample(sample: Sample, strategy: Any, seed: int) -> Sample:
     # Row numbers are drawn, so X can be anything that the estimator takes.
     numbers = np.arange(len(sample.y))[:, None]
     return sample.take(kind(random_state=seed).fit_resample(numbers, sample.y)[0][:, 0])
+
+
+def _without_duplicate_entries(X: Any) -> Any:
+    """The search for neighbours would square each stored part of an entry by itself."""
+    if not sparse.issparse(X) or getattr(X, "has_canonical_format", True):
+        return X
+    X = X.copy()
+    X.sum_duplicates()
+    return X
 
 
 class _BatchedNeighbors(NearestNeighbors):

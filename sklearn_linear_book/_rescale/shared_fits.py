@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from copy import copy, deepcopy
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -10,6 +11,7 @@ import joblib
 
 from .._data.matrix import is_dask
 from .._estimator.sharing import Fits, Sharing, plain_fits, with_parameters_of
+from .members import Trained
 
 
 def fits_on_shared_draws(
@@ -30,8 +32,8 @@ def fits_on_shared_draws(
     blank = copy(models[0])
     blank.random_state = deepcopy(blank.random_state)  # as a clone would have it
     metadata = blank._routed(metadata)
-    totals, draws = blank._draws(X, y, sample_weight, metadata)
-    draws = list(draws)
+    rows = blank._rows_in_memory(X, y, sample_weight, metadata)
+    draws = list(rows.draws(rows.sample))
     runs = [list(run) for _, run in groupby(models, inner_parameters)]
     with ExitStack() as stack:
         estimators = [run[0]._inner() for run in runs]
@@ -40,15 +42,18 @@ def fits_on_shared_draws(
             for draw in draws
         ]
         for run in runs:
-            trained = list(zip(map(next, paths), draws, strict=True))
+            trained = Trained.of(zip(map(next, paths), draws, strict=True))
             by_source: dict[type, Any] = {}  # of `fitted`: counted, measured or stated
             for model in run:
                 if (source := type(model.train_prior)) not in by_source:
                     by_source[source] = first = with_parameters_of(model, blank)
-                    first.random_state = deepcopy(blank.random_state)
-                    first._adopt(trained)
-                    first._measure_prior(X, y, sample_weight, metadata)
+                    first._read_rule(blank.classes_, rows.totals)
+                    # Folds go on from the same point in the random stream as in `fit`.
+                    own = replace(
+                        rows, estimator=model._inner(), rng=deepcopy(rows.rng)
+                    )
+                    first._adopt(own, trained, only_to_predict=True)
                 fitted = with_parameters_of(model, by_source[source])
-                fitted._read_rule(blank.classes_, totals)
+                fitted._read_rule(blank.classes_, rows.totals)
                 fitted._finish_rule()
                 yield fitted

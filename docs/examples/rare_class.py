@@ -32,7 +32,7 @@ costs = [[0, 1], [20, 0]]  # [true, predicted]
 # Six models
 # ----------
 # A logit follows the class shares of its training rows exactly, so they can be counted.
-# A forest follows them only in part, and ``train_prior="cv"`` measures how far.
+# A forest follows them only in part, so they are measured on held-out rows.
 
 forest = RandomForestClassifier(50, min_samples_leaf=10, random_state=0)
 models = {
@@ -46,7 +46,6 @@ models = {
     "forest, rescaled": RescaledClassifier(
         forest,
         strategy="undersample",
-        train_prior="cv",
         cost_matrix=costs,
         random_state=0,
     ),

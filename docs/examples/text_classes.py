@@ -53,12 +53,13 @@ train, test, y, y_test = train_test_split(
 # Search
 # ------
 # The vectorizer is inside the search, so it never sees a held-out ticket. It is fitted
-# once for each fold, and so are the code's learners.
+# once for each fold, and so are the code's learners. No probabilities are needed, so
+# ``cv=None`` spares the code the fits that would calibrate them.
 
 candidates = {
     "lasso logit": (NewtonLogit(l1_ratio=1, tol=1e-5), [0.3, 3, 30]),
     "SVM": (CrammerSingerSVM(random_state=0), [0.01, 0.1, 1]),
-    "learned code": (ECOCClassifier(random_state=0), [0.1, 1, 10]),
+    "learned code": (ECOCClassifier(cv=None, random_state=0), [1, 10, 100]),
 }
 searches = {}
 for name, (model, grid) in candidates.items():

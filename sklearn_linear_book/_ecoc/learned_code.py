@@ -52,9 +52,10 @@ class OutputRows(ABC):
         decoder = problem.decoder
         # Another C starts from this one's solution.
         options: dict[str, Any] = {"fit_intercept": False, "warm_start": True}
-        model: Any = SoftmaxMarginClassifier(**options)
+        is_small = decoder.code.size <= _SMALL_CODE
+        model: Any = SoftmaxMarginClassifier(tol=1e-8 if is_small else 1e-6, **options)
         if problem.loss == "hinge":
-            tol = 1e-5 if decoder.code.size <= _SMALL_CODE else 1e-3
+            tol = 1e-5 if is_small else 1e-3
             model = CrammerSingerSVM(tol=tol, random_state=seed, **options)
         model = self._models.setdefault((decoder.is_hard, problem.loss), model)
         model.set_params(C=problem.C / 2).fit(*self.arguments(decoder.F))

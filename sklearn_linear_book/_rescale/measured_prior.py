@@ -26,6 +26,9 @@ _FOLDS = 3  # by default, which triples the work of a fit
 _FOLDS_ON_REQUEST = 5
 _MAX_ODDS_RATIO = 1.25  # between a class's mean probability and its share
 _MAX_STANDARD_ERRORS = 3.0
+# Linear fits on fewer rows to a class vary so much that the folds' say less about the
+# final one than the count does.
+_LEAST_ROWS_TO_CHECK = 20
 _MAX_LOG_RATIO = 20.0  # of a class's share in y to its fitted share
 
 
@@ -69,8 +72,11 @@ def checked_prior(
             f"{type(model).__name__} is frozen inside, so the class shares that it "
             "trained on are unknown. State them with train_prior."
         )
-    is_exact = counted is not None and _count_is_exact(model, counted, rows.totals)
-    if counted is not None and is_exact and only_to_predict:
+    is_tiny = trained.counts.max() < _LEAST_ROWS_TO_CHECK and is_linear(model)
+    is_trusted = counted is not None and (
+        is_tiny or _count_is_exact(model, counted, rows.totals)
+    )
+    if counted is not None and is_trusted and only_to_predict:
         return FittedPrior(counted, None)
     try:
         if _may_overfit(rows, trained):
@@ -84,14 +90,14 @@ def checked_prior(
                 f"The class shares cannot be measured, since {failure}. State them "
                 "with train_prior."
             ) from error
-        if not is_exact:
+        if not is_trusted:
             warn(
                 f"The class shares are counted without a check, since {failure}. "
                 "State them with train_prior."
             )
         return FittedPrior(counted, None)
 
-    if counted is not None and (is_exact or _passes_check(counted, reading)):
+    if counted is not None and (is_trusted or _passes_check(counted, reading)):
         return FittedPrior(counted, reading)
     if (measured := _matching_shares(reading)) is not None:
         return FittedPrior(measured, reading)

@@ -127,8 +127,8 @@ default="learned"
     Notes
     -----
     :func:`~sklearn_linear_book.textbook.decode` and
-    :func:`~sklearn_linear_book.textbook.learn_code` are the plain forms. This estimator
-    decodes in ``_ecoc/decoding.py``.
+    :func:`~sklearn_linear_book.textbook.learn_code`, which has the hinge, are the plain
+    forms. This estimator decodes in ``_ecoc/decoding.py``.
 
     References
     ----------
@@ -373,7 +373,8 @@ default="learned"
         fit = partial(fit_learners, learner, code, seeds=seeds, n_jobs=self.n_jobs)
         learners = fit(training)
         self._store_learners(code, classes, learners)
-        rows, folds = RowsInMemory([(learners, training)]), []
+        rows = RowsInMemory([(learners, training)])
+        folds: list[Fold] = []
         if self._has_own_folds():
             splitter = check_cv(self.cv, training.y, classifier=True)
             splits = splitter.split(training.X, training.y, **split_metadata)

@@ -1,1 +1,1 @@
-"""The parts of `RescaledClassifier`: sampling, and the shares a model saw."""
+"""The parts of `RescaledClassifier`: sampling, and the class shares."""

@@ -14,6 +14,7 @@ from sklearn.utils import Tags, check_random_state
 from ._data.matrix import Array
 from ._data.rows import is_distributed
 from ._estimator.fitting import fit_method
+from ._estimator.pipelines import column_names
 from ._estimator.prediction import Classifier, finite_scores, linear_scores
 from ._estimator.progress import ITERATION_CONSTRAINTS, Progress
 from ._estimator.row_wise import lazy_on_dask
@@ -25,6 +26,7 @@ from ._glm.penalty import Penalty
 from ._glm.solve import Problem
 from ._glm.strengths import strength_range
 from ._runtime.sklearn_private import Interval, StrOptions
+from ._runtime.stop import Stop
 from ._runtime.threads import borrow_blas_threads
 from ._svm.kernels import Kernel
 from ._svm.shared_fits import warm_fits
@@ -33,6 +35,7 @@ from ._svm.training import SVMTraining, WeightsTraining, kernel_origin
 from ._validation.by_label import check_margins
 from ._validation.classes import CLASS_WEIGHT_CONSTRAINT, check_targets
 from ._validation.inputs import check_fitted_X, check_X
+from ._validation.labels import listed
 
 __all__ = ["CrammerSingerSVM"]
 
@@ -226,7 +229,7 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         )
 
         self._store(training, result)
-        progress.finish(result.stop, self._advice(), result.n_iter)
+        progress.finish(result.stop, self._advice(training, result), result.n_iter)
         return self
 
     def _training(self, X: Any, y: Any, sample_weight: Any) -> WeightsTraining:
@@ -279,10 +282,17 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         strongest, _ = _SVMPath(copy(self), (X, y, sample_weight)).strength_range()
         return Grid("C", np.geomspace(1, 1e6, 13) / strongest)
 
-    def _advice(self) -> str:
+    def _advice(self, training: WeightsTraining, result: SVMResult) -> str:
+        if result.stop is Stop.CONVERGED:
+            return ""
+        columns = "the columns"
+        if len(large := training.large_columns()):
+            names = np.array(column_names([self]))[large]
+            columns = f"the large columns {listed(names)}"
         other = "" if self.solver_ == "newton" else ', or try solver="newton"'
         return (
-            f"scale the columns, or lower C{other} (the gap is {self.duality_gap_:.1e})"
+            f"scale {columns}, or lower C{other}. The best model seen is kept; its "
+            f"gap is {self.duality_gap_:.1e}"
         )
 
     def _settings(self) -> SVMSettings:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
@@ -19,6 +20,7 @@ from sklearn_linear_book import (
     NewtonLogit,
     SoftmaxMarginClassifier,
 )
+from tests.support.long_tails import mixed_indicators
 from tests.support.svm_oracle import hinge_objective, reference_optimum
 
 SOLVERS = ["cvxpy", "newton", "coordinate"]
@@ -43,7 +45,10 @@ def random_problem(seed):
     return X, y, weight, {"cost_matrix": costs, **options}
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize(
+    "seed",
+    [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 40))],
+)
 def test_solvers_match_an_independent_model(seed):
     """A solver may stop short, and warn, only where the manual says that it can."""
     X, y, weight, options = random_problem(seed)
@@ -272,3 +277,51 @@ def test_newton_closes_the_gap_with_a_sentinel_or_a_tiny_C(kernel, C, seed):
     program = CrammerSingerSVM(C=C, kernel=kernel, solver="cvxpy", tol=1).fit(X, y)
     assert newton.converged_
     assert newton.objective_ <= program.objective_ * (1 + 1e-5)
+
+
+def least_hinge(X, y):
+    """With no penalty, by a linear program on columns scaled to 1."""
+    X = np.column_stack([X / np.abs(X).max(axis=0), np.ones(len(X))])
+    classes = np.eye(y.max() + 1)
+    A = np.vstack([np.kron(x, classes - classes[k]) for x, k in zip(X, y, strict=True)])
+    slacks = np.eye(len(X)).repeat(len(classes), axis=0)
+    cost = np.append(np.zeros(A.shape[1]), np.ones(len(X)))
+    margins = 1 - classes[y].ravel()
+    return linprog(cost, np.hstack([A, -slacks]), -margins, bounds=(None, None)).fun
+
+
+@pytest.mark.parametrize("unit", [1e8, 1e13, 1e17])
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_huge_columns_are_as_good_as_unpenalised(unit, container):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=200)
+    X = unit * (rng.normal(size=(200, 3)) + np.eye(3)[y]) * [1, 0.1, 0.01]
+    svm = CrammerSingerSVM(solver="newton").fit(container(X), y)
+    assert svm.converged_
+    assert_allclose(svm.objective_, least_hinge(X, y), rtol=2e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_long_tails_do_not_hide_the_small_rows(seed):
+    X, y = mixed_indicators(seed)
+    svm = CrammerSingerSVM().fit(X, y)
+    logit = NewtonLogit().fit(X, y)
+    problem = (X, y, np.ones(len(y)), 1 - np.eye(4))
+    assert svm.converged_
+    value = hinge_objective(*problem, svm.coef_, svm.intercept_)
+    assert_allclose(svm.objective_, value, rtol=1e-7)
+    assert value < hinge_objective(*problem, logit.coef_, logit.intercept_)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_fit_that_is_cut_short_is_no_worse_than_zero_weights(solver):
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    X["proline"] *= 1e9
+    svm = CrammerSingerSVM(solver=solver, max_iter=1, random_state=0)
+    with pytest.warns(ConvergenceWarning, match=r"large columns \['proline'\]"):
+        svm.fit(X, y)
+    problem = (X.to_numpy(), y.to_numpy(), np.ones(len(y)), 1 - np.eye(3))
+    value = hinge_objective(*problem, svm.coef_, svm.intercept_)
+    assert_allclose(svm.objective_, value, rtol=1e-6)
+    assert svm.objective_ <= len(y)
+    assert svm.duality_gap_ <= 1

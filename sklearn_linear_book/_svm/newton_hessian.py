@@ -12,7 +12,9 @@ from .newton_rows import Multipliers
 from .problem import ShardedProblem
 
 _DAMPINGS = (0.0, *np.logspace(-14, 0, 8))
-_INTERCEPT_RIDGE = 1e-6  # of a row's curvature, for a class with no free row
+# A class with no free row has no curvature in its intercept, so it gets this share of a
+# row's. Much more would hold the intercept back wherever a column nearly mimics it.
+_INTERCEPT_RIDGE = 1e-13
 # The free rows' system has to be formed anew for each step, so it must be the smaller.
 _FREE_ROWS_SHARE = 0.8
 _LOW_RANK_FROM = 300  # unknowns; fewer are factorised in under a millisecond

@@ -116,7 +116,7 @@ class Multipliers:
 def _sigma_factor(X: Matrix) -> Array:
     """σ_i / σ. A far-out row gets a shorter step, or its kinks would cut every move."""
     length = np.sqrt(1 + row_norms(X, squared=True))
-    return np.clip(np.median(length) / length, 0.01, 1.0)
+    return np.minimum(np.median(length) / length, 1.0)
 
 
 class PairGrams:

@@ -24,6 +24,8 @@ from .._data.matrix import Array
 from .._data.shards import OneShard, Shards
 from .kernels import KernelMatrix
 
+_LAST_DIGITS = 1e-14  # The gap may be that of an X which differs by this share.
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -73,6 +75,9 @@ class SVMProblem:
         if isinstance(self.X, KernelMatrix):
             return Solution(None, intercept, Q)
         return Solution(np.zeros((self.X.shape[1], n_classes)), intercept, Q)
+
+    def loss_at_zero(self) -> float:
+        return float(self.c @ self.margins.max(axis=1))
 
     def hinge(self, scores: Array) -> Array:
         """Each row's max_k (Δ[y, k] + f_k − f_y)."""
@@ -146,6 +151,9 @@ class ShardedProblem:
         W = np.zeros((self.n_features, len(self.cost)))
         return Solution(W, np.zeros(len(self.cost)), W[:0])
 
+    def loss_at_zero(self) -> float:
+        return self.parts.sum(SVMProblem.loss_at_zero)
+
 
 def certify_by_sums(
     model: Solution, tol: float, fit_intercept: bool, total: Callable[[Any], Any]
@@ -163,8 +171,20 @@ def certify_by_sums(
         return total(lambda part, Q: part.loss(part.X @ W, intercept, stretch))
 
     linear_term, dual_W = total(dual_sums)
-    dual = linear_term - 0.5 * np.vdot(dual_W, dual_W)
-    return _with_gap(model, loss, float(np.vdot(W, W)), dual, tol)
+    norm, dual = float(np.vdot(W, W)), linear_term - 0.5 * np.vdot(dual_W, dual_W)
+    solution = _with_gap(model, loss, norm, dual, tol)
+    slackness = solution.objective - (linear_term - 0.5 * norm)
+    if solution.gap > tol and abs(slackness) <= tol * solution.objective:
+        # Only XᵀR ≠ W keeps the gap open. In a huge column that sum cancels down to its
+        # rounding, which a change in the last digits of X would take away.
+        noise = _LAST_DIGITS * total(_size_of_dual_terms)
+        dual = linear_term - 0.5 * np.sum(np.maximum(np.abs(dual_W) - noise, 0.0) ** 2)
+        return _with_gap(model, loss, norm, dual, tol)
+    return solution
+
+
+def _size_of_dual_terms(part: SVMProblem, Q: Array) -> Array:
+    return np.abs(part.dual_coef(Q)).T @ abs(part.X)
 
 
 def _with_gap(

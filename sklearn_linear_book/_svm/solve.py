@@ -41,6 +41,25 @@ def solve(
     report: Callable[[Solution], bool],
 ) -> SVMResult:
     """`report` sees each round's solution, and stops the fit by True."""
+    result = _solve(problem, start, settings, report)
+    if result.stop in (Stop.CONVERGED, Stop.CALLBACK):
+        return result
+    # Zero weights and zero multipliers are always at hand, and have a gap of 1.
+    zero = replace(problem.zero(), objective=problem.loss_at_zero(), gap=1.0)
+    best = _better(result.solution, zero)
+    return replace(result, solution=replace(best, gap=min(best.gap, 1.0)))
+
+
+def _better(new: Solution, old: Solution) -> Solution:
+    return new if new.objective <= old.objective else old
+
+
+def _solve(
+    problem: SVMProblem | ShardedProblem,
+    start: Solution | None,
+    settings: SVMSettings,
+    report: Callable[[Solution], bool],
+) -> SVMResult:
     solver = checked_solver(problem, settings.solver)
     if not problem.cost.any():
         solution = replace(problem.zero(), objective=0.0, gap=0.0)
@@ -57,7 +76,10 @@ def solve(
     stop = Stop.CONVERGED if solution.gap <= tol else stop
     if stop is Stop.STALLED and settings.solver == "auto":
         # Extreme scales defeat the interior point; Newton is indifferent to them.
-        return _iterate(problem, start, "newton", settings, report)
+        result = _iterate(problem, start, "newton", settings, report)
+        if result.stop is Stop.CONVERGED:
+            return result
+        return replace(result, solution=_better(result.solution, solution))
     report(solution)
     return SVMResult(solution, stop, solver, n_iter)
 
@@ -74,7 +96,7 @@ def _iterate(
     while solution := next(rounds, None):
         is_stopped = report(solution)
         gaps.append(solution.gap)
-        best = solution if solution.objective <= best.objective else best
+        best = _better(solution, best)
         if solution.gap <= settings.tol:
             best, stop = solution, Stop.CONVERGED
             break

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import eigvalsh
 
-from .._data.matrix import Array, Matrix, shift_columns
+from .._data.matrix import Array, Matrix, shift_columns, squared
 from .._data.rows import (
     Block,
     require_finite_X,
@@ -23,6 +23,8 @@ from .._validation.classes import Classes, Targets, as_class_rows, as_stored
 from ..exceptions import IndefiniteKernelWarning
 from .kernels import Kernel, KernelMatrix, entry_variance, is_indefinite
 from .problem import ShardedProblem, Solution, SVMProblem
+
+_LARGE_COLUMN = 1e3  # A warning names the columns with a larger root mean square.
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,26 @@ class WeightsTraining:
             self.problem.zero(), W=W, intercept=intercept * svm.fit_intercept
         )
 
+    def large_columns(self) -> Array:
+        """Those of a linear problem that dwarf the intercept, the largest first."""
+        problem = self.problem
+        if isinstance(problem, SVMProblem):
+            if not problem.is_linear:
+                return np.empty(0, dtype=int)
+            problem = ShardedProblem.of(problem)
+        mean_square = problem.parts.sum(_column_squares) / problem.n_rows
+        order = np.argsort(-mean_square, kind="stable")
+        return order[mean_square[order] > _LARGE_COLUMN**2]
+
     def _stored(self, values: Array, fill: float = 0.0) -> Array:
         return self.classes.widen(np.ascontiguousarray(as_stored(values)), fill)
 
     def _solved(self, values: Array) -> Array:
         return as_class_rows(self.classes.narrow(values))
+
+
+def _column_squares(part: SVMProblem) -> Array:
+    return squared(part.X).sum(axis=0)
 
 
 def _part(C: float, cost: Array, fit_intercept: bool, block: Block) -> SVMProblem:
@@ -162,13 +179,19 @@ class SVMTraining(WeightsTraining):
 
 
 def _linear_origin(X: Matrix) -> Array:
-    """About the mean, but not drawn away by a few huge values."""
+    """A trimmed mean; or the median, where a long tail draws even that away.
+
+    Seen from afar, all the ordinary rows of a column look like the intercept.
+    """
     origin = sampled_centering_offset(X)
     if sparse.issparse(X):
         return origin
     sample = np.sort(shift_columns(X[spread_indices(len(X), 1000)], origin), axis=0)
     cut = len(sample) // 25
-    return origin + sample[cut : len(sample) - cut].mean(axis=0)
+    mean, median = sample[cut : len(sample) - cut].mean(0), sample[len(sample) // 2]
+    spread = np.median(np.abs(sample - median), axis=0)
+    is_drawn_away = (spread > 0) & (np.abs(mean - median) > 10 * spread)
+    return origin + np.where(is_drawn_away, median, mean)
 
 
 def kernel_origin(kind: Any, X: Matrix) -> Array:

@@ -1,6 +1,8 @@
 """The negative binomial's θ by maximum likelihood, in turns with the weights.
 
-The information between θ and the weights is zero, so that a few turns suffice.
+The information between θ and the weights is zero, so that a few turns reach a
+maximum. There may be several: the same counts can be a close fit with little noise, or
+a loose or more heavily penalised one with much. So a scan over θ looks for others.
 
 References
 ----------
@@ -34,6 +36,12 @@ _LARGE_THETA = 1e3  # from here a series gives the differences of digamma exactl
 _POISSON_FROM = 1e10  # θ over the mean count; the two variances then agree to 10 digits
 _STARTS = 7
 _NULL_TURNS = 10
+_SCAN_FACTOR = 3.0  # The scan fits the weights at values of θ that are this far apart.
+# A path's first strength grows by this factor until it zeroes the weights.
+_RAISE = 1.5
+_MAX_RAISES = 60
+_LEAST_THETA = 1e-8
+_ROUGH_TOL = 1e-6  # Those fits only have to show which way is up.
 
 
 def with_theta(problem: Problem, link: Link, theta: float) -> Problem:
@@ -49,17 +57,89 @@ def solve_with_theta(
     report: Callable[[Point], bool] = never,
     theta: float = np.inf,
 ) -> tuple[Result, float]:
-    """`theta` is where to start. All turns share `max_iter`."""
-    n_left = settings.max_iter
+    """`theta` is where to start. `report` sees the way to the best maximum."""
+    result, theta = _climb(problem, link, start, settings, report, theta)
+    if result.stop is not Stop.CONVERGED:
+        return result, theta
+    profile = _Profile(problem, link)
+    to_beat = profile.likelihood(result, theta) + _ROUGH_TOL * result.value
+    rivals = [
+        _climb(problem, link, weights, settings, never, other)
+        for weights, other in profile.other_hills(result, theta, settings)
+    ]
+    best = max(rivals, key=lambda rival: profile.likelihood(*rival), default=None)
+    if best is None or profile.likelihood(*best) <= to_beat:
+        return result, theta
+    rest = replace(settings, max_iter=max(settings.max_iter - len(result.values), 1))
+    return _climb(problem, link, best[0].theta, rest, report, best[1])
 
-    def count(point: Point) -> bool:
-        nonlocal n_left
-        n_left -= 1
-        return report(point)
 
+class _Profile:
+    """The penalised log-likelihood at each θ, with the weights that are best for it.
+
+    It is the saturated log-likelihood less the least objective, and both of those rise
+    with θ. So a fit at one θ bounds the profile at all larger ones.
+    """
+
+    def __init__(self, problem: Problem, link: Link):
+        self.problem, self.link, self.rows = problem, link, problem.objective.rows
+
+    def saturated(self, theta: float) -> float:
+        return self.rows.sum_targets(partial(_saturated, theta))
+
+    def likelihood(self, result: Result, theta: float) -> float:
+        return self.saturated(theta) - result.value
+
+    def other_hills(
+        self, top: Result, theta: float, settings: Settings
+    ) -> Iterator[tuple[Array, float]]:
+        """Weights and θ that are likelier than `top`, or whose way up leads from it."""
+        height = self.likelihood(top, theta)
+        # Beyond this, the extra variance of any row is too slight to make a hill.
+        largest = _SCAN_FACTOR * max(self.rows.sum_targets(lambda b: [b.y.max()]))
+        rough = replace(settings, tol=max(settings.tol, _ROUGH_TOL))
+
+        def fit(other: float, near: Result) -> tuple[Result, bool]:
+            problem = with_theta(self.problem, self.link, other)
+            result = solve(problem, near.theta, rough)
+            counts = partial(_counts, self.link, result.theta[:, None])
+            slope = self.rows.sum(lambda block: _score(other, counts(block)))
+            leads_away = slope > 0 if other > theta else slope < 0
+            return result, leads_away or self.likelihood(result, other) > height
+
+        result, other = top, min(theta / _SCAN_FACTOR, largest)
+        while other > _LEAST_THETA and self.saturated(other) > height:
+            result, is_rival = fit(other, result)
+            if is_rival:
+                yield result.theta, other
+            other /= _SCAN_FACTOR
+        result, other, ceiling = top, theta, self.saturated(np.inf)
+        while other < largest and ceiling - result.value > height:
+            other *= _SCAN_FACTOR
+            result, is_rival = fit(other, result)
+            if is_rival:
+                yield result.theta, other
+
+
+def _saturated(theta: float, block: Block) -> float:
+    return negative_binomial(theta).saturated_log_likelihood(block.y, block.weight, 1.0)
+
+
+def _climb(
+    problem: Problem,
+    link: Link,
+    start: Array | None,
+    settings: Settings,
+    report: Callable[[Point], bool],
+    theta: float,
+) -> tuple[Result, float]:
+    """To the nearest maximum, by turns that share `max_iter`."""
+    values: tuple[float, ...] = ()
     while True:
-        turn = replace(settings, max_iter=n_left)
-        result = solve(with_theta(problem, link, theta), start, turn, count)
+        turn = replace(settings, max_iter=settings.max_iter - len(values))
+        result = solve(with_theta(problem, link, theta), start, turn, report)
+        values += result.values
+        result = replace(result, values=values)
         if result.stop not in (Stop.CONVERGED, Stop.SEPARATED):
             return result, theta
         better, mean = best_theta(problem.objective, link, result.theta, theta)
@@ -67,7 +147,7 @@ def solve_with_theta(
         change = (1 + mean / better) / (1 + mean / theta) - 1
         if abs(change) <= np.sqrt(settings.tol):
             return result, theta
-        if not n_left:
+        if len(values) >= settings.max_iter:
             return replace(result, stop=Stop.MAX_ITER), theta
         start = result.theta  # the solver's vector of weights, not the family's θ
         theta = better
@@ -156,7 +236,25 @@ class ThetaPath:
 
     def strength_range(self) -> tuple[float, float]:
         problem = with_theta(self.training.problem, self.link, self._null_theta)
-        return strength_range(problem)
+        strongest, weakest = strength_range(problem)
+        # There zero weights are a maximum, but perhaps not yet the highest.
+        for _ in range(_MAX_RAISES if problem.objective.penalty.l1 else 0):
+            if not self._has_penalised_weights(problem, strongest):
+                break
+            strongest *= _RAISE
+        return strongest, weakest
+
+    def _has_penalised_weights(self, problem: Problem, strength: float) -> bool:
+        null, terms = null_model(problem), problem.objective.terms
+        assert null is not None
+        result, _ = solve_with_theta(
+            at_strength(problem, strength),
+            self.link,
+            null.ravel(),
+            self.settings,
+            theta=self._null_theta,
+        )
+        return bool((result.theta != null.ravel())[~terms.is_unpenalised].any())
 
     def fits(self, strengths: Array) -> Iterator[dict[str, Any]]:
         start, theta = None, self._null_theta

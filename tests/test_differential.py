@@ -130,8 +130,17 @@ def ran(monkeypatch):
     return names
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DIFFERENTIAL_SEEDS", 4))))
-@pytest.mark.parametrize("name", ROUTES)
+LARGE_ROUTES = ("compiled", "sparse", "no hessian")
+CASES = [
+    pytest.param(
+        name, seed, marks=[pytest.mark.slow] * (seed > 0 or name in LARGE_ROUTES)
+    )
+    for name in ROUTES
+    for seed in range(int(os.environ.get("DIFFERENTIAL_SEEDS", 4)))
+]
+
+
+@pytest.mark.parametrize("name, seed", CASES)
 def test_route_reaches_the_optimum(name, seed, ran, monkeypatch, record_property):
     route, rng = ROUTES[name], np.random.default_rng([seed, *name.encode()])
     if "compiled" in route.runs:  # as if X were larger still

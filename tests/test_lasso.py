@@ -27,6 +27,7 @@ from sklearn_linear_book._glm.proximal import (
     hessian_steps,
     working_set,
 )
+from sklearn_linear_book._glm.proximal.active_set import Quadratic
 
 DIABETES = load_diabetes(return_X_y=True)
 WINE = scale(load_wine().data), load_wine().target
@@ -198,6 +199,7 @@ def test_path_says_where_it_stopped_short():
 
 
 @pytest.mark.parametrize("shape", [(200_000, 50), (500, 20_000)])
+@pytest.mark.slow
 def test_path_adds_at_most_half_of_x(shape):
     rng = np.random.default_rng(0)
     X = rng.normal(size=shape)
@@ -318,6 +320,7 @@ def test_wrappers_pass_the_penalty_on_by_name():
 
 
 @pytest.mark.parametrize("shape", [(10, 30), (20, 100), (60, 900), (60, 1200)])
+@pytest.mark.slow
 def test_a_perfect_fit_within_bounds_ends(shape):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=shape), rng.normal(size=shape[0])
@@ -348,3 +351,48 @@ def test_a_path_that_cannot_start_from_zero_needs_its_strengths():
     assert_allclose(path.coefs[1], model.fit(X, y).coef_, atol=1e-4)
     with pytest.raises(ValueError, match="Pass the strengths as alphas"):
         regularization_path(model, X, y)
+
+
+def assert_meets_the_lassos_conditions(model, X, y, atol):
+    """No gradient exceeds 1, and each weight's is minus its sign."""
+    residuals = model.predict_proba(X) - np.eye(y.max() + 1)[y]
+    gradient, has_weight = residuals.T @ X, model.coef_ != 0
+    assert model.converged_
+    assert np.abs(gradient).max() <= 1 + atol
+    assert_allclose(gradient[has_weight], -np.sign(model.coef_[has_weight]), atol=atol)
+
+
+def test_scaled_and_updated_hessians_agree_with_their_products():
+    rng = np.random.default_rng(0)
+    X, V, pair = (rng.normal(size=shape) for shape in [(9, 4), (4, 2), (2, 4)])
+    H = Quadratic(X.T @ X, lambda V: (X.T @ X @ V, (X @ V).T @ (X @ V)), np.ones(4))
+    H = H.times(17).plus(pair.T * [1, -1], pair).times(1e-3)
+    HV, gram = H.products(V)
+    assert_allclose(HV, H.matrix @ V)
+    assert_allclose(gram, V.T @ H.matrix @ V)
+
+
+@pytest.mark.slow
+def test_a_tall_lasso_on_near_copies_of_timestamps_is_quiet():
+    rng, n = np.random.default_rng(0), 30_000
+    Z = rng.normal(size=(n, 4))
+    y = (Z[:, :3] + rng.gumbel(size=(n, 3))).argmax(axis=1)
+    start, seen = 1.7e12 + 2e9 * Z[:, 0], 1.7e9 + 2e5 * Z[:, 1]
+    X = np.column_stack([start, -start, 2.5 * start, seen, seen + Z[:, 2], Z[:, 3]])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model = NewtonLogit(l1_ratio=1).fit(X, y)
+    penalty = np.abs(model.coef_).sum()
+    least_loss = NewtonLogit(C=np.inf).fit(Z, y).objective_
+    assert model.converged_
+    assert_allclose(model.objective_ - penalty, least_loss, rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_sweeps_give_way_on_a_wide_lasso_with_codes_for_missing():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 160)), np.arange(40) % 5
+    X[:, :60][rng.random((40, 60)) < 0.1] = 999
+    X[:, 60:90][rng.random((40, 30)) < 0.1] = -999_999
+    model = NewtonLogit(l1_ratio=1).fit(sparse.csr_array(X), y)
+    assert_meets_the_lassos_conditions(model, X, y, atol=1e-3)

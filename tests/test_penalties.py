@@ -5,7 +5,7 @@ PENALTY_SEEDS=300 runs that many random problems for each model, in place of a f
 
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cvxpy as cp
 import numpy as np
@@ -88,7 +88,13 @@ class Case:
             cp.Constant(Z + self.offset[:, None]), cp.Constant(W)
         ).value
 
-    def optimum(self):
+    def with_weight(self):
+        """A row without weight can get a huge score, which derails cvxpy's solver."""
+        rows = self.weight > 0
+        names = ("X", "y", "weight", "offset")
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    def optimum(self, magnified=1):
         """cvxpy's weights, found on standardised columns and put within the bounds."""
         has_intercept, K = self.options["fit_intercept"], 1
         if self.kind in ("multinomial", "margin"):
@@ -106,13 +112,16 @@ class Case:
         constraints += [Z >= 1e-9] * (self.kind == "identity")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            problem = cp.Problem(cp.Minimize(self.objective(Z, W)), constraints)
+            problem = cp.Problem(
+                cp.Minimize(magnified * self.objective(Z, W)), constraints
+            )
             try:
                 problem.solve(
                     "CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11
                 )
             except cp.SolverError:
                 problem.solve("SCS", eps=1e-9, max_iters=20_000)
+        assert problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
         weights = W.value.clip(lower, upper)
         intercept = b.value[0] * has_intercept - mean @ weights
         if self.kind == "identity":
@@ -165,17 +174,25 @@ def random_case(kind, seed):
     return Case(kind, X, y, weight, offset, 10 ** rng.uniform(-1.5, 1), options)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PENALTY_SEEDS", 6))))
+LATER_SEEDS = range(1, int(os.environ.get("PENALTY_SEEDS", 6)))
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in LATER_SEEDS)]
+)
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_option_mixed_reaches_cvxpys_optimum(kind, seed):
     case = random_case(kind, seed)
-    coef, intercept, size = case.optimum()
+    coef, intercept, size = case.with_weight().optimum()
     least, (lower, upper) = case.value(coef, intercept), case.options["bounds"]
+    if least < 0.1:  # The solver's absolute tolerances end it early on a close fit.
+        least = min(least, case.value(*case.with_weight().optimum(1e5)[:2]))
     for solver in ("auto", "cholesky", "cg"):
         X = sparse.csr_array(case.X) if (seed + len(solver)) % 4 == 0 else case.X
         model = case.fit(X, solver=solver)
         value = case.value(model.coef_, model.intercept_)
-        assert value <= least * (1 + 2e-8)
+        # An oracle that ends far above the optimum would let any fit pass.
+        assert least * (1 - 1e-6) <= value <= least * (1 + 2e-8)
         assert ((lower <= model.coef_) & (model.coef_ <= upper)).all()
         if kind != "least squares":
             scale = 1 / case.strength if kind in CLASSIFIERS else 2

@@ -14,6 +14,7 @@ from .curvature import Curvature, ScalarCurvature, SimplexCurvature
 # Far on the wrong side a loss is a straight line, and its curvature underflows. This
 # share of the slope stands in for it, so that Newton's step stays finite and not zero.
 LEAST_CURVATURE = 1e-10
+_TAIL = 0.1 * LEAST_CURVATURE  # Only a wrong class can have a smaller probability.
 
 
 class Loss(Protocol):
@@ -90,3 +91,28 @@ class MultinomialLoss:
         # Smaller odds change no sum, and their products would be slow subnormals.
         np.maximum(odds, -300 if odds.dtype == np.float64 else -25, out=odds)
         return np.exp(odds, out=odds), top
+
+
+@dataclass(frozen=True)
+class WithoutTails:
+    """A logit's loss with no curvature from the classes that a row all but rules out.
+
+    Its Hessian is smaller than the true one, and so bounds the gap too.
+    """
+
+    loss: LogisticLoss | MultinomialLoss
+
+    @property
+    def n_outputs(self) -> int:
+        return self.loss.n_outputs
+
+    def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
+        return self.loss.evaluate(z, y, s)
+
+    def curvature(self, z: Array, y: Array, s: Array) -> Curvature:
+        whole = self.loss.curvature(z, y, s)
+        if isinstance(whole, ScalarCurvature):
+            return ScalarCurvature(whole.h * (whole.h > _TAIL * s))
+        p = whole.p * (whole.p > _TAIL)
+        kept = p.sum(axis=1)
+        return SimplexCurvature(p / kept[:, None], s * kept)

@@ -7,26 +7,18 @@ References
 ----------
 * Boyd, S. and Vandenberghe, L. (2004). Convex Optimization. Cambridge University Press.
   Section 9.5.
-* Armijo, L. (1966). Minimization of functions having Lipschitz continuous first partial
-  derivatives. Pacific Journal of Mathematics 16, 1–3.
-* Hager, W. W. and Zhang, H. (2005). A new conjugate gradient method with guaranteed
-  descent and an efficient line search. SIAM Journal on Optimization 16, 170–192.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from .._data.matrix import Array
 from .._runtime.stop import Stop
 from .gap import Gap, gap_by_decrement
+from .line_search import ARMIJO as ARMIJO
+from .line_search import DescentTest, Trial, search_line
 from .objective import Objective, Point
-
-ARMIJO = 1e-4  # the share of the predicted decrease that a step must deliver
-MAX_HALVINGS = 60
-_VALUE_NOISE = 1e-7  # of the objective, where large terms of a score cancel
 
 
 def newton(
@@ -45,7 +37,8 @@ def newton(
         # After a step that was cut hard, the next is seldom good for its full length.
         tries_full_step = is_close or steps.is_textbook or length == 0
         first = 1.0 if tries_full_step else min(max(2 * length, 1 / 16), 1.0)
-        moved, length = _line_search(objective, point, step, first)  # β ← β − t H⁻¹g
+        # β ← β − t H⁻¹g
+        moved, length = _line_search(objective, point, step, first, iterations.n_taken)
         steps.observe(point, moved, length)
         # A step that leaves a slope is on its way down a tail, where no gap is bounded.
         is_level = float(moved.gradient @ step) >= -0.4 * decrement or length == 0
@@ -60,35 +53,15 @@ def newton(
 
 
 def _line_search(
-    objective: Objective, point: Point, step: Array, length: float
+    objective: Objective, point: Point, step: Array, length: float, n_taken: int
 ) -> tuple[Point, float]:
-    """Halve the step until it descends."""
+    def trial_at(length: float) -> Trial:
+        moved = objective.at(point.theta + length * step)
+        return Trial(length, moved, moved.value, float(moved.gradient @ step))
+
     test = DescentTest(point.value, float(point.gradient @ step), objective.resolution)
-    for _ in range(MAX_HALVINGS):
-        with np.errstate(all="ignore"):
-            trial = objective.at(point.theta + length * step)
-            later_slope = float(trial.gradient @ step)
-        if test.accepts(length, trial.value, later_slope):
-            return trial, length
-        length /= 2
-    return point, 0.0
-
-
-@dataclass(frozen=True)
-class DescentTest:
-    """Armijo's rule; Hager and Zhang's test of the slope where noise hides the fall."""
-
-    value: float
-    slope: float  # along the full step
-    resolution: float
-
-    def accepts(self, length: float, later_value: float, later_slope: float) -> bool:
-        rise, size = later_value - self.value, abs(self.value)
-        descends = rise <= ARMIJO * length * self.slope + 1e-14 * size + self.resolution
-        is_noise = max(rise, -self.slope) <= _VALUE_NOISE * size
-        is_flatter = abs(later_slope) <= -0.5 * self.slope
-        is_finite = bool(np.isfinite(later_value + later_slope))
-        return is_finite and (descends or (is_noise and is_flatter))
+    trial = search_line(trial_at, test, n_taken, length)
+    return (trial.point, trial.length) if trial else (point, 0.0)
 
 
 class Steps(ABC):
@@ -156,6 +129,10 @@ class Iterations:
         self.left -= 1
         self.values.append(point.value)
         self.is_stopped = self.report(point)
+
+    @property
+    def n_taken(self) -> int:
+        return len(self.values)
 
     @property
     def stop(self) -> Stop | None:

@@ -10,13 +10,12 @@ References
 * Nocedal, J. and Wright, S. J. (2006). Numerical Optimization, 2nd ed. Springer.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..._data.matrix import Array
-from ..._linalg.refined_cholesky import RefinedCholesky, with_ridge
+from ..._linalg.refined_cholesky import Products, RefinedCholesky, with_ridge
 from ..penalty import Terms
 
 _LEAST_JOINING = 16  # or half as many as the face has; of more, most would leave again
@@ -26,9 +25,32 @@ _PROJECTED_LENGTHS = (1.0, 0.5, 0.25, 0.1)  # tried, to drop many weights at onc
 
 @dataclass(frozen=True)
 class Quadratic:
+    """H in two forms, which must agree: near dependent columns a solve mixes them."""
+
     matrix: Array  # H
-    products: Callable[[Array], tuple[Array, Array]]  # V → HV and VᵀHV, from the rows
+    from_rows: Products  # of the Hessian that the rows give
     coarseness: Array  # see `RefinedCholesky`
+    factor: float = 1.0  # H is that Hessian times this factor,
+    updates: tuple[tuple[Array, Array], ...] = ()  # plus LR for each pair (L, R).
+
+    def products(self, V: Array) -> tuple[Array, Array]:
+        """HV and VᵀHV, with the digits that the matrix has lost."""
+        HV, gram = (self.factor * each for each in self.from_rows(V))
+        for left, right in self.updates:
+            HV += left @ (right @ V)
+            gram += (V.T @ left) @ (right @ V)
+        return HV, gram
+
+    def times(self, factor: float) -> "Quadratic":
+        updates = tuple((factor * left, right) for left, right in self.updates)
+        matrix, factor = factor * self.matrix, factor * self.factor
+        return replace(self, matrix=matrix, factor=factor, updates=updates)
+
+    def plus(self, left: Array, right: Array) -> "Quadratic":
+        """H + LR, for a symmetric product of low rank."""
+        matrix = left @ right
+        matrix += self.matrix
+        return replace(self, matrix=matrix, updates=(*self.updates, (left, right)))
 
 
 class ActiveSet:
@@ -65,18 +87,18 @@ class ActiveSet:
         self.l1_slope = self.terms.l1 * sign
         self.low, self.high = self.terms.face_limits(sign)
         while len(face):
-            factor = self._factorize(face)
+            square = self.H.matrix.take(face, 0).take(face, 1)
+            square.flat[:: len(face) + 1] += self.terms.l2[face]
+            factor = self._factorize(face, square)
             stays = self._slide(face, factor) if factor.is_singular else None
             if stays is None or stays.all():
-                stays = self._step(face, factor)
+                stays = self._step(face, square, factor)
             if stays.all():
                 return
             face = face[stays]
 
-    def _factorize(self, face: Array) -> RefinedCholesky:
+    def _factorize(self, face: Array, square: Array) -> RefinedCholesky:
         l2 = self.terms.l2[face]
-        square = self.H.matrix.take(face, 0).take(face, 1)
-        square.flat[:: len(face) + 1] += l2
 
         def products(V: Array) -> tuple[Array, Array]:
             padded = np.zeros((len(self.x), V.shape[1]))
@@ -90,7 +112,7 @@ class ActiveSet:
         self.is_ill_conditioned |= bool(factor.weak.size)
         return factor
 
-    def _step(self, face: Array, factor: RefinedCholesky) -> Array:
+    def _step(self, face: Array, square: Array, factor: RefinedCholesky) -> Array:
         """Newton's step, or as much of it as pays. Returns which weights stay."""
         x, low, high = self.x[face], self.low[face], self.high[face]
         slope = self.gradient[face] + self.terms.l2[face] * x + self.l1_slope[face]
@@ -99,11 +121,10 @@ class ActiveSet:
         length = min(room.min(), 1.0)
         gain = -(length - length**2 / 2) * float(slope @ step)
         for longer in (t for t in _PROJECTED_LENGTHS if t > length):
-            move = np.zeros(len(self.x))
-            move[face] = (x + longer * step).clip(low, high) - x
-            curvature = move @ self.H.matrix @ move + self.terms.l2 @ move**2
-            rounding = 1e-15 * (np.abs(move) @ np.sqrt(self.diagonal)) ** 2
-            if (more := -slope @ move[face] - curvature / 2 - rounding) > gain:
+            move = (x + longer * step).clip(low, high) - x
+            rounding = 1e-15 * (np.abs(move) @ np.sqrt(self.diagonal[face])) ** 2
+            curvature = move @ square @ move
+            if (more := -slope @ move - curvature / 2 - rounding) > gain:
                 length, gain = longer, more
                 break
         stays = self._advance(face, step, room, length)

@@ -33,7 +33,6 @@ from .newton import ProximalSteps
 _MAX_SWEEPS = 300  # in one step
 _EARLY_SWEEPS = 5  # in a step far from the optimum, whose model is soon out of date
 _MAX_EARLY_STEPS = 15
-_MAX_STEPS = 40  # for one penalty, if steps by the Hessian can take over
 _FIRST_RADIUS = 2.0  # of the trust region; over such a move, odds change sevenfold
 
 
@@ -53,7 +52,7 @@ class CoordinateSteps(ProximalSteps):
         self.rng = np.random.default_rng(0)
 
     def restart(self) -> None:
-        self.is_stuck, self.n_steps, self.n_unsolved = False, 0, 0
+        self.is_stuck, self.n_unsolved = False, 0
 
     def propose(self, point: Point, terms: Terms, allowed: float) -> tuple[Array, Gap]:
         curvature = self.objective.curvature_at(point.theta)(self.block)
@@ -68,9 +67,7 @@ class CoordinateSteps(ProximalSteps):
 
     def observe(self, before: Point, after: Point, length: float) -> None:
         self.radius *= 2 * length
-        self.n_steps += 1
-        is_slow = self.n_unsolved > 1 or self.n_steps >= _MAX_STEPS
-        self.is_stuck = length == 0 or (is_slow and self.may_give_up)
+        self.is_stuck = length == 0 or (self.n_unsolved > 1 and self.may_give_up)
 
     def stronger(self) -> ProximalSteps | None:
         return HessianSteps(self.objective) if self.may_give_up else None

@@ -17,6 +17,7 @@ from ..accelerate.route import hessian_cost_in_passes
 from ..bfgs import SecantPairs
 from ..deviance import DevianceLoss
 from ..gap import Gap, keeps_curvature
+from ..losses import LogisticLoss, MultinomialLoss, WithoutTails
 from ..objective import Objective, Point
 from ..penalty import Terms
 from .active_set import ActiveSet, Quadratic
@@ -93,11 +94,24 @@ class HessianSteps(ProximalSteps):
         )
         if not is_bound and bound.gain < _SLOW**3 * allowed:  # a row is in a tail
             self._take_subset(4 * self.share)
+            if self.is_exact:
+                return new.x, self._gap_without_tails(point, terms, bound.gain)
         return new.x, Gap(bound.gain, is_bound)
+
+    def _gap_without_tails(self, point: Point, terms: Terms, estimate: float) -> Gap:
+        """The L1 term can be level along a tail, and the steps down it never end."""
+        loss = self.objective.loss
+        if not isinstance(loss, LogisticLoss | MultinomialLoss):
+            return Gap(estimate)
+        lesser = replace(self.objective, loss=WithoutTails(loss))
+        bound = self._solve(quadratic_at(lesser, point.theta), point, terms)
+        if bound.is_solved and keeps_curvature(lesser, point.theta, bound.x):
+            return Gap(bound.gain, is_bound=True)
+        return Gap(estimate)
 
     def _gap_by_old(self, point: Point, terms: Terms, kept: float) -> Gap:
         subset, theta, H = self.old
-        bound = self._solve(replace(H, matrix=kept * H.matrix), point, terms)
+        bound = self._solve(H.times(kept), point, terms)
         is_plain = not bound.is_ill_conditioned and (
             subset.rows is self.objective.rows or not bound.is_singular
         )
@@ -127,7 +141,7 @@ class HessianSteps(ProximalSteps):
         """BFGS makes up what the H of a subset, or of Fisher scoring, lacks."""
         if self.is_exact and type(self.objective.loss) is not DevianceLoss:
             self.pairs.clear()
-        model = H if self.is_exact else replace(H, matrix=H.matrix / self.share)
+        model = H if self.is_exact else H.times(1 / self.share)
         for s, y in list(self.pairs)[-4:]:
             model = _bfgs_update(model, s, y)
         return model
@@ -139,9 +153,8 @@ class HessianSteps(ProximalSteps):
             is_held = terms.is_free & (np.arange(len(H.matrix)) % n_outputs == largest)
             lower, upper = np.where(is_held, point.theta, [terms.lower, terms.upper])
             terms = replace(terms, lower=lower, upper=upper)
-        return ActiveSet(H, point.theta, point.gradient, terms).solve(
-            self.objective.resolution
-        )
+        rounding = self.objective.resolution + 1e-15 * point.value
+        return ActiveSet(H, point.theta, point.gradient, terms).solve(rounding)
 
     def _take_subset(self, share: float) -> None:
         share = share if share <= _MAX_SHARE else 1.0
@@ -188,6 +201,4 @@ def _bfgs_update(H: Quadratic, s: Array, y: Array) -> Quadratic:
     if not (s @ Hs > 1e-8 * size and 0.01 < (s @ y) / (s @ Hs) < 100):
         return H
     pair = np.array([y / np.sqrt(s @ y), Hs / np.sqrt(s @ Hs)])
-    matrix = (pair.T * [1, -1]) @ pair
-    matrix += H.matrix
-    return replace(H, matrix=matrix)
+    return H.plus(pair.T * [1, -1], pair)

@@ -14,12 +14,11 @@ References
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-import numpy as np
-
 from ..._data.matrix import Array
 from ..._runtime.stop import Stop
 from ..gap import Gap
-from ..newton import MAX_HALVINGS, DescentTest, Iterations
+from ..line_search import DescentTest, Trial, search_line
+from ..newton import Iterations
 from ..objective import Objective, Point
 from ..penalty import Terms
 
@@ -47,7 +46,9 @@ def proximal_newton(
             return point, Stop.CONVERGED
         if is_small and not is_proven and length and is_separated(point):
             return point, Stop.SEPARATED
-        moved, length = _line_search(objective, terms, point, target)
+        moved, length = _line_search(
+            objective, terms, point, target, iterations.n_taken
+        )
         steps.observe(point, moved, length)
         point = moved
         iterations.count(point)
@@ -59,28 +60,25 @@ def proximal_newton(
 
 
 def _line_search(
-    objective: Objective, terms: Terms, point: Point, target: Array
+    objective: Objective, terms: Terms, point: Point, target: Array, n_taken: int
 ) -> tuple[Point, float]:
     """As for a smooth objective, with the penalty's chord in place of its slope."""
     step, penalty = target - point.theta, terms.value(point.theta)
     if not step.any():
         return point, 1.0
     value, chord = point.value + penalty, terms.value(target) - penalty
-    test = DescentTest(
-        value, float(point.gradient @ step) + chord, objective.resolution
-    )
-    length, theta = 1.0, target
-    for _ in range(MAX_HALVINGS):
-        with np.errstate(all="ignore"):
-            trial = objective.at(theta)
-            later_value = trial.value + terms.value(theta)
-            later_slope = float(trial.gradient @ step) + chord
-        # The chord lies above the penalty, so a slope that stays negative is a descent.
-        if test.accepts(length, later_value, np.maximum(later_slope, 0.0)):
-            return trial, length
-        length /= 2
-        theta = terms.clip(point.theta + length * step)
-    return point, 0.0
+
+    def trial_at(length: float) -> Trial:
+        theta = target if length == 1 else terms.clip(point.theta + length * step)
+        moved = objective.at(theta)
+        slope = float(moved.gradient @ step) + chord
+        return Trial(length, moved, moved.value + terms.value(theta), slope)
+
+    slope = float(point.gradient @ step) + chord
+    # The chord lies above the penalty, so a slope that stays negative is a descent.
+    test = DescentTest(value, slope, objective.resolution, is_slope_a_bound=True)
+    trial = search_line(trial_at, test, n_taken)
+    return (trial.point, trial.length) if trial else (point, 0.0)
 
 
 class ProximalSteps(ABC):

@@ -18,6 +18,7 @@ from ..._data.memory_rows import MemoryRows
 from ..._runtime.stop import Stop
 from ..accelerate.route import is_small
 from ..deviance import SQUARED_ERROR
+from ..hessian import MAX_EXACT_SIZE
 from ..newton import Iterations
 from ..objective import Objective, Point
 from ..penalty import Penalty, Terms
@@ -31,6 +32,8 @@ _LIKELY = 0.6  # a column whose gradient is this share of its l1 may soon get a 
 _CERTAIN = 1.3  # and this one will. Leaving it out makes a round a mere start
 _STARTING_STEPS = 2  # in such a round
 _STEPS_PER_ROUND = 5  # so that no long solve goes to a set that lacks columns
+# After this many steps at one penalty, over all rounds, sweeps give way to the Hessian.
+_SWEEPING_STEPS = 40
 _LEAST_NEW = 60  # columns in a round; more as the model grows
 
 
@@ -72,9 +75,10 @@ def minimize_proximal(
             part = _Subproblem(loss, is_in | (objective.size <= _FEW_COEFFICIENTS))
         is_start = (pressure[~part.is_in] > _CERTAIN).any()
         at_most = _STARTING_STEPS if is_start else _STEPS_PER_ROUND
-        steps_left = (
-            iterations.left if part.is_in.all() else min(at_most, iterations.left)
-        )
+        at_most = _SWEEPING_STEPS if part.is_in.all() else at_most
+        if iterations.n_taken >= _SWEEPING_STEPS:
+            part.give_up_sweeps()
+        steps_left = min(at_most, iterations.left)
         settings = (solver, tol, steps_left, iterations, is_separated)
         point, stop = part.solve(point, objective.terms, *settings)
         if not part.is_in.all():
@@ -158,7 +162,7 @@ class _Subproblem:
         point = Point(
             point.theta[self.entries], point.value, point.gradient[self.entries]
         )
-        own = Iterations(at_most, report)
+        own = Iterations(at_most, report, values=iterations.values.copy())
         self.steps = self.steps or self._first_steps(solver, terms)
         while True:
             point, stop = proximal_newton(
@@ -172,6 +176,11 @@ class _Subproblem:
             if stop is not Stop.STALLED or not (stronger := self.steps.stronger()):
                 return self._widened(point), stop
             self.steps = stronger
+
+    def give_up_sweeps(self) -> None:
+        is_affordable = self.loss.size <= MAX_EXACT_SIZE
+        if is_affordable and not isinstance(self.steps, HessianSteps | QuadraticSteps):
+            self.steps = HessianSteps(self.loss)
 
     def _first_steps(self, solver: str, terms: Terms) -> ProximalSteps:
         loss = self.loss

@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn_linear_book import ECOCClassifier, GeneralizedLinearModel, NewtonLogit
 from sklearn_linear_book._ecoc import learners
 from tests.support import plain_newton as plain
+from tests.support.long_tails import mixed_indicators
 
 
 def visits(rng, n):
@@ -31,6 +32,7 @@ def assert_optimal(model, X, y, offset=0, penalty=1.0):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_start_and_end_beside_a_one_hot_group(seed):
     rng = np.random.default_rng(seed)
     times, y = visits(rng, 5000)
@@ -38,6 +40,7 @@ def test_start_and_end_beside_a_one_hot_group(seed):
     assert_optimal(NewtonLogit().fit(X, y), X, y)
 
 
+@pytest.mark.slow
 def test_start_and_end_in_a_model_too_large_for_a_hessian():
     rng = np.random.default_rng(0)
     times, y = visits(rng, 20_000)
@@ -178,3 +181,67 @@ def test_a_huge_code_for_no_data_hides_nothing_from_conjugate_gradients(code):
     others = np.arange(300) != y.argmin()
     expected = LogisticRegression(tol=1e-10).fit(X[others], y[others])
     assert_allclose(NewtonLogit(solver="cg").fit(X, y).coef_, expected.coef_, atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
+def test_rows_of_very_different_sizes_converge(seed):
+    """With four classes, the lasso's term is also level along some tails."""
+    X, y = mixed_indicators(seed)
+    ridge, lasso = (NewtonLogit(l1_ratio=ratio).fit(X, y) for ratio in (0, 1))
+    assert ridge.converged_
+    assert lasso.converged_
+    for model, rival, penalty in [
+        (ridge, lasso, lambda W: np.sum(W**2) / 2),
+        (lasso, ridge, lambda W: np.abs(W).sum()),
+    ]:
+        own, other = (
+            penalty(m.coef_) - m.predict_log_proba(X)[np.arange(len(y)), y].sum()
+            for m in (model, rival)
+        )
+        assert_allclose(model.objective_, own, rtol=1e-7)
+        assert own <= other
+
+
+def skewed_columns(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.choice([15, 30, 100])
+    return rng, rng.lognormal(size=(n, 2))
+
+
+def least_from_random_starts(objective, rng, spread):
+    starts = rng.normal(size=(12, 3)) * spread
+    with np.errstate(all="ignore"):
+        return np.nanmin([minimize(objective, v, method="BFGS").fun for v in starts])
+
+
+@pytest.mark.parametrize("seed", [15, 41])
+def test_least_squares_through_a_log_link_leaves_a_local_minimum(seed):
+    rng, X = skewed_columns(seed)
+    y = rng.gamma(2, np.exp(0.4 * X.clip(max=6) @ [1, -1]))
+    model = GeneralizedLinearModel(family="gaussian", link="log").fit(X, y)
+
+    def squares(v):
+        return np.sum((y - np.exp(X @ v[:2] + v[2])) ** 2)
+
+    assert model.converged_
+    assert_allclose(model.objective_, squares([*model.coef_, model.intercept_]))
+    assert model.objective_ <= least_from_random_starts(squares, rng, 1) * (1 + 1e-7)
+
+
+def test_firth_leaves_a_local_minimum():
+    rng, X = skewed_columns(23)
+    y = 1 * (X @ [2, -2] + rng.logistic(size=len(X)) > 0)
+    model = NewtonLogit(C=np.inf, firth=True).fit(X, y)
+    X = np.column_stack([X, np.ones(len(X))])
+
+    def penalised(v):
+        z = X @ v
+        information = (X.T * expit(z) * expit(-z)) @ X
+        return (
+            np.sum(np.logaddexp(0, z) - y * z) - np.linalg.slogdet(information)[1] / 2
+        )
+
+    assert model.converged_
+    value = penalised(np.append(model.coef_, model.intercept_))
+    assert value <= least_from_random_starts(penalised, rng, 2) + 1e-7

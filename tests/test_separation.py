@@ -87,12 +87,85 @@ def test_verdict_equals_the_plain_linear_program(seed):
     assert bool(caught) == (not model.converged_) == is_separated(X, y)
 
 
+def bounded_problem(seed):
+    """Small levels, of which some lack events; any mix of bounds and penalties."""
+    rng = np.random.default_rng(seed)
+    kind = ("logit", "poisson", "probit", "multinomial")[seed % 4]
+    n, K = rng.integers(12, 60), 3 if kind == "multinomial" else 2
+    levels = np.eye(4)[rng.integers(4, size=n)][:, rng.integers(2) :]
+    X = np.column_stack([rng.normal(size=(n, 2)), levels])
+    p = X.shape[1]
+    scores = X @ rng.normal(size=(p, K)) * rng.choice([0.3, 1, 3])
+    y = (scores + rng.gumbel(size=(n, K))).argmax(axis=1)
+    y[:K] = np.arange(K)
+    y *= rng.integers(1, 4, n) if kind == "poisson" else 1
+    ranges = [(0, np.inf), (-np.inf, 0), (-np.inf, np.inf), (-1, 2), (0.5, np.inf)]
+    shares = np.eye(5)[0] if rng.random() < 0.4 else [0.3, 0.3, 0.2, 0.1, 0.1]
+    options = {"bounds": tuple(rng.choice(ranges, p, p=shares).T), "alpha": 0}
+    if rng.random() < 0.3:
+        factor = 1.0 * (rng.random(p) < 0.3)
+        options |= {
+            "alpha": 1,
+            "l1_ratio": rng.choice([0, 1]),
+            "penalty_factor": factor,
+        }
+    if kind == "poisson":
+        return GeneralizedLinearModel(family=kind, **options), X, y
+    if kind == "probit":
+        return GeneralizedLinearModel(family="binomial", link=kind, **options), X, y
+    return NewtonLogit(**options), X, y
+
+
+def is_separated_within_bounds(model, X, y):
+    """By a linear program over the directions that cost nothing and meet no bound."""
+    is_free = model.penalty_factor == 0 if model.alpha else True
+    lower, upper = (np.append(np.isinf(side) & is_free, 1.0) for side in model.bounds)
+    X, level = np.column_stack([X, np.ones(len(X))]), None
+    if getattr(model, "family", None) == "poisson":
+        A, level = -X[y == 0], X[y > 0]
+    elif y.max() == 1:
+        A = X * (2 * y - 1)[:, None]
+    else:
+        classes, lower, upper = np.eye(3), lower.repeat(3), upper.repeat(3)
+        pairs = zip(X, classes[y], strict=True)
+        A = np.array([np.kron(x, own - other) for x, own in pairs for other in classes])
+    zeros = None if level is None else np.zeros(len(level))
+    box = np.column_stack([-lower, upper])
+    return linprog(-A.sum(axis=0), -A, np.zeros(len(A)), level, zeros, box).fun < -1e-7
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(24), pytest.param(range(24, 400), marks=pytest.mark.slow)], ids=str
+)
+def test_verdict_within_bounds_equals_the_linear_program(seeds):
+    verdicts = set()
+    for seed in seeds:
+        model, X, y = bounded_problem(seed)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", SeparationWarning)
+            model.fit(sparse.csr_array(X) if seed % 5 == 0 else X, y)
+        is_named = any("separation: the columns" in str(w.message) for w in caught)
+        expected = is_separated_within_bounds(model, X, y)
+        assert is_named == bool(caught) == (not model.converged_) == expected, seed
+        verdicts.add(expected)
+    assert verdicts == {False, True}
+
+
+def test_levels_on_their_bound_separate_through_the_intercept():
+    X, y = np.repeat(np.eye(3), 4, axis=0), [0] * 8 + [2, 0, 1, 1]
+    model = GeneralizedLinearModel(family="poisson", bounds=(0, None))
+    with pytest.warns(SeparationWarning, match="Quasi.*x2"):
+        assert not model.fit(X, y).converged_
+    assert model.set_params(bounds=(0, 5)).fit(X, y).converged_
+
+
 def test_one_separable_class():
     with pytest.warns(SeparationWarning, match="Quasi.*petal"):
         NewtonLogit(C=np.inf).fit(*load_iris(return_X_y=True, as_frame=True))
 
 
 @pytest.mark.parametrize("solver", ["auto", "cg"])
+@pytest.mark.slow
 def test_rare_category_among_many_confident_rows(solver):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100_000, 20))
@@ -130,6 +203,7 @@ def test_sets_that_defeat_a_linear_program(name):
     assert model.score(X, y) >= NewtonLogit().fit(X, y).score(X, y)
 
 
+@pytest.mark.slow
 def test_levels_without_an_event_are_named():
     rng, n = np.random.default_rng(0), 20_000
     share = 1 / np.arange(1, 3001)
@@ -183,6 +257,14 @@ def test_a_check_that_gives_up_keeps_the_model(owner, name, value, reason, monke
         model = NewtonLogit(C=np.inf).fit(X, y)
     assert not model.converged_
     assert model.score(X, y) >= NewtonLogit().fit(X, y).score(X, y)
+
+
+def test_a_small_gap_does_not_excuse_a_check_that_gave_up(monkeypatch):
+    X, y = np.repeat(np.eye(3), 4, axis=0), [0] * 8 + [2, 0, 1, 1]
+    monkeypatch.setattr(separation_check, "find_separation", fail_with(MemoryError()))
+    with pytest.warns(SeparationWarning, match="gave up"):
+        model = GeneralizedLinearModel(family="poisson", bounds=(0, None)).fit(X, y)
+    assert not model.converged_
 
 
 def test_a_reference_level_without_events_among_thousands():

@@ -65,8 +65,8 @@ def minimize(
         assert not isinstance(start, WarmStart)
         settings = (solver, tol, is_separated, memory or Memory())
         point, stop = minimize_proximal(objective, start, iterations, *settings)
-        is_perfect = point.value <= objective.resolution  # so no curvature was judged
-        return NewtonResult(point, stop, "proximal-newton", may_be_singular=is_perfect)
+        # Its bound sees only the Hessian of the weights that are off their bounds.
+        return NewtonResult(point, stop, "proximal-newton", may_be_singular=True)
     if solver == "auto":
         solver = choose_solver(objective)
     if isinstance(start, WarmStart):

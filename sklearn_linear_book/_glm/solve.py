@@ -1,7 +1,7 @@
 """From a problem to its optimum, with no estimator in sight."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,16 @@ import numpy as np
 from .._data.matrix import Array
 from .._runtime.stop import Stop
 from .accelerate.compiled_pass import with_compiled_pass
-from .hessian import MAX_EXACT_SIZE
 from .interior_point import edge_weight, minimize_with_barrier
 from .minimize import NewtonResult, WarmStart, minimize
 from .newton import Iterations, never
 from .objective import Objective, Point
-from .penalty import Penalty
 from .proximal.working_set import Memory
+from .restarts import other_starts
 from .separation.check import SeparationCheck
-from .separation.pairs import can_separate
 from .separation.search import Separation
+
+_RESTART_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,7 @@ def solve(
     if isinstance(start, np.ndarray) and not (memory and memory.holds(start)):
         start = objective.clip(start)
         start = start if _is_no_worse(objective, start, cold) else None
-    kind = SeparationCheck if objective.penalty.is_ridge else _CheckOfUnpenalisedColumns
-    check = kind(objective, settings.tol)
+    check = SeparationCheck(objective, settings.tol)
     iterations = Iterations(settings.max_iter, report)
     options: dict[str, Any] = {
         "solver": settings.solver,
@@ -75,6 +74,11 @@ def solve(
         result = minimize(
             objective, cold if start is None else start, iterations, **options
         )
+        if result.stop is Stop.CONVERGED and not iterations.stop:
+            lower = _lower_minimum(objective, result.point, settings)
+            if lower is not None:
+                options["is_warm"] = True
+                result = minimize(objective, lower, iterations, **options)
     separation = _separation(check, result)
     was_converged = result.stop is Stop.CONVERGED
     stop = (
@@ -85,6 +89,26 @@ def solve(
     return Result(
         point.theta, point.value, stop, result.solver, separation, end, values
     )
+
+
+def _lower_minimum(
+    objective: Objective, point: Point, settings: Settings
+) -> Array | None:
+    """The best θ that other starts lead to, if it is clearly better than `point`."""
+    solver, tol = settings.solver, settings.tol
+    best, to_beat = None, point.value - 10 * tol * abs(point.value)
+    for start in other_starts(objective, point.theta):
+        with np.errstate(all="ignore"):
+            first = objective.at(start)
+            if not np.isfinite(first.value + first.gradient @ first.gradient):
+                continue
+            steps = Iterations(_RESTART_STEPS)
+            end = minimize(
+                objective, start, steps, solver=solver, tol=tol, is_warm=True
+            )
+        if end.point.value < to_beat - objective.resolution:
+            best, to_beat = end.point.theta, end.point.value
+    return best
 
 
 def _is_no_worse(objective: Objective, warm: Array, cold: Array) -> bool:
@@ -101,52 +125,4 @@ def _separation(
     if result.stop is Stop.CALLBACK or (is_converged and not result.may_be_singular):
         return None
     check.run(result.point, is_converged)
-    # Conjugate gradients lose sight of curvature long before it underflows.
-    is_proven = is_converged and check.objective.size <= MAX_EXACT_SIZE
-    return check.found or (None if is_proven else check.failure)
-
-
-class _CheckOfUnpenalisedColumns(SeparationCheck):
-    """Only they can separate, and only along a direction that the bounds leave open."""
-
-    def run(self, point: Point, is_converged: bool = False) -> None:
-        objective, terms = self.objective, self.objective.terms
-        if self.found or self.failure or not can_separate(objective.loss):
-            return
-        beta = point.theta.reshape(objective.shape)
-        is_open = (terms.lower[:, None] < beta) & (beta < terms.upper[:, None])
-        is_open = is_open.any(axis=1) & np.isinf(terms.upper - terms.lower)
-        columns = np.flatnonzero((terms.is_unpenalised & is_open)[:-1])
-        if not len(columns):
-            return
-        rows = np.append(columns, -1)
-        part = replace(objective.on_columns(columns), penalty=Penalty())
-        for found in self._candidates(part, part.constrain(beta[rows])):
-            if not isinstance(found, Separation):
-                self.failure = found
-                continue
-            # Several scores can all be shifted to whichever side is open.
-            move = found.direction[:-1, 0]
-            limit = np.where(move > 0, terms.upper[columns], terms.lower[columns])
-            if objective.shape[1] > 1 or np.isinf(limit[move != 0]).all():
-                direction = np.zeros(objective.shape)
-                direction[rows] = found.direction
-                self.found = Separation(
-                    direction, found.is_complete, columns[found.columns]
-                )
-                return
-
-    def _candidates(
-        self, part: Objective, theta: Array
-    ) -> Iterator[Separation | Exception | None]:
-        """From the fit so far, which keeps to the bounds; then from a free one."""
-        cold = np.zeros(part.size)
-        if np.isfinite(
-            part.at(cold).value
-        ):  # else the link's domain bounds the weights
-            check = SeparationCheck(part, self.tol)
-            check.run(part.at(theta))
-            yield check.found
-            yield solve(
-                Problem(part, cold), theta, Settings("auto", self.tol, 200)
-            ).separation
+    return check.found or check.failure

@@ -67,20 +67,26 @@ def least_margin(objective: Objective, direction: Array, chosen: Mask) -> float:
     return float(min(objective.rows.sum(least)))
 
 
-def support(objective: Objective, rows: Rows, left_out: Mask) -> Hessian:
-    """The Hessian's pattern without some pairs: zero along what only they see."""
+def support(
+    objective: Objective, rows: Rows, left_out: Mask, columns: Array | None = None
+) -> Hessian:
+    """The Hessian's pattern without some pairs: zero along what only they see.
+
+    It is of `columns` alone, if they are given.
+    """
     return Hessian(
         rows,
-        partial(_support_piece, left_out),
-        objective.origin,
+        partial(_support_piece, left_out, columns),
+        objective.origin if columns is None else objective.origin[columns],
         objective.fit_intercept,
         objective.loss.n_outputs,
     )
 
 
-def _support_piece(left_out: Mask, block: Block) -> Piece:
+def _support_piece(left_out: Mask, columns: Array | None, block: Block) -> Piece:
+    X = block.X if columns is None else block.X[:, columns]
     kept = 1.0 - left_out(block)
     if kept.shape[1] == 1:
-        return block.X, ScalarCurvature(kept[:, 0])
+        return X, ScalarCurvature(kept[:, 0])
     count = kept.sum(axis=1)
-    return block.X, SimplexCurvature(kept / count[:, None], count**2)
+    return X, SimplexCurvature(kept / count[:, None], count**2)

@@ -4,6 +4,7 @@ d separates if no pair's margin is negative and some are positive (Albert and An
 Most often d is one column, a level that lacks a class, and its signs show that. Else
 the fit helps: separated pairs have vanished in it, their probability gone to zero, and
 d must leave all other pairs alone. So only the null space of those others is searched.
+Under a penalty or bounds, d is also confined to the moves that `Freedom` allows.
 
 References
 ----------
@@ -25,6 +26,7 @@ from ..hessian import MAX_EXACT_SIZE
 from ..losses import Loss
 from ..objective import Objective, Point, block_scores
 from .cone import NEGLIGIBLE, Deadline, Undecided, interior_direction
+from .freedom import Freedom
 from .pairs import (
     Mask,
     least_margin,
@@ -53,12 +55,14 @@ def find_separation(
     deadline: Deadline,
     is_exhaustive: bool = False,
 ) -> Separation | None:
-    """`point` is an unpenalised fit whose last step gained at most `tol`.
+    """`point` is a fit whose last step gained at most `tol`.
 
     With `is_exhaustive`, the direction separates every pair that can be separated.
     """
     beta = point.theta.reshape(objective.shape)
-    if complete := _complete_separation(objective, beta, deadline):
+    if complete := _complete_separation(
+        objective, Freedom.of(objective).clip(beta), deadline
+    ):
         return complete
     single = _by_single_columns(objective)
     if single and not is_exhaustive:
@@ -114,6 +118,7 @@ def _by_single_columns(objective: Objective) -> Separation | None:
 
     agreement, filled = objective.rows.sum(count_signs)
     direction = np.sign(agreement) * (np.abs(agreement) == filled)
+    direction = Freedom.of(objective).clip(direction)
     direction[-1] = 0.0
     if not direction.any():
         return None
@@ -166,15 +171,19 @@ class _Search:
 
         if not rows.sum(lambda block: int(candidates(block).any())):
             return None
-        if objective.size > max_size:
+        is_open = np.append(Freedom.of(objective).is_open[:-1], True)
+        columns = None if is_open.all() else np.flatnonzero(is_open[:-1])
+        if is_open.sum() * objective.shape[1] > max_size:
             raise Undecided(f"the model has over {max_size:,} coefficients")
         n_sampled = max(30 * objective.shape[0], 2000)
         is_tall = rows.n_rows > 2 * n_sampled
         for part in [rows.sample(n_sampled), rows] if is_tall else [rows]:
             deadline.check()
-            factor, free = support(objective, part, left_out).factorize()
+            factor, among_open = support(objective, part, left_out, columns).factorize()
             if not factor.is_singular:
                 return None
+        free = np.zeros(objective.shape, dtype=bool)
+        free[is_open] = among_open
         length = np.broadcast_to(_column_lengths(rows)[:, None], free.shape)[free]
         scale = np.zeros(free.shape)
         scale[free] = np.where(factor.scale == 1, length, factor.scale)  # 1 if empty
@@ -186,10 +195,15 @@ class _Search:
     def widest_direction(self, guess: Array) -> Array | None:
         """It separates the most pairs. Constraints join as they are violated."""
         if guess.shape[1] > 1:
-            guess = guess - guess[:, [self.scale[0].argmin()]]
+            guess = guess - guess[:, [self.scale.max(axis=0).argmin()]]
         search, rows = self, self.objective.rows
         u = np.tensordot(guess * self.scale**2, self.basis)
-        A = np.empty((0, len(u)))
+        # Each one-sided bound is a constraint from the start.
+        sign = Freedom.of(self.objective).sign
+        A = (sign * self.scale[:, 0])[sign != 0, None] * self.basis[sign != 0, 0]
+        if A.size:
+            span, u = interior_direction(A, self.deadline)
+            search, A = replace(search, basis=search.basis @ span), A @ span
         while len(u):
             self.deadline.check()
             least, violated = rows.sum(partial(search._violations, u))

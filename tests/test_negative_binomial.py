@@ -7,6 +7,8 @@ from scipy import optimize, stats
 
 from sklearn_linear_book import GeneralizedLinearModel, regularization_path
 
+TWO_MAXIMA = (128, 180, 235, 320)  # seeds at which the Poisson fit is the lower one
+
 
 def log_likelihood(X, y, coef, intercept, theta):
     mean = np.exp(X @ coef + intercept)
@@ -46,7 +48,7 @@ def few_skewed_rows(seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [(0, 1), pytest.param(range(60), marks=pytest.mark.slow)], ids=str
+    "seeds", [TWO_MAXIMA, pytest.param(range(60), marks=pytest.mark.slow)], ids=str
 )
 def test_no_other_theta_is_likelier(seeds):
     for seed in seeds:

@@ -22,14 +22,18 @@ import sklearn_linear_book as book
 from tests.support.saved_data import X, outputs, target
 
 SAVED = Path(__file__).parent / "saved"
+# The defaults of ECOCClassifier up to 0.2.0, which its saved models keep.
+HINGE = {"code_loss": "hinge", "C": 1.0, "cv": None}
 MODELS = {
     "logit": book.NewtonLogit(store_iterates=True),
     "lda": book.FisherLDA(shrinkage="auto"),
     "svm": book.CrammerSingerSVM(),
     "svm_rbf": book.CrammerSingerSVM(kernel="rbf"),
     "softmax_margin": book.SoftmaxMarginClassifier(),
-    "ecoc": book.ECOCClassifier(code="ovo", random_state=0),
-    "ecoc_lda": book.ECOCClassifier(book.FisherLDA(), code="ovr", decoding="loss"),
+    "ecoc": book.ECOCClassifier(code="ovo", random_state=0, **HINGE),
+    "ecoc_lda": book.ECOCClassifier(
+        book.FisherLDA(), code="ovr", decoding="loss", **HINGE
+    ),
     "rescaled": book.RescaledClassifier(
         strategy="easy_ensemble", n_estimators=2, random_state=0
     ),

@@ -117,7 +117,8 @@ def test_crammer_singer_with_a_kernel(data):
 @pytest.mark.parametrize("decoding", ["hamming", "euclidean", "learned"])
 def test_decoding_and_the_learned_code(data, decoding):
     X, y, _ = data
-    model = book.ECOCClassifier(code="ovo", decoding=decoding, C=2).fit(X, y)
+    model = book.ECOCClassifier(code="ovo", decoding=decoding, code_loss="hinge", C=2)
+    model.fit(X, y)
     F = np.column_stack([2 * e.predict_proba(X)[:, 1] - 1 for e in model.estimators_])
     if decoding == "learned":
         assert_allclose(model.learned_code_, textbook.learn_code(F, y, C=2), atol=1e-3)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._ecoc.decoding import MAX_EXPONENT, Decoder
+from .._ecoc.decoding import LONE_MARGIN_UNIT, MAX_EXPONENT, Decoder
 from .graph import Tensor
 
 _LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
@@ -32,6 +32,8 @@ def _distances(decoder: Decoder, margins: Tensor, soft: Tensor) -> Tensor:
         positive, negative, constant = decoder.loss_weights
         return loss(z) @ positive + loss(-z) @ negative + constant
     F = signs if decoder.is_hard else soft
+    if decoder.is_stretched:
+        F = (margins / LONE_MARGIN_UNIT).op("Tanh")
     if decoder.learned_code is not None:
         return M.shape[1] / 2 - F @ (decoder.learned_code.T / 2)
     squares = F @ (-2 * M.T) + (F * F).reduce("ReduceSum") + np.sum(M**2, axis=1)

@@ -29,7 +29,7 @@ from ._runtime.sklearn_private import Interval, StrOptions
 from ._runtime.stop import Stop
 from ._runtime.threads import borrow_blas_threads
 from ._svm.kernels import Kernel
-from ._svm.shared_fits import warm_fits
+from ._svm.shared_fits import kernel_grid, warm_fits
 from ._svm.solve import SVMResult, SVMSettings, solve
 from ._svm.training import SVMTraining, WeightsTraining, kernel_origin
 from ._validation.by_label import check_margins
@@ -277,10 +277,13 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
 
     @borrow_blas_threads()
     def _grid(self, X: Any, y: Any, sample_weight: Any = None) -> Grid:
-        if self.kernel != "linear":  # its values are about 1, whatever X is
-            return Grid("C", np.geomspace(1e-2, 1e3, 11))
-        strongest, _ = _SVMPath(copy(self), (X, y, sample_weight)).strength_range()
-        return Grid("C", np.geomspace(1, 1e6, 13) / strongest)
+        if self.kernel != "linear":
+            training: Any = copy(self)._training(X, y, sample_weight)
+            return kernel_grid(training.problem.X)
+        path = _SVMPath(copy(self), (X, y, sample_weight))
+        strongest, weakest = path.strength_range()
+        # The last power of ten would change the model least, and take the longest.
+        return Grid.of_strengths("C", (strongest, 10 * weakest))
 
     def _advice(self, training: WeightsTraining, result: SVMResult) -> str:
         if result.stop is Stop.CONVERGED:
@@ -358,7 +361,8 @@ class _SVMPath:
         rows, classes = classification_rows(svm, X, y, sample_weight, svm.class_weight)
         loss = MultinomialLoss(len(classes.live))
         objective = Objective.of(rows, loss, Penalty(l2=1.0), svm.fit_intercept)
-        return strength_range(Problem(objective, np.zeros(objective.size)))
+        # The hinge predicts no rare class until the weights are all but full-grown.
+        return strength_range(Problem(objective, np.zeros(objective.size)), reach=100)
 
     def fits(self, strengths: Array) -> Iterator[dict[str, Any]]:
         for strength in strengths:

@@ -176,6 +176,20 @@ def test_routed_weights_and_offsets():
         both(pipeline, grid, X, AMOUNTS, fit | {"groups": GROUPS}, cv=GroupKFold(3))
 
 
+@pytest.mark.skipif(
+    not hasattr(sklearn.utils.metadata_routing, "AutoRequestMixin"),
+    reason="scikit-learn routes weights unasked from 1.10",
+)
+@pytest.mark.parametrize("name", cases(but=["another_library", "rbf"]))
+def test_routed_weights_arrive_unasked(name):
+    model, grid = CASES[name]
+    search = PathSearchCV(model, {key: grid[key][:1] for key in grid}, cv=2)
+    expected = search.fit(X, target(model), sample_weight=WEIGHTS).best_score_
+    with sklearn.config_context(enable_metadata_routing=True):
+        search.fit(X, target(model), sample_weight=WEIGHTS)
+    assert search.best_score_ == pytest.approx(expected)
+
+
 def test_steps_in_front_are_searched_and_may_resample():
     model, grid = behind(SelectKBest(), book.NewtonLogit(), {"C": CS})
     grids = [grid | {"front__k": [2, 4]}, {"front": ["passthrough"], "model__C": [1]}]

@@ -64,6 +64,41 @@ def test_a_path_ends_near_the_unpenalised_fit(columns, factor, l1_ratio):
     assert residuals @ residuals < 1.05 * least[0]
 
 
+def test_a_path_serves_each_of_several_targets():
+    X, Y = (
+        COLUMNS["income"],
+        np.c_[COLUMNS["income"][:, 3] * (1 + SCORES / 9), 1e-3 * SCORES],
+    )
+    path = regularization_path(book.LeastSquares(l1_ratio=1), X, Y, alphas=3)
+    assert not path.coefs[0].any()
+    assert_allclose(path.coefs[-1, 1, :3], [2e-3, -1.5e-3, 1e-3], rtol=0.15)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings(
+    "ignore:CrammerSingerSVM did not converge"
+)  # at the weak end
+@pytest.mark.parametrize("columns", ["income", "tiny", "start_and_end"])
+def test_the_svms_search_does_so_too(columns):
+    model = book.CrammerSingerSVM()
+    search = PathSearchCV(model, cv=2).fit(COLUMNS[columns], LABELS)
+    assert (
+        search.best_score_ > cross_val_score(model, SIGNAL, LABELS, cv=2).mean() - 0.03
+    )
+
+
+@pytest.mark.slow
+def test_a_kernels_grid_follows_its_size():
+    model, kernel = (
+        book.CrammerSingerSVM(kernel="precomputed"),
+        SIGNAL[:60] @ SIGNAL[:60].T,
+    )
+    plain = cross_val_score(model, kernel, LABELS[:60], cv=2).mean()
+    assert (
+        PathSearchCV(model, cv=2).fit(1e-9 * kernel, LABELS[:60]).best_score_ >= plain
+    )
+
+
 def test_a_wide_path_reaches_the_small_columns():
     X = np.c_[SIGNAL, 1e6 * NOISE, np.random.default_rng(1).normal(size=(240, 300))]
     path = regularization_path(book.LeastSquares(l1_ratio=1), X, SCORES, alphas=5)
@@ -92,6 +127,7 @@ def test_the_grid_grows_at_an_end_that_is_best():
     [
         book.NewtonLogit(class_weight="balanced"),
         book.NewtonLogit(l1_ratio=1),
+        book.LeastSquares(l1_ratio=1),
         book.GeneralizedLinearModel(family="poisson", alpha=1),
     ],
     ids=repr,

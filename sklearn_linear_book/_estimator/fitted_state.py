@@ -11,6 +11,9 @@ from sklearn.base import BaseEstimator
 class Estimator(BaseEstimator):
     """`set_params` prepares the next fit, and leaves the fitted model as it is."""
 
+    # With metadata routing, scikit-learn 1.10 then sends weights unasked, as it does to
+    # its own estimators. Its AutoRequestMixin only sets this, and 1.9 lacks that class.
+    _auto_request_sample_weight = True
     _read_after_fit: tuple[str, ...] = ()  # parameters, by predictions and summaries
     _fitted_parameters: dict[str, Any] = {}
 

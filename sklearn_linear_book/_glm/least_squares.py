@@ -23,7 +23,7 @@ from .deviance import SQUARED_ERROR
 from .objective import Objective
 from .path import solve_path
 from .penalty import Penalty
-from .strengths import strength_range
+from .strengths import count_rows, strength_range
 
 _SETTINGS = glm.Settings("auto", tol=1e-12, max_iter=500)
 
@@ -55,6 +55,7 @@ class LeastSquaresPath:
     moments: AnyMoments | None
     rank: int | None
     mean: Array | None  # of [X Y], if the problems' rows are centred on it
+    n_rows: int  # of the data, where a weight of 2 counts twice
 
     @classmethod
     def of(
@@ -89,10 +90,14 @@ class LeastSquaresPath:
             objective = Objective.of(one, SQUARED_ERROR, problem.penalty, fit_intercept)
             objective = replace(objective, resolution=1e-28 * total)
             problems.append(glm.Problem(objective, np.zeros(objective.size)))
-        return cls(problems, target_shape, moments, rank, mean)
+        return cls(
+            problems, target_shape, moments, rank, mean, count_rows(problem.rows)
+        )
 
     def strength_range(self) -> tuple[float, float]:
-        return max(map(strength_range, self.problems))
+        """Wide enough for every target."""
+        ends = [strength_range(problem, self.n_rows) for problem in self.problems]
+        return max(top for top, _ in ends), min(bottom for _, bottom in ends)
 
     def fits(self, strengths: Array) -> Iterator[dict[str, Any]]:
         for fit, objective in self.solve(strengths):

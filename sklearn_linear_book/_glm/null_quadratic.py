@@ -54,6 +54,12 @@ class NullQuadratic:
             objective, beta, point.value, gradient, mean, diagonal, between / total
         )
 
+    @property
+    def has_even_scales(self) -> bool:
+        """Whether the variances of the columns are within a factor of 10."""
+        varying = self.diagonal[self.diagonal > 0]
+        return bool(varying.max(initial=0) <= 10 * varying.min(initial=np.inf))
+
     def along(self, W: Array) -> float:
         """The second derivative of the loss in the direction W."""
         hessian = replace(self.objective, penalty=Penalty()).hessian(self.beta.ravel())

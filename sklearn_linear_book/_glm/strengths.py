@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.matrix import Array
+from .._data.rows import Rows
 from .hessian import MAX_EXACT_SIZE
 from .null_quadratic import NullQuadratic
 from .penalty import Penalty
@@ -26,11 +27,12 @@ _WIDE_COLUMNS = 32  # A wide model can afford weights for only a few.
 
 
 def strength_range(
-    problem: Problem, n_rows: float | None = None
+    problem: Problem, n_rows: int | None = None, reach: float = 1.0
 ) -> tuple[float, float]:
     """From the strength at which the penalised weights vanish, down to a weak one.
 
     `n_rows` counts the rows of the data, if the problem holds only their moments.
+    Where the columns are not ordinary, the weak end goes `reach` times further.
     """
     objective, terms = problem.objective, problem.objective.terms
     is_penalised = ~terms.is_unpenalised[:-1]
@@ -52,9 +54,7 @@ def strength_range(
     if not gradient.any():  # every strength gives this same model
         return 1.0, _LASSO_SPAN
 
-    if n_rows is None:  # A weight of 2 counts as two rows.
-        total = objective.rows.sum_targets(lambda block: block.weight.sum())
-        n_rows = max(objective.rows.n_rows, round(total))
+    n_rows = n_rows or count_rows(objective.rows)
     is_wide = len(gradient) > n_rows
     if objective.penalty.l1:
         ratios = np.abs(gradient[is_penalised]) / terms.l1[:-1][is_penalised, None]
@@ -69,11 +69,18 @@ def strength_range(
         span = _RIDGE_SPAN
     n_columns, share = _MAX_COLUMNS, _HARMLESS_SHARE
     if is_wide:
-        n_columns, share = min(_WIDE_COLUMNS, 1 + int(n_rows / 4)), _WIDE_HARMLESS_SHARE
+        n_columns, share = min(_WIDE_COLUMNS, 1 + n_rows // 4), _WIDE_HARMLESS_SHARE
     harmless = quadratic.harmless_strength(n_columns, share)
+    if harmless < span * top or not quadratic.has_even_scales:
+        harmless /= reach
     # The estimate is too rough to overrule the usual span by less than a factor of 2.
     weakest = harmless if 2 * harmless < span * top else span * top
     return float(top), float(weakest)
+
+
+def count_rows(rows: Rows) -> int:
+    """A weight of 2 counts as two rows, but small weights do not make them fewer."""
+    return max(rows.n_rows, round(rows.sum_targets(lambda block: block.weight.sum())))
 
 
 def null_model(problem: Problem) -> Array | None:

@@ -46,6 +46,7 @@ from ._validation.classes import (
     Classes,
     check_targets,
 )
+from ._validation.column_types import refuse_non_numeric_columns
 from ._validation.declared_order import has_declared_order
 from ._validation.inputs import check_weights, check_X
 from ._validation.labels import declared_ranks, encode, label_array, listed
@@ -505,6 +506,7 @@ def _ordinal_ranks(y: Any, labels: Array) -> Array:
 
 def _numeric(X: Any) -> Any:
     try:
+        refuse_non_numeric_columns(X)
         return check_array(X, accept_sparse="csr")
     except ValueError as error:
         raise ValueError(

@@ -268,7 +268,7 @@ class FisherLDA(
         """`_fit_moments`, with the checks that would be premature for a batch."""
         if self.unbiased and moments.count.sum() <= np.count_nonzero(moments.count):
             raise ValueError(
-                "unbiased=True divides by n − n_classes, which is not positive here. "
+                "unbiased=True divides by n - n_classes, which is not positive here. "
                 "Weights count rows, so scale them up, or use unbiased=False."
             )
         model = self._fit_moments(moments, labels)
@@ -318,7 +318,7 @@ class FisherLDA(
         most = min(len(self.classes_) - 1, len(model.centre))
         if self.n_components is not None and self.n_components > most:
             raise ValueError(
-                f"n_components={self.n_components} is more than min(n_classes − 1, "
+                f"n_components={self.n_components} is more than min(n_classes - 1, "
                 f"n_features) = {most}. Ask for at most {most}."
             )
         directions, spread = model.eigen_directions()

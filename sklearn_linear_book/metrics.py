@@ -10,7 +10,7 @@ from ._data.matrix import Array, is_dask
 from ._estimator.pipelines import flattened_steps
 from ._estimator.row_wise import sum_by_rows
 from ._runtime.sklearn_private import Scorer
-from ._validation.by_label import check_costs, is_labelled
+from ._validation.by_label import check_costs, is_labelled, refuse_ambiguous_order
 from ._validation.inputs import check_weights
 from ._validation.labels import encode_as, label_array, listed
 
@@ -39,11 +39,14 @@ def mean_cost(
     -------
     cost : float
     """
-    y_true, y_pred = label_array(y_true), label_array(y_pred)
+    given, y_true, y_pred = y_true, label_array(y_true), label_array(y_pred)
     check_consistent_length(y_true, y_pred)
     if is_labelled(cost_matrix):
         labels = cost_matrix.index
-    labels = np.union1d(y_true, y_pred) if labels is None else np.asarray(labels)
+    if labels is None:
+        labels = np.union1d(y_true, y_pred)
+        refuse_ambiguous_order({"cost_matrix": cost_matrix}, given, labels)
+    labels = np.asarray(labels)
     costs = check_costs(cost_matrix, labels)
     costs = costs[encode_as(y_true, labels), encode_as(y_pred, labels, "y_pred")]
     return float(np.average(costs, weights=check_weights(sample_weight, len(costs))))
@@ -57,6 +60,7 @@ class CostScorer(Scorer):
     ) -> float:
         if self._kwargs["cost_matrix"] is None:
             return -_own_cost(estimator, X, y_true, kwargs.get("sample_weight"))
+        refuse_ambiguous_order(self._kwargs, y_true, estimator.classes_)
         if is_dask(X):
             sums = partial(_cost_sums, estimator, self._kwargs["cost_matrix"])
             weight = kwargs.get("sample_weight")

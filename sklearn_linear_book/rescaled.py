@@ -34,7 +34,7 @@ from ._rescale.readings import LabelledRows, Reading, RowsInMemory
 from ._rescale.sampling import Sample
 from ._rescale.shared_fits import fits_on_shared_draws
 from ._runtime.sklearn_private import HasMethods, Interval, StrOptions, num_samples
-from ._validation.by_label import check_costs, check_prior
+from ._validation.by_label import check_costs, check_prior, refuse_ambiguous_order
 from ._validation.classes import check_targets
 from ._validation.inputs import check_weights, require_length, require_y
 from ._validation.labels import encode_as, label_array, listed
@@ -312,6 +312,11 @@ default=None
         return self.estimators_[0]
 
     @property
+    def penalty(self) -> str:
+        """That of the estimator, which ``SelectFromModel`` reads."""
+        return self._inner().penalty
+
+    @property
     def coef_(self) -> Any:
         """That of a linear estimator. Rescaling leaves it as it is."""
         return self._linear_model()[0]
@@ -436,6 +441,7 @@ default=None
             )
         require_y(self, y)
         labels = np.asarray(frozen.classes_)
+        refuse_ambiguous_order(vars(self), y, labels)
         codes = encode_as(label_array(y), labels)
         require_length(codes, num_samples(X), "y")
         weight = check_weights(sample_weight, len(codes))

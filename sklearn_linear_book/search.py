@@ -184,8 +184,10 @@ class PathSearchCV(BaseSearchCV):
         scorer, _ = self._get_scorers()
         if is_dask(X):
             from ._dask.folds import gathered
+            from ._dask.pairing import as_paired
 
             n_rows, params = gathered(X, y=y, **params)
+            X = as_paired(X)
             rows, y = indexable(np.empty((n_rows, 0)), params.pop("y"))
         else:
             rows, y = X, y = indexable(X, y)
@@ -272,6 +274,11 @@ class PathSearchCV(BaseSearchCV):
     def n_features_in_(self) -> int:
         """That of ``best_estimator_``."""
         return super().n_features_in_
+
+    @property
+    def penalty(self) -> str:
+        """That of a bare ``best_estimator_``, which ``SelectFromModel`` reads."""
+        return self.best_estimator_.penalty
 
     @property
     def coef_(self) -> Any:

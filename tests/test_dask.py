@@ -276,6 +276,17 @@ def test_rows_that_moved_together_or_not_at_all_are_paired(case):
     assert_allclose(model.coef_, np.polyfit(X[:, 0], COUNTS, 1)[0])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["one frame", "two arrays"])
+def test_a_search_checks_the_order_before_it_gathers_y(case):
+    search = book.PathSearchCV(book.LeastSquares(), {"alpha": [0, 1e9]}, cv=2)
+    data = PAIRED_RIGHTLY[case]()
+    slope = np.polyfit(X[:, 0], COUNTS, 1)[0]
+    assert_allclose(search.fit(*data).best_estimator_.coef_, slope)
+    with pytest.raises(ValueError, match="X and sample_weight"):
+        search.fit(*data, sample_weight=MIXED_Y)
+
+
 def test_a_sort_with_ties_is_refused():
     frame = on_dask(TABLE).sort_values("y")
     with pytest.raises(ValueError, match="may have ties.*persist"):

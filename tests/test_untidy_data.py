@@ -13,8 +13,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.feature_selection import SelectFromModel
+from sklearn.frozen import FrozenEstimator
 
 import sklearn_linear_book as book
+from sklearn_linear_book.metrics import cost_scorer, mean_cost
 
 MODELS = [
     book.NewtonLogit(),
@@ -267,7 +269,14 @@ def test_times_and_categories_are_not_read_as_numbers(kind, library):
 
 @pytest.mark.parametrize("kind", ["duration", "category of integers"])
 @pytest.mark.parametrize(
-    "model", [*MODELS, *REGRESSORS, book.PathSearchCV(book.NewtonLogit())], ids=repr
+    "model",
+    [
+        *MODELS,
+        *REGRESSORS,
+        book.PathSearchCV(book.NewtonLogit()),
+        book.RescaledClassifier(strategy="smote"),
+    ],
+    ids=repr,
 )
 def test_every_estimator_names_a_column_that_is_no_number(model, kind):
     table = pd.DataFrame({"a": X[:, 0], "b": NO_NUMBERS[kind][0]})
@@ -357,6 +366,22 @@ def test_an_ordered_y_in_batches_on_dask_and_where_both_orders_agree():
     assert_allclose(book.FisherLDA(priors=[1 / 3] * 3).fit(X, labels).priors_, 1 / 3)
 
 
+def test_an_ordered_y_with_a_frozen_model_or_a_metric():
+    labels = ORDERED["pandas"]
+    model = book.FisherLDA().fit(X, labels)
+    frozen = book.RescaledClassifier(
+        FrozenEstimator(model), train_prior=[0.7, 0.2, 0.1]
+    )
+    for call in (
+        lambda: frozen.fit(X, labels),
+        lambda: cost_scorer(COSTS)(model, X, labels),
+        lambda: mean_cost(labels, labels, cost_matrix=COSTS),
+    ):
+        with pytest.raises(ValueError, match="either order"):
+            call()
+    assert mean_cost(labels, ["low"] * 60, cost_matrix=COSTS, labels=LEVELS) == 14 / 3
+
+
 def test_polars_costs_follow_their_header():
     def read(costs, labels):
         return book.RescaledClassifier(cost_matrix=costs).fit(X, labels).cost_matrix_
@@ -395,6 +420,8 @@ def test_a_long_tail_of_labels_may_be_of_float_type():
         book.NewtonLogit(l1_ratio=1, C=0.2),
         book.SoftmaxMarginClassifier(l1_ratio=1, C=0.2),
         book.LeastSquares(l1_ratio=1, alpha=10),
+        book.RescaledClassifier(book.NewtonLogit(l1_ratio=1, C=0.2)),
+        book.PathSearchCV(book.LeastSquares(l1_ratio=1), {"alpha": [10]}),
         book.GeneralizedLinearModel(l1_ratio=1, alpha=10),
     ],
     ids=repr,

@@ -15,7 +15,8 @@ from .order import aligned_chunks
 
 def gathered(X: Any, **arguments: Any) -> tuple[int, dict[str, Any]]:
     """The number of rows, and the arguments in memory, as splitters need them."""
-    per_row = {k: v for k, v in arguments.items() if is_dask(v) or k == "y"}
+    names = ("y", "sample_weight", "offset", "groups")
+    per_row = {k: v for k, v in arguments.items() if is_dask(v) or k in names}
     aligned_chunks(X, **per_row)  # refuses rows that cannot be paired
     # Each by itself, as the fits will compute them.
     values = {k: v.compute() for k, v in per_row.items() if is_dask(v)}

@@ -16,6 +16,7 @@ from sklearn.utils import check_array, gen_batches
 from .._data.matrix import Array, Matrix
 from .._estimator.wrapping import seeded_clone, take
 from .._validation.classes import class_factors
+from .._validation.column_types import refuse_non_numeric_columns
 from .._validation.labels import listed
 from .users_sampler import fit_resample, frame_like
 
@@ -136,6 +137,7 @@ def _by_users_sampler(sample: Sample, sampler: Any) -> Sample:
 
 def _numeric(X: Any) -> Matrix:
     try:
+        refuse_non_numeric_columns(X)
         return check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
     except ValueError as error:
         raise ValueError(

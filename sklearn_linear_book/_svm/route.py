@@ -55,7 +55,7 @@ def checked_solver(problem: SVMProblem | ShardedProblem, asked: str) -> str:
         return solver
     if (size := problem.n_features * len(problem.cost)) > _MAX_NEWTON_SIZE:
         raise ValueError(
-            f"On Dask the SVM holds at most {_MAX_NEWTON_SIZE:,} columns × classes, "
+            f"On Dask the SVM holds at most {_MAX_NEWTON_SIZE:,} columns x classes, "
             f"not {size:,}. Use SoftmaxMarginClassifier, or in a code, "
             'code_loss="softmax".'
         )

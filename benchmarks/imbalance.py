@@ -1,6 +1,6 @@
 """Every strategy for imbalance, beside scikit-learn's and imbalanced-learn's routes."""
 
-from itertools import chain, product
+from itertools import chain
 
 import numpy as np
 from imblearn.combine import SMOTETomek
@@ -58,9 +58,9 @@ def routes(costs):
 
 def forest_routes(costs):
     forest = RandomForestClassifier()
-    for strategy, prior in product(("threshold", "oversample"), (None, "cv")):
-        options = {"strategy": strategy, "train_prior": prior, "cost_matrix": costs}
-        name = f"**{strategy}**, forest" + ', train_prior="cv"' * bool(prior)
+    for strategy in ("threshold", "oversample"):
+        options = {"strategy": strategy, "cost_matrix": costs}
+        name = f"**{strategy}**, forest"
         yield name, RescaledClassifier(forest, random_state=0, **options)
 
 

@@ -131,7 +131,6 @@ def test_what_cannot_run_distributed_says_so():
         lambda: book.CrammerSingerSVM(kernel="rbf").fit(lazy_X, lazy_y),
         lambda: book.CrammerSingerSVM(solver="cvxpy").fit(lazy_X, lazy_y),
         lambda: book.ECOCClassifier(cv=3).fit(lazy_X, lazy_y),
-        lambda: book.RescaledClassifier(train_prior="cv").fit(lazy_X, lazy_y),
         lambda: book.PathSearchCV(book.NewtonLogit(), cv="loo").fit(lazy_X, lazy_y),
         lambda: book.ECOCClassifier(LogisticRegression()).fit(lazy_X, lazy_y),
         lambda: book.RescaledClassifier(strategy="smote").fit(lazy_X, lazy_y),

@@ -138,6 +138,7 @@ def test_one_vs_one_is_voting():
 
 @pytest.mark.parametrize("n_classes", [2, 3, 5])
 @pytest.mark.parametrize("outputs", ["soft", "hard"])
+@pytest.mark.slow
 def test_learned_matrix_solves_its_problem(n_classes, outputs):
     labels, weight = y % n_classes, 1.0 + np.arange(len(y)) % 3
     options = {"code_loss": "hinge", "outputs": outputs, "cv": None}

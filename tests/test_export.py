@@ -66,6 +66,7 @@ CLASSIFIERS = [
     ],
 )
 @pytest.mark.parametrize("model", CLASSIFIERS, ids=repr)
+@pytest.mark.slow
 def test_classifiers(model, target):
     y = CODES > 0 if target == "two" else LABELS
     weight = 1.0 * ((CODES != 1) | (target != "one without weight"))

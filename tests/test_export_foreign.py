@@ -151,6 +151,7 @@ for scaler in (StandardScaler(), PowerTransformer()):
     ],
     ids=lambda learner: type(learner).__name__,
 )
+@pytest.mark.slow
 def test_learners_that_are_converted_here(learner, y):
     for model in (clone(learner), ecoc(learner, code="ovr", decoding="loss")):
         model.fit(X, y)

@@ -190,7 +190,7 @@ def regression(*steps):
         SplineTransformer(),
         SelectKBest(f_regression, k=1),
     ],
-    ids=repr,
+    ids=lambda step: type(step).__name__,
 )
 def test_steps_on_rows_unlike_the_example(step):
     model = regression(step).fit(X, SHARES)

@@ -64,6 +64,7 @@ def test_ridge_equals_brute_force(shape, fit_intercept, weight):
     ],
     ids=lambda value: repr(value) if hasattr(value, "fit") else "",
 )
+@pytest.mark.slow
 def test_one_step_finds_most_of_the_optimism(model, y):
     method, loss, scoring = "predict", mean_squared_error, ERROR
     if hasattr(model, "predict_proba"):

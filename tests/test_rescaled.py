@@ -393,6 +393,7 @@ def test_integer_columns_without_new_values_keep_their_type(sampler):
 @pytest.mark.parametrize("strategy", ["threshold", "smote"])
 @pytest.mark.parametrize("library", ["pandas", "categorical", "polars"])
 @pytest.mark.parametrize("order", [["low", "medium", "high"], ["a", "b", "c"]])
+@pytest.mark.slow
 def test_the_order_of_a_categorical_y_reaches_the_estimator(order, library, strategy):
     X, labels = np.arange(30.0)[:, None], np.repeat(order, [12, 10, 8])
     y = {

@@ -236,7 +236,7 @@ def test_the_front_is_fitted_once_a_fold_and_never_on_held_out_rows():
     [
         ("lda", book.lda, "_class_moments"),
         ("ecoc", book.ECOCClassifier, "_fit_learners"),
-        ("threshold", book.RescaledClassifier, "_draws"),
+        ("threshold", book.RescaledClassifier, "_rows_in_memory"),
     ],
 )
 def test_shared_work_is_done_once_a_fold(name, owner, method, spy):

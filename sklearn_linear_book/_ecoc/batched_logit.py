@@ -14,7 +14,7 @@ from sklearn.utils import gen_batches
 
 from .._data.matrix import Array, Matrix, row_products
 from .._data.rows import Block
-from .._glm.newton import ARMIJO
+from .._glm.line_search import ARMIJO
 from .._glm.solve import Result, Settings
 from .._runtime.stop import Stop
 from .._runtime.threads import thread_map

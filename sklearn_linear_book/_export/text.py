@@ -4,6 +4,8 @@ skl2onnx's converter knows only ASCII letters. Splitting text takes an operator 
 onnxruntime has and other runtimes may lack.
 """
 
+from unicodedata import lookup
+
 import numpy as np
 from sklearn.feature_extraction.text import (
     CountVectorizer,
@@ -15,8 +17,8 @@ from .arithmetic import unit_rows
 from .graph import Tensor
 from .table import Inexact, Table
 
-_DOTTED_I = "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}"
-_SIGMAS = {"\N{GREEK SMALL LETTER SIGMA}", "\N{GREEK SMALL LETTER FINAL SIGMA}"}
+_DOTTED_I = lookup("LATIN CAPITAL LETTER I WITH DOT ABOVE")
+_SIGMAS = {lookup("GREEK SMALL LETTER SIGMA"), lookup("GREEK SMALL LETTER FINAL SIGMA")}
 # scikit-learn's default pattern, in the syntax of RE2.
 _WORD = r"[\pL\pN_]{2,}"
 # Python lowers a dotted I to an i and a separate dot, at which the word ends.

@@ -16,7 +16,6 @@ from dataclasses import dataclass, field
 from .._data.matrix import Array
 from .._runtime.stop import Stop
 from .gap import Gap, gap_by_decrement
-from .line_search import ARMIJO as ARMIJO
 from .line_search import DescentTest, Trial, search_line
 from .objective import Objective, Point
 

@@ -361,6 +361,8 @@ default=None
         self.__dict__.setdefault("_had_offset", False)  # 0.1.0 did not remember
         # Saved models predict the same, and up to 0.2.0 a missing offset meant zero.
         self.__dict__.setdefault("_default_offset", 0.0 if self._had_offset else None)
+        if isinstance(column := self._fitted_parameters["offset_column"], bool):
+            self._fitted_parameters["offset_column"] = int(column)  # as 0.2.0 read it
 
     def _link(self) -> Link:
         if isinstance(self.link, Link):

@@ -169,6 +169,13 @@ def test_an_old_model_with_an_offset_predicts_the_rate_until_it_is_refitted():
             refusing.predict(X)
 
 
+def test_an_old_model_reads_an_offset_column_of_true_as_the_position_1():
+    model = book.GeneralizedLinearModel(offset_column=1).fit(X, X[:, 0] ** 2)
+    expected = model.predict(X)
+    model.offset_column = model._fitted_parameters["offset_column"] = True
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict(X), expected)
+
+
 if __name__ == "__main__":
     for name, model in MODELS.items():
         path = SAVED / book.__version__ / f"{name}.npz"

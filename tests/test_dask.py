@@ -229,6 +229,18 @@ PAIRED_WRONGLY = {
     "array, pandas y": lambda: (as_array(on_dask(MIXED[["a"]])), MIXED["y"]),
     "persisted array": lambda: (as_array(on_dask(MIXED[["a"]])).persist(), MIXED["y"]),
     "sorted by a column": lambda: (on_dask(TABLE).sort_values("a")[["a"]], COUNTS),
+    "sorted and persisted": lambda: (
+        on_dask(TABLE).sort_values("y").persist()[["a"]],
+        TABLE["y"],
+    ),
+    "only y sorted and persisted": lambda: (
+        on_dask(TABLE)[["a"]],
+        on_dask(TABLE).sort_values("y").persist()["y"],
+    ),
+    "shuffled by sample": lambda: (
+        on_dask(TABLE)[["a"]].sample(frac=1, random_state=0),
+        on_dask(TABLE)["y"],
+    ),
     "y from before the sort": lambda: (
         on_dask(TABLE).sort_values("a")[["a"]],
         on_dask(TABLE)["y"],
@@ -257,6 +269,14 @@ PAIRED_RIGHTLY = {
         COUNTS,
     ),
     "persisted": lambda: (on_dask(TABLE[["a"]]).persist(), COUNTS),
+    "renumbered and persisted": lambda: (
+        on_dask(MIXED[["a"]].reset_index(drop=True)).persist(),
+        MIXED["y"],
+    ),
+    "one sample": lambda: (
+        on_dask(TABLE).sample(frac=1, random_state=0)[["a"]],
+        on_dask(TABLE).sample(frac=1, random_state=0)["y"],
+    ),
 }
 
 

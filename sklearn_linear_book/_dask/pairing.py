@@ -26,10 +26,17 @@ def require_same_order(X: Any, per_row: dict[str, Any]) -> None:
         if values is None or np.isscalar(values):
             continue
         is_moved = _may_be_reordered(values)
-        if not (is_X_moved or is_moved or _is_mixed_beside_lost_index(values, X)):
+        is_suspect = is_X_moved or is_moved or _is_mixed_beside_lost_index(values, X)
+        if not (is_suspect or _is_persisted(X) or _is_persisted(values)):
             continue
         X_index, index = X_index or _index_of(X), _index_of(values)
-        if X_index is None or index is None:
+        if not is_suspect:
+            # A persisted frame has forgotten its steps, so only its index can tell.
+            is_paired = not (
+                (_is_persisted(X) and _is_permuted(X_index, index))
+                or (_is_persisted(values) and _is_permuted(index, X_index))
+            )
+        elif X_index is None or index is None:
             # Two selections from Dask frames will have had the same steps.
             is_paired = _comes_from_frame(X) and _comes_from_frame(values)
         elif is_X_moved and is_moved:
@@ -84,6 +91,11 @@ def _is_frame(values: Any) -> bool:
     return hasattr(values, "known_divisions")
 
 
+def _is_persisted(values: Any) -> bool:
+    steps = values.expr.walk() if _is_frame(values) else ()
+    return any(type(step).__name__ == "FromGraph" for step in steps)
+
+
 def _comes_from_frame(values: Any) -> bool:
     if not is_dask(values):
         return False
@@ -113,6 +125,8 @@ def _may_sort(step: Any) -> bool:
         return step.sort and not step.operand("frame").index.is_monotonic_increasing
     if kind == "FromGraph":  # A persisted frame has forgotten how it came to be sorted.
         return step.known_divisions and not _is_default(step._meta.index)
+    if kind == "Sample":  # Of all rows, it is a shuffle within each partition.
+        return step.operand("frac") == 1
     return kind in _SORTS
 
 
@@ -151,6 +165,13 @@ class _IndexHash:
             (self.order + later.order + self.length * later.labels) % 2**64,
             self.is_default and later.is_default,
         )
+
+
+def _is_permuted(index: _IndexHash | None, other: _IndexHash | None) -> bool:
+    """Whether it has the other's labels in another order, and was not renumbered."""
+    if index is None or other is None or index.is_default:
+        return False
+    return index.labels == other.labels and index.order != other.order
 
 
 def _hash_index(index: Any) -> _IndexHash:

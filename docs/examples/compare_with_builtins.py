@@ -65,7 +65,9 @@ CONTESTS = [
         "digits",
         "accuracy",
         {"estimator__C": C},
-        ECOCClassifier(NewtonLogit(), random_state=0),
+        # The built-in has no probabilities, so ours skips the five fits that
+        # calibrate its own. They change no prediction.
+        ECOCClassifier(NewtonLogit(), cv=None, random_state=0),
         OutputCodeClassifier(LogisticRegression(), code_size=5, random_state=0),
     ),
     (

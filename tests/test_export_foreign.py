@@ -128,16 +128,16 @@ def test_the_import_says_what_to_install():
 def test_only_steps_of_other_libraries_need_skl2onnx():
     code = """
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PowerTransformer, StandardScaler
+from sklearn.preprocessing import QuantileTransformer, StandardScaler
 from sklearn_linear_book import NewtonLogit
 from sklearn_linear_book.export import to_onnx
-for scaler in (StandardScaler(), PowerTransformer()):
+for scaler in (StandardScaler(), QuantileTransformer(n_quantiles=2)):
     model = make_pipeline(scaler, NewtonLogit()).fit([[0.0], [1.0]], [0, 1])
     print(to_onnx(model, [[0.0]]).graph.name)
 """
     result = run_without("skl2onnx", code)
     assert result.stdout.split() == ["NewtonLogit"]
-    assert "Exporting PowerTransformer needs skl2onnx" in result.stderr
+    assert "Exporting QuantileTransformer needs skl2onnx" in result.stderr
 
 
 @pytest.mark.parametrize("y", [CODES > 0, LABELS], ids=["two", "four"])

@@ -26,6 +26,7 @@ from sklearn.preprocessing import (
     OneHotEncoder,
     OrdinalEncoder,
     PolynomialFeatures,
+    PowerTransformer,
     RobustScaler,
     SplineTransformer,
     StandardScaler,
@@ -52,6 +53,33 @@ def test_standard_scaler(with_mean, with_std):
     scaler = StandardScaler(with_mean=with_mean, with_std=with_std)
     model = make_pipeline(scaler, book.NewtonLogit()).fit(X * [0, 1, 5, 9] + 3, LABELS)
     assert_same(model, to_onnx(model, X), NEW)
+
+
+@pytest.mark.parametrize("dtype, tolerance", [(np.float64, 1e-8), (np.float32, 1e-4)])
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("method", ["yeo-johnson", "box-cox"])
+def test_power_transformer(method, standardize, dtype, tolerance):
+    shift = [0, 0, 2, 0] if method == "yeo-johnson" else 0
+    old, new = (
+        (np.exp(rows * [1, 0.1, 1, 2]) * [1, 140, 1, 1] - shift).astype(dtype)
+        for rows in (X, NEW)
+    )
+    step = PowerTransformer(method, standardize=standardize)
+    model = make_pipeline(step, book.NewtonLogit()).fit(old, LABELS)
+    step.lambdas_[0] = 0  # the logarithm, where the formula would divide by zero
+    graph = to_onnx(model, old[:1])
+    assert_same(model, graph, new, tolerance)
+    new[0, 0], new[1, 2] = np.nan, 0 if method == "box-cox" else np.inf
+    assert np.isnan(run(graph, new[:3])[1]).all(axis=1).tolist() == [True, True, False]
+
+
+def test_a_power_that_float32_cannot_resolve_is_refused():
+    pressure = 140 / np.sqrt(1 + X[:, :1] / 5)
+    step = PowerTransformer().fit(pressure)
+    (values,) = run(to_onnx(step, pressure[:1]), pressure)
+    assert_allclose(values, step.transform(pressure), atol=1e-8)
+    with pytest.raises(ValueError, match="float32 is too coarse.*PowerTransformer"):
+        to_onnx(step, pressure[:1].astype(np.float32))
 
 
 def applications(values):
@@ -444,6 +472,9 @@ NEW_TEXTS = ["", "a", "TRÈS BON—the CAFÉ", "хоРошо bad the night", "ke
         [CountVectorizer()],
         [CountVectorizer(lowercase=False, binary=True, ngram_range=(2, 3))],
         [CountVectorizer(vocabulary=["bad", "kedi", "night"])],
+        [CountVectorizer(token_pattern=r"(?u)\b\w+\b", ngram_range=(1, 2))],
+        [CountVectorizer(token_pattern=r"\w\w{3,}", lowercase=False)],
+        [CountVectorizer(token_pattern=r"\b\w{3,}\b")],
         [CountVectorizer(), TfidfTransformer(sublinear_tf=True)],
         [TfidfVectorizer(stop_words="english", ngram_range=(1, 2))],
         [TfidfVectorizer(sublinear_tf=True, norm="l1", max_features=9)],
@@ -462,7 +493,10 @@ def test_words_in_any_script(steps):
     "step, message",
     [
         (CountVectorizer(analyzer="char"), "default analyzer"),
-        (TfidfVectorizer(token_pattern=r"\S+"), "default token_pattern"),
+        (
+            TfidfVectorizer(token_pattern=r"\S+", lowercase=False),
+            "token_pattern of whole words",
+        ),
         (TfidfVectorizer(), "Greek with lowercase=True"),
     ],
 )

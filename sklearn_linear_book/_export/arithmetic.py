@@ -87,6 +87,19 @@ def in_place(table: Table, operation: np.ufunc, operand: Array | float) -> Table
     return result
 
 
+def box_cox(log_x: Tensor, powers: Array) -> Tensor:
+    """(x^power - 1) / power, and NaN where x is zero or infinite, as Python refuses."""
+    powers = np.where(powers == 0, 1e-30, powers)[None]  # Its limit there is log x.
+    z = log_x * powers + (log_x - log_x)
+    # This is exp(z) - 1, without the loss of digits near zero.
+    return (z / 2).op("Tanh") * (z.exp() + 1) / powers
+
+
+def yeo_johnson(x: Tensor, powers: Array) -> Tensor:
+    log_size = _log1p(abs(x))
+    return (x > 0).where(box_cox(log_size, powers), -box_cox(log_size, 2 - powers))
+
+
 def unit_rows(X: Tensor, norm: str) -> Tensor:
     """Each row over its norm. A row of zeros stays as it is."""
     if norm == "l2":

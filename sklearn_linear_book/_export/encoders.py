@@ -14,11 +14,12 @@ from sklearn.preprocessing import (
 )
 
 from .._data.matrix import Array
+from .._validation.column_types import TIMES
 from .._validation.labels import is_missing, listed
 from .arithmetic import least_reaching
 from .check import EXACT_INTEGERS, TOLERANCE
 from .graph import Tensor
-from .inputs import DATES, NUMBERS
+from .inputs import NUMBERS
 from .table import GAPS, Column, Table
 
 Step = TypeVar("Step", bound=BaseEstimator)
@@ -129,7 +130,7 @@ def _category(column: Column, categories: Array) -> Tensor:
     if column.inexact:
         raise column.inexact.refusal("An encoder of categories")
     known = [each for each in categories if not is_missing(each)]
-    if any(isinstance(each, (*DATES, bytes)) for each in known):
+    if any(isinstance(each, (*TIMES, bytes)) for each in known):
         raise TypeError(
             f"ONNX has no type for the categories {listed(known, 3)}. Convert their "
             "column to text, and fit again."

@@ -1,6 +1,5 @@
 """The graph's inputs, from example rows: one for a matrix, or one for each column."""
 
-import datetime
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,6 @@ from .graph import Graph, Tensor
 from .table import GAPS, Column, Table
 
 NUMBERS = (int, float, np.number, np.bool_)
-DATES = (
-    datetime.date,
-    datetime.time,
-    datetime.timedelta,
-    np.datetime64,
-    np.timedelta64,
-)
 
 
 def feeds_of(X: Any) -> dict[str, Array]:

@@ -26,6 +26,7 @@ from sklearn.preprocessing import (
     OneHotEncoder,
     OrdinalEncoder,
     PolynomialFeatures,
+    PowerTransformer,
     RobustScaler,
     SplineTransformer,
     StandardScaler,
@@ -37,7 +38,16 @@ from .._estimator.pipelines import flattened_steps, is_sampler
 from .._runtime.sklearn_private import get_output_config, input_positions
 from ..lda import FisherLDA
 from . import encoders
-from .arithmetic import FUNCTIONS, function_of, in_place, rounded, unit_rows
+from .arithmetic import (
+    FUNCTIONS,
+    box_cox,
+    function_of,
+    in_place,
+    rounded,
+    unit_rows,
+    yeo_johnson,
+)
+from .check import TOLERANCE
 from .foreign import foreign_transform
 from .imputer import imputed
 from .splines import spline_basis
@@ -134,6 +144,26 @@ def _max_abs_scaled(scaler: MaxAbsScaler, table: Table) -> Table:
 
 def _clipped(table: Table, low: float, high: float) -> Table:
     return in_place(in_place(table, np.maximum, low), np.minimum, high)
+
+
+@transform.register
+def _powered(step: PowerTransformer, table: Table) -> Table:
+    X, dtype = table.numbers(), table.floating().dtype
+    powers = step.lambdas_.astype(float)
+    X = box_cox(X.log(), powers) if step.method == "box-cox" else yeo_johnson(X, powers)
+    inexact = table.inexact_result("PowerTransformer")
+    result = Table.of(rounded(X, dtype), len(powers), float, inexact).typed(dtype)
+    if not step.standardize:
+        return result
+    # A negative power squeezes large values together, and the scaler then magnifies
+    # their rounding.
+    rounding = np.spacing(np.abs(step._scaler.mean_).astype(dtype))
+    if (rounding > TOLERANCE * step._scaler.scale_).any():
+        raise ValueError(
+            f"{dtype} is too coarse for the values of this PowerTransformer. Fit and "
+            "export in float64, or put a StandardScaler in front of it."
+        )
+    return _standard_scaled(step._scaler, result)
 
 
 @transform.register

@@ -4,6 +4,7 @@ skl2onnx's converter knows only ASCII letters. Splitting text takes an operator 
 onnxruntime has and other runtimes may lack.
 """
 
+import re
 from unicodedata import lookup
 
 import numpy as np
@@ -19,19 +20,14 @@ from .table import Inexact, Table
 
 _DOTTED_I = lookup("LATIN CAPITAL LETTER I WITH DOT ABOVE")
 _SIGMAS = {lookup("GREEK SMALL LETTER SIGMA"), lookup("GREEK SMALL LETTER FINAL SIGMA")}
-# scikit-learn's default pattern, in the syntax of RE2.
-_WORD = r"[\pL\pN_]{2,}"
-# Python lowers a dotted I to an i and a separate dot, at which the word ends.
-_LETTER = rf"[^\pC\pM\pP\pS\pZ{_DOTTED_I}]|_"
-_WORD_TO_LOWER = rf"(?:{_LETTER})+(?:{_LETTER}|{_DOTTED_I})"
-_FIXED_OPTIONS = (
-    "input",
-    "analyzer",
-    "preprocessor",
-    "strip_accents",
-    "token_pattern",
-    "tokenizer",
+# The patterns that take each run of letters and digits of some least length.
+_WHOLE_WORDS = re.compile(
+    r"(?:\(\?u\))?(?:\\b)?(?P<before>(?:\\w)*)\\w(?:\+|\{(?P<least>[1-9]\d*),\})(?:\\b)?"
 )
+_LETTER = r"[\pL\pN_]"  # Python's \w, in the syntax of RE2
+# Python lowers a dotted I to an i and a separate dot, at which the word ends.
+_INNER_LETTER = rf"(?:[^\pC\pM\pP\pS\pZ{_DOTTED_I}]|_)"
+_FIXED_OPTIONS = ("input", "analyzer", "preprocessor", "strip_accents", "tokenizer")
 _UNKNOWN, _STOP_WORD = -1, -2
 
 
@@ -69,12 +65,26 @@ def _refuse_other_tokens(step: CountVectorizer) -> None:
         )
 
 
+def _word_pattern(step: CountVectorizer) -> str:
+    """Its `token_pattern` for RE2, which reads the text before it is lowered."""
+    if not (match := _WHOLE_WORDS.fullmatch(step.token_pattern)):
+        raise TypeError(
+            f"{type(step).__name__} can be exported only with a token_pattern of whole "
+            r"words, such as \b\w+\b or \b\w{3,}\b. Use one, or export the steps after "
+            "it."
+        )
+    shortest = match["before"].count("w") + int(match["least"] or 1)
+    if not step.lowercase:
+        return f"{_LETTER}{{{shortest},}}"
+    return f"{_INNER_LETTER}{{{shortest - 1},}}(?:{_INNER_LETTER}|{_DOTTED_I})"
+
+
 def _word_numbers(step: CountVectorizer, text: Tensor, index: dict[str, int]) -> Tensor:
     """A row of words for each text, padded with unknown ones."""
     words = text.reshape(-1).op(
         "Tokenizer",
         domain="com.microsoft",
-        tokenexp=_WORD_TO_LOWER if step.lowercase else _WORD,
+        tokenexp=_word_pattern(step),
         mark=False,
         mincharnum=1,
         pad_value=" ",

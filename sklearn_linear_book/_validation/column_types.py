@@ -13,7 +13,7 @@ from .._data.matrix import is_pydata_sparse
 
 Kind = Literal["number", "time", "category", "text"]
 
-_TIMES = (np.datetime64, np.timedelta64, date, time, timedelta)
+TIMES = (np.datetime64, np.timedelta64, date, time, timedelta)
 _TIME_FIX = (
     "Convert them to numbers in a unit of your choice, such as days: "
     '(t - start) / np.timedelta64(1, "D").'
@@ -62,7 +62,7 @@ def _time_positions(values: Any) -> list[int]:
     is_scalar = getattr(values, "ndim", 1) == 0
     row = values[()] if is_scalar else next(iter(values), ())
     entries = row if isinstance(row, np.ndarray | list | tuple) else [row]
-    return [j for j, entry in enumerate(entries) if isinstance(entry, _TIMES)]
+    return [j for j, entry in enumerate(entries) if isinstance(entry, TIMES)]
 
 
 def _pandas_kinds(values: Any) -> list[tuple[Any, Kind]]:
@@ -90,7 +90,7 @@ def _pandas_kind(column: Any) -> Kind:
         return "time"
     if content.startswith(("mixed", "unknown")):  # Objects of several types
         values = column.dropna().tolist()
-        if any(isinstance(value, _TIMES) for value in values):
+        if any(isinstance(value, TIMES) for value in values):
             return "time"
         return "number" if all(hasattr(v, "__float__") for v in values) else "text"
     return "text" if content in ("string", "bytes", "interval") else "number"

@@ -12,8 +12,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.feature_selection import SelectFromModel
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import sklearn_linear_book as book
 from sklearn_linear_book.metrics import cost_scorer, mean_cost
@@ -242,6 +245,16 @@ FRAMES = {
     "Arrow": pa.Table.from_pandas,
     "Dask": lambda frame: dd.from_pandas(frame, 2),
 }
+
+
+def test_postcodes_that_a_step_passes_through_are_not_read_as_numbers():
+    frame = pd.DataFrame({"a": X[:, 0], "b": POSTCODES})
+    front = make_column_transformer((StandardScaler(), ["a"]), remainder="passthrough")
+    model = make_pipeline(front, book.NewtonLogit())
+    with pytest.raises(ValueError, match=r"columns \[1\] of X are not numeric"):
+        model.fit(frame.astype({"b": str}), y)
+    with pytest.raises(ValueError, match="hold categories"):
+        model.set_output(transform="pandas").fit(frame.astype({"b": "category"}), y)
 
 
 @pytest.mark.parametrize("library", FRAMES)

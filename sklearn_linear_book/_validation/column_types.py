@@ -45,7 +45,7 @@ def refuse_times(values: Any, name: str) -> None:
 def _column_kinds(values: Any) -> list[tuple[Any, Kind]]:
     """Columns by name or position, with their kinds. Numeric ones may be left out."""
     if isinstance(values, np.ndarray | list | tuple | np.generic):
-        return [(position, "time") for position in _time_positions(values)]
+        return _array_kinds(values)
     if hasattr(values, "iloc") or hasattr(values, "categories"):
         return _pandas_kinds(values)
     if hasattr(values, "columns") or hasattr(values, "to_frame"):
@@ -55,14 +55,18 @@ def _column_kinds(values: Any) -> list[tuple[Any, Kind]]:
     return []
 
 
-def _time_positions(values: Any) -> list[int]:
+def _array_kinds(values: Any) -> list[tuple[Any, Kind]]:
     """Judged by the first row, since a column has one type."""
-    if isinstance(values, np.ndarray) and values.dtype.kind not in "mMO":
+    if isinstance(values, np.ndarray) and values.dtype.kind not in "mMOSU":
         return []
     is_scalar = getattr(values, "ndim", 1) == 0
     row = values[()] if is_scalar else next(iter(values), ())
     entries = row if isinstance(row, np.ndarray | list | tuple) else [row]
-    return [j for j, entry in enumerate(entries) if isinstance(entry, TIMES)]
+    return [
+        (j, "time" if isinstance(entry, TIMES) else "text")
+        for j, entry in enumerate(entries)
+        if isinstance(entry, (*TIMES, str, bytes))
+    ]
 
 
 def _pandas_kinds(values: Any) -> list[tuple[Any, Kind]]:

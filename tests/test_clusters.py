@@ -181,6 +181,26 @@ def test_a_slope_beside_fixed_effects_keeps_its_error(entries_per_pass, monkeypa
     assert np.isnan(table.stderr[[0, 2, 3]]).all()
 
 
+def test_a_treated_firm_has_no_error_though_it_is_far_out_in_other_columns():
+    # Most of its variance then comes from the slopes, which all firms inform.
+    firms = sm.datasets.grunfeld.load_pandas().data
+    X = np.c_[firms["firm"] == "General Motors", firms[["value", "capital"]]]
+    for report in (summary, anova, marginal_effects):
+        table = clustered(LeastSquares(), X, firms["invest"], firms["firm"], report)
+        assert np.isnan(table.pvalue[-3:]).tolist() == [True, False, False]
+
+
+def test_a_mean_effect_beside_fixed_effects_keeps_its_error():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=600), np.eye(40)[FIRM, 1:]]
+    y = rng.poisson(np.exp(1 + X[:, 0] / 2))
+    model = GeneralizedLinearModel(family="poisson")
+    table = clustered(model, X, y, FIRM, marginal_effects)
+    peer = sm.Poisson(y, sm.add_constant(X)).fit(disp=False, **theirs(FIRM))
+    assert_allclose(table.stderr[0], peer.get_margeff().margeff_se[0], rtol=1e-4)
+    assert np.isnan(table.stderr[1:]).all()
+
+
 def test_a_factor_with_a_level_in_one_cluster_has_no_joint_test():
     # The first level is the rare one, so no single coefficient need show it.
     level = np.where(FIRM == 0, 0, 1 + FIRM % 2)[:, None]

@@ -14,6 +14,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils import check_X_y
 
 from sklearn_linear_book import (
     FisherLDA,
@@ -52,6 +53,28 @@ class Contrast(TransformerMixin, BaseEstimator):
         return X @ self.direction_[:, None]
 
 
+class CheckedCentre(Centre):
+    """It checks y along with X, and its constructor breaks the rules of `clone`."""
+
+    def __init__(self, unit=1):
+        self.scale = unit
+
+    def fit(self, X, y=None):
+        return super().fit(*check_X_y(X, y))
+
+
+class EagerContrast(Contrast):
+    """It reads y only in `fit_transform`, which is what a Pipeline calls."""
+
+    direction_ = np.ones(5)
+
+    def fit(self, X, y=None):
+        return self
+
+    def fit_transform(self, X, y):
+        return super().fit(X, y).transform(X)
+
+
 def behind(*steps):
     return make_pipeline(*steps, NewtonLogit(C=np.inf))
 
@@ -74,6 +97,7 @@ def lda():
             "PLSSVD",
         ),
         (behind(Centre(), Contrast()), "Contrast"),
+        (behind(EagerContrast()), "EagerContrast"),
         (behind(make_union(PCA(1), make_pipeline(PCA(), FisherLDA()))), "FisherLDA"),
         (
             behind(make_column_transformer((Contrast(), [0, 1]), (PCA(), [2]))),
@@ -115,6 +139,9 @@ def test_no_report_has_p_values_but_residuals_remain():
         VarianceThreshold(),
         IterativeImputer(Ridge(), max_iter=1),
         Centre(),
+        CheckedCentre(),
+        SelectKBest(k="all"),
+        make_column_transformer((FisherLDA(), []), remainder="passthrough"),
         FrozenEstimator(lda()),
         FrozenEstimator(make_pipeline(Contrast()).fit(OTHER_X, OTHER_Y)),
         make_union(FrozenEstimator(lda()), make_pipeline(Centre(), PCA(1))),

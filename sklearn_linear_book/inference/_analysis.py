@@ -106,7 +106,7 @@ def analyse(model: Any, data: Data, assumed: Assumptions, reference: Any) -> Ana
     bare = Analysis(restated, assumed, census, terms, fitted.theta, [*restated.notes])
     if not objective.penalty.is_zero:
         return _penalised(bare, fitted)
-    return _unpenalised(bare, fitted, selection_note(model, data.X))
+    return _unpenalised(bare, fitted, selection_note(model, data.X, data.y))
 
 
 def _require_meaning(
@@ -264,9 +264,8 @@ def _with_covariance(analysis: Analysis, optimum: Optimum) -> Analysis:
         link = model.likelihood.link if analysis.has_independent_trials else None
         correction = n / (n - p) if assumed.cov == "HC1" else 1.0
         found = sandwich_of_rows(objective, information, assumed, link, correction)
-    covariance = Covariance(
-        root, found.whitened / analysis.dispersion, found.expectations
-    )
+    sandwich = found.whitened / analysis.dispersion
+    covariance = Covariance(root, sandwich, found.expectations, found.lone_directions)
     analysis = replace(analysis, covariance=covariance)
     terms, census = analysis.terms, analysis.census
     return analysis.noting(

@@ -36,6 +36,7 @@ from ._sandwich_bias import hidden_by_clusters, hidden_by_rows
 class Sandwich:
     whitened: Array  # S, for the covariance R S Rᵀ
     expectations: tuple[Array, ...]  # as in `Covariance`
+    lone_directions: tuple[Array, ...] = ()  # likewise
 
 
 def sandwich_of_rows(
@@ -73,6 +74,7 @@ def sandwich_of_clusters(
         sizes, *gradients = rows.sum(of_block)
     meat = np.zeros((information.root.shape[1],) * 2)
     expectations: tuple[Array, ...] = ()
+    lone_directions: tuple[Array, ...] = ()
     for sign, grouping in clusters.signed_groupings:
         members = _members(grouping, np.ones(len(grouping)), grouping.max() + 1)
         G = np.count_nonzero(members @ sizes)
@@ -80,9 +82,11 @@ def sandwich_of_clusters(
         sums = [members @ each for each in gradients]
         meat += sign * factor * _squares_of_clusters(sums, information)
         if sign > 0:
-            hidden = hidden_by_clusters(rows, information, grouping)
+            hidden, lone = hidden_by_clusters(rows, information, grouping)
             expectations += _expected(hidden, factor)
-    return Sandwich(_with_bread(objective, information, meat), expectations)
+            lone_directions += (lone,)
+    whitened = _with_bread(objective, information, meat)
+    return Sandwich(whitened, expectations, lone_directions)
 
 
 def _expected(hidden: Array, correction: float) -> tuple[Array, ...]:

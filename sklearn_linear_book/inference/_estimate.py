@@ -11,6 +11,10 @@ from .._data.matrix import Array, Matrix
 _COLLAPSED = 1e-12  # of the model-based variance; a sandwich below it is mere rounding
 # A sandwich gives no error where it can expect less than this share of the variance.
 _LEAST_SEEN = 1 / 3
+# Nor where more than this share lies along directions that one cluster alone informs.
+# Shares are those of independent rows, and a shock to the whole cluster multiplies this
+# one by up to the cluster's size.
+_MOST_LONE = 0.03
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Covariance:
     # The expectation of S if the model is right, for each way of clustering that has
     # a bias.
     expectations: tuple[Array, ...] = ()
+    # For each way of clustering, orthonormal rows that a single cluster informs.
+    lone_directions: tuple[Array, ...] = ()
 
     def weigh(self, whitened: Array) -> Array:
         """Rows gᵀR times S."""
@@ -59,14 +65,22 @@ class Estimate:
         """An interval's half-width, in standard errors."""
         return float(self.distribution.ppf((1 + self.level) / 2))
 
-    def stderr(self, gradients: Matrix) -> Array:
-        """Of functions of θ with those gradients, a row each: the delta method."""
+    def stderr(self, gradients: Matrix, direct: Matrix | None = None) -> Array:
+        """Of functions of θ with those gradients, a row each: the delta method.
+
+        A mean effect also moves with every fixed effect, and yet rests on none. So its
+        `direct` part, by its own column's weights, tells whether one cluster sets it.
+        """
         if self.covariance is None:
             return np.full(gradients.shape[0], np.nan)
         whitened = gradients @ self.covariance.root
         variance = np.sum(self.covariance.weigh(whitened) * whitened, axis=1)
         is_unknown = variance < _COLLAPSED * np.sum(whitened**2, axis=1)
         is_unknown |= self.seen_share(gradients) < _LEAST_SEEN
+        judged = whitened if direct is None else direct @ self.covariance.root
+        for directions in self.covariance.lone_directions:
+            lone = np.sum((judged @ directions.T) ** 2, axis=1)
+            is_unknown |= lone > _MOST_LONE * np.sum(judged**2, axis=1)
         return np.sqrt(np.where(is_unknown, np.nan, variance))
 
     def seen_share(self, gradients: Matrix) -> Array:

@@ -153,10 +153,12 @@ def marginal_effects(
             names.append(name)
             results = iter([(*averages.of_slope(own, change), change.of_design)])
             on_slopes += change.notes(name)
+        is_own = np.isin(np.arange(len(beta)), own).repeat(beta.shape[1])
         for effect, gradient, moved in results:
             statuses.append(status := status_of(own, moved))
             effects.append(np.nan * effect if status else effect)
-            errors.append(np.nan * effect if status else estimate.stderr(gradient))
+            error = estimate.stderr(gradient, direct=gradient * is_own)
+            errors.append(np.nan * effect if status else error)
 
     shape = (len(names), beta.shape[1])
     effect, stderr = (np.reshape(values, shape).T for values in (effects, errors))

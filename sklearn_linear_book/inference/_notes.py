@@ -153,7 +153,10 @@ def _front_parts(model: Model) -> Iterator[Any]:
 
 
 def _parts(step: Any) -> list[Any]:
-    return [step, *(step.get_params().values() if hasattr(step, "get_params") else ())]
+    try:
+        return [step, *step.get_params().values()]
+    except AttributeError:  # A user's step may lack parameters, or rename them.
+        return [step]
 
 
 def _rescales(part: Any) -> bool:

@@ -24,6 +24,7 @@ from ._information import BATCH_ENTRIES, FULL_LEVERAGE, Information, leverage
 # A cluster or row hides at most its leverage, as a share of any variance. Those below
 # this one are not examined.
 _LOW_LEVERAGE = 0.1
+_WHOLE = 0.999  # With this share of a direction's information, a cluster has it all.
 _ENTRIES_PER_PASS = 4 * BATCH_ENTRIES
 
 
@@ -51,15 +52,20 @@ def _hidden_by_rows(
     return total
 
 
-def hidden_by_clusters(rows: Rows, information: Information, way: Array) -> Array:
-    """Σ A_g² over the clusters. `way` gives the cluster of each cell."""
+def hidden_by_clusters(
+    rows: Rows, information: Information, way: Array
+) -> tuple[Array, Array]:
+    """Σ A_g² over the clusters, and as rows the directions that one alone informs.
+
+    `way` gives the cluster of each cell.
+    """
     n_free, n_outputs = information.root.shape[1], information.beta.shape[1]
     leverages, sizes = rows.sum(partial(_leverages_and_sizes, information, way))
     high = np.flatnonzero(leverages >= _LOW_LEVERAGE)
     # A cluster's rows may lie in any blocks, so each pass gathers some whole clusters.
     entries = np.minimum(sizes[high] * n_outputs, n_free) * n_free
     passes = np.cumsum(entries) // _ENTRIES_PER_PASS
-    total = np.zeros((n_free, n_free))
+    total, lone = np.zeros((n_free, n_free)), [np.zeros((0, n_free))]
     for number in np.unique(passes):
         gather = partial(_cluster_roots, information, way, high[passes == number])
         pieces = defaultdict(list)
@@ -67,7 +73,8 @@ def hidden_by_clusters(rows: Rows, information: Information, way: Array) -> Arra
             pieces[cluster].append(piece)
         W = np.vstack([_root_of_square(np.vstack(own)) for own in pieces.values()])
         total += W.T @ W
-    return total
+        lone.append(W[np.linalg.norm(W, axis=1) >= _WHOLE])
+    return total, np.vstack(lone)
 
 
 def _leverages_and_sizes(information: Information, way: Array, block: Block) -> Array:
@@ -112,7 +119,7 @@ def _roots(information: Information, block: Block, U: Array, weight: Array) -> A
 
 
 def _root_of_square(F: Array) -> Array:
-    """W with WᵀW = (FᵀF)², but for the directions in which that is negligible."""
+    """The eigenvectors of FᵀF times their eigenvalues, as rows; not the negligible."""
     F = _shortened(F)
     values, axes = np.linalg.eigh(F @ F.T)
     is_kept = values > _LOW_LEVERAGE**2

@@ -6,9 +6,12 @@ formula for an error allows for that.
 
 import warnings
 from collections.abc import Iterator
+from copy import deepcopy
 from inspect import Parameter, signature
 from typing import Any, NoReturn
 
+import joblib
+import numpy as np
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin, VarianceThreshold
@@ -16,11 +19,16 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 
+from .._data.matrix import is_dask
 from .._estimator.pipelines import pipeline_steps, transformed
+from .._runtime.sklearn_private import input_positions
 from ..rescaled import RescaledClassifier
 
+# A choice by y does harm as far as it is unlikely, and then seldom recurs this often.
+_SHUFFLES = 5
 
-def selection_note(model: Any, X: Any) -> str | None:
+
+def selection_note(model: Any, X: Any, y: Any) -> str | None:
     """Why the fitted model's columns rule out p-values, or None if they do not."""
     layers = list(_layers(model))
     for layer in layers:
@@ -37,7 +45,7 @@ def selection_note(model: Any, X: Any) -> str | None:
         for step in pipeline_steps(outer)
     ]
     for position, step in enumerate(front):
-        if (learner := _part_that_learned(step, front[:position], X)) is not None:
+        if (learner := _part_that_learned(step, front[:position], X, y)) is not None:
             return (
                 f"{type(learner).__name__} learned from y, which rules out p-values. "
                 "Fit that step on other rows, and wrap it in FrozenEstimator."
@@ -85,13 +93,13 @@ def _searched_front_parameter(search: Any) -> str | None:
     return None
 
 
-def _part_that_learned(step: Any, earlier: list[Any], X: Any) -> Any:
+def _part_that_learned(step: Any, earlier: list[Any], X: Any, y: Any) -> Any:
     """The part of a step that learned from y, or None. X is the input of `earlier`."""
     parts = list(_unfrozen_parts(step))
     if declared := [part for part in parts if _is_known(part) and _needs_y(part)]:
         return declared[0]
     unknown = [part for part in parts if not _is_known(part)]
-    if unknown and not _fits_without_y(step, transformed(earlier, X)):
+    if unknown and not _ignores_y(step, transformed(earlier, X), y):
         return unknown[0] if len(unknown) == 1 else step
     return None
 
@@ -103,7 +111,10 @@ def _unfrozen_parts(step: Any) -> Iterator[Any]:
     elif isinstance(step, FeatureUnion):
         inner = [part for _, part in step.transformer_list]
     elif isinstance(step, ColumnTransformer):
-        inner = [part for _, part, _ in step.transformers_]
+        # A part that was given no columns is listed, but was not fitted.
+        inner = [
+            part for name, part, _ in step.transformers_ if input_positions(step, name)
+        ]
     else:
         if not (step is None or isinstance(step, str) or _is_frozen(step)):
             yield step
@@ -129,7 +140,8 @@ def _needs_y(part: Any) -> bool:
     if _is_search(part):
         return True
     if isinstance(part, SelectorMixin):
-        return not isinstance(part, VarianceThreshold)
+        keeps_all = getattr(part, "k", None) == "all"
+        return not (keeps_all or isinstance(part, VarianceThreshold))
     y = signature(part.fit).parameters.get("y")
     is_in_signature = y is not None and y.default is Parameter.empty
     return is_in_signature or get_tags(part).target_tags.required
@@ -144,14 +156,36 @@ class _UnreadableTarget:
     __array__ = __eq__ = __ne__ = __bool__ = _fail
 
 
-def _fits_without_y(step: Any, X: Any) -> bool:
-    """A user's own transformer seldom declares that it reads y, so a copy is tried."""
+def _ignores_y(step: Any, X: Any, y: Any) -> bool:
+    """A user's own transformer seldom declares that it reads y, so copies are tried.
+
+    Many only check y along with X. Those make the same of any order of its values.
+    """
+    if _output_of_copy(step, X, _UnreadableTarget()) is not None:
+        return True
+    if is_dask(X) or (output := _output_of_copy(step, X, y)) is None:
+        return False
+    rng, y = np.random.default_rng(0), np.asarray(y)
+    others = (_output_of_copy(step, X, rng.permutation(y)) for _ in range(_SHUFFLES))
+    return all(joblib.hash(other) == joblib.hash(output) for other in others)
+
+
+def _output_of_copy(step: Any, X: Any, y: Any) -> Any:
+    """None if the copy fails. It is fitted as a Pipeline would fit it."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            copy = clone(step, safe=False)
-            copy.fit(X, _UnreadableTarget())
-            copy.transform(X)
-    except Exception:  # Reading such a y can fail in any way.
-        return False
-    return True
+            copy = _unfitted(step)
+            if hasattr(copy, "fit_transform"):
+                return copy.fit_transform(X, y)
+            return copy.fit(X, y).transform(X)
+    except Exception:  # A user's step can fail in any way.
+        return None
+
+
+def _unfitted(step: Any) -> Any:
+    """A Pipeline also takes a step whose constructor breaks the rules of `clone`."""
+    try:
+        return clone(step)
+    except (AttributeError, RuntimeError, TypeError):
+        return deepcopy(step)

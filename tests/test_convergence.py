@@ -229,6 +229,20 @@ def test_least_squares_through_a_log_link_leaves_a_local_minimum(seed):
     assert model.objective_ <= least_from_random_starts(squares, rng, 1) * (1 + 1e-7)
 
 
+@pytest.mark.parametrize("seed", [108, 147])
+def test_the_inverse_gaussian_leaves_a_local_minimum(seed):
+    rng, X = skewed_columns(seed)
+    y = rng.gamma(1, np.exp(0.4 * X.clip(max=6) @ [1, -1]))
+    model = GeneralizedLinearModel(family="inverse_gaussian").fit(X, y)
+
+    def deviance(v):
+        return np.sum((y * np.exp(-X @ v[:2] - v[2]) - 1) ** 2 / y)
+
+    assert model.converged_
+    assert_allclose(model.objective_, deviance([*model.coef_, model.intercept_]))
+    assert model.objective_ <= least_from_random_starts(deviance, rng, 1) * (1 + 1e-7)
+
+
 def test_firth_leaves_a_local_minimum():
     rng, X = skewed_columns(23)
     y = 1 * (X @ [2, -2] + rng.logistic(size=len(X)) > 0)

@@ -19,6 +19,9 @@ from .objective import Objective, block_scores
 
 _STRETCHES = (2.0, 4.0, 8.0)
 _FIRTH_ROWS_PER_COEFFICIENT = 100  # With more, the convex loss outweighs the penalty.
+# Another minimum gives up other rows than this one does. So it is sought only if the
+# worst row, and those whose loss has turned concave, hold this share of the loss.
+_GIVEN_UP = 1 / 3
 
 
 def other_starts(objective: Objective, theta: Array) -> Iterator[Array]:
@@ -32,17 +35,39 @@ def other_starts(objective: Objective, theta: Array) -> Iterator[Array]:
         and isinstance(loss.family, Tweedie)
         and type(loss.link) is Log
     ):
-        top = _highest_score(objective, theta)
-        for stretch in _STRETCHES:
-            start = objective.clip(stretch * theta)
-            # The largest mean stays as it is, so that none overflows.
-            start[-1] += top - _highest_score(objective, start)
+        yield from _log_link_starts(objective, loss.family, theta)
+
+
+def _log_link_starts(
+    objective: Objective, family: Tweedie, theta: Array
+) -> Iterator[Array]:
+    rows = objective.rows
+    whole, concave, worst = rows.sum(partial(_losses, family, theta))
+    if concave + max(worst) <= _GIVEN_UP * whole:
+        return
+    scores = rows.sum(partial(_extreme_scores, theta))
+    for stretch in _STRETCHES:
+        stretched = objective.clip(stretch * theta)
+        moved = rows.sum(partial(_extreme_scores, stretched))
+        # The largest mean stays as it is. Above the power 2 it is cheap to overshoot a
+        # target, so a second start keeps the least.
+        for end in (max, min) if family.power > 2 else (max,):
+            start = stretched.copy()
+            start[-1] += end(scores) - end(moved)
             yield objective.clip(start)
 
 
-def _highest_score(objective: Objective, theta: Array) -> float:
-    return max(objective.rows.sum(partial(_highest, theta[:, None])))
+def _losses(
+    family: Tweedie, theta: Array, block: Block
+) -> tuple[float, float, list[float]]:
+    """That of all rows, that of the rows where it is concave, and the largest."""
+    eta, y, power = block_scores(block, theta[:, None])[:, 0], block.y, family.power
+    with np.errstate(all="ignore"):
+        losses = block.weight * family.half_deviance(Log(), eta, y)
+        is_concave = (2 - power) * np.exp(eta) + (power - 1) * y < 0
+    return losses.sum(), losses[is_concave].sum(), [losses.max()]
 
 
-def _highest(beta: Array, block: Block) -> list[float]:
-    return [float(np.max(block_scores(block, beta)))]
+def _extreme_scores(theta: Array, block: Block) -> list[float]:
+    scores = block_scores(block, theta[:, None])
+    return [float(scores.min()), float(scores.max())]

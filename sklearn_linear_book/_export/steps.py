@@ -36,6 +36,7 @@ from sklearn.utils import get_tags
 
 from .._estimator.pipelines import flattened_steps, is_sampler
 from .._runtime.sklearn_private import get_output_config, input_positions
+from .._validation.labels import listed
 from ..lda import FisherLDA
 from . import encoders
 from .arithmetic import (
@@ -158,10 +159,11 @@ def _powered(step: PowerTransformer, table: Table) -> Table:
     # A negative power squeezes large values together, and the scaler then magnifies
     # their rounding.
     rounding = np.spacing(np.abs(step._scaler.mean_).astype(dtype))
-    if (rounding > TOLERANCE * step._scaler.scale_).any():
+    if (is_coarse := rounding > TOLERANCE * step._scaler.scale_).any():
+        names = listed(step.get_feature_names_out()[is_coarse])
         raise ValueError(
-            f"{dtype} is too coarse for the values of this PowerTransformer. Fit and "
-            "export in float64, or put a StandardScaler in front of it."
+            f"{dtype} is too coarse for what PowerTransformer makes of the columns "
+            f"{names}. Put a StandardScaler in front of it, and fit again."
         )
     return _standard_scaled(step._scaler, result)
 

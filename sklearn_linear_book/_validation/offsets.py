@@ -68,8 +68,8 @@ def refuse_scaled_offset(column: Array, link: Link | None) -> None:
         return
     message = (
         f"offset_column has {mark}, as if a scaler had changed it. Let it through "
-        'unchanged, by "passthrough" in a ColumnTransformer. If these are its true '
-        "values, pass them as offset=."
+        'unchanged, by "passthrough" in a ColumnTransformer. If it is an exposure, '
+        "take its logarithm. If these are the true offsets, pass them as offset=."
     )
     if not isinstance(link, Identity):
         raise ValueError(message)

@@ -502,7 +502,9 @@ default=None
         """Keep the estimators, and find the class shares behind their probabilities."""
         self.estimators_, self._kernel_columns = trained.members
         if self.train_prior is None:
-            prior = measured_prior.checked_prior(rows, trained, only_to_predict)
+            prior = measured_prior.checked_prior(
+                rows, trained, self.target_prior_, only_to_predict
+            )
         elif not isinstance(self.train_prior, str):
             prior = measured_prior.stated_prior(self.fitted_prior_, rows, trained)
         elif (is_single := rows.counts == 1).any():

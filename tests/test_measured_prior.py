@@ -151,6 +151,22 @@ def test_a_count_that_fails_its_check_is_replaced(inner, strategy):
     assert_allclose(model.predict_proba(new).mean(axis=0), shares, rtol=0.25)
 
 
+def test_a_model_that_is_too_sure_is_checked_at_the_target():
+    # Naive Bayes counts each copy of a column as new evidence, but its cut is right.
+    X, y = gaussians([3000, 300])
+    X, model = np.tile(X, 10), RescaledClassifier(GaussianNB(), strategy="oversample")
+    model.set_params(random_state=0)
+    assert_array_equal(model.fit(X, y).predict(X), model.estimator_.predict(X))
+    model.set_params(target_prior="train").fit(X, y)
+    assert_allclose(model.predict_proba(X)[:, 1].mean(), y.mean(), rtol=0.1)
+    grid, options = {"target_prior": ["train", "uniform"]}, {"cv": 2, "refit": False}
+    ours, plain = (
+        kind(model, grid, **options).fit(X, y).cv_results_["mean_test_score"]
+        for kind in (PathSearchCV, GridSearchCV)
+    )
+    assert_allclose(ours, plain)
+
+
 def test_a_wide_logit_follows_its_weights_only_in_part():
     model = RescaledClassifier(strategy="reweight", target_prior="train")
     model.fit(*gaussians([360, 40], n_features=150))

@@ -2,7 +2,8 @@
 
 They are right if the probabilities, rescaled from them to the shares in y, average to
 the shares in y. A count of the training rows is kept if it passes that check.
-Otherwise the shares that pass it exactly are solved for.
+Otherwise the shares that pass it exactly are solved for. Where sampling has already
+made the target shares, those take the place of the shares in y.
 """
 
 from dataclasses import dataclass
@@ -53,7 +54,7 @@ def measured_prior(rows: LabelledRows) -> FittedPrior:
 
 def prior_from_reading(reading: Reading) -> FittedPrior:
     if (shares := _matching_shares(reading)) is None:
-        shares = _shares_in_y(reading)
+        shares = _class_shares(reading)
         warn(
             "No prior makes these out-of-fold probabilities average to the class "
             "shares, since too many are exactly 0 or 1. They are left uncorrected. Use "
@@ -62,8 +63,19 @@ def prior_from_reading(reading: Reading) -> FittedPrior:
     return FittedPrior(shares, reading)
 
 
+def is_sampled_to(target: Array, rows: LabelledRows, trained: Trained) -> bool:
+    """Whether sampling or weights have already moved the shares in y to the target."""
+    live = rows.totals > 0
+    return (
+        trained.shares is not None
+        and bool(target[live].all())
+        and _are_in_proportion(trained.shares, target * live)
+        and not _are_in_proportion(trained.shares, rows.totals)
+    )
+
+
 def checked_prior(
-    rows: LabelledRows, trained: Trained, only_to_predict: bool
+    rows: LabelledRows, trained: Trained, target: Array, only_to_predict: bool
 ) -> FittedPrior:
     """The default: counted where that passes the check, and else measured."""
     model, counted = trained.members.estimators[0], trained.shares
@@ -97,16 +109,20 @@ def checked_prior(
             )
         return FittedPrior(counted, None)
 
+    if is_sampled_to(target, rows, trained):
+        # A model that is merely too sure fails at the shares in y, and passes at its
+        # own. Those are the ones in use here, where a correction would only bias it.
+        reading = reading.at_shares(target)
     if counted is not None and (is_trusted or _passes_check(counted, reading)):
         return FittedPrior(counted, reading)
     if (measured := _matching_shares(reading)) is not None:
         return FittedPrior(measured, reading)
     # No rescaling moves these probabilities, which matters if training has skewed them.
-    in_y = _shares_in_y(reading)
-    is_plain = counted is not None and np.allclose(counted, in_y, atol=0)
-    if is_plain or _passes_check(in_y, reading):
-        return FittedPrior(in_y, reading)
-    even = (in_y > 0) / np.count_nonzero(in_y)
+    own = _class_shares(reading)
+    is_plain = counted is not None and _are_in_proportion(counted, own)
+    if is_plain or _passes_check(own, reading):
+        return FittedPrior(own, reading)
+    even = (own > 0) / np.count_nonzero(own)
     return FittedPrior(even if counted is None else counted, reading, can_rescale=False)
 
 
@@ -125,17 +141,21 @@ def _count_is_exact(model: Any, counted: Array, totals: Array) -> bool:
     """Whether the model's own equations tie its probabilities to the counted shares."""
     last = flattened_steps(model)[-1]
     if isinstance(last, NewtonLogit) and last.fit_intercept:
-        return bool(np.allclose(counted, totals / totals.sum(), atol=0))
+        return _are_in_proportion(counted, totals)
     return is_linear(last) and hasattr(last, "priors_")  # Bayes' rule in a discriminant
 
 
-def _shares_in_y(reading: Reading) -> Array:
+def _are_in_proportion(shares: Array, totals: Array) -> bool:
+    return bool(np.allclose(shares * totals.sum(), totals, atol=0))
+
+
+def _class_shares(reading: Reading) -> Array:
     totals = np.bincount(reading.y, reading.weight, reading.p.shape[1])
     return totals / totals.sum()
 
 
 def _passes_check(fitted: Array, reading: Reading) -> bool:
-    shares, weight = _shares_in_y(reading), reading.weight / reading.weight.sum()
+    shares, weight = _class_shares(reading), reading.weight / reading.weight.sum()
     p = rescale(reading.p, fitted, shares)
     mean = weight @ p
     variance = weight**2 @ (p - reading.class_means(p)[reading.y]) ** 2
@@ -151,7 +171,7 @@ def _matching_shares(reading: Reading) -> Array | None:
     There b = ln(shares / fitted) minimises mean ln Σ_k p_k e^b_k − shares·b. There may
     be no such b if many probabilities are exactly 0 or 1.
     """
-    p, weight, shares = reading.p, reading.weight, _shares_in_y(reading)
+    p, weight, shares = reading.p, reading.weight, _class_shares(reading)
     live = np.flatnonzero(shares)
     rows = np.flatnonzero(p[:, live].any(axis=1))
     with np.errstate(divide="ignore"):

@@ -29,17 +29,22 @@ _LEAST_TO_HOLD_OUT = 3  # A smaller class stays in training, since SMOTE needs t
 
 @dataclass(frozen=True)
 class Reading:
-    """Probabilities for some rows, whose weights add up to each class's total in y."""
+    """Probabilities for some rows, whose weights add up to each class's share."""
 
     readers: list[Members]  # Each gave the probabilities for some of the rows.
     p: Array
     y: Array
     weight: Array
 
+    def at_shares(self, shares: Array) -> "Reading":
+        """The same rows, weighted so that each class adds up to its share."""
+        within = self.weight / np.bincount(self.y, self.weight)[self.y]
+        return replace(self, weight=within * shares[self.y])
+
     def class_means(self, values: Array) -> Array:
         """The mean of each column of `values` in each class, a row to a class."""
         n_classes = self.p.shape[1]
-        within = self.weight / np.bincount(self.y, self.weight)[self.y]
+        within = self.at_shares(np.ones(n_classes)).weight
         return np.column_stack(
             [np.bincount(self.y, within * column, n_classes) for column in values.T]
         )
@@ -86,9 +91,9 @@ class LabelledRows(ABC):
         ]
         y = np.concatenate([block.y for block in blocks])
         weight = np.concatenate([block.weight for block in blocks])
-        weight = weight / np.bincount(y, weight)[y] * self.totals[y]
         p = np.vstack([block.X for block in blocks])
-        return Reading([members for members, _ in parts], p, y, weight)
+        readers = [members for members, _ in parts]
+        return Reading(readers, p, y, weight).at_shares(self.totals)
 
 
 @dataclass

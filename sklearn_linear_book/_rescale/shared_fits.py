@@ -11,6 +11,7 @@ import joblib
 
 from .._data.matrix import is_dask
 from .._estimator.sharing import Fits, Sharing, plain_fits, with_parameters_of
+from .measured_prior import is_sampled_to
 from .members import Trained
 
 
@@ -43,11 +44,13 @@ def fits_on_shared_draws(
         ]
         for run in runs:
             trained = Trained.of(zip(map(next, paths), draws, strict=True))
-            by_source: dict[type, Any] = {}  # of `fitted`: counted, measured or stated
+            by_source: dict[tuple[type, bool], Any] = {}  # by the way to `fitted`
             for model in run:
-                if (source := type(model.train_prior)) not in by_source:
-                    by_source[source] = first = with_parameters_of(model, blank)
-                    first._read_rule(blank.classes_, rows.totals)
+                first = with_parameters_of(model, blank)
+                first._read_rule(blank.classes_, rows.totals)
+                is_at_target = is_sampled_to(first.target_prior_, rows, trained)
+                if (source := (type(model.train_prior), is_at_target)) not in by_source:
+                    by_source[source] = first
                     # Folds go on from the same point in the random stream as in `fit`.
                     own = replace(
                         rows, estimator=model._inner(), rng=deepcopy(rows.rng)

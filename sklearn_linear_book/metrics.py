@@ -11,6 +11,7 @@ from ._estimator.pipelines import flattened_steps
 from ._estimator.row_wise import sum_by_rows
 from ._runtime.sklearn_private import Scorer
 from ._validation.by_label import check_costs, is_labelled, refuse_ambiguous_order
+from ._validation.classes import class_factors
 from ._validation.inputs import check_weights
 from ._validation.labels import encode_as, label_array, listed
 
@@ -92,7 +93,8 @@ def _own_cost(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
         costs = check_costs(getattr(model, "cost_matrix", None), model.classes_)
     sums = partial(_cost_sums_by_class, estimator, costs)
     cost, weight = sum_by_rows(sums, X, y=y, sample_weight=sample_weight)
-    shares = weight
+    class_weight = getattr(model, "class_weight", None)
+    shares = weight * class_factors(class_weight, model.classes_, weight)
     if not getattr(model, "_keeps_training_shares", True):
         shares = model.target_prior_ * (weight > 0)
     if not (is_counted := shares > 0).any():
@@ -127,8 +129,8 @@ def cost_scorer(cost_matrix: Any = None) -> CostScorer:
     cost_matrix : array-like or DataFrame of shape (n_classes, n_classes), default=None
         ``cost[true, predicted]``, in the order of the estimator's ``classes_``, or
         indexed by label on both axes. By default, the cost that the estimator itself
-        minimises: its own costs, with the classes weighted to its target prior if it
-        has one. Rows of a class that it has not seen then do not count.
+        minimises: its own costs, with the classes weighted by its ``class_weight`` or
+        to its target prior. Rows of a class that it has not seen then do not count.
 
     Returns
     -------

@@ -63,8 +63,9 @@ class PathSearchCV(BaseSearchCV):
         value is at its end.
     scoring : str, callable, list, tuple or dict, default=None
         As in ``GridSearchCV``. By default the estimator's ``score``, but for
-        ``RescaledClassifier`` or a model with a ``cost_matrix``, minus the cost that it
-        minimises, unless the grid varies the costs or the target prior.
+        ``RescaledClassifier`` or a model with a ``cost_matrix`` or ``class_weight``,
+        minus the cost that it minimises, unless the grid varies those or the target
+        prior.
     cv : int, cross-validation generator, iterable or "loo", default=None
         As in ``GridSearchCV``. ``"loo"`` scores all rows' leave-one-out predictions
         as one fold: exactly for ridge, and by one Newton step from the full fit for the

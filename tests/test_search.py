@@ -132,7 +132,8 @@ def test_a_fold_held_as_weights_equals_a_copy(name, monkeypatch, spy):
     calls, (model, grid) = spy(folds.Data, "weighted"), CASES[name]
     rows = np.arange(len(X))
     cv = [(np.r_[rows[:100], rows[:20]], rows[100:]), (rows >= 50, rows[:50] - len(X))]
-    both(model, grid, X, target(model), {"sample_weight": WEIGHTS}, cv=cv)
+    options = {"cv": cv, "scoring": "accuracy" if name == "balanced" else None}
+    both(model, grid, X, target(model), {"sample_weight": WEIGHTS}, **options)
     assert calls
 
 

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
+from scipy.stats import mannwhitneyu
 from sklearn.compose import make_column_transformer
 from sklearn.metrics import brier_score_loss, log_loss, top_k_accuracy_score
 from sklearn.model_selection import GridSearchCV, KFold, LeaveOneOut
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
 
 import sklearn_linear_book as book
 from sklearn_linear_book import PathSearchCV
@@ -70,6 +72,18 @@ def test_a_metric_of_decision_scores_may_lack_a_class_too():
     assert search.best_score_ == top_k_accuracy_score(y[test], scores, labels=range(4))
 
 
+def test_one_vs_rest_auc_averages_over_the_classes_of_the_fold():
+    y = np.digitize(X[:, 0] + OFFSET / 2 + X[:, 1], [0, 1, 3])
+    train, test = np.arange(len(y)), np.flatnonzero(y != 1)
+    model = book.NewtonLogit().fit(X[:, :2], y)
+    search = PathSearchCV(model, {}, cv=[(train, test)], scoring="roc_auc_ovr")
+    p, areas = model.predict_proba(X[test, :2]), []
+    for k in (0, 2, 3):
+        own, rest = p[y[test] == k, k], p[y[test] != k, k]
+        areas.append(mannwhitneyu(own, rest).statistic / len(own) / len(rest))
+    assert_allclose(search.fit(X[:, :2], y).best_score_, np.mean(areas), rtol=1e-4)
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
 @pytest.mark.parametrize(
     ("model", "options"),
@@ -107,6 +121,16 @@ def test_a_uniform_prior_is_scored_by_the_balanced_error():
     model = make_pipeline(StandardScaler(), book.RescaledClassifier())
     grid = {"rescaledclassifier__estimator__C": CS}
     plain = GridSearchCV(model, grid, scoring="balanced_accuracy").fit(X, RARE)
+    assert_allclose(means(PathSearchCV(model, grid).fit(X, RARE)), means(plain) - 1)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {1: 5}], ids=str)
+def test_class_weights_count_in_the_score(class_weight):
+    def weighted_accuracy(model, X, y):
+        return model.score(X, y, compute_sample_weight(class_weight, y))
+
+    model, grid = book.NewtonLogit(class_weight=class_weight), {"C": CS}
+    plain = GridSearchCV(model, grid, scoring=weighted_accuracy).fit(X, RARE)
     assert_allclose(means(PathSearchCV(model, grid).fit(X, RARE)), means(plain) - 1)
 
 

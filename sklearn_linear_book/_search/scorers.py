@@ -15,11 +15,11 @@ from .._validation.labels import encode, encode_as, label_array
 from .front import last_step
 from .plan import with_parameters
 
-_OF_THE_RULE = ("cost_matrix", "target_prior")
+_OF_THE_RULE = ("cost_matrix", "target_prior", "class_weight")
 
 
 def minimise_one_cost(estimator: Any, param_grid: Any) -> bool:
-    """Whether all candidates decide by the same costs and target prior.
+    """Whether all candidates decide by the same costs, prior and class weights.
 
     Accuracy would undo that rule, since it favours a model that flags nobody.
     """
@@ -37,7 +37,7 @@ def minimise_one_cost(estimator: Any, param_grid: Any) -> bool:
 
 
 def _of_the_rule(param_grid: Any, prefix: str) -> list[dict[str, Any]]:
-    """The part of the grid that sets the last step's costs or prior, or replaces it."""
+    """The part of the grid that sets the last step's rule, or replaces that step."""
     return [
         {
             name: values
@@ -80,10 +80,20 @@ class AllClassesScorer(Scorer):
         if present is None or classes is None or np.array_equal(present, classes):
             return super()._score(method_caller, estimator, X, y_true, **kwargs)
         kwargs["labels"] = labels = np.union1d(present, classes)
-        if len(labels) == len(classes):
+        options = self._kwargs | kwargs
+        is_ovr = options.get("multi_class") == "ovr" and len(labels) > 2
+        if len(labels) == len(classes) and not is_ovr:
             return super()._score(method_caller, estimator, X, y_true, **kwargs)
         values = _by_class(estimator, X, np.atleast_1d(self._response_method), labels)
-        return self._sign * self._score_func(y_true, values, **self._kwargs | kwargs)
+        if is_ovr and options.get("average", "macro") == "macro":
+            # A class without rows has no curve, so the mean is over the other classes.
+            y, weight = label_array(y_true), options.get("sample_weight")
+            areas = [
+                self._score_func(y == labels[k], values[:, k], sample_weight=weight)
+                for k in encode_as(present, labels)
+            ]
+            return self._sign * float(np.mean(areas))
+        return self._sign * self._score_func(y_true, values, **options)
 
 
 def _by_class(model: Any, X: Any, methods: Array, labels: Array) -> Array:

@@ -54,4 +54,4 @@ def test_probabilities_are_no_worse_than_the_logit_or_the_shares(real, fit):
         if sparse.issparse(X):
             X, new_X = X.toarray(), new_X.toarray()
         peer = probabilities(LinearDiscriminantAnalysis())
-        assert of_lda <= 1.1 * log_loss(new_y, peer)
+        assert of_lda <= 1.01 * log_loss(new_y, peer)

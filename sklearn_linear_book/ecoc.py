@@ -47,9 +47,14 @@ from ._validation.classes import (
     check_targets,
 )
 from ._validation.column_types import refuse_non_numeric_columns
-from ._validation.declared_order import has_declared_order
 from ._validation.inputs import check_weights, check_X
-from ._validation.labels import declared_ranks, encode, label_array, listed
+from ._validation.labels import (
+    declared_ranks,
+    encode,
+    has_declared_order,
+    label_array,
+    listed,
+)
 from .logit import NewtonLogit
 
 __all__ = ["ECOCClassifier"]

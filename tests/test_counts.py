@@ -39,7 +39,7 @@ from sklearn_linear_book import (
     regularization_path,
     summary,
 )
-from sklearn_linear_book._estimator.pipelines import refuse_changed_offset_column
+from sklearn_linear_book._estimator.offset_tracing import refuse_changed_offset_column
 
 
 def claims(n_rows=300, theta=2.0, seed=0):

@@ -17,8 +17,7 @@ from .._estimator.wrapping import (
     take_metadata,
     weight_arguments,
 )
-from .._validation.declared_order import has_declared_order
-from .._validation.labels import as_column
+from .._validation.labels import as_column, has_declared_order
 from .sampling import Sample, resample
 
 

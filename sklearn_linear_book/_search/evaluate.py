@@ -11,7 +11,8 @@ from typing import Any, TypeAlias
 from sklearn.base import clone
 
 from .._data.matrix import Array
-from .._estimator.pipelines import pipeline_steps, refuse_changed_offset_column
+from .._estimator.offset_tracing import refuse_changed_offset_column
+from .._estimator.pipelines import pipeline_steps
 from .._estimator.sharing import Fits, SearchRefused, Sharing, fit_plainly
 from .folds import Data
 from .front import Front, fit_front

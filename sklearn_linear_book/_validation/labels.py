@@ -137,17 +137,19 @@ def as_column(y: Any) -> Any:
     return y[y.columns[0]] if is_frame else y
 
 
-def declared_ranks(y: Any, classes: Array) -> Array:
-    """Each class's place in an ordered pandas categorical or a polars Enum.
+def has_declared_order(y: Any) -> bool:
+    """Whether y is an ordered pandas categorical or a polars Enum."""
+    dtype = getattr(as_column(y), "dtype", None)
+    return bool(getattr(dtype, "ordered", False)) or type(dtype).__name__ == "Enum"
 
-    For any other y, that is its place in the sorted classes.
-    """
+
+def declared_ranks(y: Any, classes: Array) -> Array:
+    """Each class's place in the order that y declares, or else in the sorted one."""
     if is_dask(y := as_column(y)) and hasattr(y, "cat"):
         y = y.head(0)  # Dask may know the categories only once it has read a chunk
-    dtype: Any = getattr(y, "dtype", None)
-    if not (getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum"):
+    if not has_declared_order(y):
         return np.arange(len(classes))
-    places = encode_as(classes, label_array(dtype.categories))
+    places = encode_as(classes, label_array(y.dtype.categories))
     return places.argsort().argsort()
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._data.matrix import Array
+from .._estimator.offset_tracing import refuse_changed_offset_column
 from .._estimator.pipelines import (
     column_names,
     fitted_steps,
     is_sampler,
-    refuse_changed_offset_column,
     transformed,
 )
 from .._estimator.training_rows import classification_rows, regression_rows

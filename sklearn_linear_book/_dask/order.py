@@ -11,7 +11,7 @@ from .._data.matrix import Array, dense, is_dask
 from .._data.rows import spread_indices
 from .._validation.inputs import as_csr
 from .chunks import chunk_lengths, chunks_of, split_like
-from .pairing import is_marked_as_paired, require_same_order, task_names
+from .pairing import is_dask_frame, is_marked_as_paired, require_same_order, task_names
 
 _PERSIST = "Call df = df.persist() before selecting X and y from it"
 _ON_DISK = ("zpartd",)  # the task that makes a disk shuffle's store
@@ -62,7 +62,7 @@ def _is_shuffled_apart(values: Any, X: Any, lengths: list[int]) -> bool:
 
 def _require_sorted_since(values: Any, name: str) -> None:
     """A sort by keys without ties fixes the order again. An array hides its keys."""
-    if hasattr(values, "known_divisions") and (
+    if is_dask_frame(values) and (
         _is_sorted_by_columns(values) or _is_sorted_by_index(values)
     ):
         return

@@ -63,7 +63,7 @@ def as_paired(X: Any) -> Any:
     if not _may_be_reordered(X):
         return X
     chunks = [delayed(_checked_order)(chunk) for chunk in chunks_of(X)]
-    if _is_frame(X):
+    if is_dask_frame(X):
         import dask.dataframe as dd
 
         return dd.from_delayed(chunks, X._meta, verify_meta=False)
@@ -87,19 +87,19 @@ def task_names(values: Any) -> set[str]:
     return {key_split(key) for key in delayed(list)(chunks_of(values)).dask}
 
 
-def _is_frame(values: Any) -> bool:
+def is_dask_frame(values: Any) -> bool:
     return hasattr(values, "known_divisions")
 
 
 def _is_persisted(values: Any) -> bool:
-    steps = values.expr.walk() if _is_frame(values) else ()
+    steps = values.expr.walk() if is_dask_frame(values) else ()
     return any(type(step).__name__ == "FromGraph" for step in steps)
 
 
 def _comes_from_frame(values: Any) -> bool:
     if not is_dask(values):
         return False
-    return _is_frame(values) or any("values" in task for task in task_names(values))
+    return is_dask_frame(values) or any("values" in task for task in task_names(values))
 
 
 def _is_shuffled(values: Any) -> bool:
@@ -111,7 +111,7 @@ def _may_be_reordered(values: Any) -> bool:
         return False
     if _is_shuffled(values):
         return True
-    if _is_frame(values):
+    if is_dask_frame(values):
         return any(map(_may_sort, values.expr.walk()))
     indices = _source_indices(values)
     return bool(indices) and all(
@@ -132,7 +132,7 @@ def _may_sort(step: Any) -> bool:
 
 def _is_mixed_beside_lost_index(values: Any, X: Any) -> bool:
     """Whether pandas values have an unsorted index, and X has lost its frame's."""
-    if is_dask(values) or not hasattr(values, "sort_index") or _is_frame(X):
+    if is_dask(values) or not hasattr(values, "sort_index") or is_dask_frame(X):
         return False
     return not values.index.is_monotonic_increasing and _comes_from_frame(X)
 
@@ -186,7 +186,7 @@ def _index_of(values: Any) -> _IndexHash | None:
     """None if the values have no index, or have lost it."""
     if not is_dask(values):
         return _hash_index(values.index) if hasattr(values, "sort_index") else None
-    if _is_frame(values):
+    if is_dask_frame(values):
         hashed = (delayed(_hash_index)(chunk.index) for chunk in chunks_of(values))
         parts = dask.compute(*hashed)
     else:

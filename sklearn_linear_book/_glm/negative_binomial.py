@@ -237,16 +237,21 @@ class ThetaPath:
     def strength_range(self) -> tuple[float, float]:
         problem = with_theta(self.training.problem, self.link, self._null_theta)
         strongest, weakest = strength_range(problem)
+        if not problem.objective.penalty.l1:
+            return strongest, weakest
+        null = null_model(problem)
+        assert null is not None
         # There zero weights are a maximum, but perhaps not yet the highest.
-        for _ in range(_MAX_RAISES if problem.objective.penalty.l1 else 0):
-            if not self._has_penalised_weights(problem, strongest):
+        for _ in range(_MAX_RAISES):
+            if not self._has_penalised_weights(problem, null, strongest):
                 break
             strongest *= _RAISE
         return strongest, weakest
 
-    def _has_penalised_weights(self, problem: Problem, strength: float) -> bool:
-        null, terms = null_model(problem), problem.objective.terms
-        assert null is not None
+    def _has_penalised_weights(
+        self, problem: Problem, null: Array, strength: float
+    ) -> bool:
+        terms = problem.objective.terms
         result, _ = solve_with_theta(
             at_strength(problem, strength),
             self.link,

@@ -21,11 +21,11 @@ from scipy import sparse
 from .._data import matrix
 from .._data.matrix import Array
 from .._data.rows import Block
+from .._linalg.rank import GRAM_ROUNDING
 from .objective import CurvatureOf, Objective
 from .penalty import Penalty
 
 _LEAST_REMAINING = 1e-8  # This share of the loss is taken to remain in a perfect fit.
-_DEPENDENT = 1e-11  # A smaller share of the largest eigenvalue may be mere rounding.
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class NullQuadratic:
         total = np.trace(between) or 1.0
         mean = sums / total * objective.fit_intercept
         diagonal = squares - mean * sums
-        diagonal[diagonal <= _DEPENDENT * squares] = 0.0
+        diagonal[diagonal <= GRAM_ROUNDING * squares] = 0.0
         gradient = point.gradient.reshape(objective.shape)
         gradient = gradient[:-1] - np.outer(mean, gradient[-1])
         return cls(
@@ -74,7 +74,7 @@ class NullQuadratic:
         if not len(columns):
             return np.inf
         inverse = self._inverse_gram(columns)
-        between = np.linalg.pinv(self.between_outputs, _DEPENDENT, hermitian=True)
+        between = np.linalg.pinv(self.between_outputs, GRAM_ROUNDING, hermitian=True)
         W = -inverse @ self.gradient[columns] @ between
         explained = -0.5 * np.vdot(self.gradient[columns], W)
         allowed = share * min(explained, self._remaining_loss(columns, W))
@@ -104,7 +104,7 @@ class NullQuadratic:
         scale = np.sqrt(self.diagonal[columns])
         scales = np.outer(scale, scale)
         values, axes = np.linalg.eigh(gram / scales)
-        kept = values > _DEPENDENT * values[-1]
+        kept = values > GRAM_ROUNDING * values[-1]
         return (axes[:, kept] / values[kept]) @ axes[:, kept].T / scales
 
     def _remaining_loss(self, columns: Array, W: Array) -> float:

@@ -104,7 +104,7 @@ def analyse(model: Any, data: Data, assumed: Assumptions, reference: Any) -> Ana
     fitted = restated.objective.at(restated.theta)
     objective.rows.require_finite(fitted.gradient)
     bare = Analysis(restated, assumed, census, terms, fitted.theta, [*restated.notes])
-    if not objective.penalty.is_zero:
+    if not has_errors:
         return _penalised(bare, fitted)
     return _unpenalised(bare, fitted, selection_note(model, data.X, data.y))
 

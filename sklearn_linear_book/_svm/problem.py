@@ -22,6 +22,7 @@ import numpy as np
 
 from .._data.matrix import Array
 from .._data.shards import OneShard, Shards
+from .._native.circulation import lower_to_circulation
 from .kernels import KernelMatrix
 
 _LAST_DIGITS = 1e-14  # The gap may be that of an X which differs by this share.
@@ -212,38 +213,6 @@ def _with_gap(
 
 def _kept_shares(flow: Array) -> Array:
     flow = flow * (1 - np.eye(len(flow)))
-    return np.divide(_circulation(flow), flow, where=flow > 0, out=0 * flow)
-
-
-def _circulation(flow: Array) -> Array:
-    """Lower a flow between classes until each class gives as much as it gets.
-
-    Surplus is taken off along shortest paths. Unlike scaling whole classes, that
-    loses little when groups of classes exchange next to nothing.
-    """
-    flow = flow.copy()
-    surplus = flow.sum(axis=1) - flow.sum(axis=0)
-    while (surplus > 0).any():
-        source = int(surplus.argmax())
-        path = _path_to_deficit(flow, source, surplus < 0)
-        if not path:  # what is left is rounding
-            surplus[source] = 0.0
-            continue
-        edges = (path[:-1], path[1:])
-        amount = min(surplus[source], -surplus[path[-1]], flow[edges].min())
-        flow[edges] -= amount
-        surplus[source] -= amount
-        surplus[path[-1]] += amount
-    return flow
-
-
-def _path_to_deficit(flow: Array, source: int, has_deficit: Array) -> list[int]:
-    is_seen = np.arange(len(flow)) == source
-    paths = [[source]]
-    for path in paths:
-        reached = (flow[path[-1]] > 0) & ~is_seen
-        if (ends := reached & has_deficit).any():
-            return [*path, int((flow[path[-1]] * ends).argmax())]
-        is_seen |= reached
-        paths.extend([*path, int(k)] for k in np.flatnonzero(reached))
-    return []
+    kept = flow.copy()
+    lower_to_circulation(kept)
+    return np.divide(kept, flow, where=flow > 0, out=0 * flow)

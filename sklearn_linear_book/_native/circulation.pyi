@@ -1,0 +1,3 @@
+from .._data.matrix import Array
+
+def lower_to_circulation(flow: Array) -> None: ...

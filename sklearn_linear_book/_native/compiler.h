@@ -1,0 +1,45 @@
+/* Every compiler extension that the kernels use, each beside its form in standard C.
+   Defining LINEAR_BOOK_PORTABLE selects the standard forms, which MSVC always gets. */
+#ifndef LINEAR_BOOK_COMPILER_H
+#define LINEAR_BOOK_COMPILER_H
+
+#if defined(__GNUC__) && !defined(LINEAR_BOOK_PORTABLE)
+#define HAS_GNU_EXTENSIONS
+#endif
+
+#ifdef _MSC_VER
+#define RESTRICT __restrict
+#else
+#define RESTRICT restrict
+#endif
+
+#ifdef HAS_GNU_EXTENSIONS
+#define INLINE static inline __attribute__((always_inline))
+#define PREFETCH(address) __builtin_prefetch(address)
+#else
+#define INLINE static inline
+#define PREFETCH(address) ((void)(address))
+#endif
+
+/* VECTORISED(name, (parameters), (arguments)) { body } defines a function without a
+   result. On x86-64 its body is compiled twice, for the baseline processor and for AVX2,
+   and the features that the loader found choose between the two. The body is a plain
+   loop, so each copy gets vectors of its own width. What it calls must be INLINE. */
+#if defined(HAS_GNU_EXTENSIONS) && defined(__x86_64__)
+#define VECTORISED(name, parameters, arguments)                                        \
+    INLINE void name##_body parameters;                                                \
+    __attribute__((target("avx2,fma"))) static void name##_avx2 parameters {           \
+        name##_body arguments;                                                         \
+    }                                                                                  \
+    static inline void name parameters {                                               \
+        if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))           \
+            name##_avx2 arguments;                                                     \
+        else                                                                           \
+            name##_body arguments;                                                     \
+    }                                                                                  \
+    INLINE void name##_body parameters
+#else
+#define VECTORISED(name, parameters, arguments) static inline void name parameters
+#endif
+
+#endif

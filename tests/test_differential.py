@@ -15,8 +15,6 @@ from scipy.special import expit
 from sklearn_linear_book import GeneralizedLinearModel, NewtonLogit, SeparationWarning
 from sklearn_linear_book._data import matrix
 from sklearn_linear_book._glm.accelerate import (
-    compiled_loops,
-    compiled_pass,
     conjugate_gradient,
     preconditioners,
     quasi_newton,
@@ -39,9 +37,7 @@ class Route:
 ROUTES = {
     "exact": Route("cholesky", (800, 8), ONE_SCORE + MANY * 2, {"cholesky"}),
     "subsampled": Route("auto", (26_000, 30), ONE_SCORE, {"quasi-newton", "sample"}),
-    "compiled": Route(
-        "auto", (110_000, 40), ("logit", "poisson", "gamma"), {"sample", "compiled"}
-    ),
+    "tall": Route("auto", (110_000, 40), ("logit", "poisson", "gamma"), {"sample"}),
     "many classes": Route("auto", (5000, 14), MANY, {"quasi-newton"}),
     "float32": Route("auto", (11_000, 37), ("logit", *MANY), {"float32"}),
     "float32 cg": Route("cg", (6000, 14), ("logit", *MANY), {"cg", "float32"}),
@@ -123,14 +119,13 @@ def ran(monkeypatch):
         monkeypatch.setattr(owner, attribute, wrapper)
 
     spy(quasi_newton, "_fit_sample", "sample")
-    spy(compiled_loops, "value_and_gradient", "compiled")
     spy(conjugate_gradient, "diagonal_inverse", "diagonal")
     spy(preconditioners.KroneckerInverse, "__call__", "kronecker")
     spy(matrix, "scores", "float32", lambda X, _: X.dtype == np.float32)
     return names
 
 
-LARGE_ROUTES = ("compiled", "sparse", "no hessian")
+LARGE_ROUTES = ("tall", "sparse", "no hessian")
 CASES = [
     pytest.param(
         name, seed, marks=[pytest.mark.slow] * (seed > 0 or name in LARGE_ROUTES)
@@ -143,8 +138,6 @@ CASES = [
 @pytest.mark.parametrize("name, seed", CASES)
 def test_route_reaches_the_optimum(name, seed, ran, monkeypatch, record_property):
     route, rng = ROUTES[name], np.random.default_rng([seed, *name.encode()])
-    if "compiled" in route.runs:  # as if X were larger still
-        monkeypatch.setattr(compiled_pass, "_COMPILE_FROM", 0)
     if name == "no hessian":  # as if the model were too large for one
         monkeypatch.setattr(conjugate_gradient, "MAX_EXACT_SIZE", 0)
         monkeypatch.setattr(preconditioners, "_BLOCK_COLUMNS", 10)

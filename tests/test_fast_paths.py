@@ -17,19 +17,15 @@ from sklearn_linear_book._data.rows import Block
 from sklearn_linear_book._data.shards import OneShard
 from sklearn_linear_book._glm import pair_grams
 from sklearn_linear_book._glm.accelerate import (
-    compiled_loops,
     hessian_products,
     quasi_newton,
     subsample,
 )
 from sklearn_linear_book._glm.accelerate.class_blocks import ClassBlocks
-from sklearn_linear_book._glm.accelerate.compiled_pass import compiled_loss_and_gradient
 from sklearn_linear_book._glm.accelerate.float32 import in_float32
 from sklearn_linear_book._glm.accelerate.hessian_products import HessianProducts
-from sklearn_linear_book._glm.deviance import LogLinkLoss
-from sklearn_linear_book._glm.families import Tweedie
 from sklearn_linear_book._glm.losses import LogisticLoss, MultinomialLoss
-from sklearn_linear_book._glm.objective import Objective, loss_and_gradient
+from sklearn_linear_book._glm.objective import Objective
 from sklearn_linear_book._glm.penalty import Penalty
 from sklearn_linear_book._runtime.threads import borrow_blas_threads, factorize
 from sklearn_linear_book._svm import coordinate_kernel, newton
@@ -37,26 +33,6 @@ from sklearn_linear_book._svm.newton_hessian import Hessian
 from sklearn_linear_book._svm.newton_loops import project_rows
 from sklearn_linear_book._svm.newton_rows import Multipliers, PairGrams
 from sklearn_linear_book._svm.problem import ShardedProblem, SVMProblem
-from sklearn_linear_book.links import Log
-
-
-@pytest.mark.parametrize(
-    "loss",
-    [LogisticLoss(), LogLinkLoss(Tweedie(1), Log()), LogLinkLoss(Tweedie(2), Log())],
-)
-def test_compiled_pass_equals_the_plain_one(loss, spy):
-    compiled = spy(compiled_loops, "value_and_gradient")
-    rng = np.random.default_rng(0)
-    y = rng.integers(2, size=50) + (loss == LogLinkLoss(Tweedie(2), Log()))
-    block = Block(rng.normal(size=(50, 7)), y, rng.random(50), rng.normal(size=50))
-    for size in (0, 1, 20):
-        arguments = (loss, size * rng.normal(size=(8, 1)), block)
-        fast, plain = (
-            compiled_loss_and_gradient(*arguments),
-            loss_and_gradient(*arguments),
-        )
-        assert_allclose(np.append(*fast), np.append(*plain), rtol=1e-11)
-    assert len(compiled) == 3
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ Scores `z` have shape (n_rows, n_outputs), and `s` holds the rows' weights.
 """
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -27,8 +27,8 @@ class Loss(Protocol):
     def curvature(self, z: Array, y: Array, s: Array) -> Curvature: ...
 
 
-def logistic_loss_and_slope(z: Any, y: Any) -> tuple[Any, Any]:
-    """ln(1 + e^z) − y z, and its derivative p − y. For arrays, or compiled for numbers.
+def logistic_loss_and_slope(z: Array, y: Array) -> tuple[Array, Array]:
+    """ln(1 + e^z) − y z, and its derivative p − y.
 
     Both start from the likelier class, so that neither tail overflows or cancels.
     """

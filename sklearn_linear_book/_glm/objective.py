@@ -56,7 +56,6 @@ class Objective:
     penalty: Penalty
     fit_intercept: bool
     resolution: float = 0.0  # rounding error of the value, where it can reach zero
-    one_pass: Callable[[Loss, Array, Block], tuple[float, Array]] = loss_and_gradient
 
     @classmethod
     def of(cls, rows: Rows, loss: Loss, penalty: Penalty, fit_intercept: bool) -> Self:
@@ -93,7 +92,7 @@ class Objective:
 
     def at(self, theta: Array) -> Point:
         beta = theta.reshape(self.shape)
-        value, gradient = self.rows.sum(partial(self.one_pass, self.loss, beta))
+        value, gradient = self.rows.sum(partial(loss_and_gradient, self.loss, beta))
         gradient = gradient.astype(np.float64, copy=False)
         if not self.penalty.is_ridge:
             value += self.penalty_at(theta)

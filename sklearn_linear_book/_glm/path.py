@@ -1,6 +1,6 @@
 """A problem solved at each of several strengths of its penalty."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from .._data.matrix import Array
-from .accelerate.compiled_pass import with_compiled_pass
 from .hessian import InverseHessian
 from .interior_point import edge_weight
 from .minimize import WarmStart
@@ -23,13 +22,12 @@ _KEPT_ENTRIES = 2**23  # of all the neighbours' Hessians: 64 MB
 
 def solve_path(
     problem: Problem,
-    strengths: Collection[float],
+    strengths: Iterable[float],
     settings: Settings,
     neighbours: "Neighbours | None" = None,
 ) -> Iterator[Result]:
     """The problem's own penalty has the strength 1. Each fit starts from the last."""
-    objective = with_compiled_pass(problem.objective, len(strengths))
-    problem, memory, start = replace(problem, objective=objective), Memory(), None
+    objective, memory, start = problem.objective, Memory(), None
     if objective.penalty.is_ridge and not edge_weight(objective):
         yield from _ridge_path(problem, strengths, settings, neighbours)
         return

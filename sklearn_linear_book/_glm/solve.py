@@ -8,7 +8,6 @@ import numpy as np
 
 from .._data.matrix import Array
 from .._runtime.stop import Stop
-from .accelerate.compiled_pass import with_compiled_pass
 from .interior_point import edge_weight, minimize_with_barrier
 from .minimize import NewtonResult, WarmStart, minimize
 from .newton import Iterations, never
@@ -53,7 +52,7 @@ def solve(
     memory: Memory | None = None,
 ) -> Result:
     """`start` is an earlier θ. `report` sees each iterate; True stops the fit."""
-    objective = with_compiled_pass(problem.objective)
+    objective = problem.objective
     cold = objective.clip(problem.cold_start)
     if isinstance(start, np.ndarray) and not (memory and memory.holds(start)):
         start = objective.clip(start)

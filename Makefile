@@ -32,4 +32,4 @@ docs: $(VENV)/with-docs
 	$(BIN)/python -m sphinx --quiet --fail-on-warning docs docs/_build
 
 benchmarks: $(VENV)/with-peers
-	$(BIN)/python -m benchmarks $(ROWS)
+	$(BIN)/python -m benchmarks $(CASES)

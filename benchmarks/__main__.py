@@ -1,62 +1,27 @@
-"""Time the estimators beside their fastest peers, and print a Markdown table."""
+"""Time the estimators beside their fastest peers, and save each case's result."""
 
 import argparse
 import sys
 from functools import partial
-from itertools import chain
-from statistics import geometric_mean
+
+import numpy as np
 
 from . import (
     accuracy,
     cluster,
-    ecoc,
-    first_fit,
     footprint,
     imbalance,
     inference,
-    lasso,
-    logit,
-    regression,
+    page,
+    results,
     search,
-    svm,
     sweep,
 )
+from .catalogue import GROUPS, select
 from .datasets import MissingData
 from .tables import print_header, print_line
-from .timing import Timing, excess, is_close, machine_limit, race, timed
+from .timing import Timing, best_time, excess, is_close, machine_limit, race, timed
 
-ROWS = {
-    "1": partial(logit.tall, 0.9),
-    "2": partial(logit.tall, 0.0),
-    "3": logit.multinomial,
-    "4": logit.text,
-    "5": logit.grid_search,
-    "6": regression.glms,
-    "7": regression.least_squares,
-    "8": regression.lda,
-    "9": svm.standardised,
-    "10": svm.unscaled,
-    "11": svm.text,
-    "12": svm.kernel,
-    "13": ecoc.one_vs_one,
-    "14": ecoc.over_lda,
-    "15": cluster.logit,
-    "16": first_fit.cases,
-    "17": logit.few_rows,
-    "18": logit.embeddings,
-    "19": svm.many_columns,
-    "20": svm.kernel_at_defaults,
-    "21": lasso.tall,
-    "22": lasso.real,
-    "23": lasso.wide,
-    "24": lasso.others,
-    "25": search.tall,
-    "26": search.real,
-    "27": search.pipelines,
-    "28": search.others,
-    "aside": lambda: chain(logit.held_aside(), svm.held_aside()),
-}
-AVERAGED = {"3", "9", "17", "26"}
 STUDIES = {
     "accuracy": accuracy.main,
     "imbalance": imbalance.main,
@@ -70,49 +35,89 @@ STUDIES = {
     "scaling": cluster.scaling,
     "svm-on-dask": cluster.svm,
 }
-COLUMNS = "Row|Work|Ours (s)|First fit (s)|Fastest peer|Peer (s)|Ratio|Limit (s)"
 
 log = partial(print, file=sys.stderr, flush=True)
 
 
-def seconds(case, timing):
-    mark = "" if is_close(case, timing) else f" (ends {timing.excess:.1e} above)"
-    return f"{timing.seconds:.3g}{mark}"
+def shortfall(case, timing):
+    return "" if is_close(case, timing) else f"ends {timing.excess:.1e} above"
 
 
-def run_row(number):
-    ratios = []
-    for case in ROWS[number]():
-        log(case.name)
-        first, model = timed(case.ours)
+def measure(case):
+    """The figures of a `Result`."""
+    first, model = timed(case.ours)
+    figures = {"first_fit": f"{first:.3g}"}
+    if case.peers:
         best, peer = race(case, log)
-        ours = Timing("ours", best, excess(case, model))
-        ratios.append(peer.seconds / best)
-        limit = (
-            "" if case.tall_X is None else f"{machine_limit(case.tall_X, model):.3g}"
+        figures |= {
+            "peer": peer.name,
+            "peer_seconds": f"{peer.seconds:.3g}",
+            "peer_note": shortfall(case, peer),
+            "ratio": f"{peer.seconds / best:.2f}",
+        }
+    else:
+        best = best_time(case.ours)
+    if case.tall_X is not None:
+        figures["limit"] = f"{machine_limit(case.tall_X, model):.3g}"
+    notes = [
+        shortfall(case, Timing("ours", best, excess(case, model))),
+        "" if np.all(getattr(model, "converged_", True)) else "not converged",
+        case.note() if case.note else "",
+    ]
+    return figures | {"ours": f"{best:.3g}", "note": "; ".join(filter(None, notes))}
+
+
+def run_case(group, title, file):
+    log(title)
+    case = GROUPS[group].cases[title]()
+    with case.resources:
+        result = results.Result(group, title, **measure(case))
+    print_line(*page.cells(result))
+    if file:
+        results.save(result, file)
+
+
+def run_or_skip(name, work):
+    try:
+        work()
+    except (MissingData, ModuleNotFoundError) as reason:
+        log(f"Skipped {name}: {reason}.")
+
+
+def main(arguments=None, file=results.FILE):
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog=f"Groups: {', '.join(GROUPS)}. Studies, which are printed and not "
+        f"saved: {', '.join(STUDIES)}.",
+    )
+    parser.add_argument(
+        "names",
+        nargs="*",
+        help="a group; group:text, for its cases with that text in their titles; "
+        "or a study. By default, every group",
+    )
+    parser.add_argument("--list", action="store_true", help="only name the cases")
+    parser.add_argument("--no-save", action="store_true", help="only print the results")
+    options = parser.parse_args(arguments)
+    names = options.names or list(GROUPS)
+    try:
+        cases = [case for name in names if name not in STUDIES for case in select(name)]
+    except ValueError as error:
+        parser.error(str(error))
+    if options.list:
+        for group, title in cases:
+            print(f"{group}:{title}")
+        return
+    if cases:
+        print_header(*page.COLUMNS.split("|"))
+    for group, title in cases:
+        run_or_skip(
+            title, partial(run_case, group, title, None if options.no_save else file)
         )
-        times = (seconds(case, ours), f"{first:.3g}", peer.name, seconds(case, peer))
-        print_line(number, case.name, *times, f"{ratios[-1]:.2f}×", limit)
-    if number in AVERAGED:
-        name = f"{case.name.partition(',')[0]}, geometric mean"
-        mean = f"{geometric_mean(ratios):.2f}×"
-        print_line(number, name, "", "", "", "", mean, "")
-
-
-def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    choices = [*ROWS, *STUDIES]
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(choices)}")
-    names = parser.parse_args().names or list(ROWS)
-    if unknown := set(names) - set(choices):
-        parser.error(f"there is no {min(unknown)}; choose from {', '.join(choices)}")
-    if set(names) - set(STUDIES):
-        print_header(*COLUMNS.split("|"))
     for name in names:
-        try:
-            STUDIES[name]() if name in STUDIES else run_row(name)
-        except MissingData as reason:
-            log(f"Skipped {name}: {reason}.")
+        if name in STUDIES:
+            run_or_skip(name, STUDIES[name])
 
 
 if __name__ == "__main__":

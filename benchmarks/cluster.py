@@ -1,8 +1,8 @@
-"""Row 15, and fits on data larger than memory, on two local worker processes."""
+"""Fits on Dask, and on data larger than memory, with two local worker processes."""
 
 import tempfile
 import tracemalloc
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from sklearn_linear_book import CrammerSingerSVM, FisherLDA, LeastSquares, Newto
 from . import datasets
 from .peers import dask_ml
 from .tables import print_header, print_line
-from .timing import Case, best_time, fit_of, timed
+from .timing import Case, Group, best_time, fit_of, timed
 
 TRUTH = np.random.default_rng(0).standard_normal(50) / 8
 
@@ -68,14 +68,16 @@ def objective(X, y, model):
 
 
 def logit():
-    with two_workers():
+    with ExitStack() as resources:
+        resources.enter_context(two_workers())
         X, y = on_workers(4_000_000)
-        optimum = objective(X, y, NewtonLogit(tol=1e-12).fit(X, y))
         peers = [dask_ml.logit(X, y)]
-        name = "Logit on Dask, 4,000,000 × 50"
-        yield Case(
-            name, fit_of(NewtonLogit(), X, y), peers, partial(objective, X, y), optimum
-        )
+        optimum = objective(X, y, NewtonLogit(tol=1e-12).fit(X, y))
+        ours, judge = fit_of(NewtonLogit(), X, y), partial(objective, X, y)
+        return Case(ours, peers, judge, optimum, resources=resources.pop_all())
+
+
+GROUPS = {"dask-logit": Group({"Logit on Dask, 4,000,000 × 50": logit})}
 
 
 def scaling():

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.signal import lfilter
 from scipy.special import expit
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -128,6 +128,49 @@ def relu_features():
     weights = np.random.default_rng(0).standard_normal((X.shape[1], 1000))
     features = StandardScaler().fit_transform(np.maximum(X[:5000] @ weights, 0))
     return features, np.unique(y[:5000], return_inverse=True)[1]
+
+
+def prepared(name):
+    """The real set that a case's title names, as that case fits it."""
+    match name:
+        case "adult":
+            return one_hot(name)
+        case "breast cancer":
+            X, y = load_breast_cancer(return_X_y=True)
+            return StandardScaler().fit_transform(X), y
+        case "digits":
+            return digits()
+        case "news20":
+            return news20()
+        case "ReLU features":
+            return relu_features()
+        case "usps, 2,000 rows":
+            X, y = standardised("usps")
+            return X[:2000], y[:2000]
+    return standardised(name)
+
+
+def simulate(
+    rows, columns, classes, C, density=1, rare=0, one_hot=False, by_label=False
+):
+    rng = np.random.default_rng(0)
+    if density < 1:
+        X = sparse.random_array((rows, columns), density=density, format="csr", rng=rng)
+    elif one_hot:  # ten factors, with levels of very different frequencies
+        levels = np.minimum(rng.geometric(0.3, (rows, 10)), columns // 10) - 1
+        X = np.eye(columns // 10)[levels].reshape(rows, -1)
+    else:
+        X = gaussian_columns(rows, columns, 0.7)[0]
+    scores = X @ rng.standard_normal((columns, classes))
+    scores = 1.5 * (scores - scores.mean(axis=0)) / scores.std()
+    scores += rng.gumbel(size=scores.shape)
+    y = scores.argmax(axis=1)
+    if rare:
+        odds = scores[:, 1] - scores[:, 0]
+        y = odds > np.quantile(odds, 1 - rare)
+    y = np.unique(y, return_inverse=True)[1]
+    order = y.argsort() if by_label else slice(None)
+    return X[order], y[order]
 
 
 def embeddings(n_rows=20_000, n_columns=768, n_classes=100):

@@ -1,4 +1,6 @@
-"""Rows 13 and 14: output codes."""
+"""Output codes."""
+
+from functools import partial
 
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -9,7 +11,18 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_linear_book import ECOCClassifier, FisherLDA
 
 from . import datasets
-from .timing import Case, Peer, fit_of
+from .timing import Case, Group, Peer, fit_of
+
+
+def _one_vs_one_peers(work):
+    """`work` turns an estimator into the function to be timed."""
+    rivals = [OneVsOneClassifier(LogisticRegression(), n_jobs=n) for n in (1, 2)]
+    peers = [
+        Peer(f"OneVsOneClassifier(n_jobs={rival.n_jobs})", work(rival), tunable=False)
+        for rival in rivals
+    ]
+    peers[1].fit()  # starts its processes
+    return peers
 
 
 def one_vs_one():
@@ -20,19 +33,14 @@ def one_vs_one():
     def fit_and_predict(model):
         return lambda: clone(model).fit(X, y).predict(test)
 
-    rivals = {
-        f"OneVsOneClassifier(n_jobs={n})": OneVsOneClassifier(
-            LogisticRegression(), n_jobs=n
-        )
-        for n in (1, 2)
-    }
     ours = ECOCClassifier(code="ovo", decoding="hamming")
-    peers = [Peer(name, fit_and_predict(each), False) for name, each in rivals.items()]
-    peers[1].fit()  # starts its processes
-    yield Case("One-vs-one, letter, fit and predict", fit_and_predict(ours), peers)
-    peers = [Peer(name, fit_of(each, X, y), False) for name, each in rivals.items()]
-    ours = fit_of(ECOCClassifier(random_state=0), X, y)
-    yield Case("Default learned code, letter", ours, peers)
+    return Case(fit_and_predict(ours), _one_vs_one_peers(fit_and_predict))
+
+
+def learned_code(**options):
+    X, y = datasets.standardised("letter")
+    ours = fit_of(ECOCClassifier(random_state=0, **options), X, y)
+    return Case(ours, _one_vs_one_peers(partial(fit_of, X=X, y=y)))
 
 
 def over_lda():
@@ -43,4 +51,22 @@ def over_lda():
         LinearDiscriminantAnalysis(), code_size=50.5 / 26, random_state=0
     )
     peer = Peer("OutputCodeClassifier", fit_of(rival, X, y), tunable=False)
-    yield Case("50 columns over LDA, letter", fit_of(ours, X, y), [peer])
+    return Case(fit_of(ours, X, y), [peer])
+
+
+GROUPS = {
+    "fixed-code": Group(
+        {
+            "One-vs-one, letter, fit and predict": one_vs_one,
+            "50 columns over LDA, letter": over_lda,
+        }
+    ),
+    "learned-code": Group(
+        {
+            "Default learned code, letter": learned_code,
+            "Learned code with the hinge, letter": partial(
+                learned_code, code_loss="hinge"
+            ),
+        }
+    ),
+}

@@ -1,9 +1,11 @@
-"""Row 16: the first fit in a new process, with both sides at their defaults."""
+"""The first fit in a new process, with both sides at their defaults."""
 
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -12,15 +14,20 @@ import numpy as np
 
 from . import datasets
 from .peers.external import allowed_threads
-from .timing import Case, Peer
+from .timing import Case, Group, Peer
 
-SCRIPT = """
-import time, numpy as np, pandas as pd
+STOPWATCH = """
+import time
+{setup}
+for _ in range({n_runs}):
+    start = time.perf_counter()
+    {work}
+    print(time.perf_counter() - start)
+"""
+SETUP = """
+import numpy as np, pandas as pd
 from {module} import *
 X, y = {layout}(np.load({folder!r} + "/X.npy")), np.load({folder!r} + "/y.npy")
-start = time.perf_counter()
-{model}.fit(X, y)
-print(time.perf_counter() - start)
 """
 LAYOUTS = {"array": "", "frame": "pd.DataFrame", "float32": "np.float32"}
 MODELS = {
@@ -32,28 +39,72 @@ MODELS = {
 }
 
 
-def _fit(**parts):
+def in_new_process(setup, work, n_runs):
+    """The seconds of each run of the statement `work`, all in one new process."""
     limit = {
         f"{kind}_NUM_THREADS": str(allowed_threads()) for kind in ("OMP", "OPENBLAS")
     }
-    command = [sys.executable, "-c", SCRIPT.format(**parts)]
-    seconds = subprocess.check_output(command, env=os.environ | limit)
-    return SimpleNamespace(seconds=float(seconds))
+    script = STOPWATCH.format(setup=setup, work=work, n_runs=n_runs)
+    output = subprocess.check_output(
+        [sys.executable, "-c", script], env=os.environ | limit
+    )
+    return [float(seconds) for seconds in output.split()]
 
 
-def cases():
-    for n_rows in (50_000, 500_000):
-        X, scores, rng = datasets.gaussian_columns(n_rows, 100, 0.0)
-        targets = [scores > rng.logistic(size=n_rows), rng.poisson(np.exp(scores / 2))]
-        with TemporaryDirectory() as folder:
-            np.save(Path(folder, "X"), X)
-            for (name, (ours, peer)), y in zip(MODELS.items(), targets, strict=True):
-                np.save(Path(folder, "y"), y)
-                for held_as, layout in LAYOUTS.items():
-                    fit = partial(_fit, folder=folder, layout=layout)
-                    rival = partial(fit, module="sklearn.linear_model", model=peer)
-                    yield Case(
-                        f"First {name}, {n_rows:,} × 100, {held_as}",
-                        partial(fit, module="sklearn_linear_book", model=ours),
-                        [Peer(peer, rival, tunable=False)],
-                    )
+def _fit_on_saved(X, y, resources, held_as="array"):
+    """A function that times a module's model on X and y, in a new process."""
+    folder = resources.enter_context(TemporaryDirectory())
+    np.save(Path(folder, "X"), X)
+    np.save(Path(folder, "y"), y)
+
+    def fit(module, model, n_runs=1):
+        setup = SETUP.format(module=module, layout=LAYOUTS[held_as], folder=folder)
+        first, *warm = in_new_process(setup, f"{model}.fit(X, y)", n_runs)
+        return SimpleNamespace(seconds=first, warm=warm)
+
+    return fit
+
+
+def glm(name, n_rows, held_as):
+    X, scores, rng = datasets.gaussian_columns(n_rows, 100, 0.0)
+    targets = {
+        "logit": scores > rng.logistic(size=n_rows),
+        "Poisson": rng.poisson(np.exp(scores / 2)),
+    }
+    (ours, rival), resources = MODELS[name], ExitStack()
+    fit = _fit_on_saved(X, targets[name], resources, held_as)
+    peer = Peer(rival, partial(fit, "sklearn.linear_model", rival), tunable=False)
+    return Case(partial(fit, "sklearn_linear_book", ours), [peer], resources=resources)
+
+
+def svm():
+    resources, runs = ExitStack(), []
+    fit = _fit_on_saved(*datasets.standardised("satimage"), resources)
+
+    def ours():
+        runs.append(fit("sklearn_linear_book", "CrammerSingerSVM(random_state=0)", 2))
+        return runs[-1]
+
+    def over_warm_fit():
+        first, warm = np.min([[run.seconds, *run.warm] for run in runs], axis=0)
+        return f"{first - warm:+.3f} over a warm fit"
+
+    rival = 'LinearSVC(multi_class="crammer_singer", random_state=0)'
+    peer = Peer("LinearSVC", partial(fit, "sklearn.svm", rival), tunable=False)
+    return Case(ours, [peer], note=over_warm_fit, resources=resources)
+
+
+def _in_each_form(name):
+    return {
+        f"First {name}, {n_rows:,} × 100, {held_as}": partial(
+            glm, name, n_rows, held_as
+        )
+        for n_rows, held_as in product((50_000, 500_000), LAYOUTS)
+    }
+
+
+GROUPS = {
+    "first-logit": Group(_in_each_form("logit")),
+    "first-poisson": Group(_in_each_form("Poisson")),
+    "first-svm": Group({"First Crammer-Singer, satimage": svm}),
+}

@@ -1,10 +1,6 @@
 """Memory and busy cores on tall data, and the time before a first result."""
 
 import compileall
-import os
-import subprocess
-import sys
-import tempfile
 import time
 import tracemalloc
 
@@ -19,18 +15,14 @@ from sklearn_linear_book import (
 )
 
 from . import datasets
+from .first_fit import in_new_process
 from .tables import print_header, print_line
 from .timing import fit_of, timed
 
 LAYOUTS = [(dtype, order) for dtype in ("float64", "float32") for order in "CF"]
-_STOPWATCH = """
-import time, numpy as np, sklearn.linear_model
-from sklearn.datasets import load_iris
-{setup}
-start = time.perf_counter()
-{work}
-print(time.perf_counter() - start)
-"""
+_LOADED = (
+    "import numpy as np, sklearn.linear_model; from sklearn.datasets import load_iris"
+)
 _IMPORT = "import sklearn_linear_book as book"
 _TALL = f"{_IMPORT}; X = np.random.default_rng(0).normal(size=(50_000, 100))"
 _IRIS = f"{_IMPORT}; X, y = load_iris(return_X_y=True)"
@@ -45,6 +37,10 @@ FIRST_STEPS = {
     '`CrammerSingerSVM(solver="newton")` on iris': (
         _IRIS,
         'book.CrammerSingerSVM(solver="newton").fit(X, y)',
+    ),
+    '`CrammerSingerSVM(solver="coordinate")` on iris': (
+        _IRIS,
+        'book.CrammerSingerSVM(solver="coordinate").fit(X, y)',
     ),
 }
 
@@ -85,15 +81,9 @@ def memory():
 
 
 def start_up():
-    """Each in a new process: first with an empty cache of compiled loops."""
+    """Each step twice in a new process. The difference is the cost of starting."""
     compileall.compile_dir(sklearn_linear_book.__path__[0], quiet=1)  # as pip does
-    print_header("Step", "First on a machine (s)", "First in a process (s)")
+    print_header("Step", "First in a process (s)", "Again (s)")
     for name, (setup, work) in FIRST_STEPS.items():
-        command = [sys.executable, "-c", _STOPWATCH.format(setup=setup, work=work)]
-        with tempfile.TemporaryDirectory() as cache:
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            first, *later = (
-                float(subprocess.check_output(command, env=environment))
-                for _ in range(4)
-            )
-        print_line(name, f"{first:.2f}", f"{min(later):.2f}")
+        runs = [in_new_process(f"{_LOADED}; {setup}", work, 2) for _ in range(3)]
+        print_line(name, *(f"{seconds:.3f}" for seconds in np.min(runs, axis=0)))

@@ -1,4 +1,4 @@
-"""Rows 21 to 24: lasso paths, with every tenth strength within 1e-5 of optimal."""
+"""Lasso paths, with every tenth strength within 1e-5 of optimal."""
 
 from functools import partial
 
@@ -9,10 +9,11 @@ from sklearn_linear_book import LeastSquares, NewtonLogit, regularization_path
 
 from . import datasets
 from .peers.external import lasso_paths
-from .timing import Case
+from .timing import Case, Group
 
 CLOSENESS = 1e-5
 GRAM, COLUMNS = "scikit-learn newton-cd-gram", "scikit-learn newton-cd"
+WIDE_PEERS = ["adelie", "glmnet", "skglm"]
 
 
 def objectives(X, y, alphas, path):
@@ -32,7 +33,7 @@ def objectives(X, y, alphas, path):
     return np.array(values)
 
 
-def _case(name, X, y, peers, alphas=50):
+def _case(X, y, peers, alphas=50):
     family = "multinomial" if y.max() > 1 else "binomial"
     tight, ours = (NewtonLogit(l1_ratio=1, tol=tol) for tol in (1e-9, CLOSENESS))
     if y.dtype.kind == "f":
@@ -41,7 +42,6 @@ def _case(name, X, y, peers, alphas=50):
     best = regularization_path(tight, X, y, alphas=alphas)
     least = objectives(X, y, best.alphas, best)
     return Case(
-        name,
         partial(regularization_path, ours, X, y, alphas=alphas),
         lasso_paths(peers, X, y, family, best.alphas),
         lambda path: (objectives(X, y, best.alphas, path) / least).max(),
@@ -51,30 +51,52 @@ def _case(name, X, y, peers, alphas=50):
 
 
 def tall():
-    X, y = datasets.logistic(200_000, 100, 0.9)
-    yield _case("Lasso logit path, 200,000 × 100", X, y, [GRAM, "glmnet", "adelie"])
+    return _case(*datasets.logistic(200_000, 100, 0.9), [GRAM, "glmnet", "adelie"])
 
 
-def real():
-    peers = ["adelie", GRAM, "glmnet"]
-    yield _case("Lasso logit path, adult", *datasets.one_hot("adult"), peers)
-    X, y = datasets.standardised("satimage")  # adelie's multinomial is a group lasso
-    yield _case("Lasso multinomial path, satimage", X, y, peers[1:])
+def least_squares():
+    X, scores, rng = datasets.gaussian_columns(200_000, 100, 0.9)
+    return _case(X, scores + rng.standard_normal(len(X)), ["scikit-learn", "glmnet"])
+
+
+def adult():
+    return _case(*datasets.one_hot("adult"), ["adelie", GRAM, "glmnet"])
+
+
+def satimage():
+    """adelie is left out, since its multinomial is a group lasso."""
+    return _case(*datasets.standardised("satimage"), [GRAM, "glmnet"])
 
 
 def wide():
-    rng, peers = np.random.default_rng(0), ["adelie", "glmnet", "skglm"]
+    rng = np.random.default_rng(0)
     X = rng.standard_normal((1000, 20_000))
     scores = X[:, :30] @ rng.standard_normal(30)
     y = 1 * (rng.random(len(X)) < expit(2 * scores / scores.std()))
-    yield _case("Lasso logit path, 1,000 × 20,000", X, y, peers)
-    X, y = datasets.news20()
-    yield _case("Lasso logit path, news20", X, 1 * (y < 10), peers)
+    return _case(X, y, WIDE_PEERS)
 
 
-def others():
-    X, scores, rng = datasets.gaussian_columns(200_000, 100, 0.9)
-    y, peers = scores + rng.standard_normal(len(X)), ["scikit-learn", "glmnet"]
-    yield _case("Lasso least-squares path, 200,000 × 100", X, y, peers)
+def text():
     X, y = datasets.news20()
-    yield _case("Lasso multinomial, news20", X, y, ["glmnet", COLUMNS], alphas=[0.1])
+    return _case(X, 1 * (y < 10), WIDE_PEERS)
+
+
+def multinomial_text():
+    return _case(*datasets.news20(), ["glmnet", COLUMNS], alphas=[0.1])
+
+
+GROUPS = {
+    "tall-lasso": Group(
+        {
+            "Lasso logit path, 200,000 × 100": tall,
+            "Lasso least-squares path, 200,000 × 100": least_squares,
+        }
+    ),
+    "real-lasso": Group(
+        {"Lasso logit path, adult": adult, "Lasso multinomial path, satimage": satimage}
+    ),
+    "wide-lasso": Group(
+        {"Lasso logit path, 1,000 × 20,000": wide, "Lasso logit path, news20": text}
+    ),
+    "multinomial-lasso": Group({"Lasso multinomial, news20": multinomial_text}),
+}

@@ -1,4 +1,4 @@
-"""Rows 1 to 5, 17 and 18: logistic regression."""
+"""Logistic regression."""
 
 from dataclasses import replace
 from functools import partial
@@ -15,7 +15,7 @@ from sklearn_linear_book import NewtonLogit
 
 from . import datasets
 from .peers import external, glum, liblinear, scikit_learn
-from .timing import Case, Peer
+from .timing import Case, Group, Peer, for_each
 
 SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky")
 
@@ -29,41 +29,27 @@ def objective(X, y, model, C=1.0):
     return C * loss.sum() + (coef**2).sum() / 2
 
 
-def _case(name, X, y, peers, **options):
+def _case(X, y, peers, **options):
     optimum = objective(X, y, NewtonLogit(tol=1e-12).fit(X, y))
     ours = lambda: NewtonLogit().fit(X, y)  # noqa: E731
-    return Case(name, ours, peers, partial(objective, X, y), optimum, **options)
+    return Case(ours, peers, partial(objective, X, y), optimum, **options)
 
 
-def tall(correlation):
-    X, y = datasets.logistic(500_000, 100, correlation)
+def tall(columns):
+    X, y = datasets.logistic(500_000, 100, 0.9 if columns == "correlated" else 0.0)
     peers = [scikit_learn.logit(X, y, solver) for solver in SOLVERS]
     peers += [glum.glm(X, y, "binomial", 1.0), liblinear.logit(X, y)]
     peers += external.logits(X, y, SOLVERS[::2])
-    name = f"Logit, 500,000 × 100, {'correlated' if correlation else 'independent'}"
-    yield _case(name, X, y, peers, tall_X=X)
+    return _case(X, y, peers, tall_X=X)
 
 
-def multinomial():
-    for name in ("letter", "satimage", "shuttle", "usps"):
-        yield _multinomial(name, *datasets.standardised(name))
-
-
-def _multinomial(name, X, y):
+def multinomial(name):
+    X, y = datasets.prepared(name)
     is_small = X.shape[1] * (y.max() + 1) < 1000  # else a Hessian is far too slow
     solvers = SOLVERS if is_small else SOLVERS[:2]
     peers = external.logits(X, y, solvers)
     peers += [scikit_learn.logit(X, y, solver) for solver in solvers]
-    return _case(f"Multinomial, {name}", X, y, peers)
-
-
-def few_rows():
-    yield _multinomial("digits", *datasets.digits())
-    for name in ("segment", "pendigits"):
-        yield _multinomial(name, *datasets.standardised(name))
-    X, y = datasets.standardised("usps")
-    yield _multinomial("usps, 2,000 rows", X[:2000], y[:2000])
-    yield _multinomial("ReLU features", *datasets.relu_features())
+    return _case(X, y, peers)
 
 
 def embeddings():
@@ -72,18 +58,13 @@ def embeddings():
     peers = external.logits(X, y, []) + external.logits(exact, y, [])
     peers += [scikit_learn.logit(each, y, "newton-cg") for each in (X, exact)]
     peers = [replace(peer, tolerances=peer.tolerances[::2]) for peer in peers]
-    yield _case("Multinomial, embeddings, 100 classes", X, y, peers)
-
-
-def held_aside():
-    for name in ("vehicle", "vowel"):
-        yield _multinomial(name, *datasets.standardised(name))
+    return _case(X, y, peers)
 
 
 def text():
     X, y = datasets.news20()
     peers = [scikit_learn.logit(X, y, solver) for solver in ("newton-cg", "lbfgs")]
-    yield _case("Multinomial, news20", X, y, peers)
+    return _case(X, y, peers)
 
 
 def grid_search():
@@ -95,4 +76,25 @@ def grid_search():
         return GridSearchCV(pipeline, grid).fit(X, y)
 
     peer = Peer("LogisticRegression", partial(search, LogisticRegression()), False)
-    yield Case("Grid search, breast cancer", partial(search, NewtonLogit()), [peer])
+    return Case(partial(search, NewtonLogit()), [peer])
+
+
+_multinomials = partial(for_each, "Multinomial, {}", multinomial)
+GROUPS = {
+    "tall-logit": Group(
+        for_each("Logit, 500,000 × 100, {}", tall, "correlated", "independent")
+    ),
+    "multinomial": Group(
+        _multinomials("letter", "satimage", "shuttle", "usps"), has_mean=True
+    ),
+    "small-multinomial": Group(
+        _multinomials(
+            "digits", "segment", "pendigits", "usps, 2,000 rows", "ReLU features"
+        ),
+        has_mean=True,
+    ),
+    "text-logit": Group({"Multinomial, news20": text}),
+    "many-class-logit": Group({"Multinomial, embeddings, 100 classes": embeddings}),
+    "grid-search": Group({"Grid search, breast cancer": grid_search}),
+    "aside-multinomial": Group(_multinomials("vehicle", "vowel"), is_held_aside=True),
+}

@@ -1,4 +1,4 @@
-"""Rows 25 to 28: a whole search, with its refit. Both sides keep their tolerances."""
+"""Whole searches, with their refits. Both sides keep their default tolerances."""
 
 import warnings
 from functools import partial
@@ -32,13 +32,23 @@ from sklearn_linear_book import (
 from . import datasets
 from .peers.external import lasso_paths
 from .tables import print_header, print_line
-from .timing import Case, Peer, fit_of
+from .timing import Case, Group, Peer, fit_of, for_each
 
 CS = np.logspace(-4, 4, 10)
 GLMNET_TOLERANCE = 1e-7  # its default
+SVM_CS = np.logspace(-3, 1, 10)
+# Missing satimage's rarest class costs more and more.
+COSTS = [(1 - np.eye(6)) * np.c_[[1, 1, 1, k, 1, 1]] for k in range(1, 11)]
+PIPELINES = [
+    (NewtonLogit(), "C", CS),
+    (FisherLDA(), "shrinkage", np.linspace(0, 0.9, 10)),
+    (CrammerSingerSVM(), "C", SVM_CS),
+    (ECOCClassifier(random_state=0), "C", SVM_CS),
+    (RescaledClassifier(), "cost_matrix", COSTS),
+]
 
 
-def _choice_of_C(name, X, y):
+def _choice_of_C(X, y):
     peers = []
     for solver in ["lbfgs", "newton-cholesky", "newton-cg"]:
         peer = LogisticRegressionCV(
@@ -50,43 +60,28 @@ def _choice_of_C(name, X, y):
         )
         peers.append(Peer(f"LogisticRegressionCV {solver}", fit_of(peer, X, y), False))
     ours = PathSearchCV(NewtonLogit(), {"C": CS}, scoring="neg_log_loss")
-    return Case(f"Choosing C, {name}", fit_of(ours, X, y), peers)
+    return Case(fit_of(ours, X, y), peers)
 
 
 def tall():
-    yield _choice_of_C("200,000 × 100", *datasets.logistic(200_000, 100, 0.9))
+    return _choice_of_C(*datasets.logistic(200_000, 100, 0.9))
 
 
-def real():
-    X, y = load_breast_cancer(return_X_y=True)
-    yield _choice_of_C("breast cancer", scale(X), y)
-    yield _choice_of_C("adult", *datasets.one_hot("adult"))
-    for name in ["satimage", "letter"]:
-        yield _choice_of_C(name, *datasets.standardised(name))
+def real(name):
+    return _choice_of_C(*datasets.prepared(name))
 
 
-def pipelines():
+def in_pipeline(model, name, values):
     X, y, _, _ = datasets.split("satimage")
-    rises = np.logspace(-3, 1, 10)
-    # Missing the rarest class costs more and more.
-    costs = [(1 - np.eye(6)) * np.c_[[1, 1, 1, k, 1, 1]] for k in range(1, 11)]
-    for model, name, values in [
-        (NewtonLogit(), "C", CS),
-        (FisherLDA(), "shrinkage", np.linspace(0, 0.9, 10)),
-        (CrammerSingerSVM(), "C", rises),
-        (ECOCClassifier(random_state=0), "C", rises),
-        (RescaledClassifier(), "cost_matrix", costs),
-    ]:
-        pipeline = Pipeline([("scale", StandardScaler()), ("model", model)])
-        ours, peer = (
-            fit_of(search(pipeline, {f"model__{name}": values}), X, y)
-            for search in (PathSearchCV, GridSearchCV)
-        )
-        title = f"Scaler and {type(model).__name__}, {name}, satimage"
-        yield Case(title, ours, [Peer("GridSearchCV", peer, False)])
+    pipeline = Pipeline([("scale", StandardScaler()), ("model", model)])
+    ours, peer = (
+        fit_of(search(pipeline, {f"model__{name}": values}), X, y)
+        for search in (PathSearchCV, GridSearchCV)
+    )
+    return Case(ours, [Peer("GridSearchCV", peer, False)])
 
 
-def others():
+def choice_of_lasso():
     X, y = datasets.logistic(200_000, 100, 0.9)
     lasso, folds = NewtonLogit(l1_ratio=1), np.arange(len(y)) * 5 // len(y)
     alphas = regularization_path(lasso, X, y).alphas
@@ -97,13 +92,40 @@ def others():
         Peer("cv.glmnet", partial(peer.fit, GLMNET_TOLERANCE), False)
         for peer in lasso_paths(["glmnet"], X, y, "binomial", alphas, folds=folds + 1)
     ]
-    yield Case("Choosing a lasso among 50, 200,000 × 100", fit_of(ours, X, y), peers)
+    return Case(fit_of(ours, X, y), peers)
 
+
+def ridge_by_loo():
     X, scores, rng = datasets.gaussian_columns(500_000, 100, 0.9)
     y, error = scores + rng.standard_normal(len(X)), "neg_mean_squared_error"
     ours = PathSearchCV(LeastSquares(), {"alpha": CS}, scoring=error, cv="loo")
     peer = Peer("RidgeCV", fit_of(RidgeCV(CS), X, y), False)
-    yield Case('Ridge by cv="loo", 500,000 × 100', fit_of(ours, X, y), [peer])
+    return Case(fit_of(ours, X, y), [peer])
+
+
+GROUPS = {
+    "tall-search": Group(
+        {
+            "Choosing C, 200,000 × 100": tall,
+            "Choosing a lasso among 50, 200,000 × 100": choice_of_lasso,
+            'Ridge by cv="loo", 500,000 × 100': ridge_by_loo,
+        }
+    ),
+    "real-search": Group(
+        for_each(
+            "Choosing C, {}", real, "breast cancer", "adult", "satimage", "letter"
+        ),
+        has_mean=True,
+    ),
+    "pipeline-search": Group(
+        {
+            f"Scaler and {type(model).__name__}, {name}, satimage": partial(
+                in_pipeline, model, name, values
+            )
+            for model, name, values in PIPELINES
+        }
+    ),
+}
 
 
 def leave_one_out():

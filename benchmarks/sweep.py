@@ -4,7 +4,6 @@ import multiprocessing
 import time
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.callback import FitCallback
 from sklearn.linear_model import LogisticRegression
@@ -12,7 +11,7 @@ from sklearn.svm import LinearSVC
 
 from sklearn_linear_book import CrammerSingerSVM, NewtonLogit
 
-from . import datasets
+from .datasets import simulate
 from .logit import objective
 from .tables import print_header, print_line
 from .timing import fit_of, timed
@@ -33,43 +32,6 @@ CHANGES = [
     {"rows": 100_000, "columns": 200, "one_hot": True},
     {"rows": 200_000, "by_label": True},
 ]
-LARGE_SVMS = [
-    {"rows": 10_000, "columns": 768, "classes": 10, "embedded": True},
-    {"rows": 10_000, "columns": 64, "classes": 1000, "embedded": True},
-]
-
-
-def simulate(
-    rows,
-    columns,
-    classes,
-    C,
-    density=1,
-    rare=0,
-    one_hot=False,
-    by_label=False,
-    embedded=False,
-):
-    if embedded:
-        return datasets.embeddings(rows, columns, classes)
-    rng = np.random.default_rng(0)
-    if density < 1:
-        X = sparse.random_array((rows, columns), density=density, format="csr", rng=rng)
-    elif one_hot:  # ten factors, with levels of very different frequencies
-        levels = np.minimum(rng.geometric(0.3, (rows, 10)), columns // 10) - 1
-        X = np.eye(columns // 10)[levels].reshape(rows, -1)
-    else:
-        X = datasets.gaussian_columns(rows, columns, 0.7)[0]
-    scores = X @ rng.standard_normal((columns, classes))
-    scores = 1.5 * (scores - scores.mean(axis=0)) / scores.std()
-    scores += rng.gumbel(size=scores.shape)
-    y = scores.argmax(axis=1)
-    if rare:
-        odds = scores[:, 1] - scores[:, 0]
-        y = odds > np.quantile(odds, 1 - rare)
-    y = np.unique(y, return_inverse=True)[1]
-    order = y.argsort() if by_label else slice(None)
-    return X[order], y[order]
 
 
 class Deadline(FitCallback):
@@ -86,7 +48,10 @@ class Deadline(FitCallback):
 
 
 def quick_time(model, X, y):
-    """The best of up to five fits within half a second, and the model."""
+    """The best of up to five fits within half a second, and the model.
+
+    The repeats also serve as a warm-up: only a process's first fit pays for imports.
+    """
     runs = [timed(fit_of(model, X, y))]
     while len(runs) < 5 and sum(seconds for seconds, _ in runs) < 0.5:
         runs.append(timed(fit_of(model, X, y)))
@@ -154,27 +119,16 @@ def linear_svc_ratio(C, X, y, ours):
 
 
 def svm():
-    for solver in ("newton", "coordinate"):  # loads the compiled loops
-        CrammerSingerSVM(solver=solver).fit(*simulate(**BASE | {"rows": 100}))
     print_header(
         "Change", "`auto` (s)", "Route", "Over our best", "`LinearSVC` over ours"
     )
-    for change in CHANGES + LARGE_SVMS:
+    for change in CHANGES:
         setting = BASE | {"rows": 5000, "classes": 3} | change
-        if change in CHANGES:
-            setting["rows"] = min(setting["rows"], 5000 if len(change) > 1 else 100_000)
+        setting["rows"] = min(setting["rows"], 5000 if len(change) > 1 else 100_000)
         X, y = simulate(**setting)
         model = CrammerSingerSVM(C=setting["C"], random_state=0)
         size = min(X.shape) * (setting["classes"] - 1)
         solvers = ["coordinate", "newton"] if size <= 4000 else ["coordinate"]
         name = describe(change | {"rows": setting["rows"]})
-        if change in LARGE_SVMS:
-            seconds, model = timed(fit_of(model.set_callbacks(Deadline(30)), X, y))
-            if not model.converged_:
-                gap = f"stopped at a gap of {model.duality_gap_:.0e}"
-                print_line(name, f"{seconds:.3g}, {gap}", model.solver_, "", "")
-                continue
-            cells = (f"{seconds:.3g}", model.solver_, "")
-        else:
-            seconds, _, cells = against_own_solvers(model, solvers, X, y)
+        seconds, _, cells = against_own_solvers(model, solvers, X, y)
         print_line(name, *cells, linear_svc_ratio(setting["C"], X, y, seconds))

@@ -1,10 +1,17 @@
-"""Markdown tables, printed a line at a time."""
+"""Markdown tables, as text or printed a line at a time."""
+
+
+def line(*cells):
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def header(*names):
+    return line(*names) + "\n" + line(*["---"] * len(names))
 
 
 def print_line(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    print(line(*cells), flush=True)
 
 
 def print_header(*names):
-    print_line(*names)
-    print_line(*["---"] * len(names))
+    print(header(*names), flush=True)

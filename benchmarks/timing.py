@@ -1,9 +1,10 @@
-"""How a row is timed: warm, in turns, best of three at one and at two threads."""
+"""How a case is timed: warm, in turns, best of three at one and at two threads."""
 
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -29,13 +30,28 @@ class Peer:
 class Case:
     """`objective` judges any model, ours or a peer's, by the problem's own formula."""
 
-    name: str
     ours: Callable
     peers: list[Peer]
     objective: Callable | None = None
     optimum: float | None = None
     closeness: float = 1e-6
     tall_X: Any = None  # set where the machine's limit is to be measured
+    note: Callable[[], str] | None = None  # called after the fits, for our time's cell
+    resources: ExitStack = field(default_factory=ExitStack)  # closed after the fits
+
+
+@dataclass(frozen=True)
+class Group:
+    """Cases by title. Each is built on demand, since building may take minutes."""
+
+    cases: dict[str, Callable[[], Case]]
+    has_mean: bool = False
+    is_held_aside: bool = False
+
+
+def for_each(title, build, *names):
+    """The case `build(name)` for each name, which also fills the title's braces."""
+    return {title.format(name): partial(build, name) for name in names}
 
 
 @dataclass(frozen=True)

@@ -117,4 +117,6 @@ def lasso_paths(names, X, y, family, alphas, **more):
                     name, partial(fit, command, name.split()[-1]), tolerances=TOLERANCES
                 )
             )
+    if not peers:
+        raise ModuleNotFoundError(f"install one of its peers: {', '.join(names)}")
     return peers

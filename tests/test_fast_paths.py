@@ -27,10 +27,10 @@ from sklearn_linear_book._glm.accelerate.hessian_products import HessianProducts
 from sklearn_linear_book._glm.losses import LogisticLoss, MultinomialLoss
 from sklearn_linear_book._glm.objective import Objective
 from sklearn_linear_book._glm.penalty import Penalty
+from sklearn_linear_book._native.multipliers import project_rows
 from sklearn_linear_book._runtime.threads import borrow_blas_threads, factorize
 from sklearn_linear_book._svm import coordinate_kernel, newton
 from sklearn_linear_book._svm.newton_hessian import Hessian
-from sklearn_linear_book._svm.newton_loops import project_rows
 from sklearn_linear_book._svm.newton_rows import Multipliers, PairGrams
 from sklearn_linear_book._svm.problem import ShardedProblem, SVMProblem
 

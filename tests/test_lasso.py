@@ -23,11 +23,11 @@ from sklearn.preprocessing import scale
 import sklearn_linear_book as book
 from sklearn_linear_book import NewtonLogit, regularization_path
 from sklearn_linear_book._glm.proximal import (
-    coordinate_loops,
     hessian_steps,
     working_set,
 )
 from sklearn_linear_book._glm.proximal.active_set import Quadratic
+from sklearn_linear_book._native import lasso_sweep
 
 DIABETES = load_diabetes(return_X_y=True)
 WINE = scale(load_wine().data), load_wine().target
@@ -98,8 +98,8 @@ def test_log_linear_with_a_sign_bound_is_non_negative_least_squares():
         ((60_000, 20), 1, 2, hessian_steps.HessianSteps, "_gap_by_old"),
         ((4000, 30), 1, 3, hessian_steps.HessianSteps, "_gap_by_old"),
         ((150, 1500), 1, 2, working_set, "_working_set"),
-        ((1500, 3000), 0.01, 2, coordinate_loops, "sweep"),
-        ((800, 1500), 0.01, 4, coordinate_loops, "without_zero_curvature"),
+        ((1500, 3000), 0.01, 2, lasso_sweep, "sweep"),
+        ((800, 1500), 0.01, 4, lasso_sweep, "without_zero_curvature"),
     ],
 )
 def test_each_route_meets_the_conditions_along_a_path(

@@ -5,8 +5,8 @@ from scipy.linalg import lapack
 
 from .._data.matrix import Array, aligned
 from .._data.shards import OneShard, Shards
+from .._native.support_grams import assemble
 from .._runtime.threads import factorize
-from . import newton_loops as loops
 from .newton_low_rank import UpdatedFactor, solve_by_free_rows
 from .newton_rows import Multipliers
 from .problem import ShardedProblem
@@ -80,7 +80,7 @@ class Hessian:
         ridge = np.ones(width)
         ridge[-1] = _INTERCEPT_RIDGE * sigma * self.mean_c
         for damping in _DAMPINGS:
-            loops.assemble(grams, sigma, n_classes, H)
+            assemble(grams, sigma, n_classes, H)
             if not self.problem.fit_intercept:
                 blocks[:, -1] = blocks[:, :, :, -1] = 0.0
             np.einsum("kjlj->jkl", blocks)[...] += ridge[:, None, None] * self.ridge

@@ -9,8 +9,8 @@ from scipy.linalg import blas, lapack
 
 from .._data import matrix
 from .._data.matrix import Array, Matrix
+from .._native.support_grams import rows_with_new_support
 from .._runtime.threads import factorize
-from .newton_loops import rows_with_new_support
 from .problem import SVMProblem
 
 # Over the side of H. Beyond either, a new factor is quicker.

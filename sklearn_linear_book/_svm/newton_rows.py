@@ -9,8 +9,9 @@ from sklearn.utils.extmath import row_norms
 
 from .._data import matrix
 from .._data.matrix import Array, Matrix
+from .._native import multipliers as loops
+from .._native.support_grams import rows_with_new_support, update_pair_grams
 from .._runtime.threads import thread_map
-from . import newton_loops as loops
 from .newton_low_rank import supports
 from .problem import SVMProblem
 
@@ -23,7 +24,7 @@ class Multipliers:
     """The rows' q = project(U), where U = P + σ_i (Δ[y_i] + f(x_i))."""
 
     def __init__(self, problem: SVMProblem, Q: Array | None = None):
-        self.problem = problem
+        self.problem = problem = _for_kernels(problem)
         self.Q = problem.zero().Q if Q is None else Q.copy()
         # The points to project, and their change along a step. New arrays of this size
         # would take longer to get than to fill.
@@ -34,6 +35,9 @@ class Multipliers:
         self.c_over_factor = problem.c / self.sigma_factor
         self.pairs = PairGrams(replace(problem, c=problem.c * self.sigma_factor))
         self.free, self.active = np.empty(0, np.intp), self.pairs.support[:0, :-1]
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(_realigned(state))
 
     def recentre(self, beta: Array, sigma: float) -> Array:
         """Set P ← p. Returns the loss's gradient, and writes U, Q and vertex."""
@@ -113,6 +117,28 @@ class Multipliers:
         return scores
 
 
+def _for_kernels(problem: SVMProblem) -> SVMProblem:
+    """With the types, the layout and the alignment that the compiled loops need."""
+    y, c = (
+        np.require(problem.y, np.intp, ["A", "C"]),
+        np.require(problem.c, float, ["A", "C"]),
+    )
+    if y is problem.y and c is problem.c:
+        return problem
+    return replace(problem, y=y, c=c)
+
+
+def _realigned(state: dict[str, object]) -> dict[str, object]:
+    """Arrays that Dask has sent to another worker can start at any byte."""
+
+    def realigned(value: object) -> object:
+        if isinstance(value, SVMProblem):
+            return _for_kernels(value)
+        return matrix.aligned(value) if isinstance(value, np.ndarray) else value
+
+    return {name: realigned(value) for name, value in state.items()}
+
+
 def _sigma_factor(X: Matrix) -> Array:
     """σ_i / σ. A far-out row gets a shorter step, or its kinks would cut every move."""
     length = np.sqrt(1 + row_norms(X, squared=True))
@@ -130,6 +156,9 @@ class PairGrams:
         self.support = np.zeros((len(problem.y), n_classes + 1), dtype=bool)
         self.n_updates = 0
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(_realigned(state))
+
     def copy(self) -> "PairGrams":
         twin = copy(self)
         twin.grams, twin.support = self.grams.copy(), self.support.copy()
@@ -137,7 +166,7 @@ class PairGrams:
 
     def at(self, Q: Array, vertex: Array) -> Array:
         problem = self.problem
-        rows = loops.rows_with_new_support(Q, problem.y, vertex, self.support)
+        rows = rows_with_new_support(Q, problem.y, vertex, self.support)
         self.n_updates += len(rows)
         if self.n_updates > 3 * np.count_nonzero(vertex < 0):  # sheds rounding too
             self.grams[:], self.support[:], self.n_updates = 0.0, False, 0
@@ -147,7 +176,12 @@ class PairGrams:
             add = self._add_by_rows
             if self._repays_products(supports(problem, Q, vertex, batch), batch):
                 add = self._add_by_pairs
-            add(np.ascontiguousarray(matrix.dense(problem.X[batch])), batch, Q, vertex)
+            add(
+                np.require(matrix.dense(problem.X[batch]), float, ["A", "C"]),
+                batch,
+                Q,
+                vertex,
+            )
         return self.grams
 
     def _repays_products(self, now: Array, rows: Array) -> bool:
@@ -159,7 +193,7 @@ class PairGrams:
 
     def _add_by_rows(self, X: Array, rows: Array, Q: Array, vertex: Array) -> None:
         y, c = self.problem.y, self.problem.c
-        loops.update_pair_grams(self.grams, X, rows, Q, y, c, vertex, self.support)
+        update_pair_grams(self.grams, X, rows, Q, y, c, vertex, self.support)
 
     def _add_by_pairs(self, X: Array, rows: Array, Q: Array, vertex: Array) -> None:
         """`_add_by_rows`, with one matrix product for each pair of classes."""

@@ -1,10 +1,13 @@
 """The quadratic model of a proximal step, minimised by coordinate descent."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
 from ..._data import matrix
 from ..._data.matrix import Array, Matrix
+from ..._native import lasso_sweep
 from ..curvature import Curvature, SimplexCurvature
 from ..objective import Point
 from ..penalty import Terms
@@ -22,8 +25,8 @@ class Design:
     def __init__(self, X: Matrix):
         ones = sparse.csc_array(np.ones((X.shape[0], 1)))
         X_hat = sparse.hstack([sparse.csc_array(X), ones], "csc")
-        self.data, self.indices = X_hat.data, X_hat.indices.astype(np.uint32)
-        self.indptr, self.squares = X_hat.indptr.astype(np.uint64), matrix.squared(X)
+        self.data, self.indices = X_hat.data, X_hat.indices
+        self.indptr, self.squares = X_hat.indptr.astype(np.intp), matrix.squared(X)
         self.reach = np.maximum(abs(X_hat).max(axis=0).toarray().ravel(), 1e-300)
 
 
@@ -38,8 +41,6 @@ class CoordinateModel:
         terms: Terms,
         curvature: Curvature,
     ):
-        from .coordinate_loops import without_zero_curvature
-
         self.theta, self.gradient = point.theta[order], point.gradient[order]
         self.terms = terms
         n_outputs = len(point.theta) // len(design.reach)
@@ -60,7 +61,9 @@ class CoordinateModel:
             a = curvature.s[:, None] * p
         self.a, self.p = np.ascontiguousarray(a.T), np.ascontiguousarray(p.T)
         if not a.all() and (self.columns[3] - self.columns[2]).sum() <= _MAX_COPIED:
-            self.columns = without_zero_curvature(self.columns, self.classes, self.a)
+            self.columns = lasso_sweep.without_zero_curvature(
+                *self.columns, self.classes, self.a
+            )
         self.diagonal = matrix.transposed_product(design.squares, diagonal).ravel()[
             order
         ]
@@ -76,16 +79,15 @@ class CoordinateModel:
 
     def sweep(self, value: float) -> float:
         """Returns an estimate of the gap before it."""
-        from .coordinate_loops import sweep
-
         curvature, terms = (
             (self.a, self.p, self.diagonal),
             tuple(vars(self.terms).values()),
         )
         state = (curvature, self.gradient, terms, self.x, self.Z)
-        total, worst = sweep(self.columns, self.classes, *state)
+        sweep = partial(lasso_sweep.sweep, *self.columns)
+        total, worst = sweep(self.classes, *state)
         for n_short in self.extra_sweeps:
-            sweep(self.columns, self.classes[:n_short], *state)
+            sweep(self.classes[:n_short], *state)
         self.earlier.append((self.x.copy(), self.Z.copy()))
         return float(total + worst * value)
 

@@ -37,6 +37,7 @@ from ._export.steps import through
 from ._export.table import Table
 from ._runtime.sklearn_private import num_samples
 from ._validation.inputs import refuse_dask
+from ._validation.sparse_format import well_formed
 from .ecoc import ECOCClassifier
 from .glm import GeneralizedLinearModel
 from .lda import FisherLDA
@@ -105,6 +106,7 @@ def to_onnx(model: Any, X: Any, *, transform: bool = False) -> onnx.ModelProto:
     """
     refuse_dask(X, "X")
     steps = fitted_steps(model)
+    X = well_formed(X)
     X = take(X, spread_indices(num_samples(X), _CHECKED_ROWS))
     transform = transform or not (is_classifier(model) or is_regressor(model))
     if transform and not hasattr(steps[-1], "transform"):

@@ -29,7 +29,7 @@ from ._glm.shared_least_squares import fits, leave_one_out
 from ._moments.least_squares import LeastSquaresFit
 from ._moments.least_squares_route import CHEAP_COLUMNS
 from ._moments.moments import AnyMoments, Moments, RootMoments
-from ._runtime.sklearn_private import Interval, StrOptions, num_samples
+from ._runtime.sklearn_private import Interval, StrOptions
 from ._runtime.warn import warn
 from ._validation.inputs import check_numbers, check_weights
 from ._validation.offsets import no_rows_error
@@ -63,7 +63,7 @@ class _LeastSquaresModel(NamesItsPenalty, LinearRegressor):
         """
         if not matrix.is_dask(X):
             y = check_numbers(y, "y")
-            return super().score(X, y, check_weights(sample_weight, num_samples(X)))
+            return super().score(X, y, check_weights(sample_weight, len(y)))
         moments = sum_by_rows(self._error_moments, X, y=y, weight=sample_weight)
         if not moments.count.any():
             raise no_rows_error()

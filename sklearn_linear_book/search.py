@@ -1,6 +1,7 @@
 """A grid search that does once whatever its candidates share."""
 
 from copy import copy, deepcopy
+from functools import wraps
 from time import perf_counter
 from typing import Any, Self
 
@@ -39,11 +40,23 @@ from ._search.plan import with_parameters
 from ._search.progress import Task
 from ._search.scorers import minimise_one_cost, over_all_classes
 from ._search.scoring import Scoring
+from ._validation.sparse_format import well_formed
 from .metrics import cost_scorer
 
 __all__ = ["PathSearchCV"]
 
 _MAX_EXTENSIONS = 3  # on separable classes the score can rise for ever
+
+
+def _with_checked_X(name: str) -> Any:
+    """An inherited method, whose X may go to a step that trusts a sparse matrix."""
+    inherited = getattr(BaseSearchCV, name)
+
+    @wraps(inherited)
+    def method(self: BaseSearchCV, X: Any) -> Any:
+        return inherited(self, well_formed(X))
+
+    return available_if(search_estimator_has(name))(method)
 
 
 class PathSearchCV(BaseSearchCV):
@@ -191,7 +204,7 @@ class PathSearchCV(BaseSearchCV):
             X = as_paired(X)
             rows, y = indexable(np.empty((n_rows, 0)), params.pop("y"))
         else:
-            rows, y = X, y = indexable(X, y)
+            rows, y = X, y = indexable(well_formed(X), well_formed(y, "y"))
         routed = self._get_routed_params_for_fit(check_method_params(rows, params))
         data = Data(X, y, routed.estimator.fit)
         evaluation = Evaluation(
@@ -247,7 +260,14 @@ class PathSearchCV(BaseSearchCV):
         predictions : ndarray of shape (n_samples,)
         """
         check_is_fitted(self)
-        return self.best_estimator_.predict(X, **params)
+        return self.best_estimator_.predict(well_formed(X), **params)
+
+    decision_function = _with_checked_X("decision_function")
+    predict_proba = _with_checked_X("predict_proba")
+    predict_log_proba = _with_checked_X("predict_log_proba")
+    score_samples = _with_checked_X("score_samples")
+    transform = _with_checked_X("transform")
+    inverse_transform = _with_checked_X("inverse_transform")
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
         """Score the chosen estimator by the score that chose it.
@@ -269,7 +289,7 @@ class PathSearchCV(BaseSearchCV):
             search.best_estimator_ = at_offset(
                 self.best_estimator_, params.pop("offset")
             )
-        return BaseSearchCV.score(search, X, y, **params)
+        return BaseSearchCV.score(search, well_formed(X), y, **params)
 
     @property
     def n_features_in_(self) -> int:

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from .._runtime.limits import require_columns
 from .._validation.column_types import refuse_non_numeric_columns
+from .._validation.sparse_format import well_formed
 
 
 def one_row_like(X: Any) -> Any:
@@ -21,6 +23,7 @@ def one_row_like(X: Any) -> Any:
                 "Dask does not know how many columns X has. Call "
                 "X.compute_chunk_sizes() first."
             )
+        require_columns(X.shape[1])
         return np.zeros((1, X.shape[1]))
     import pandas as pd
 
@@ -30,4 +33,5 @@ def one_row_like(X: Any) -> Any:
 def numeric_chunk(X: Any) -> Any:
     refuse_non_numeric_columns(X, "dask.dataframe.get_dummies(X.categorize())")
     dtypes = [np.float64, np.float32]
+    X = well_formed(X)
     return check_array(X, accept_sparse="csr", dtype=dtypes, ensure_all_finite=False)

@@ -12,10 +12,11 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 from scipy import sparse
 
-from .._data.matrix import Array, Matrix, from_pydata_sparse, is_dask, is_pydata_sparse
+from .._data.matrix import Array, Matrix, is_dask, is_pydata_sparse
 from .._data.rows import (
     add,
 )
+from .._validation.sparse_format import well_formed
 
 
 def chunks_of(values: Any) -> list[Delayed]:
@@ -24,7 +25,7 @@ def chunks_of(values: Any) -> list[Delayed]:
         return list(values.to_delayed())
     grid = values.to_delayed()
     if is_pydata_sparse(values._meta):
-        grid = np.frompyfunc(delayed(from_pydata_sparse), 1, 1)(grid)
+        grid = np.frompyfunc(delayed(well_formed), 1, 1)(grid)
     if grid.ndim == 1 or grid.shape[1] == 1:
         return list(grid.ravel())
     return [delayed(_side_by_side)(*row) for row in grid]
@@ -35,9 +36,9 @@ def _is_array(values: Any) -> bool:
 
 
 def _side_by_side(*parts: Matrix) -> Matrix:
-    return (
-        sparse.hstack(parts, "csr") if sparse.issparse(parts[0]) else np.hstack(parts)
-    )
+    if sparse.issparse(parts[0]):
+        return sparse.hstack([well_formed(part) for part in parts], "csr")
+    return np.hstack(parts)
 
 
 def known_lengths(values: Any) -> list[int] | None:

@@ -9,6 +9,7 @@ from dask.delayed import delayed
 
 from .._data.matrix import Array, is_dask
 from .._runtime.sklearn_private import safe_indexing
+from .._validation.sparse_format import well_formed
 from .chunks import chunk_lengths, chunks_of
 from .order import aligned_chunks
 
@@ -28,7 +29,7 @@ def take_rows(X: Any, rows: Array) -> Any:
     edges = np.cumsum([0, *chunk_lengths(X)])
     parts = np.split(rows, np.searchsorted(rows, edges[1:-1]))
     taken = [
-        (delayed(partial(safe_indexing, indices=part - start))(chunk), len(part))
+        (delayed(partial(_rows_of_chunk, part - start))(chunk), len(part))
         for chunk, part, start in zip(chunks_of(X), parts, edges[:-1], strict=True)
         if len(part)
     ]
@@ -39,6 +40,10 @@ def take_rows(X: Any, rows: Array) -> Any:
     return da.concatenate(
         [da.from_delayed(part, (n, *X.shape[1:]), meta=X._meta) for part, n in taken]
     )
+
+
+def _rows_of_chunk(rows: Array, chunk: Any) -> Any:
+    return safe_indexing(well_formed(chunk), rows)
 
 
 class Computed:

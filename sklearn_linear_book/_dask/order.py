@@ -10,6 +10,7 @@ from dask.delayed import delayed
 from .._data.matrix import Array, dense, is_dask
 from .._data.rows import spread_indices
 from .._validation.inputs import as_csr
+from .._validation.sparse_format import well_formed
 from .chunks import chunk_lengths, chunks_of, split_like
 from .pairing import is_dask_frame, is_marked_as_paired, require_same_order, task_names
 
@@ -117,6 +118,7 @@ def _fingerprint(chunk: Any) -> Array:
         frame = frame.iloc[rows].select_dtypes(["number", "bool"], exclude="timedelta")
         values = frame.to_numpy(float, na_value=np.nan)
     else:
+        chunk = well_formed(chunk)
         is_numeric = chunk.dtype.kind in "biuf"
         values = dense(as_csr(chunk)[rows]) if is_numeric else np.zeros(len(rows))
     return np.arange(1.0, len(rows) + 1) @ values

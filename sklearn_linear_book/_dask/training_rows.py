@@ -134,7 +134,8 @@ def _rows(
     counts: Any,
     offset_column: int | None = None,
 ) -> DaskRows:
-    numeric = delayed(partial(_numeric_X, offset_column))
+    n_columns = one_row_like(X).shape[1]
+    numeric = delayed(partial(_numeric_X, n_columns, offset_column))
     parts = [
         Chunk(numeric(chunk[0], kept), kept, own, first_row)
         for (first_row, chunk), kept, own in zip(
@@ -143,12 +144,19 @@ def _rows(
     ]
     meta = getattr(X, "_meta", None)
     is_sparse = sparse.issparse(meta) or is_pydata_sparse(meta)
-    n_features = one_row_like(X).shape[1] - (offset_column is not None)
+    n_features = n_columns - (offset_column is not None)
     return DaskRows.of(parts, n_features, is_sparse)
 
 
-def _numeric_X(offset_column: int | None, X: Any, targets: Block) -> Matrix:
+def _numeric_X(
+    n_columns: int, offset_column: int | None, X: Any, targets: Block
+) -> Matrix:
     X = as_csr(numeric_chunk(X))
+    if X.shape != (expected := (len(targets.y), n_columns)):
+        raise ValueError(
+            f"A chunk of X has the shape {X.shape}, where {expected} is expected. "
+            "Correct the shapes that were declared to Dask for X and y."
+        )
     if offset_column is not None:
         X = without_column(X, offset_column)
     if not targets.weight.all():

@@ -25,11 +25,6 @@ def is_pydata_sparse(values: Any) -> bool:
     return hasattr(values, "to_scipy_sparse")
 
 
-def from_pydata_sparse(X: Any) -> Any:
-    """An array of the package `sparse` as SciPy's CSR; anything else as it is."""
-    return sparse.csr_array(X.to_scipy_sparse()) if is_pydata_sparse(X) else X
-
-
 def dense(X: Matrix) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 

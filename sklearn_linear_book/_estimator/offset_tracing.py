@@ -12,6 +12,7 @@ from .._data.matrix import Array, dense, is_dask
 from .._data.rows import spread_indices
 from .._runtime.sklearn_private import input_positions, num_samples, safe_indexing
 from .._validation.offsets import offset_position
+from .._validation.sparse_format import well_formed
 from .pipelines import flattened_steps, is_sampler, transformed
 
 _TRACED_ROWS = 500  # The offset column is followed through the steps on this many rows.
@@ -28,7 +29,7 @@ def refuse_changed_offset_column(steps: list[Any], X: Any) -> None:
         return
     if is_dask(X):
         X = X.partitions[0].compute()
-    X = X.tocsr() if sparse.issparse(X) else X
+    X = well_formed(X)
     sample = safe_indexing(X, spread_indices(num_samples(X), _TRACED_ROWS))
     if (position := offset_position(last._as_fitted())) is not None:
         _trace_offset(earlier, sample, position)

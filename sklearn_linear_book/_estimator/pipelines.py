@@ -6,6 +6,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._validation.sparse_format import well_formed
+
 
 def fitted_steps(model: Any) -> list[Any]:
     """The estimators that a row passes through, in order; a bare one is its own."""
@@ -37,7 +39,7 @@ def pipeline_steps(model: Any) -> list[Any]:
 def transformed(steps: list[Any], X: Any) -> Any:
     """X after `steps`, as at prediction time, when samplers do nothing."""
     for step in steps:
-        X = X if is_sampler(step) else step.transform(X)
+        X = X if is_sampler(step) else step.transform(well_formed(X))
     return X
 
 

@@ -14,6 +14,7 @@ from .._data.matrix import Array, Matrix, dense
 from .._runtime.sklearn_private import safe_indexing
 from .._validation.inputs import check_fitted_X, check_weights
 from .._validation.labels import label_array
+from .._validation.sparse_format import well_formed
 from .fitted_state import Estimator
 from .row_wise import lazy_on_dask, sum_by_rows
 
@@ -75,7 +76,7 @@ class Classifier(ClassifierMixin, Estimator):
         size = max(_BATCH_SCORES // len(self.classes_), width)
         if not shape or shape[0] <= size:
             return self._best_class(X)
-        (X,) = indexable(X)
+        (X,) = indexable(well_formed(X))
         batches = (safe_indexing(X, rows) for rows in gen_batches(shape[0], size))
         return np.concatenate([self._best_class(batch) for batch in batches])
 

@@ -17,6 +17,7 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 from .._data.matrix import Array
 from .._runtime.sklearn_private import num_samples, safe_indexing
 from .._validation.inputs import refuse_dask
+from .._validation.sparse_format import well_formed
 
 
 class DefaultEstimatorMixin:
@@ -43,7 +44,7 @@ class DefaultEstimatorMixin:
 def pass_through_X(wrapper: Any, X: Any, *, reset: bool) -> Any:
     """X as it came, frames and text included; the inner estimator checks the values."""
     refuse_dask(X, "X")
-    (X,) = indexable(X)
+    (X,) = indexable(well_formed(X))
     if isinstance(X, list | tuple) and len(X) and np.asarray(X[0]).dtype.kind in "biuf":
         X = np.asarray(X)  # rows of numbers; lists of words stay as they are
     if getattr(X, "ndim", 1) == 2:

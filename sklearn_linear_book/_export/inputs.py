@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._data.matrix import Array, from_pydata_sparse
+from .._data.matrix import Array
 from .._validation.inputs import as_frame
 from .._validation.labels import is_missing
 from .graph import Graph, Tensor
@@ -17,7 +17,6 @@ NUMBERS = (int, float, np.number, np.bool_)
 def feeds_of(X: Any) -> dict[str, Array]:
     """By the input's name, the rows as a runtime takes them."""
     if not hasattr(X, "columns"):
-        X = from_pydata_sparse(X)
         values = (
             X.toarray()
             if sparse.issparse(X)

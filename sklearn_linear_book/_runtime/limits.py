@@ -18,3 +18,13 @@ def require_entries(shape: tuple[int, int], what: str, advice: str) -> None:
             f"{what} would be {shape[0]:,} x {shape[1]:,}; the limit is "
             f"{MAX_ENTRIES:,} entries. {advice}"
         )
+
+
+def require_columns(n_columns: int, name: str = "X") -> None:
+    """A sparse matrix can claim any width without taking up memory."""
+    if n_columns > MAX_ENTRIES:
+        raise ValueError(
+            f"{name} has {n_columns:,} columns; the limit is {MAX_ENTRIES:,}, since a "
+            "model keeps a weight for each. Number only the columns that are in use, "
+            "or hash into fewer."
+        )

@@ -8,9 +8,10 @@ from sklearn import get_config
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.matrix import Array, Matrix, from_pydata_sparse, is_dask
+from .._data.matrix import Array, Matrix, aligned, is_dask
 from .._runtime.sklearn_private import check_sample_weight
 from .column_types import refuse_non_numeric_columns, refuse_times
+from .sparse_format import well_formed
 
 
 def refuse_dask(values: Any, name: str) -> None:
@@ -24,7 +25,7 @@ def refuse_dask(values: Any, name: str) -> None:
 
 
 def check_X(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Matrix:
-    """X as a float ndarray or CSR array, without a copy where it already is one.
+    """X as an aligned float ndarray or a tidy CSR array, copied only if need be.
 
     With `finite=False` the caller answers for NaN, through `Rows.require_finite`.
     """
@@ -33,13 +34,13 @@ def check_X(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Matr
         refuse_non_numeric_columns(X)
     checked = validate_data(
         estimator,
-        from_pydata_sparse(X),
+        well_formed(X),
         reset=reset,
         accept_sparse="csr",
         dtype=[np.float64, np.float32],
         ensure_all_finite=finite,
     )
-    return as_csr(checked)
+    return aligned(as_csr(checked))
 
 
 def as_frame(X: Any) -> Any:
@@ -51,9 +52,9 @@ def as_frame(X: Any) -> Any:
 
 
 def as_csr(X: Matrix) -> Matrix:
-    """A sparse X as a tidy CSR array; a dense one as it is."""
+    """The result of `well_formed` as a tidy CSR array; a dense X as it is."""
     if sparse.issparse(X):
-        X = sparse.csr_array(X)
+        X = X if isinstance(X, sparse.csr_array) else sparse.csr_array(X)
         if not X.has_canonical_format:  # SciPy would tidy the caller's arrays in place
             X = X.copy()
             X.sum_duplicates()
@@ -67,7 +68,7 @@ def check_fitted_X(estimator: Any, X: Any) -> Matrix:
     has_same_columns = is_plain and X.shape[1:] == (estimator.n_features_in_,)
     has_names = hasattr(estimator, "feature_names_in_")
     if has_same_columns and not has_names and get_config()["assume_finite"]:
-        return X
+        return aligned(X)
     return check_X(estimator, X, reset=False)
 
 
@@ -102,11 +103,12 @@ def check_weights(sample_weight: Any, n_rows: int, allow_zero: bool = False) -> 
             "sample_weight has a negative or infinite value. A weight counts copies "
             "of a row, so it must be finite and 0 or more."
         )
-    return np.ascontiguousarray(weight)
+    return aligned(np.ascontiguousarray(weight))
 
 
 def check_numbers(values: Any, name: str) -> Array:
     """A finite float64 vector or matrix."""
     refuse_dask(values, name)
     refuse_times(values, name)
-    return check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
+    numbers = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
+    return aligned(numbers)

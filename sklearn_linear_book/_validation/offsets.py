@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import has_fit_parameter
 
-from .._data.matrix import Array, Matrix, dense
+from .._data.matrix import Array, Matrix, aligned, dense
 from .._data.rows import Block
 from .._runtime.warn import warn
 from ..links import Identity, Link
@@ -106,7 +106,7 @@ def check_offset(offset: Any, n_rows: int, link: Link) -> Array:
     offset = check_array(
         offset, ensure_2d=False, dtype=np.float64, ensure_all_finite=False
     )
-    offset = column_or_1d(offset, input_name="offset")
+    offset = aligned(column_or_1d(offset, input_name="offset"))
     require_length(offset, n_rows, "offset")
     rows = np.flatnonzero(~np.isfinite(offset))
     if len(rows) and len(rows := rows[~np.isfinite(_fixed_mean(offset[rows], link))]):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._data.matrix import Array, Matrix, dense, from_pydata_sparse
+from .._data.matrix import Array, Matrix, dense
 from .._data.memory_rows import MemoryRows
 from .._data.rows import spread_indices
 from .._estimator.pipelines import transformed
@@ -19,6 +19,7 @@ from .._estimator.wrapping import take
 from .._validation.inputs import as_csr, check_X, refuse_dask
 from .._validation.labels import declared_ranks, encode_with_gaps, is_missing
 from .._validation.offsets import offset_position, without_column
+from .._validation.sparse_format import well_formed
 from ._models import Model
 
 _PROBED_ROWS = 100  # beside the extremes of each column of the design
@@ -40,7 +41,7 @@ class Columns:
     def of(cls, X: Any) -> "Columns":
         refuse_dask(X, "X")
         if not hasattr(X, "columns"):
-            X = as_csr(from_pydata_sparse(X))
+            X = as_csr(well_formed(X))
             if isinstance(X, list | tuple):  # NumPy would turn numbers into text
                 is_text = np.asarray(X).dtype.kind in "US"
                 X = np.array(X, dtype=object if is_text else None)

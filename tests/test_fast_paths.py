@@ -29,7 +29,7 @@ from sklearn_linear_book._glm.objective import Objective
 from sklearn_linear_book._glm.penalty import Penalty
 from sklearn_linear_book._native.multipliers import project_rows
 from sklearn_linear_book._runtime.threads import borrow_blas_threads, factorize
-from sklearn_linear_book._svm import coordinate_kernel, newton
+from sklearn_linear_book._svm import newton
 from sklearn_linear_book._svm.newton_hessian import Hessian
 from sklearn_linear_book._svm.newton_rows import Multipliers, PairGrams
 from sklearn_linear_book._svm.problem import ShardedProblem, SVMProblem
@@ -255,37 +255,7 @@ def test_svm_from_a_sample_with_predicted_steps_equals_the_quadratic_program(spy
     assert predictions
 
 
-@pytest.mark.parametrize("fit_intercept", [True, False])
-def test_wide_svm_through_its_kernel_equals_the_sweeps_over_x(fit_intercept, spy):
-    by_kernel = spy(coordinate_kernel, "gram_rounds")
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(60, 200)), rng.integers(3, size=60)
-    options = {"solver": "coordinate", "C": 0.005, "tol": 1e-9, "random_state": 0}
-    svm = book.CrammerSingerSVM(fit_intercept=fit_intercept, **options)
-    assert_allclose(
-        svm.fit(X, y).coef_, svm.fit(sparse.csr_array(X), y).coef_, atol=1e-5
-    )
-    assert len(by_kernel) == 1
-
-
 def test_slices_of_sparse_rows_equal_scipys():
     X = sparse.random_array((40, 9), density=0.1, format="csr", rng=0)
     for rows in (slice(0, 40), slice(3, 4), slice(17, 39)):
         assert_allclose(matrix.take_rows(X, rows).toarray(), X[rows].toarray())
-
-
-def test_a_kernel_cache_in_float32_ends_at_the_exact_objective(spy, monkeypatch):
-    sweeps = spy(coordinate_kernel, "kernel_sweep")
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(400, 3)), rng.integers(3, size=400)
-    options = {"kernel": "rbf", "gamma": 2.0, "solver": "coordinate", "random_state": 0}
-    with monkeypatch.context() as patch:
-        patch.setattr(coordinate_kernel, "_FLOAT32_RANGE", 0)
-        plain = book.CrammerSingerSVM(**options).fit(X, y)
-    single = book.CrammerSingerSVM(cache_size=0.3, **options).fit(X, y)
-    R, scores = single.dual_coef_.T, single.decision_function(X)
-    hinge = (scores + 1 - np.eye(3)[y]).max(axis=1) - scores[np.arange(400), y]
-    length = np.vdot(R, rbf_kernel(single.support_vectors_, gamma=2.0) @ R)
-    assert_allclose(single.objective_, length / 2 + hinge.sum(), rtol=1e-11)
-    assert_allclose(single.objective_, plain.objective_, rtol=1e-5)
-    assert [sweeps[k][0].dtype for k in (0, -1)] == [np.float64, np.float32]

@@ -21,14 +21,10 @@ from sklearn_linear_book import (
     SoftmaxMarginClassifier,
 )
 from tests.support.long_tails import mixed_indicators
-from tests.support.svm_oracle import hinge_objective, reference_optimum
+from tests.support.svm_oracle import hinge_objective, per_class, reference_optimum
 
 SOLVERS = ["cvxpy", "newton", "coordinate"]
 WINE = scale(load_wine().data), load_wine().target
-
-
-def per_class(values):
-    return np.concatenate([-values, values]) / 2 if len(values) == 1 else values
 
 
 def random_problem(seed):
@@ -135,7 +131,6 @@ def test_kernel_fit_stays_within_the_cache():
     X = rng.normal(size=(6000, 4))
     y = X[:, :3].argmax(axis=1)
     svm = CrammerSingerSVM(kernel="rbf", tol=1e-2, cache_size=8, random_state=0)
-    svm.fit(X[:1400], y[:1400])  # loads the compiler
     tracemalloc.start()
     svm.fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]

@@ -10,7 +10,7 @@ from scipy.special import erfcx
 from .. import links
 from .._data.matrix import Array, dense, shift_columns
 from .._estimator.prediction import RULED_OUT_LOGIT
-from .._svm.kernels import has_wide_range
+from .._svm.rbf import has_wide_range
 from .._svm.training import kernel_origin
 from .graph import Tensor
 from .table import Table

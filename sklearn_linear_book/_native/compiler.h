@@ -21,6 +21,14 @@
 #define PREFETCH(address) ((void)(address))
 #endif
 
+/* A short loop of fixed length that should become vector instructions. GCC would unroll it
+   first, and then often leave it scalar. */
+#if defined(HAS_GNU_EXTENSIONS) && !defined(__clang__)
+#define FOR_LANES(lane, n) _Pragma("GCC unroll 1") for (int lane = 0; lane < (n); lane++)
+#else
+#define FOR_LANES(lane, n) for (int lane = 0; lane < (n); lane++)
+#endif
+
 /* VECTORISED(name, (parameters), (arguments)) { body } defines a function without a
    result. On x86-64 its body is compiled twice, for the baseline processor and for AVX2,
    and the features that the loader found choose between the two. The body is a plain

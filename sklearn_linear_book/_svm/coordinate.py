@@ -1,113 +1,136 @@
-"""Linear Crammer-Singer by dual block descent, one row at a time.
+"""Crammer-Singer by dual block descent on a working set of (row, class) pairs.
 
 With the other rows fixed, the best multipliers of row i are
 
-    p_i ← project(p_i + (Δ[y_i] + f(x_i)) / (c_i κ(x_i, x_i)))
+    r_i ← project(r_i − (Δ[y_i] + f(x_i)) / κ(x_i, x_i))
+
+One method serves dense X, sparse X and every kernel. A round
+
+1. scans the scores of all rows and classes, for the gap and for the next pairs;
+2. sweeps over those pairs in random order, with Nesterov's momentum between the sweeps,
+   and follows the change in their scores in float32;
+3. brings the scores of all rows up to date.
 
 The free intercept comes from the method of multipliers: it acts as the weight of a
 constant feature, penalised about an anchor that moves after each sweep.
+
+The scan only estimates the gap. The problem's certificate, in float64, ends a fit.
 
 References
 ----------
 * Keerthi, S. S., Sundararajan, S., Chang, K.-W., Hsieh, C.-J. and Lin, C.-J. (2008). A
   sequential dual method for large scale multi-class linear SVMs. Proceedings of the
   14th ACM SIGKDD International Conference on Knowledge Discovery and Data Mining.
+* O'Donoghue, B. and Candès, E. (2015). Adaptive restart for accelerated gradient
+  schemes. Foundations of Computational Mathematics 15, 715–732.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils.extmath import row_norms
 
-from .._data.matrix import Array
-from .coordinate_loops import linear_sweep
+from .._native.pair_sweeps import Sweeps
+from .kernel_scores import KernelScores
+from .linear_scores import LinearScores
+from .pairs import Pairs, Scan
 from .problem import Solution, SVMProblem
 
-_OVER_RELAXATION = 1.4  # any factor below 2 still ascends; this one saves about a third
-_CONSTANT_FEATURE = 0.05  # its square over a typical row's; a larger one couples rows
-_GAP_REDUCTION = 0.02  # in a round, after which the true gap is worth computing
-WORK_PER_CALL = 10**8  # multiplications between chances for Ctrl-C
+# The constant feature's square, over a typical row's. A larger one couples the rows.
+_CONSTANT_FEATURE = 0.1
+_ANCHOR_STEP = 0.1  # The anchor moves this share of the way to the intercept.
+# A unit of imbalance costs the dual about this share of a typical margin.
+_IMBALANCE_PRICE = 0.25
+# A class this far behind gets a pair, in square roots of the rows' mean gap.
+_SLACK = 0.15
+# A round makes at most this many sweeps of its rows, or of all rows if that is more.
+_WORKING_SWEEPS, _FULL_SWEEPS = 100, 20
+# The certificate forgives rounding, and so may pass while the estimate is still high.
+_ROUNDS_PER_CERTIFICATE = 10
 
-
-@dataclass(frozen=True)
-class Intercept:
-    """b = anchor + constant Σ_i r_i, where `constant` is the feature's square."""
-
-    constant: float
-    b: Array
-
-    @classmethod
-    def of(cls, problem: SVMProblem, diagonal: Array, start: Solution) -> "Intercept":
-        typical = float(np.median(np.abs(diagonal))) or float(diagonal.max()) or 1.0
-        return cls(
-            _CONSTANT_FEATURE * typical * problem.fit_intercept, start.intercept.copy()
-        )
-
-    def move_anchor(self, imbalance: Array, share: float) -> None:
-        """Move by the share of the open rows that have answered the last move."""
-        self.b[:] += 0.5 * share * self.constant * imbalance
-
-    def curvature(self, problem: SVMProblem, diagonal: Array) -> Array:
-        """c_i κ_ii. An all-zero row gets a little, which sends it to a vertex."""
-        return np.maximum(
-            problem.c * (np.abs(diagonal) + self.constant) / _OVER_RELAXATION, 1e-9
-        )
-
-
-def shrinking_sweeps(
-    sweep: Callable[[Array, float], None],
-    row_gap: Array,
-    c: Array,
-    rng: np.random.RandomState,
-    reduction: float,
-    budget: float,
-) -> None:
-    """Shrinking: sweep all rows, then the open ones until their gap is cut as asked.
-
-    `budget` bounds the work, in sweeps over all rows.
-    """
-    rows, target, n_visits = np.arange(len(c)), None, 0.0
-    visited = rows
-    while len(visited) and n_visits < budget * len(c):
-        sweep(rng.permutation(visited), len(visited) / len(rows))
-        n_visits += max(len(visited), 0.02 * len(c))
-        gaps = row_gap[rows]
-        parts = c[rows] * np.maximum(gaps, 0.0)
-        remaining = parts.sum()
-        target = reduction * remaining if target is None else target
-        if remaining <= target:
-            break
-        # A row that leads by more than the others are wrong is unlikely to move.
-        is_open = gaps > -3 * gaps[gaps > 0].mean()
-        rows, parts = rows[is_open], parts[is_open]
-        # Near-duplicates hold most of the gap for long, so visit rows by their part.
-        typical = parts @ parts / remaining
-        visited = rows[rng.random_sample(len(rows)) < 0.05 + np.sqrt(parts / typical)]
+_FAR_LEAD = 5  # Sweeps drop a resting row that leads by this many mean gaps.
+_SMALL_STEP = 0.5  # A step can wait if its square is below this share of the mean.
+_DIVERGING = 3  # Momentum restarts when the squared steps have grown by this factor.
 
 
 def coordinate_rounds(
-    problem: SVMProblem, start: Solution, tol: float, rng: np.random.RandomState
+    problem: SVMProblem,
+    start: Solution,
+    tol: float,
+    rng: np.random.RandomState,
+    cache_bytes: float,
 ) -> Iterator[Solution]:
-    X = sparse.csr_array(problem.X)
-    indices, indptr = X.indices.astype(np.uint32), X.indptr.astype(np.uint64)
-    diagonal = row_norms(X, squared=True)
-    intercept = Intercept.of(problem, diagonal, start)
-    curvature = intercept.curvature(problem, diagonal)
-    Q, row_gap = start.Q.copy(), np.zeros(X.shape[0])
-    W = np.ascontiguousarray(X.T @ problem.dual_coef(Q))
-    rows_per_call = max(WORK_PER_CALL * len(Q) // (X.nnz * problem.n_classes + 1), 1)
-    arguments = (problem.y, problem.c, problem.cost, curvature, intercept.constant)
-    state = (W, intercept.b, Q, row_gap)
+    c, n_classes = problem.c, problem.n_classes
+    random = np.random.default_rng(rng.randint(2**31))
+    scores = (
+        LinearScores(problem)
+        if problem.is_linear
+        else KernelScores(problem, cache_bytes, random)
+    )
+    margin = problem.cost.sum() / (n_classes**2 - n_classes)
+    # With a small C the imbalance is small, and needs a larger factor to move b.
+    typical = max(np.median(scores.diagonal), 0.3 * margin / c.mean())
+    coupling = _CONSTANT_FEATURE * typical * problem.fit_intercept
+    # An all-zero row gets a little curvature, which sends it to a vertex.
+    curvature = np.maximum(scores.diagonal + coupling, 1e-9 * margin / c)
+    price = _IMBALANCE_PRICE * margin * problem.fit_intercept
 
-    def sweep(order: Array, share: float) -> None:
-        for first in range(0, len(order), rows_per_call):
-            part = order[first : first + rows_per_call]
-            linear_sweep(X.data, indices, indptr, part, *arguments, *state)
-        intercept.move_anchor(-problem.c @ Q, share)
+    pairs, intercept = Pairs.of(problem, start.Q), start.intercept.copy()
+    step, slack = pairs.r, _SLACK * margin
+    for n_rounds in count():
+        scores.update(pairs, step)
+        scan = Scan.of(problem, scores.F, intercept, pairs, slack, _seed(random))
+        pairs, objective = scan.pairs, 0.5 * scan.norm + scan.loss
+        gap = scan.weighted_gaps.sum() + price * np.abs(scan.imbalance).sum()
+        if not np.isfinite(objective + gap):  # The rows' sizes are beyond float32.
+            return
+        if n_rounds:
+            Q = pairs.as_matrix(-pairs.r / c[pairs.rows], n_classes)
+            estimate = gap / max(abs(objective), 1e-300)
+            model = Solution(scores.W, intercept.copy(), Q, objective, estimate, True)
+            if estimate <= tol or n_rounds % _ROUNDS_PER_CERTIFICATE == 0:
+                model = scores.certify(model, tol)
+            yield model
 
-    budget = max(20, 1e7 / (X.nnz * problem.n_classes + 1e5))
+        rows, change = scores.working_set(scan)
+        within = scan.weighted_gaps[rows].sum() + price * np.abs(scan.imbalance).sum()
+        # To close the gap of the working set is of little use while much lies outside.
+        reduction = min(max(1 - within / max(gap, 1e-300), scores.least_reduction), 0.1)
+        target = max(reduction * within, 0.6 * min(tol * objective, within))
+        sweeps = Sweeps(
+            change, rows, pairs.starts, pairs.classes, pairs.r, scan.scores, c,
+            curvature, intercept, scan.imbalance, coupling, _seed(random),
+        )  # fmt: skip
+        n_visits = max(_WORKING_SWEEPS * len(rows), _FULL_SWEEPS * len(c))
+        _descend(sweeps, len(rows), price, target, n_visits)
+        step = sweeps.finish()
+
+        n_wrong = max(np.count_nonzero(scan.row_gaps > 1e-12 * margin), 1)
+        slack = _SLACK * np.sqrt(margin * scan.row_gaps.sum() / n_wrong)
+
+
+def _descend(
+    sweeps: Sweeps, n_rows: int, price: float, target: float, n_visits: int
+) -> None:
+    """Sweep until the gap of all `n_rows` is at most `target`, or visits run out."""
+    n_swept, far_lead, small_step = n_rows, np.inf, 0.0
+    age, least_steps = 0, np.inf
     while True:
-        shrinking_sweeps(sweep, row_gap, problem.c, rng, _GAP_REDUCTION, budget)
-        yield problem.certify(Solution(W.copy(), intercept.b.copy(), Q.copy()), tol)
+        sweeps.sweep(n_swept, far_lead, small_step)
+        gap, steps = sweeps.gap + price * sweeps.total_imbalance, sweeps.squared_steps
+        n_visits -= n_swept + 1
+        if n_visits <= 0 or (gap <= target and n_swept == n_rows):
+            return
+        far_lead = _FAR_LEAD * gap / (sweeps.weight + 1e-300)
+        small_step = _SMALL_STEP * steps / (n_swept + 1)
+        n_swept = n_rows if gap <= target else sweeps.n_open
+
+        least_steps = min(least_steps, steps) if age else steps
+        if sweeps.along_momentum < 0 or steps > _DIVERGING * least_steps:
+            age = 0
+        sweeps.extrapolate(n_swept, age / (age + 3), _ANCHOR_STEP)
+        age += 1
+
+
+def _seed(random: np.random.Generator) -> int:
+    return int(random.integers(2**62))

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 from sklearn.utils import gen_batches
-from sklearn.utils.extmath import row_norms
 
 from .._data.matrix import Array, Matrix, dense, shift_columns
+from .rbf import RBFRows, has_wide_range
 
-BLOCK_ENTRIES = 2**17
+_BLOCK_ENTRIES = 2**19
+_TILE_ROWS, _TILE_COLUMNS = 512, 128  # Such a tile stays in the cache.
 
 
 @dataclass(frozen=True)
@@ -29,27 +29,9 @@ class Kernel:
             return partial(_call_kernel, self.kind, B=B)
         if self.kind == "poly":
             return lambda A: (dense(self.gamma * A @ B.T) + self.coef0) ** self.degree
-        # −γ‖a − b‖² = (a, ‖a‖², 1)·(2γ b, −γ, −γ‖b‖²), in one product. That cancels
-        # on a column of very wide range, which is subtracted directly instead.
         is_wide = has_wide_range(B, self.gamma)
-        wide, narrow = np.flatnonzero(is_wide), np.flatnonzero(~is_wide)
-        B, B_wide = B[:, narrow], dense(B[:, wide])
-        norms = row_norms(B, squared=True)
-        right = -self.gamma * _append(-2 * B, np.ones(len(norms)), norms).T
-        right = right.tocsr() if sparse.issparse(right) else right
-
-        def rbf(A: Matrix) -> Array:
-            part = A[:, narrow] if len(wide) else A
-            exponent = dense(
-                _append(part, row_norms(part, squared=True), np.ones(A.shape[0]))
-                @ right
-            )
-            if len(wide):
-                exponent -= self.gamma * cdist(dense(A[:, wide]), B_wide, "sqeuclidean")
-            # Smaller values change no sum, and would be slow subnormals in float32.
-            return np.exp(np.maximum(exponent, -60.0, out=exponent), out=exponent)
-
-        return rbf
+        kernel = RBFRows.of(B, self.gamma, is_wide).as_columns()
+        return lambda A: kernel(RBFRows.of(A, self.gamma, is_wide), None)
 
     def expand(self, X: Matrix, vectors: Matrix, coef: Array, origin: Array) -> Array:
         """Σ_j κ(x, vector_j) coef_j for each row x, both shifted by `origin`."""
@@ -57,24 +39,10 @@ class Kernel:
         if len(coef) == 0:
             return result
         against = self.against(shift_columns(vectors, origin))
-        for rows in gen_batches(X.shape[0], max(4 * BLOCK_ENTRIES // len(coef), 1)):
+        for rows in gen_batches(X.shape[0], max(_BLOCK_ENTRIES // len(coef), 1)):
             block = shift_columns(X[rows], origin).astype(np.float64, copy=False)
             result[rows] = against(block) @ coef
         return result
-
-
-LINEAR = Kernel(lambda A, B: A @ B.T, gamma=1.0, degree=1, coef0=0.0)
-
-
-def has_wide_range(B: Matrix, gamma: float) -> Array:
-    """For each column, whether γ x² is so large that it costs the kernel digits."""
-    return gamma * dense(abs(B).max(axis=0)).ravel() ** 2 > 1e4
-
-
-def _append(X: Matrix, *columns: Array) -> Matrix:
-    if sparse.issparse(X):
-        return sparse.hstack([X, sparse.csr_array(np.column_stack(columns))], "csr")
-    return np.column_stack([X, *columns])
 
 
 def _call_kernel(function: Callable[[Any, Any], Any], A: Matrix, B: Matrix) -> Array:
@@ -95,25 +63,65 @@ class KernelMatrix:
     X: Matrix
     kernel: Kernel | None
     kept: Array  # the rows of a precomputed X that have weight
+    rbf: RBFRows | None = None
 
-    def against(self, columns: Array) -> Callable[[Array], Array]:
-        """rows ↦ κ[rows, columns]."""
-        if self.kernel is None:
-            kept = self.kept
-            return lambda rows: dense(self.X[np.ix_(kept[rows], kept[columns])])
-        against = self.kernel.against(self.X[columns])
-        return lambda rows: against(self.X[rows])
+    @classmethod
+    def of(cls, X: Matrix, kernel: Kernel, kept: Array) -> "KernelMatrix":
+        if kernel.kind != "rbf":
+            return cls(X, kernel, kept)
+        is_wide = has_wide_range(X, kernel.gamma)
+        return cls(
+            X, kernel, kept, RBFRows.of(X, kernel.gamma, is_wide, may_shift=True)
+        )
+
+    def against(self, columns: Array | slice) -> Callable[..., Array]:
+        """(rows, out=None) ↦ κ[rows, columns]."""
+        if (rbf := self.rbf) is not None:
+            kernel = rbf[columns].as_columns()
+            return lambda rows, out=None: kernel(rbf[rows], out)
+        against = self.kernel.against(self.X[columns]) if self.kernel else None
+
+        def block(rows: Array, out: Array | None = None) -> Array:
+            if against is None:
+                values = dense(self.X[np.ix_(self.kept[rows], self.kept[columns])])
+            else:
+                values = against(self.X[rows])
+            if out is None:
+                return values.astype(np.float64, copy=False)
+            out[:] = values
+            return out
+
+        return block
+
+    def expansion(self, support: Array, r: Array, others: Array) -> Array:
+        """Σ_j κ(x, support_j) r_j for the support's own rows, and then for `others`.
+
+        Among the support the kernel is symmetric, so half of it is enough.
+        """
+        rows = np.append(support, others)
+        result = np.zeros((len(rows), *r.shape[1:]))
+        for start in range(0, len(support), _TILE_COLUMNS):
+            own = slice(start, min(start + _TILE_COLUMNS, len(support)))
+            against = self.against(support[own])
+            for first in range(start, len(rows), _TILE_ROWS):
+                block = against(rows[first : first + _TILE_ROWS])
+                result[first : first + _TILE_ROWS] += np.dot(block, r[own])
+                below = slice(max(first, own.stop), min(first + _TILE_ROWS, len(r)))
+                if below.start < below.stop:
+                    part = block[below.start - first : below.stop - first]
+                    result[own] += np.dot(part.T, r[below])
+        return result
 
     def among(self, rows: Array) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
-            values = self.against(rows)(rows).astype(np.float64, copy=False)
+            values = self.against(rows)(rows)
         if not np.isfinite(values).all():
             raise ValueError("The kernel is not finite. Scale X, or lower gamma.")
         return values
 
     def diagonal(self) -> Array:
         n_rows = len(self.kept)
-        if self.kernel is not None and self.kernel.kind == "rbf":
+        if self.rbf is not None:
             return np.ones(n_rows)
         parts = np.array_split(np.arange(n_rows), -(-n_rows // 64))
         return np.concatenate([np.diagonal(self.among(rows)).copy() for rows in parts])

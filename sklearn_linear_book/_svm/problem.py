@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.matrix import Array, Matrix, dense
 from .._data.shards import OneShard, Shards
 from .._native.circulation import lower_to_circulation
 from .kernels import KernelMatrix
@@ -32,9 +32,10 @@ _LAST_DIGITS = 1e-14  # The gap may be that of an X which differs by this share.
 class Solution:
     W: Array | None  # (n_features, n_classes); None with a kernel, where Q is the model
     intercept: Array
-    Q: Array
+    Q: Matrix  # It may be sparse in an estimate.
     objective: float = np.inf
     gap: float = np.inf
+    is_estimate: bool = False  # No certificate has confirmed these two figures.
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,17 @@ class SVMProblem:
         return certify_by_sums(
             model, tol, self.fit_intercept, lambda function: function(self, model.Q)
         )
+
+    def confirm(self, estimate: Solution, tol: float) -> Solution:
+        """Certify any model from the data alone."""
+        model = replace(estimate, Q=dense(estimate.Q), is_estimate=False)
+        if self.is_linear:
+            return self.certify(model, tol)
+        R, expansion = self.dual_coef(model.Q), np.empty(model.Q.shape)
+        support, others = np.flatnonzero(R.any(axis=1)), np.flatnonzero(~R.any(axis=1))
+        rows = np.append(support, others)
+        expansion[rows] = self.X.expansion(support, R[support], others)
+        return self.certify_kernel(model, expansion, self.X.diagonal(), tol)
 
     def certify_kernel(
         self, model: Solution, expansion: Array, diagonal: Array, tol: float

@@ -41,12 +41,6 @@ _PATIENCE_IF_WIDE = 4  # a factor, as rounds on XXᵀ are short
 _SWEEPS_PER_ROUND = 200  # as `_step_in_sweeps` counts: BLAS multiplies faster
 _MAX_LINEAR_PATIENCE = 100
 
-# Within these limits, a step on XXᵀ is quicker than one on dense X.
-_GRAM_COLUMNS = 200
-_GRAM_ROWS_PER_COLUMN = 30
-_GRAM_ROWS = 2000  # that the cache must hold
-BYTES_PER_GRAM_ENTRY = 20  # XXᵀ, its cached copy, and room to fill that
-
 
 def checked_solver(problem: SVMProblem | ShardedProblem, asked: str) -> str:
     if isinstance(problem, SVMProblem):
@@ -98,15 +92,6 @@ def should_switch_to_newton(problem: SVMProblem, gaps: list[float]) -> bool:
     n_rounds = int(patience)
     is_slow = len(gaps) > n_rounds and min(gaps) > 0.1 * min(gaps[:-n_rounds])
     return is_slow and _can_hold(problem, "newton")
-
-
-def should_sweep_the_gram_matrix(problem: SVMProblem, cache_bytes: float) -> bool:
-    if not isinstance(problem.X, np.ndarray):
-        return False
-    n_rows, width = problem.X.shape
-    is_broad = width >= max(_GRAM_COLUMNS, n_rows / _GRAM_ROWS_PER_COLUMN)
-    has_room = BYTES_PER_GRAM_ENTRY * min(n_rows, _GRAM_ROWS) ** 2 <= cache_bytes
-    return has_room and (is_broad or width >= n_rows)
 
 
 def _require_size(problem: SVMProblem, solver: str) -> None:

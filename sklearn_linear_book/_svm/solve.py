@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._runtime.stop import Stop
+from .coordinate import coordinate_rounds
+from .newton import newton_rounds
 from .problem import ShardedProblem, Solution, SVMProblem
 from .qp import is_clarabel, solve_cvxpy
-from .route import (
-    checked_solver,
-    should_sweep_the_gram_matrix,
-    should_switch_to_newton,
-)
+from .route import checked_solver, should_switch_to_newton
 
 
 @dataclass(frozen=True)
@@ -93,36 +91,33 @@ def _iterate(
 ) -> SVMResult:
     rounds, gaps = _rounds(problem, start, solver, settings), []
     best, stop = start, Stop.STALLED
-    while solution := next(rounds, None):
-        is_stopped = report(solution)
-        gaps.append(solution.gap)
-        best = _better(solution, best)
-        if solution.gap <= settings.tol:
-            best, stop = solution, Stop.CONVERGED
-            break
-        if is_stopped or len(gaps) == settings.max_iter:
-            stop = Stop.CALLBACK if is_stopped else Stop.MAX_ITER
-            break
+    while True:
+        if solution := next(rounds, None):
+            is_stopped = report(solution)
+            gaps.append(solution.gap)
+            if solution.gap <= settings.tol:
+                return SVMResult(solution, Stop.CONVERGED, solver, len(gaps))
+            best = _better(solution, best)
+            if is_stopped or len(gaps) == settings.max_iter:
+                stop = Stop.CALLBACK if is_stopped else Stop.MAX_ITER
+                break
         may_switch = (settings.solver, solver) == ("auto", "coordinate")
         if may_switch and should_switch_to_newton(problem, gaps):
             solver = "newton"
             rounds = _rounds(problem, start, solver, settings)
+        elif not solution:
+            break
+    if best.is_estimate:
+        best = problem.confirm(best, settings.tol)
+    stop = Stop.CONVERGED if best.gap <= settings.tol else stop
     return SVMResult(best, stop, solver, len(gaps))
 
 
 def _rounds(
     problem: Any, start: Solution, solver: str, settings: SVMSettings
 ) -> Iterator[Solution]:
-    # Imported here because they load numba, which small fits never need.
-    from .coordinate import coordinate_rounds
-    from .coordinate_kernel import gram_rounds, kernel_rounds
-    from .newton import newton_rounds
-
-    tol, rng = settings.tol, settings.rng
     if solver == "newton":
-        return newton_rounds(problem, start, tol)
-    if should_sweep_the_gram_matrix(problem, settings.cache_bytes):
-        return gram_rounds(problem, start, tol, rng, settings.cache_bytes)
-    if problem.is_linear:
-        return coordinate_rounds(problem, start, tol, rng)
-    return kernel_rounds(problem, start, tol, rng, settings.cache_bytes)
+        return newton_rounds(problem, start, settings.tol)
+    return coordinate_rounds(
+        problem, start, settings.tol, settings.rng, settings.cache_bytes
+    )

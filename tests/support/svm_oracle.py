@@ -6,6 +6,11 @@ import cvxpy as cp
 import numpy as np
 
 
+def per_class(values):
+    """Two classes are stored as the difference of their rows."""
+    return np.concatenate([-values, values]) / 2 if len(values) == 1 else values
+
+
 def hinge_objective(X, y, c, costs, W, b):
     f = X @ W.T + b
     return (W**2).sum() / 2 + c @ ((costs[y] + f).max(axis=1) - f[np.arange(len(y)), y])

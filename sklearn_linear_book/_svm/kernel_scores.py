@@ -1,0 +1,179 @@
+"""The scores F = κR of a kernel problem, for `coordinate.py`.
+
+A round needs the kernel among its working set, and then between the rows that moved and
+all the others. So most of the kernel is never computed. An RBF kernel is computed in
+float32, and `certify` repeats in float64 each score on which the gap can depend.
+
+References
+----------
+* Joachims, T. (1999). Making large-scale SVM learning practical. In Schölkopf, B.,
+  Burges, C. J. C. and Smola, A. J. (eds), Advances in Kernel Methods: Support Vector
+  Learning, MIT Press, 169–184.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from .._data.matrix import Array, dense
+from .._native.kernel_rows import gather
+from .._native.pair_sweeps import KernelChange, ScoreChange
+from .._runtime.threads import thread_map
+from .kernel_cache import KernelCache
+from .kernel_working_set import WorkingSet
+from .kernels import KernelMatrix
+from .pairs import Pairs, Scan, padded
+from .problem import Solution, SVMProblem
+
+# The bound on float32's error is of the first order, and holds only while it is small.
+_MAX_FLOAT32_ERROR = 0.05
+# Threads share the columns of κ in strips of at most this width. A tile is as many rows
+# of a strip as have this many entries, and stays in the processor's cache.
+_STRIP_WIDTH, _TILE_ENTRIES = 4096, 2**19
+# Each thread has a tile, and a kernel other than RBF makes a few copies of it.
+_BYTES_PER_TILE_ENTRY = 32
+# With this few dense columns, to compute an entry is quicker than to look it up.
+_FEW_COLUMNS = 64
+
+
+class KernelScores:
+    W = None
+    least_reduction = 0.02  # A new working set is dear, so a round goes far.
+
+    def __init__(
+        self, problem: SVMProblem, cache_bytes: float, random: np.random.Generator
+    ):
+        self.problem, self.random = problem, random
+        n_rows, n_classes = len(problem.y), problem.n_classes
+        self.diagonal = np.abs(problem.X.diagonal())
+        self.scale = self.diagonal.max() or 1.0
+        self.F = np.zeros((n_rows, n_classes))
+
+        self.kernel: KernelMatrix = problem.X
+        self.rounding: _Rounding | None = None
+        rbf = self.kernel.rbf
+        if rbf and (error := rbf.float32_error()).max() < _MAX_FLOAT32_ERROR:
+            self.kernel = replace(self.kernel, rbf=rbf.in_float32())
+            self.rounding = _Rounding(error, n_classes)
+        is_narrow = (
+            rbf and isinstance(rbf.z, np.ndarray) and rbf.z.shape[1] <= _FEW_COLUMNS
+        )
+        self.reads_blocks_from_cache = not is_narrow
+
+        dtype = np.dtype(np.float32 if self.rounding else np.float64)
+        self.tile = min(int(cache_bytes / 4 / _BYTES_PER_TILE_ENTRY), _TILE_ENTRIES)
+        cache_bytes -= _BYTES_PER_TILE_ENTRY * self.tile
+        self.cache = KernelCache(n_rows, dtype, cache_bytes)
+        n_strips = 1 if n_rows <= _STRIP_WIDTH else 2 * -(-n_rows // (2 * _STRIP_WIDTH))
+        edges = np.arange(n_strips + 1) * n_rows // n_strips
+        strips = [slice(start, end) for start, end in pairwise(edges)]
+        self.strips = [(strip, self.kernel.against(strip)) for strip in strips]
+
+    def working_set(self, scan: Scan) -> tuple[Array, ScoreChange]:
+        working = WorkingSet.chosen(scan, len(self.cache.blocks), self.random)
+        self.cache.reserve_blocks(working.n_entries)
+        blocks, index = working.layout()
+        each = thread_map if working.n_entries > _TILE_ENTRIES else map
+        list(each(lambda block: self._fill_block(*block), blocks))
+        return working.rows, KernelChange(self.cache.blocks, *index, self.scale)
+
+    def _fill_block(self, corner: int, rows: Array) -> None:
+        columns = np.zeros(padded(len(rows)), np.intp)  # No step reads the padding.
+        columns[: len(rows)] = rows
+        block = self.cache.blocks[corner : corner + len(rows) * len(columns)]
+        block, missing = block.reshape(len(rows), len(columns)), np.arange(len(rows))
+        if self.reads_blocks_from_cache:
+            slots = self.cache.slots[rows]
+            gather(self.cache.rows, slots, columns, 1 / self.scale, block)
+            missing = np.flatnonzero(slots < 0)
+        if not len(missing):
+            return
+        against = self.kernel.against(columns)
+        for tile in self._tiles(len(missing), len(columns)):
+            if self.rounding and len(missing) == len(rows):  # This spares a copy.
+                against(rows[tile], block[tile])
+            else:
+                block[missing[tile]] = against(rows[missing[tile]]) / self.scale
+
+    def update(self, pairs: Pairs, step: Array) -> None:
+        """F += κ step."""
+        moved = np.flatnonzero(np.logical_or.reduceat(step != 0, pairs.starts[:-1]))
+        slots = self.cache.slots[moved]
+        held, new, slots = moved[slots >= 0], moved[slots < 0], slots[slots >= 0]
+        room = self.cache.admit(new)
+        admitted, others = new[: len(room)], new[len(room) :]
+
+        def update_strip(strip: slice, against: Callable[..., Array]) -> None:
+            width = strip.stop - strip.start
+            gained = np.zeros((self.problem.n_classes, width), room.dtype)
+            if len(held):
+                pairs.add_by_class(step, held, self.cache.rows[:, strip], gained, slots)
+            for tile in self._tiles(len(admitted), width):
+                values = against(admitted[tile], room[tile, strip])
+                pairs.add_by_class(step, admitted[tile], values, gained)
+            for tile in self._tiles(len(others), width):
+                pairs.add_by_class(step, others[tile], against(others[tile]), gained)
+            self.F[strip] += gained.T
+
+        list(thread_map(lambda strip: update_strip(*strip), self.strips))
+        if self.rounding:
+            self.rounding.add(pairs, step)
+
+    def _tiles(self, n_rows: int, width: int) -> list[slice]:
+        height = max(self.tile // width, 1)
+        return [slice(start, start + height) for start in range(0, n_rows, height)]
+
+    def certify(self, model: Solution, tol: float) -> Solution:
+        problem = self.problem
+        model = replace(model, Q=dense(model.Q), is_estimate=False)
+        certified = problem.certify_kernel(model, self.F, self.diagonal, tol)
+        if not self.rounding:
+            return certified
+        if certified.gap > tol:
+            return replace(certified, is_estimate=True)
+        # The certificate may stretch the scores by a share of less than `tol`.
+        self._repeat_in_float64(model, self.rounding.bound() + tol * problem.cost.max())
+        return problem.certify_kernel(model, self.F, self.diagonal, tol)
+
+    def _repeat_in_float64(self, model: Solution, error: Array) -> None:
+        """Each score that has a multiplier, or is within `error` of leading its row."""
+        problem = self.problem
+        scores = np.ascontiguousarray((self.F + model.intercept + problem.margins).T)
+        R = np.ascontiguousarray(problem.dual_coef(model.Q).T)
+        is_needed = (scores + error >= (scores - error).max(axis=0)) | (R != 0)
+        # Where a row's own class is sure to win, its hinge is zero whatever the scores.
+        own = problem.own[::-1]
+        is_needed[own] = False
+        is_needed[own] = is_needed.any(axis=0)
+
+        def repeat(k: int) -> None:
+            support = np.flatnonzero(R[k])
+            others = np.flatnonzero(is_needed[k] & (R[k] == 0))
+            exact = problem.X.expansion(support, R[k, support], others)
+            self.F[np.append(support, others), k] = exact
+
+        list(thread_map(repeat, range(problem.n_classes)))
+
+
+class _Rounding:
+    """A bound on what float32 has done to the scores, in the worst case."""
+
+    def __init__(self, entry_error: Array, n_classes: int):
+        self.entry_error = entry_error
+        self.total_steps, self.error_of_sums = np.zeros((2, n_classes))
+
+    def add(self, pairs: Pairs, step: Array) -> None:
+        """A sum of m steps, each times a κ of at most 1, rounds m + 2 times."""
+        n_classes = len(self.total_steps)
+        total = np.bincount(pairs.classes, np.abs(step), n_classes)
+        n_terms = np.bincount(pairs.classes[step != 0], minlength=n_classes)
+        self.total_steps += total
+        self.error_of_sums += 2.0**-24 * (n_terms + 2) * total
+
+    def bound(self) -> Array:
+        """As classes × rows."""
+        return (
+            np.outer(self.total_steps, self.entry_error) + self.error_of_sums[:, None]
+        )

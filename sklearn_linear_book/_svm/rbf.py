@@ -1,0 +1,91 @@
+"""The RBF kernel, as one matrix product and one exponential.
+
+With z = √(2γ / ln 2) x, log₂ κ(a, b) = z_a·z_b − ½ ‖z_a‖² − ½ ‖z_b‖². That cancels on a
+column of very wide range, which is subtracted directly instead.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.utils.extmath import row_norms
+
+from .._data.matrix import Array, Matrix, dense
+from .._native.kernel_rows import rbf_from_products
+
+_DENSE_FROM = 0.05  # With this share of entries stored, BLAS beats a sparse product.
+
+
+def has_wide_range(B: Matrix, gamma: float) -> Array:
+    """For each column, whether γ x² is so large that it costs the kernel digits."""
+    return dense(abs(B).max(axis=0)).ravel() > 100 / np.sqrt(gamma)
+
+
+@dataclass(frozen=True)
+class RBFRows:
+    gamma: float
+    z: Matrix
+    half_squares: Array
+    wide: Array  # The columns of wide range, as they were given.
+
+    @classmethod
+    def of(
+        cls, X: Matrix, gamma: float, is_wide: Array, may_shift: bool = False
+    ) -> "RBFRows":
+        """Rows that only meet each other may be shifted, which leaves more digits."""
+        narrow = X[:, np.flatnonzero(~is_wide)] if is_wide.any() else X
+        if sparse.issparse(X) and narrow.nnz > _DENSE_FROM * np.prod(narrow.shape):
+            narrow = narrow.toarray()
+        z = narrow * np.sqrt(2 * gamma / np.log(2))
+        if not sparse.issparse(z):
+            z = np.ascontiguousarray(z)
+            if may_shift:
+                z -= z.mean(axis=0)
+        wide = dense(X[:, np.flatnonzero(is_wide)])
+        return cls(gamma, z, 0.5 * row_norms(z, squared=True), wide)
+
+    def __getitem__(self, rows: Array | slice) -> "RBFRows":
+        if isinstance(rows, slice) or sparse.issparse(self.z):
+            z = self.z[rows]
+        else:
+            z = self.z.take(rows, axis=0)  # Quicker than an index on short rows.
+        return RBFRows(self.gamma, z, self.half_squares[rows], self.wide[rows])
+
+    def in_float32(self) -> "RBFRows":
+        z, half_squares = (
+            each.astype(np.float32) for each in (self.z, self.half_squares)
+        )
+        return RBFRows(self.gamma, z, half_squares, self.wide)
+
+    def float32_error(self) -> Array:
+        """For each row a, a bound on the error of any κ(a, b) in float32.
+
+        In natural units the exponent is off by at most ½ (‖a‖ + ‖b‖)² times the
+        rounding of its terms, and κ is at most exp(−½ (‖a‖ − ‖b‖)²). The polynomial in
+        ‖a‖ bounds their product for every b. The exponential adds a few roundings.
+        """
+        if self.wide.size:
+            return np.full(len(self.wide), np.inf)
+        z, norm = self.z, np.sqrt(2 * np.log(2) * self.half_squares)
+        n_terms = np.diff(z.indptr) if sparse.issparse(z) else z.shape[1]
+        return 2.0**-24 * ((n_terms + 5) * (2 * norm**2 + 1.5 * norm + 0.6) + 8)
+
+    def as_columns(self) -> Callable[["RBFRows", Array | None], Array]:
+        """(A, out) ↦ κ(A, these rows)."""
+        right = self.z.T.tocsr() if sparse.issparse(self.z) else self.z.T
+
+        def kernel(A: RBFRows, out: Array | None) -> Array:
+            if out is None:
+                out = np.empty((len(A.wide), len(self.wide)), right.dtype)
+            if sparse.issparse(A.z) or sparse.issparse(right):
+                out[:] = dense(A.z @ right)
+            else:
+                np.matmul(A.z, right, out=out)
+            if self.wide.size:
+                out -= self.gamma / np.log(2) * cdist(A.wide, self.wide, "sqeuclidean")
+            rbf_from_products(out, A.half_squares, self.half_squares)
+            return out
+
+        return kernel

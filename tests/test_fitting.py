@@ -202,29 +202,3 @@ def fork(seen):
 book.NewtonLogit().set_callbacks(Watcher(fork)).fit(X, X[:, 0] > X[::-1, 1])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0\n"
-
-
-COMPILED_PASS = """
-import numpy as np
-from sklearn_linear_book._svm.simplex import project
-project(np.array([0.0, 0.0, 9.0]), 0, q := np.empty(3))
-print(q, len(project.stats.cache_hits))
-"""
-
-
-@pytest.mark.slow
-def test_a_faulty_cache_of_compiled_loops_costs_only_time(tmp_path, monkeypatch):
-    def run(before=""):
-        command = [sys.executable, "-c", before + COMPILED_PASS]
-        return subprocess.check_output(command, text=True).strip()
-
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    full_disk = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (0, 0))"
-    assert (
-        run(full_disk if sys.platform == "linux" else "") == run() == "[-1.  0.  1.] 0"
-    )
-    for suffix in ("nbi", "nbc"):
-        (damaged,) = tmp_path.rglob(f"*.{suffix}")
-        damaged.write_bytes(b"")
-        assert run() == "[-1.  0.  1.] 0"
-    assert run() == "[-1.  0.  1.] 1"

@@ -34,6 +34,8 @@ from sklearn_linear_book._svm.newton_hessian import Hessian
 from sklearn_linear_book._svm.newton_rows import Multipliers, PairGrams
 from sklearn_linear_book._svm.problem import ShardedProblem, SVMProblem
 
+pytestmark = pytest.mark.kernels
+
 
 @pytest.mark.parametrize(
     "route, n_classes, n_features, n_calls",

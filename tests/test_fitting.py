@@ -97,7 +97,8 @@ def test_search_in_processes_equals_the_serial_one():
 
 
 @pytest.mark.slow
-def test_import_is_light_and_small_fits_compile_nothing():
+def test_import_is_light_and_no_fit_needs_numba():
+    """The tests' package `sparse` installs numba, but our users need not have it."""
     program = """
 import sys, sklearn_linear_book as book
 assert not {"cvxpy", "imblearn", "numba", "dask", "matplotlib"} & set(sys.modules)
@@ -105,7 +106,13 @@ from sklearn.datasets import load_iris
 for kind in [book.NewtonLogit, book.FisherLDA, book.CrammerSingerSVM,
              book.ECOCClassifier, book.RescaledClassifier]:
     kind().fit(*load_iris(return_X_y=True))
-book.CrammerSingerSVM(kernel="rbf").fit(*load_iris(return_X_y=True))
+from scipy.sparse import csr_array
+X, y = load_iris(return_X_y=True)
+for model in [book.NewtonLogit(l1_ratio=1), book.CrammerSingerSVM(solver="newton"),
+              book.CrammerSingerSVM(solver="coordinate"),
+              book.CrammerSingerSVM(solver="coordinate", kernel="rbf")]:
+    model.fit(X, y).fit(csr_array(X), y)
+book.regularization_path(book.NewtonLogit(), X.repeat(400, 0), y.repeat(400) == 1)
 print("numba" in sys.modules)
 """
     output = subprocess.check_output([sys.executable, "-c", program], text=True)

@@ -29,6 +29,8 @@ from sklearn_linear_book._glm.proximal import (
 from sklearn_linear_book._glm.proximal.active_set import Quadratic
 from sklearn_linear_book._native import lasso_sweep
 
+pytestmark = pytest.mark.kernels
+
 DIABETES = load_diabetes(return_X_y=True)
 WINE = scale(load_wine().data), load_wine().target
 CANCER = scale(load_breast_cancer().data[:, :10]), load_breast_cancer().target

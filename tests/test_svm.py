@@ -23,6 +23,8 @@ from sklearn_linear_book import (
 from tests.support.long_tails import mixed_indicators
 from tests.support.svm_oracle import hinge_objective, per_class, reference_optimum
 
+pytestmark = pytest.mark.kernels
+
 SOLVERS = ["cvxpy", "newton", "coordinate"]
 WINE = scale(load_wine().data), load_wine().target
 

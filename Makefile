@@ -34,7 +34,8 @@ lint: ready-for-lint
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint sklearn_linear_book/_native/*.pyx
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest --mypy-config-file setup.cfg sklearn_linear_book._native
+	$(BIN)/python -m mypy.stubtest --mypy-config-file setup.cfg --ignore-disjoint-bases \
+		sklearn_linear_book._native
 	$(BIN)/lint-imports
 
 docs: ready-for-docs

@@ -23,6 +23,7 @@ DIRECTIVES = {
 # These let loops vectorise, and change no result. There is no -march, so that a wheel
 # runs on any processor, and no -ffast-math, as the kernels rely on rounding and on NaN.
 GNU_FLAGS = ["-O3", "-g0", "-fno-wrapv", "-fno-math-errno", "-fno-trapping-math"]
+GNU_FLAGS += ["-fopenmp-simd"]  # for SUM_IN_ANY_ORDER of compiler.h
 # These come last, so unlike CFLAGS they can override the flags above.
 OWN_FLAGS = shlex.split(os.environ.get("LINEAR_BOOK_CFLAGS", ""))
 

@@ -19,9 +19,11 @@ from sklearn_linear_book._glm.accelerate import (
     preconditioners,
     quasi_newton,
 )
+from sklearn_linear_book._native import glm_pass
 from tests.support import plain_newton as plain
 
 ONE_SCORE = ("logit", "logit", "binomial", "probit", "poisson", "gamma")
+FUSED = ("logit", "logit", "binomial", "poisson", "gamma")
 MANY = ("multinomial",)
 
 
@@ -37,7 +39,7 @@ class Route:
 ROUTES = {
     "exact": Route("cholesky", (800, 8), ONE_SCORE + MANY * 2, {"cholesky"}),
     "subsampled": Route("auto", (26_000, 30), ONE_SCORE, {"quasi-newton", "sample"}),
-    "tall": Route("auto", (110_000, 40), ("logit", "poisson", "gamma"), {"sample"}),
+    "tall": Route("auto", (110_000, 40), FUSED, {"sample", "fused"}),
     "many classes": Route("auto", (5000, 14), MANY, {"quasi-newton"}),
     "float32": Route("auto", (11_000, 37), ("logit", *MANY), {"float32"}),
     "float32 cg": Route("cg", (6000, 14), ("logit", *MANY), {"cg", "float32"}),
@@ -119,6 +121,7 @@ def ran(monkeypatch):
         monkeypatch.setattr(owner, attribute, wrapper)
 
     spy(quasi_newton, "_fit_sample", "sample")
+    spy(glm_pass, "loss_and_gradient", "fused")
     spy(conjugate_gradient, "diagonal_inverse", "diagonal")
     spy(preconditioners.KroneckerInverse, "__call__", "kronecker")
     spy(matrix, "scores", "float32", lambda X, _: X.dtype == np.float32)
@@ -145,6 +148,11 @@ def test_route_reaches_the_optimum(name, seed, ran, monkeypatch, record_property
     kind = rng.choice(route.models)
     X, y, weight, offset, penalty = awkward_problem(route, kind, rng)
     given = sparse.csr_array(X) if route.n_levels > 6 else X
+    if name == "tall":  # The fused pass has a loop for each order and precision.
+        given = np.asarray(
+            X, *[("f8", "C"), ("f8", "F"), ("f4", "C"), ("f4", "F")][seed % 4]
+        )
+        X = given.astype(np.float64)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SeparationWarning)
         if kind in ("logit", "multinomial"):

@@ -56,6 +56,11 @@ class _Recipe:
     def sum(self, function: Callable[[Block], Sum], X: Matrix, targets: Block) -> Sum:
         return self.rows(X, targets).sum(function)
 
+    def sum_in_place(
+        self, function: Callable[[Block, Array], Sum], X: Matrix, targets: Block
+    ) -> Sum:
+        return self.rows(X, targets).sum_in_place(function)
+
     def sum_targets(
         self, function: Callable[[Block], Sum], _: Any, targets: Block
     ) -> Sum:
@@ -92,6 +97,10 @@ class DaskRows(Rows):
 
     def sum(self, function: Callable[[Block], Sum]) -> Sum:
         of_chunk = partial(self.recipe.sum, function)
+        return self.add_up([(chunk, of_chunk) for chunk in self.chunks])
+
+    def sum_in_place(self, function: Callable[[Block, Array], Sum]) -> Sum:
+        of_chunk = partial(self.recipe.sum_in_place, function)
         return self.add_up([(chunk, of_chunk) for chunk in self.chunks])
 
     def sum_targets(self, function: Callable[[Block], Sum]) -> Sum:

@@ -34,6 +34,11 @@ def aligned(X: Matrix) -> Matrix:
     return X if sparse.issparse(X) else np.require(X, requirements="A")
 
 
+def with_contiguous_lines(X: Array) -> Array:
+    """X itself if it is aligned, and contiguous along one axis; else such a copy."""
+    return X if X.flags.aligned and X.itemsize in X.strides else X.copy("K")
+
+
 def is_row_major(X: Matrix) -> bool:
     return isinstance(X, np.ndarray) and X.flags.c_contiguous
 
@@ -91,10 +96,22 @@ def shift_columns(X: Matrix, origin: Array) -> Matrix:
         X = X - ones @ sparse.csr_array(origin[None, :])
         X.data[np.abs(X.data) < noise[X.indices]] = 0.0
         return X
-    X = X - origin
-    for j in np.flatnonzero((np.abs(X[:8]) < noise).all(axis=0)):
+    X, may_be_constant = X - origin, _starts_at_origin(X, origin)
+    for j in np.flatnonzero(may_be_constant):
         X[np.abs(X[:, j]) < noise[j], j] = 0.0
     return X
+
+
+def _starts_at_origin(X: Array, origin: Array) -> Array:
+    """Which columns equal a nonzero origin in their first rows, up to rounding."""
+    return (np.abs(X[:8] - origin) < ROUNDING * np.abs(origin)).all(axis=0)
+
+
+def shift_only_subtracts(X: Array, origin: Array) -> bool:
+    """Whether `shift_columns` gives exactly X − origin, with no rounding to clear."""
+    columns = np.flatnonzero(_starts_at_origin(X, origin))
+    distance = np.abs(X[:, columns] - origin[columns])
+    return not distance[distance < ROUNDING * np.abs(origin[columns])].any()
 
 
 def centering_offset(X: Matrix) -> Array:

@@ -15,6 +15,7 @@ from .matrix import (
     Array,
     centering_offset,
     n_stored,
+    shift_only_subtracts,
 )
 from .rows import (
     ORIGIN_ROWS,
@@ -76,6 +77,11 @@ class MemoryRows(Rows):
     def sum(self, function: Callable[[Block], Sum]) -> Sum:
         return MemoryPieces(self._blocks).sum(lambda block: function(block()))
 
+    def sum_in_place(self, function: Callable[[Block, Array], Sum]) -> Sum:
+        if self.keeps_blocks or self.steps or not self._shift_only_subtracts:
+            return self.sum(lambda block: function(block, np.zeros(block.X.shape[1])))
+        return MemoryPieces(self._parts).sum(lambda part: function(part, self.origin))
+
     def sum_targets(self, function: Callable[[Block], Sum]) -> Sum:
         bare = replace(self.data, X=np.empty((len(self.data.y), 0)))
         return function(_prepared(np.zeros(0), self.steps, bare))
@@ -133,16 +139,27 @@ class MemoryRows(Rows):
     def _blocks(self) -> list[Callable[[], Block]]:
         if self._unmapped:
             return [partial(_identity, self.steps[-1](b())) for b in self._unmapped]
+        # A method would tie the rows into a cycle, and keep them until it is collected.
+        prepared = partial(_prepared, self.origin, self.steps)
+        makers = [partial(prepared, part) for part in self._parts]
+        if self.keeps_blocks:
+            return [partial(_identity, make()) for make in makers]
+        return list(makers)
+
+    @cached_property
+    def _parts(self) -> list[Block]:
+        """The data as it came, cut into blocks."""
         edges = self._edges()
         parts = [self.data]
         if len(edges) > 2:
             parts = [self.data.take(slice(*ends)) for ends in pairwise(edges)]
-        # A method would tie the rows into a cycle, and keep them until it is collected.
-        prepared = partial(_prepared, self.origin, self.steps)
-        makers = [partial(prepared, b) for b in parts if b.weight.any()]
-        if self.keeps_blocks:
-            return [partial(_identity, make()) for make in makers]
-        return list(makers)
+        return [part for part in parts if part.weight.any()]
+
+    @cached_property
+    def _shift_only_subtracts(self) -> bool:
+        if not self.origin.any():
+            return True
+        return all(shift_only_subtracts(part.X, self.origin) for part in self._parts)
 
     def _edges(self) -> Array:
         n_rows = len(self.data.y)

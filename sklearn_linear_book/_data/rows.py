@@ -96,6 +96,14 @@ class Rows(ABC):
         """Add a pure function's results over all blocks, in a fixed order."""
 
     @abstractmethod
+    def sum_in_place(self, function: Callable[[Block, Array], Sum]) -> Sum:
+        """`sum` of a function that needs no prepared copy of a dense block.
+
+        It gets a block and an origin, which it must subtract from X. The block may be
+        in float32, and may have rows without weight. A sparse one comes prepared.
+        """
+
+    @abstractmethod
     def mapped(self, function: Callable[[Block], Block]) -> "Rows":
         """The same rows, with `function` applied to each block on its way."""
 

@@ -12,6 +12,7 @@ from functools import cached_property, partial
 from typing import Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg.blas import dger
 
 from .._data import matrix
@@ -19,6 +20,7 @@ from .._data.matrix import Array
 from .._data.rows import Block, Rows
 from .._linalg.rank import unscale_null_space
 from .curvature import Curvature
+from .fused_pass import formula_of, fused_loss_and_gradient
 from .hessian import Hessian, InverseHessian, Piece, weighted_rows
 from .losses import Loss
 from .penalty import Penalty, Terms
@@ -92,7 +94,10 @@ class Objective:
 
     def at(self, theta: Array) -> Point:
         beta = theta.reshape(self.shape)
-        value, gradient = self.rows.sum(partial(loss_and_gradient, self.loss, beta))
+        if formula_of(self.loss):
+            value, gradient = self.rows.sum_in_place(partial(_fused, self.loss, beta))
+        else:
+            value, gradient = self.rows.sum(partial(loss_and_gradient, self.loss, beta))
         gradient = gradient.astype(np.float64, copy=False)
         if not self.penalty.is_ridge:
             value += self.penalty_at(theta)
@@ -158,6 +163,12 @@ class Objective:
         beta = theta.reshape(self.shape)
         idle = null @ (null.T @ beta[:-1])
         return (beta - np.vstack([idle, -mean @ idle])).ravel()
+
+
+def _fused(loss: Loss, beta: Array, block: Block, origin: Array) -> tuple[float, Array]:
+    if sparse.issparse(block.X):  # Such a block comes prepared, with a zero origin.
+        return loss_and_gradient(loss, beta, block)
+    return fused_loss_and_gradient(loss, beta, block, origin)
 
 
 def _column_sums(block: Block) -> Array:

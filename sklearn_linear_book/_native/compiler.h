@@ -29,6 +29,15 @@
 #define FOR_LANES(lane, n) for (int lane = 0; lane < (n); lane++)
 #endif
 
+/* Before a loop, this lets the compiler reorder the named sums, and so vectorise them.
+   It needs -fopenmp-simd, which brings no threads and no library. */
+#ifdef HAS_GNU_EXTENSIONS
+#define PRAGMA(text) _Pragma(#text)
+#define SUM_IN_ANY_ORDER(...) PRAGMA(omp simd reduction(+ : __VA_ARGS__))
+#else
+#define SUM_IN_ANY_ORDER(...)
+#endif
+
 /* VECTORISED(name, (parameters), (arguments)) { body } defines a function without a
    result. On x86-64 its body is compiled twice, for the baseline processor and for AVX2,
    and the features that the loader found choose between the two. The body is a plain

@@ -1,0 +1,51 @@
+"""The loss and gradient of one score per row, by a kernel that reads each row once.
+
+`loss_and_gradient` in `objective.py` is the same sum in NumPy. It serves sparse X,
+several classes and every other link.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from .._data import matrix
+from .._data.matrix import Array
+from .._data.rows import Block
+from .._native import glm_pass
+from .deviance import SQUARED_ERROR, LogLinkLoss, NegativeBinomialLoss, ShareLoss
+from .losses import LogisticLoss, Loss
+
+Formula: TypeAlias = tuple[str, float]  # a loss's name in the kernel, and its parameter
+
+
+def formula_of(loss: Loss) -> Formula | None:
+    """None if the kernel lacks the loss. A subclass may have changed the formula."""
+    if type(loss) is LogisticLoss:
+        return "logistic", 0.0
+    if type(loss) is ShareLoss:
+        return "binomial", 0.0
+    if type(loss) is LogLinkLoss:
+        power = loss.family.power
+        return {1.0: "poisson", 2.0: "gamma"}.get(power, "tweedie"), power
+    if type(loss) is NegativeBinomialLoss:
+        return "negative_binomial", loss.family.theta
+    return ("gaussian", 0.0) if loss == SQUARED_ERROR else None
+
+
+def fused_loss_and_gradient(
+    loss: Loss, beta: Array, block: Block, origin: Array
+) -> tuple[float, Array]:
+    """Σ_i s_i loss_i and its gradient, over a block that has yet to be shifted."""
+    formula = formula_of(loss)
+    assert formula is not None
+    X = matrix.with_contiguous_lines(block.X)
+    y, weight = _vector(block.y), _vector(block.weight)
+    offset = None if block.offset is None else _vector(block.offset)
+    value, gradient = glm_pass.loss_and_gradient(
+        *formula, X, _vector(origin), _vector(beta[:, 0]), y, weight, offset
+    )
+    return value, gradient[:, None]
+
+
+def _vector(values: Array) -> Array:
+    return matrix.aligned(np.ascontiguousarray(values, np.float64))

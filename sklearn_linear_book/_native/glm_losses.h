@@ -1,0 +1,106 @@
+/* One row's loss and its slope in the score z. The formulas are those of the classes in
+   _glm/losses.py and _glm/deviance.py, which explain them. */
+#ifndef LINEAR_BOOK_GLM_LOSSES_H
+#define LINEAR_BOOK_GLM_LOSSES_H
+
+#include <math.h>
+
+#include "elementary.h"
+
+typedef enum {
+    LOGISTIC, BINOMIAL, GAUSSIAN, POISSON, GAMMA, TWEEDIE, NEGATIVE_BINOMIAL
+} Formula;
+
+typedef struct {
+    double loss, slope;
+} Term;
+
+/* ln y, or 0 for y = 0, where the formulas multiply it by y. */
+INLINE double log_of_target(double y) { return vector_log(y == 0 ? 1 : y); }
+
+INLINE Term logistic(double z, double y) {
+    double odds_against = vector_exp(-fabs(z)), miss = (z < 0 ? 0.0 : 1.0) - y;
+    double p_other = odds_against / (1 + odds_against);
+    Term term = {vector_log1p(odds_against) + miss * z,
+                 miss + (z < 0 ? p_other : -p_other)};
+    return term;
+}
+
+INLINE Term binomial(double z, double y) {
+    Term term = logistic(z, y);
+    term.loss += y * log_of_target(y) + (1 - y) * log_of_target(1 - y);
+    return term;
+}
+
+INLINE Term gaussian(double z, double y) {
+    Term term = {(z - y) * (z - y) / 2, z - y};
+    return term;
+}
+
+INLINE Term poisson(double z, double y) {
+    double error = vector_exp(z) - y, r = z - log_of_target(y);
+    Term term = {error - (y == 0 ? 0 : y * r), error};
+    return term;
+}
+
+INLINE Term gamma_with_log(double z, double y) {
+    double r = z - vector_log(y);
+    Term term = {r + vector_expm1(-r), 1 - y * vector_exp(-z)};
+    return term;
+}
+
+/* For a power p strictly between 1 and 2. */
+INLINE Term tweedie(double z, double y, double p) {
+    double log_y = log_of_target(y), r = z - log_y;
+    double rising = vector_exp((2 - p) * z), falling = y * vector_exp((1 - p) * z);
+    double integral =
+        vector_expm1((2 - p) * r) / (2 - p) - vector_expm1((1 - p) * r) / (1 - p);
+    double half_deviance = vector_exp((2 - p) * log_y) * integral;
+    Term term = {y == 0 ? rising / (2 - p) : half_deviance,
+                 rising - (y == 0 ? 0 : falling)};
+    return term;
+}
+
+INLINE Term negative_binomial(double z, double y, double theta) {
+    double log_theta = vector_log(theta), log_odds = z - log_theta;
+    double odds_against = vector_exp(-fabs(log_odds));
+    double u = (vector_exp(z) - y) / (y + theta), r = z - log_of_target(y);
+    double far_off = (log_odds < 0 ? log_theta : z) + vector_log1p(odds_against) -
+                     vector_log(y + theta);
+    double close_by = vector_log1p(u);
+    double slope = log_odds < 0 ? theta * odds_against - y : theta - y * odds_against;
+    Term term = {(y + theta) * (fabs(u) < 0.5 ? close_by : far_off) - (y == 0 ? 0 : y * r),
+                 slope / (1 + odds_against)};
+    return term;
+}
+
+/* A row without weight counts for nothing, even if its loss is infinite. */
+#define FOR_EACH_ROW(formula)                                                          \
+    SUM_IN_ANY_ORDER(losses, slopes)                                                   \
+    for (int i = 0; i < n; i++) {                                                      \
+        double loss = s[i] * formula.loss, slope = s[i] * formula.slope;               \
+        z[i] = s[i] == 0 ? 0 : slope;                                                  \
+        losses += s[i] == 0 ? 0 : loss, slopes += z[i];                                \
+    }                                                                                  \
+    break
+
+/* Replace n scores by their weighted slopes. The sums of the weighted losses and slopes
+   are added to `total`. */
+VECTORISED(scores_to_slopes,
+           (Formula formula, double parameter, int n, const double *RESTRICT y,
+            const double *RESTRICT s, double *RESTRICT z, Term *total),
+           (formula, parameter, n, y, s, z, total)) {
+    double losses = 0, slopes = 0;
+    switch (formula) {
+    case LOGISTIC: FOR_EACH_ROW(logistic(z[i], y[i]));
+    case BINOMIAL: FOR_EACH_ROW(binomial(z[i], y[i]));
+    case GAUSSIAN: FOR_EACH_ROW(gaussian(z[i], y[i]));
+    case POISSON: FOR_EACH_ROW(poisson(z[i], y[i]));
+    case GAMMA: FOR_EACH_ROW(gamma_with_log(z[i], y[i]));
+    case TWEEDIE: FOR_EACH_ROW(tweedie(z[i], y[i], parameter));
+    case NEGATIVE_BINOMIAL: FOR_EACH_ROW(negative_binomial(z[i], y[i], parameter));
+    }
+    total->loss += losses, total->slope += slopes;
+}
+
+#endif

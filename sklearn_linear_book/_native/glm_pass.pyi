@@ -1,0 +1,12 @@
+from .._data.matrix import Array
+
+def loss_and_gradient(
+    name: str,
+    parameter: float,
+    X: Array,
+    origin: Array,
+    beta: Array,
+    y: Array,
+    weight: Array,
+    offset: Array | None,
+) -> tuple[float, Array]: ...

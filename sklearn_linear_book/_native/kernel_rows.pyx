@@ -11,7 +11,9 @@ cdef extern from "kernel_rows.h" nogil:
 
 
 def rbf_from_products(
-    floating[:, ::view.contiguous] P, const floating[::1] left, const floating[::1] right
+    floating[:, ::view.contiguous] P,
+    const floating[::1] left,
+    const floating[::1] right,
 ):
     """P[i, j] <- 2 ** min(P[i, j] - left[i] - right[j], 0)."""
     cdef Py_ssize_t i
@@ -34,15 +36,17 @@ def add_by_class(
 ):
     """out[k] += r_ik * table[the slot of i], for each pair (i, k) of `rows`."""
     cdef Py_ssize_t at, p, width = out.shape[1]
+    cdef const floating *row
     with nogil:
         for at in range(rows.shape[0]):
+            row = &table[slots[at], 0]
             for p in range(starts[rows[at]], starts[rows[at] + 1]):
                 if r[p] == 0:
                     continue
                 if floating is float:
-                    axpy32(<float>r[p], &table[slots[at], 0], &out[classes[p], 0], width)
+                    axpy32(<float>r[p], row, &out[classes[p], 0], width)
                 else:
-                    axpy64(r[p], &table[slots[at], 0], &out[classes[p], 0], width)
+                    axpy64(r[p], row, &out[classes[p], 0], width)
 
 
 def gather(

@@ -24,12 +24,7 @@ class KernelChange(ScoreChange):
     ) -> None: ...
 
 class Sweeps:
-    gap: float
-    weight: float
-    squared_steps: float
-    along_momentum: float
-    total_imbalance: float
-    n_open: int
+    n_visits: int
     def __init__(
         self,
         change: ScoreChange,
@@ -45,6 +40,5 @@ class Sweeps:
         coupling: float,
         seed: int,
     ) -> None: ...
-    def sweep(self, n_rows: int, far_lead: float, small_step: float) -> None: ...
-    def extrapolate(self, n_rows: int, momentum: float, anchor_step: float) -> None: ...
+    def run(self, target: float, imbalance_price: float, n_visits: int) -> bool: ...
     def finish(self) -> Array: ...

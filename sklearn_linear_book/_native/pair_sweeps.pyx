@@ -25,6 +25,15 @@ cdef extern from "pair_sweeps.h" nogil:
 
 COLUMN_GROUP = _COLUMN_GROUP
 
+# A row that rests on a vertex is dropped if that leads by this many mean gaps.
+cdef double FAR_LEAD = 5
+# A step within a face can wait if its square is below this share of the last mean.
+cdef double SMALL_STEP = 0.5
+# Momentum restarts when the sum of the squared steps has grown by this factor.
+cdef double DIVERGING = 3
+# After a sweep, the anchor moves this share of the way to the intercept.
+cdef double ANCHOR_STEP = 0.1
+
 
 cdef struct Row:
     Py_ssize_t index
@@ -155,15 +164,14 @@ cdef class KernelChange(ScoreChange):
             scores[q] += self.state[self.places[row.first_pair + q]]
 
     cdef void follow(self, Row *row, const double *step) noexcept nogil:
-        cdef Py_ssize_t q, k, edge, width, start
+        cdef Py_ssize_t q, k, edge, width, place
+        cdef const float *kernel
         for q in range(row.n_pairs):
             if step[q] != 0:
-                k = row.classes[q]
+                k, place = row.classes[q], self.places[row.first_pair + q]
                 edge, width = self.edges[k], self.edges[k + 1] - self.edges[k]
-                start = self.corners[k] + (self.places[row.first_pair + q] - edge) * width
-                add_multiple(
-                    self.scale * step[q], &self.blocks[start], &self.state[edge], width
-                )
+                kernel = &self.blocks[self.corners[k] + (place - edge) * width]
+                add_multiple(self.scale * step[q], kernel, &self.state[edge], width)
 
 
 cdef class Sweeps:
@@ -173,12 +181,8 @@ cdef class Sweeps:
     imbalance is the sum of all rows' multipliers.
     """
 
-    # What the last sweep met. Steps are measured in the norm of the curvature.
-    cdef readonly double gap, weight, squared_steps, along_momentum, total_imbalance
-    cdef readonly Py_ssize_t n_open
-
     cdef ScoreChange change
-    cdef Py_ssize_t[::1] rows
+    cdef Py_ssize_t[::1] rows  # The first `n_open` of them are still swept.
     cdef const Py_ssize_t[::1] starts
     cdef const int[::1] classes
     cdef const double[::1] r_at_start, scores, c, curvature
@@ -187,6 +191,13 @@ cdef class Sweeps:
     cdef float[::1] state_before
     cdef double coupling
     cdef uint64_t random_state
+
+    # What the last sweep met. Steps are measured in the norm of the curvature.
+    cdef double gap, weight, squared_steps, along_momentum
+    # What follows from it for the next.
+    cdef Py_ssize_t n_open, n_since_restart
+    cdef double far_lead, small_step, least_squared_steps
+    cdef readonly Py_ssize_t n_visits
 
     def __init__(
         self, ScoreChange change, rows, starts, classes, r, scores, c, curvature,
@@ -200,44 +211,57 @@ cdef class Sweeps:
         self.imbalance, self.imbalance_before = imbalance.copy(), imbalance.copy()
         self.row_scores, self.row_target = np.empty((2, len(intercept)))
         self.state_before = np.zeros(len(change.state), np.float32)
+        self.n_open, self.far_lead = len(rows), INFINITY
 
-    def sweep(self, Py_ssize_t n_rows, double far_lead, double small_step):
-        """Visit the first `n_rows` in random order, and move the open ones to the front.
-
-        A row is not open if it rests on a vertex that leads by over `far_lead`. A step
-        within a face is left for later if its square is at most `small_step`.
-        """
-        cdef Py_ssize_t at, other, i, k
-        cdef Py_ssize_t *rows = &self.rows[0]
+    def run(self, double target, double imbalance_price, Py_ssize_t n_visits):
+        """Sweep for about `n_visits` more, and return whether the gap is on target."""
+        cdef Py_ssize_t n_rows = self.rows.shape[0], end = self.n_visits + n_visits
+        cdef Py_ssize_t n_swept, k
+        cdef bint is_reached = False
         with nogil:
-            for at in range(n_rows - 1):
-                other = at + random_below(&self.random_state, n_rows - at)
-                rows[at], rows[other] = rows[other], rows[at]
-            self.gap = self.weight = self.squared_steps = self.along_momentum = 0
-            self.total_imbalance = self.n_open = 0
-            for at in range(n_rows):
-                if at + 4 < n_rows:
-                    prefetch(&self.starts[rows[at + 4]], 1)
-                    prefetch(&self.c[rows[at + 2]], 1)
-                    prefetch(&self.curvature[rows[at + 2]], 1)
-                    self.expect(self.starts[rows[at + 2]])
-                    self.change.expect(rows[at + 1])
-                i = rows[at]
-                if self.visit(i, far_lead, small_step):
-                    rows[at], rows[self.n_open] = rows[self.n_open], i
-                    self.n_open += 1
-            for k in range(self.imbalance.shape[0]):
-                self.total_imbalance += fabs(self.imbalance[k])
+            while self.n_visits < end and not is_reached:
+                if self.n_visits:
+                    self.extrapolate()
+                n_swept = self.n_open
+                self.sweep()
+                self.n_visits += n_swept + 1
+                for k in range(self.imbalance.shape[0]):
+                    self.gap += imbalance_price * fabs(self.imbalance[k])
+                if self.gap <= target:  # The rows that were dropped must agree.
+                    is_reached, self.n_open = n_swept == n_rows, n_rows
+                self.far_lead = FAR_LEAD * self.gap / (self.weight + 1e-300)
+                self.small_step = SMALL_STEP * self.squared_steps / (n_swept + 1)
+        return is_reached
 
-    cdef inline void expect(self, Py_ssize_t pair) noexcept nogil:
-        prefetch(&self.classes[pair], 1)
-        prefetch(&self.scores[pair], 1)
-        prefetch(&self.r[pair], 1)
-        prefetch(&self.r_before[pair], 1)
+    cdef void sweep(self) noexcept nogil:
+        """Visit the open rows in random order. A fixed one diverges with momentum."""
+        cdef Py_ssize_t at, other, i, n = self.n_open
+        cdef Py_ssize_t *rows = &self.rows[0]
+        for at in range(n - 1):
+            other = at + random_below(&self.random_state, n - at)
+            rows[at], rows[other] = rows[other], rows[at]
+        self.gap = self.weight = self.squared_steps = self.along_momentum = 0
+        self.n_open = 0
+        for at in range(n):
+            if at + 4 < n:
+                prefetch(&self.starts[rows[at + 4]], 1)
+                self.expect(rows[at + 2])
+                self.change.expect(rows[at + 1])
+            i = rows[at]
+            if self.visit(i):
+                rows[at], rows[self.n_open] = rows[self.n_open], i
+                self.n_open += 1
 
-    cdef inline bint visit(
-        self, Py_ssize_t i, double far_lead, double small_step
-    ) noexcept nogil:
+    cdef inline void expect(self, Py_ssize_t i) noexcept nogil:
+        cdef Py_ssize_t p = self.starts[i]
+        prefetch(&self.c[i], 1)
+        prefetch(&self.curvature[i], 1)
+        prefetch(&self.classes[p], 1)
+        prefetch(&self.scores[p], 1)
+        prefetch(&self.r[p], 1)
+        prefetch(&self.r_before[p], 1)
+
+    cdef inline bint visit(self, Py_ssize_t i) noexcept nogil:
         """Maximise the dual over row i, and return whether the row stays open."""
         cdef Py_ssize_t p = self.starts[i]
         cdef Row row = Row(i, p, <int>(self.starts[i + 1] - p), &self.classes[p])
@@ -245,14 +269,13 @@ cdef class Sweeps:
         cdef double *before = &self.r_before[p]
         cdef double *f = &self.row_scores[0]
         cdef double *target = &self.row_target[0]
-        cdef double c = self.c[i], curvature = self.curvature[i]
+        cdef double c = self.c[i], curvature = self.curvature[i], b
         cdef int q, k
 
         for q in range(row.n_pairs):
             k = row.classes[q]
-            f[q] = (
-                self.scores[p + q] + self.intercept[k] + self.coupling * self.imbalance[k]
-            )
+            b = self.intercept[k] + self.coupling * self.imbalance[k]
+            f[q] = self.scores[p + q] + b
         self.change.add_to(&row, f)
 
         # The gap is that of the multipliers before momentum, as those are feasible.
@@ -264,7 +287,7 @@ cdef class Sweeps:
             has_momentum |= r[q] != before[q]
         gap += c * (top - f[0])
         if not (gap > 0 or has_momentum):
-            return top - second <= far_lead
+            return top - second <= self.far_lead
         self.gap += gap
         self.weight += c
 
@@ -280,7 +303,7 @@ cdef class Sweeps:
             step[q] = target[q] - r[q]
             square += curvature * step[q] * step[q]
             is_within_a_face &= target[q] * r[q] > 0 or step[q] == 0
-        if is_within_a_face and square <= small_step:
+        if is_within_a_face and square <= self.small_step:
             return True
         for q in range(row.n_pairs):
             along += curvature * step[q] * (target[q] - before[q])
@@ -291,29 +314,41 @@ cdef class Sweeps:
         self.change.follow(&row, step)
         return True
 
-    def extrapolate(self, Py_ssize_t n_rows, double momentum, double anchor_step):
+    cdef double next_momentum(self) noexcept nogil:
+        """Nesterov's schedule. It restarts when the steps oppose it, or grow."""
+        cdef double age = self.n_since_restart
+        if age == 0 or self.squared_steps < self.least_squared_steps:
+            self.least_squared_steps = self.squared_steps
+        if (
+            self.along_momentum < 0
+            or self.squared_steps > DIVERGING * self.least_squared_steps
+        ):
+            age = 0
+        self.n_since_restart = <Py_ssize_t>age + 1
+        return age / (age + 3)
+
+    cdef void extrapolate(self) noexcept nogil:
         """Repeat a share of the last sweep's move, and move the intercept's anchor."""
-        cdef Py_ssize_t at, i, p, k
+        cdef double momentum = self.next_momentum(), now
         cdef double *r = &self.r[0]
         cdef double *before = &self.r_before[0]
-        cdef double now
-        with nogil:
-            for at in range(n_rows):
-                i = self.rows[at]
-                for p in range(self.starts[i], self.starts[i + 1]):
-                    r[p], before[p] = r[p] + momentum * (r[p] - before[p]), r[p]
-            for k in range(self.imbalance.shape[0]):
-                now = self.imbalance[k]
-                self.intercept[k] += anchor_step * self.coupling * now
-                self.imbalance[k] += momentum * (now - self.imbalance_before[k])
-                self.imbalance_before[k] = now
-            extrapolate(
-                momentum, &self.change.state[0], &self.state_before[0],
-                self.state_before.shape[0],
-            )
+        cdef Py_ssize_t at, i, p, k
+        for at in range(self.n_open):
+            i = self.rows[at]
+            for p in range(self.starts[i], self.starts[i + 1]):
+                r[p], before[p] = r[p] + momentum * (r[p] - before[p]), r[p]
+        for k in range(self.imbalance.shape[0]):
+            now = self.imbalance[k]
+            self.intercept[k] += ANCHOR_STEP * self.coupling * now
+            self.imbalance[k] += momentum * (now - self.imbalance_before[k])
+            self.imbalance_before[k] = now
+        extrapolate(
+            <float>momentum, &self.change.state[0], &self.state_before[0],
+            self.state_before.shape[0],
+        )
 
     def finish(self):
-        """End the round after a sweep. Returns the change in `r`."""
+        """End the round, and return the change in `r`."""
         cdef Py_ssize_t at, i, p, k
         with nogil:
             for k in range(self.imbalance.shape[0]):

@@ -38,7 +38,6 @@ from .problem import Solution, SVMProblem
 
 # The constant feature's square, over a typical row's. A larger one couples the rows.
 _CONSTANT_FEATURE = 0.1
-_ANCHOR_STEP = 0.1  # The anchor moves this share of the way to the intercept.
 # A unit of imbalance costs the dual about this share of a typical margin.
 _IMBALANCE_PRICE = 0.25
 # A class this far behind gets a pair, in square roots of the rows' mean gap.
@@ -47,10 +46,8 @@ _SLACK = 0.15
 _WORKING_SWEEPS, _FULL_SWEEPS = 100, 20
 # The certificate forgives rounding, and so may pass while the estimate is still high.
 _ROUNDS_PER_CERTIFICATE = 10
-
-_FAR_LEAD = 5  # Sweeps drop a resting row that leads by this many mean gaps.
-_SMALL_STEP = 0.5  # A step can wait if its square is below this share of the mean.
-_DIVERGING = 3  # Momentum restarts when the squared steps have grown by this factor.
+# Between two calls of the sweeps the interpreter can see Ctrl-C.
+_VISITS_PER_CALL = 10_000
 
 
 def coordinate_rounds(
@@ -102,34 +99,13 @@ def coordinate_rounds(
             curvature, intercept, scan.imbalance, coupling, _seed(random),
         )  # fmt: skip
         n_visits = max(_WORKING_SWEEPS * len(rows), _FULL_SWEEPS * len(c))
-        _descend(sweeps, len(rows), price, target, n_visits)
+        while sweeps.n_visits < n_visits:
+            if sweeps.run(target, price, min(n_visits, _VISITS_PER_CALL)):
+                break
         step = sweeps.finish()
 
         n_wrong = max(np.count_nonzero(scan.row_gaps > 1e-12 * margin), 1)
         slack = _SLACK * np.sqrt(margin * scan.row_gaps.sum() / n_wrong)
-
-
-def _descend(
-    sweeps: Sweeps, n_rows: int, price: float, target: float, n_visits: int
-) -> None:
-    """Sweep until the gap of all `n_rows` is at most `target`, or visits run out."""
-    n_swept, far_lead, small_step = n_rows, np.inf, 0.0
-    age, least_steps = 0, np.inf
-    while True:
-        sweeps.sweep(n_swept, far_lead, small_step)
-        gap, steps = sweeps.gap + price * sweeps.total_imbalance, sweeps.squared_steps
-        n_visits -= n_swept + 1
-        if n_visits <= 0 or (gap <= target and n_swept == n_rows):
-            return
-        far_lead = _FAR_LEAD * gap / (sweeps.weight + 1e-300)
-        small_step = _SMALL_STEP * steps / (n_swept + 1)
-        n_swept = n_rows if gap <= target else sweeps.n_open
-
-        least_steps = min(least_steps, steps) if age else steps
-        if sweeps.along_momentum < 0 or steps > _DIVERGING * least_steps:
-            age = 0
-        sweeps.extrapolate(n_swept, age / (age + 3), _ANCHOR_STEP)
-        age += 1
 
 
 def _seed(random: np.random.Generator) -> int:

@@ -17,7 +17,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._data.matrix import Array, dense
+from .._data.matrix import Array
 from .._native.kernel_rows import gather
 from .._native.pair_sweeps import KernelChange, ScoreChange
 from .._runtime.threads import thread_map
@@ -127,7 +127,6 @@ class KernelScores:
 
     def certify(self, model: Solution, tol: float) -> Solution:
         problem = self.problem
-        model = replace(model, Q=dense(model.Q), is_estimate=False)
         certified = problem.certify_kernel(model, self.F, self.diagonal, tol)
         if not self.rounding:
             return certified

@@ -5,12 +5,16 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
 
 from .._data.matrix import Array, Matrix
 from .._native.pair_sweeps import DenseChange, ScoreChange, SparseChange
+from .._runtime.threads import thread_map
 from .pairs import Pairs, Scan, padded
 from .problem import Solution, SVMProblem
+
+_BLOCK_ENTRIES = 2**19  # Threads share the product XW in blocks of X of this size.
 
 
 class LinearScores:
@@ -21,6 +25,7 @@ class LinearScores:
         self.diagonal = row_norms(X, squared=True)
         self.W = np.zeros((X.shape[1], problem.n_classes))
         self.F = np.zeros((X.shape[0], problem.n_classes))
+        self.blocks = list(gen_batches(len(self.F), _BLOCK_ENTRIES // X.shape[1] + 1))
         change = _sparse_change if sparse.issparse(X) else _dense_change
         self.new_change = change(X, problem.n_classes, self.diagonal.max() or 1.0)
 
@@ -29,19 +34,22 @@ class LinearScores:
             return
         X, n_classes = self.problem.X, self.problem.n_classes
         if sparse.issparse(X):
-            self.W = X.T @ pairs.as_matrix(pairs.r, n_classes).toarray()
+            self.W = X.T @ pairs.as_matrix(pairs.r, n_classes)
             self.F = X @ self.W
             return
         W, rows = np.zeros((n_classes, X.shape[1])), self.problem.own[0]
         pairs.add_by_class(pairs.r, rows, X, W)
         self.W = W.T
-        np.matmul(X, self.W, out=self.F)
+        list(thread_map(self._score, self.blocks))
+
+    def _score(self, rows: slice) -> None:
+        np.matmul(self.problem.X[rows], self.W, out=self.F[rows])
 
     def working_set(self, scan: Scan) -> tuple[Array, ScoreChange]:
         return np.flatnonzero(scan.may_move), self.new_change()
 
     def certify(self, model: Solution, tol: float) -> Solution:
-        return self.problem.confirm(model, tol)
+        return self.problem.certify(model, tol)
 
 
 def _dense_change(X: Array, n_classes: int, scale: float) -> Callable[[], ScoreChange]:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from .._data.matrix import Array
 from .._native import pair_scan
@@ -45,10 +44,11 @@ class Pairs:
         starts = np.searchsorted(rows, np.arange(n_rows + 1))
         return cls(starts, rows, classes, -problem.c[rows] * Q[rows, classes])
 
-    def as_matrix(self, values: Array, n_classes: int) -> sparse.csr_array:
+    def as_matrix(self, values: Array, n_classes: int) -> Array:
         """One value for each pair, as rows × classes."""
-        shape = (len(self.starts) - 1, n_classes)
-        return sparse.csr_array((values, self.classes, self.starts), shape)
+        matrix = np.zeros((len(self.starts) - 1, n_classes))
+        matrix.ravel()[self.rows * n_classes + self.classes] = values
+        return matrix
 
     def of_rows(self, rows: Array) -> Array:
         """The places of these rows' pairs."""

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array, Matrix, dense
+from .._data.matrix import Array
 from .._data.shards import OneShard, Shards
 from .._native.circulation import lower_to_circulation
 from .kernels import KernelMatrix
@@ -32,7 +32,7 @@ _LAST_DIGITS = 1e-14  # The gap may be that of an X which differs by this share.
 class Solution:
     W: Array | None  # (n_features, n_classes); None with a kernel, where Q is the model
     intercept: Array
-    Q: Matrix  # It may be sparse in an estimate.
+    Q: Array
     objective: float = np.inf
     gap: float = np.inf
     is_estimate: bool = False  # No certificate has confirmed these two figures.
@@ -93,9 +93,8 @@ class SVMProblem:
             model, tol, self.fit_intercept, lambda function: function(self, model.Q)
         )
 
-    def confirm(self, estimate: Solution, tol: float) -> Solution:
+    def confirm(self, model: Solution, tol: float) -> Solution:
         """Certify any model from the data alone."""
-        model = replace(estimate, Q=dense(estimate.Q), is_estimate=False)
         if self.is_linear:
             return self.certify(model, tol)
         R, expansion = self.dual_coef(model.Q), np.empty(model.Q.shape)
@@ -220,7 +219,7 @@ def _with_gap(
             W = None if model.W is None else stretch * model.W
             Q = stretch * model.Q if W is None else model.Q
             return Solution(W, stretch * model.intercept, Q, *stretched)
-    return replace(model, objective=objective, gap=gap)
+    return Solution(model.W, model.intercept, model.Q, objective, gap)
 
 
 def _kept_shares(flow: Array) -> Array:

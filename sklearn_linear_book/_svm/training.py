@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import eigvalsh
 
-from .._data.matrix import Array, Matrix, dense, shift_columns, squared
+from .._data.matrix import Array, Matrix, shift_columns, squared
 from .._data.rows import (
     Block,
     require_finite_X,
@@ -145,11 +145,12 @@ class SVMTraining(WeightsTraining):
 
     def attributes(self, solution: Solution, all_rows: bool = False) -> dict[str, Any]:
         """Fitted attributes. `all_rows` gives every iterate the same shapes."""
-        Q = dense(solution.Q)
-        is_support = Q.any(axis=1) | all_rows
+        is_support = solution.Q.any(axis=1) | all_rows
         model = super().attributes(solution) | {
             "support_": self.kept[is_support],
-            "dual_coef_": self._stored(self.problem.dual_coef(Q)[is_support].T),
+            "dual_coef_": self._stored(
+                self.problem.dual_coef(solution.Q)[is_support].T
+            ),
         }
         if solution.W is None and (kernel := self.problem.X.kernel) is not None:
             vectors = self.X[self.kept[is_support]].astype(np.float64, copy=False)

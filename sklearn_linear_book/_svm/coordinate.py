@@ -44,8 +44,6 @@ _IMBALANCE_PRICE = 0.25
 _SLACK = 0.15
 # A round makes at most this many sweeps of its rows, or of all rows if that is more.
 _WORKING_SWEEPS, _FULL_SWEEPS = 100, 20
-# The certificate forgives rounding, and so may pass while the estimate is still high.
-_ROUNDS_PER_CERTIFICATE = 10
 # Between two calls of the sweeps the interpreter can see Ctrl-C.
 _VISITS_PER_CALL = 10_000
 
@@ -85,7 +83,8 @@ def coordinate_rounds(
             Q = pairs.as_matrix(-pairs.r / c[pairs.rows], n_classes)
             estimate = gap / max(abs(objective), 1e-300)
             model = Solution(scores.W, intercept.copy(), Q, objective, estimate, True)
-            if estimate <= tol or n_rounds % _ROUNDS_PER_CERTIFICATE == 0:
+            # A huge C magnifies tiny violations, which the certificate stretches away.
+            if estimate <= tol or scan.row_gaps.max() <= tol / 4 * margin:
                 model = scores.certify(model, tol)
             yield model
 

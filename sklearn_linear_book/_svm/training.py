@@ -186,10 +186,12 @@ def _linear_origin(X: Matrix) -> Array:
     origin = sampled_centering_offset(X)
     if sparse.issparse(X):
         return origin
-    sample = np.sort(shift_columns(X[spread_indices(len(X), 1000)], origin), axis=0)
-    cut = len(sample) // 25
-    mean, median = sample[cut : len(sample) - cut].mean(0), sample[len(sample) // 2]
-    spread = np.median(np.abs(sample - median), axis=0)
+    # NumPy's vectorised sort along the rows of a C array is quicker than its median.
+    columns = shift_columns(X[spread_indices(len(X), 1000)], origin).T.copy()
+    columns.sort()
+    n = columns.shape[1]
+    mean, median = columns[:, n // 25 : n - n // 25].mean(axis=1), columns[:, n // 2]
+    spread = np.sort(np.abs(columns - median[:, None]))[:, n // 2]
     is_drawn_away = (spread > 0) & (np.abs(mean - median) > 10 * spread)
     return origin + np.where(is_drawn_away, median, mean)
 

@@ -363,3 +363,9 @@ def test_the_layout_of_targets_offsets_and_chunks_does_not_matter(layout):
     lazy = da.from_delayed(dask.delayed(lambda: values)(), X.shape, values.dtype)
     for given in (values, lazy):
         assert_allclose(clone(model).fit(given, *others).coef_, expected, atol=1e-5)
+
+
+@layouts
+def test_the_layout_of_the_sample_does_not_change_an_export(layout):
+    model = book.NewtonLogit().fit(X, LABELS)
+    assert to_onnx(model, layout(X)) == to_onnx(model, X)

@@ -53,7 +53,7 @@ def _typed(values: Array, is_text: bool) -> Array:
     if values.dtype == object:
         numbers = [np.nan if is_missing(v) else v for v in values.flat]
         return np.array(numbers, dtype=float).reshape(values.shape)
-    return values
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
 def input_table(graph: Graph, X: Any, feeds: dict[str, Array]) -> Table:

@@ -14,7 +14,6 @@ import sklearn_linear_book as book
 from sklearn_linear_book._data import matrix
 from sklearn_linear_book._data.memory_rows import MemoryRows
 from sklearn_linear_book._data.rows import Block
-from sklearn_linear_book._data.shards import OneShard
 from sklearn_linear_book._glm import pair_grams
 from sklearn_linear_book._glm.accelerate import (
     hessian_products,
@@ -27,12 +26,8 @@ from sklearn_linear_book._glm.accelerate.hessian_products import HessianProducts
 from sklearn_linear_book._glm.losses import LogisticLoss, MultinomialLoss
 from sklearn_linear_book._glm.objective import Objective
 from sklearn_linear_book._glm.penalty import Penalty
-from sklearn_linear_book._native.multipliers import project_rows
 from sklearn_linear_book._runtime.threads import borrow_blas_threads, factorize
 from sklearn_linear_book._svm import newton
-from sklearn_linear_book._svm.newton_hessian import Hessian
-from sklearn_linear_book._svm.newton_rows import Multipliers, PairGrams
-from sklearn_linear_book._svm.problem import ShardedProblem, SVMProblem
 
 pytestmark = pytest.mark.kernels
 
@@ -149,52 +144,6 @@ def test_a_start_in_float32_ends_at_the_exact_objective(spy):
     assert [passes[k][1].dtype for k in (1, -1)] == [np.float32, np.float64]
     plain = book.NewtonLogit(solver="cholesky").fit(X, y)
     assert_allclose(fast.objective_, plain.objective_, rtol=1e-8)
-
-
-def test_svm_hessian_by_products_equals_the_loop_over_rows(spy):
-    products = spy(PairGrams, "_add_by_pairs")
-    rng = np.random.default_rng(0)
-    X, y, c = rng.normal(size=(200, 5)), rng.integers(4, size=200), rng.random(200)
-    problem = SVMProblem(X, y, c, 1 - np.eye(4), True)
-    by_pairs, by_rows = PairGrams(problem), PairGrams(problem)
-    by_pairs._repays_products, by_rows._repays_products = (
-        lambda *_: True,
-        lambda *_: False,
-    )
-    U, Q, leader = rng.normal(size=(200, 4)), np.empty((200, 4)), np.empty(200, np.intp)
-    for _ in range(3):
-        U += 0.2 * rng.normal(size=U.shape)
-        project_rows(U, y, Q, leader)
-        by_pairs.at(Q, leader)
-        by_rows.at(Q, leader)
-        assert by_rows.grams.all()
-        assert_allclose(by_pairs.grams, by_rows.grams, atol=1e-12)
-    assert [call[0] for call in products] == [by_pairs] * 3
-
-
-@pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("n_rows, route", [(150, "free rows"), (900, "updated factor")])
-def test_svm_steps_by_woodbury_equal_those_by_the_hessian(n_rows, route, fit_intercept):
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(n_rows, 110)), rng.integers(4, size=n_rows)
-    problem = SVMProblem(X, y, rng.random(n_rows), 1 - np.eye(4), fit_intercept)
-    U, rows, X_hat = rng.normal(size=(n_rows, 4)), Multipliers(problem), np.c_[X, y]
-    hessian = Hessian(ShardedProblem.of(problem), OneShard(rows))
-    Q, weight = rows.Q, problem.c * rows.sigma_factor
-    X_hat[:, -1], gradient = fit_intercept, rng.normal(size=(111, 4))
-    gradient = (gradient - gradient.mean(axis=1, keepdims=True)) * X_hat.any(0)[:, None]
-    for _ in range(3):
-        U[:20] += rng.normal(size=(20, 4))
-        project_rows(U, y, Q, rows.vertex)
-        rows.find_supports()
-        step = hessian.solve(2.0, gradient)
-        a = (Q + np.eye(4)[y] > 0) * 1.0
-        scores = a * (X_hat @ step)
-        scores -= a * (scores.sum(axis=1) / a.sum(axis=1))[:, None]
-        product = X_hat.T @ (2 * weight[:, None] * scores)
-        product[:-1] += step[:-1]
-        assert_allclose(product, gradient, atol=1e-4)  # the intercept has a small ridge
-    assert hessian.factor is None if route == "free rows" else hessian.factor.V.size
 
 
 def test_a_kernel_fit_computes_only_a_part_of_the_kernel():

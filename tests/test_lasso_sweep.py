@@ -8,6 +8,8 @@ from scipy.special import softmax
 
 from sklearn_linear_book._native.lasso_sweep import sweep, without_zero_curvature
 
+pytestmark = pytest.mark.kernels
+
 
 @pytest.mark.parametrize("skips_rows", [False, True])
 @pytest.mark.parametrize("index_type", [np.int32, np.int64])

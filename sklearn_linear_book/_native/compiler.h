@@ -59,4 +59,34 @@
 #define VECTORISED(name, parameters, arguments) static inline void name parameters
 #endif
 
+/* WITH_VECTORS(name, (parameters), (arguments), body) is for a loop that compilers do not
+   vectorise well by themselves. In its body, a `Vector` is as many doubles as a register
+   holds: four with AVX2, two without, and one in standard C. It may lie wherever they do. */
+#define LANES ((int)(sizeof(Vector) / sizeof(double)))
+#ifdef HAS_GNU_EXTENSIONS
+#define VECTOR_OF(bytes)                                                               \
+    typedef double Vector __attribute__((vector_size(bytes), aligned(8), may_alias))
+#else
+#define VECTOR_OF(bytes) typedef double Vector
+#endif
+#if defined(HAS_GNU_EXTENSIONS) && defined(__x86_64__)
+#define WITH_VECTORS(name, parameters, arguments, ...)                                 \
+    __attribute__((target("avx2,fma"))) static void name##_avx2 parameters {           \
+        VECTOR_OF(32);                                                                 \
+        __VA_ARGS__                                                                    \
+    }                                                                                  \
+    static inline void name parameters {                                               \
+        VECTOR_OF(16);                                                                 \
+        if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))           \
+            name##_avx2 arguments;                                                     \
+        else __VA_ARGS__                                                               \
+    }
+#else
+#define WITH_VECTORS(name, parameters, arguments, ...)                                 \
+    static inline void name parameters {                                               \
+        VECTOR_OF(16);                                                                 \
+        __VA_ARGS__                                                                    \
+    }
+#endif
+
 #endif

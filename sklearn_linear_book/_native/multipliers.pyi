@@ -1,12 +1,18 @@
 from .._data.matrix import Array
 
-def project_rows(U: Array, y: Array, Q: Array, vertex: Array) -> None: ...
-def unsettled_rows(
-    U: Array, D: Array, y: Array, vertex: Array, among: Array, t: float
-) -> Array: ...
+def add_margins(U: Array, P: Array, cost: Array, y: Array, sigma: Array) -> None: ...
+def squared_distance(Q: Array, P: Array, weight: Array) -> float: ...
+def find_candidates(
+    U: Array, D: Array, Q: Array, y: Array, vertex: Array
+) -> tuple[Array, ...]: ...
 def slope_change(
-    U: Array, D: Array, Q: Array, y: Array, c: Array, rows: Array, t: float
+    candidates: tuple[Array, ...], weight: Array, n_classes: int, t: float
 ) -> float: ...
-def reproject(
-    U: Array, Q: Array, y: Array, c: Array, rows: Array, vertex: Array
-) -> Array: ...
+def advance(
+    candidates: tuple[Array, ...],
+    c: Array,
+    t: float,
+    Q: Array,
+    vertex: Array,
+    support: Array,
+) -> tuple[tuple[Array, Array, Array], bool]: ...

@@ -1,6 +1,8 @@
-"""The SVM's multipliers q = project(U), row by row, for its Newton method.
+"""The SVM's multipliers q = project(U) along a line U + tD, for 0 ≤ t ≤ 1.
 
-`vertex` holds the class that has all of a row's mass, or −1 if the row is free.
+e_y + q is the point of the simplex nearest to e_y + u. That is
+q_k = max(u_k − τ, −[k = y]), with τ such that q sums to zero. `vertex` holds the class
+that has all of a row's mass, or −1 if the row is free.
 
 References
 ----------
@@ -9,141 +11,204 @@ References
 """
 
 from libc.math cimport fabs
+from libc.stddef cimport ptrdiff_t
 
 import numpy as np
 
+cdef extern from "multipliers.h" nogil:
+    void find_unsettled(
+        const double* U,
+        const double* D,
+        const ptrdiff_t* y,
+        const ptrdiff_t* vertex,
+        ptrdiff_t n_rows,
+        ptrdiff_t n_classes,
+        ptrdiff_t* rows,
+        ptrdiff_t* n_found,
+    )
 
-cdef inline Py_ssize_t project(
-    const double* u, Py_ssize_t n_classes, Py_ssize_t y, double* q
-) noexcept nogil:
-    """Set q so that e_y + q is the point of the simplex nearest to e_y + u.
-
-    That is q_k = max(u_k − τ, −[k = y]), with τ such that q sums to zero. Returns the
-    vertex.
-    """
-    cdef Py_ssize_t k, n_active, previous = n_classes + 1, lead = y
-    cdef double top = u[y] + 1, tau, total, others = 0
-    for k in range(n_classes):
-        top = max(top, u[k])
-    tau = top - 1 - 1e-12 * (fabs(top) + 1)
-    while True:  # Michelot's algorithm is Newton's method on τ, from below.
-        total, n_active = 0, 0
-        for k in range(n_classes):
-            total += u[k] * (u[k] > tau)
-            n_active += u[k] > tau
-        if u[y] <= tau - 1:
-            total -= 1
-        elif u[y] <= tau:
-            total += u[y]
-            n_active += 1
-        if n_active >= previous or n_active == 0:
-            break
-        tau, previous = total / n_active, n_active
-    for k in range(n_classes):
-        q[k] = max(u[k] - tau, 0.0) if k != y else 0.0
-        others += q[k]
-    if u[y] <= tau - 1:  # No mass stays on y, and this makes that exact.
-        for k in range(n_classes):
-            q[k] = q[k] / others if others > 0 else u[k] == top
-        others = 1
-    q[y] = -min(others, 1.0)
-    if previous > 1:
-        return -1
-    if q[y] != 0:
-        for k in range(n_classes):
-            if q[k] > q[lead]:
-                lead = k
-    return lead
+cdef enum:  # the columns of `values`
+    POINT, DIRECTION, PROJECTION
 
 
-def project_rows(
-    const double[:, ::1] U,
-    const Py_ssize_t[::1] y,
-    double[:, ::1] Q,
-    Py_ssize_t[::1] vertex,
+def add_margins(
+    double[:, ::1] U,
+    const double[:, ::1] P,
+    const double[:, ::1] cost,
+    const ptrdiff_t[::1] y,
+    const double[::1] sigma,
 ):
-    cdef Py_ssize_t i
+    """From U_i = σ_i f(x_i), make U_i = P_i + σ_i (Δ[y_i] + f(x_i) − f_y(x_i))."""
+    cdef ptrdiff_t i, k, own
+    cdef double own_score, step
     with nogil:
-        for i in range(y.shape[0]):
-            vertex[i] = project(&U[i, 0], U.shape[1], y[i], &Q[i, 0])
+        for i in range(U.shape[0]):
+            own, own_score, step = y[i], U[i, y[i]], sigma[i]
+            for k in range(U.shape[1]):
+                U[i, k] = P[i, k] + (step * cost[own, k] + (U[i, k] - own_score))
 
 
-def unsettled_rows(
-    const double[:, ::1] U,
-    const double[:, ::1] D,
-    const Py_ssize_t[::1] y,
-    const Py_ssize_t[::1] vertex,
-    const Py_ssize_t[::1] among,
-    double t,
+def squared_distance(
+    const double[:, ::1] Q, const double[:, ::1] P, const double[::1] weight
 ):
-    """Rows whose projection may move between U and U + tD.
-
-    The points that project on one vertex form a convex set, so a row on the same
-    vertex at both ends stays there all the way.
-    """
-    found = np.empty(len(among), np.intp)
-    cdef Py_ssize_t[::1] rows = found
-    cdef Py_ssize_t i, k, m, lead, n_rivals, n_found = 0
-    cdef double bar
+    """Σ_i weight_i ‖Q_i − P_i‖²"""
+    cdef ptrdiff_t i, k
+    cdef double total = 0, of_row
     with nogil:
-        for m in range(among.shape[0]):
-            i = among[m]
-            lead, n_rivals = vertex[i], 1
-            if lead >= 0:
-                bar = U[i, lead] + t * D[i, lead] - (lead != y[i])
-                n_rivals = -1
-                for k in range(U.shape[1]):
-                    n_rivals += U[i, k] + t * D[i, k] >= bar
-                if lead != y[i]:
-                    n_rivals += U[i, y[i]] + t * D[i, y[i]] + 1 >= bar
-            rows[n_found] = i
-            n_found += n_rivals != 0
-    return found[:n_found]
-
-
-def slope_change(
-    const double[:, ::1] U,
-    const double[:, ::1] D,
-    const double[:, ::1] Q,
-    const Py_ssize_t[::1] y,
-    const double[::1] c,
-    const Py_ssize_t[::1] rows,
-    double t,
-):
-    """Σ_i c_i D_i·(q_i(U + tD) − q_i(U)) over `rows`."""
-    cdef Py_ssize_t n_classes = U.shape[1], i, k, m
-    cdef double[::1] u = np.empty(n_classes), q = np.empty(n_classes)
-    cdef double total = 0, along
-    with nogil:
-        for m in range(rows.shape[0]):
-            i, along = rows[m], 0
-            for k in range(n_classes):
-                u[k] = U[i, k] + t * D[i, k]
-            project(&u[0], n_classes, y[i], &q[0])
-            for k in range(n_classes):
-                along += D[i, k] * (q[k] - Q[i, k])
-            total += c[i] * along
+        for i in range(Q.shape[0]):
+            of_row = 0
+            for k in range(Q.shape[1]):
+                of_row += (Q[i, k] - P[i, k]) * (Q[i, k] - P[i, k])
+            total += weight[i] * of_row
     return total
 
 
-def reproject(
+def find_candidates(
     const double[:, ::1] U,
-    double[:, ::1] Q,
-    const Py_ssize_t[::1] y,
-    const double[::1] c,
-    const Py_ssize_t[::1] rows,
-    Py_ssize_t[::1] vertex,
+    const double[:, ::1] D,
+    const double[:, ::1] Q,
+    const ptrdiff_t[::1] y,
+    const ptrdiff_t[::1] vertex,
 ):
-    """Bring `rows` of Q up to date with U; return c_i times each one's change."""
-    cdef Py_ssize_t n_classes = U.shape[1], i, k, m
-    result = np.empty((len(rows), n_classes))
-    cdef double[:, ::1] change = result
+    """The rows whose q can move, and for each the classes that can have mass.
+
+    The τ of a row's present support is linear in t, and is a lower bound on the true τ.
+    So a class that is below it at both ends of the line has no mass anywhere between.
+
+    Returns (rows, starts, classes, values), laid out like a CSR matrix. A row's own
+    class comes first, and `values` holds each candidate's u, d and q.
+    """
+    cdef ptrdiff_t n_classes = U.shape[1], n_rows, n = 0, i, k, m, entry, own, has_own
+    cdef double tau
+    found = np.empty(len(y), np.intp)
+    cdef ptrdiff_t[::1] rows = found
+    with nogil:
+        find_unsettled(
+            &U[0, 0], &D[0, 0], &y[0], &vertex[0],
+            y.shape[0], n_classes, &rows[0], &n_rows,
+        )
+    size = n_rows * n_classes + 1
+    arrays = np.zeros(n_rows + 1, np.intp), np.empty(size, np.intp)
+    cdef ptrdiff_t[::1] starts = arrays[0], classes = arrays[1]
+    with nogil:
+        for m in range(n_rows):
+            i = rows[m]
+            own = classes[n] = y[i]
+            n += 1
+            for k in range(n_classes):
+                classes[n] = k
+                n += Q[i, k] > 0
+            has_own = Q[i, own] > -1
+            tau = U[i, own] + D[i, own] if has_own else -1
+            for entry in range(starts[m] + 1, n):
+                tau += U[i, classes[entry]] + D[i, classes[entry]]
+            tau /= n - starts[m] - 1 + has_own
+            for k in range(n_classes):
+                classes[n] = k
+                n += (U[i, k] + D[i, k] > tau) & (Q[i, k] == 0) & (k != own)
+            starts[m + 1] = n
+    gathered = np.empty((n, 3))
+    cdef double[:, ::1] values = gathered
+    with nogil:
+        for m in range(n_rows):
+            for entry in range(starts[m], starts[m + 1]):
+                i, k = rows[m], classes[entry]
+                values[entry, POINT], values[entry, DIRECTION] = U[i, k], D[i, k]
+                values[entry, PROJECTION] = Q[i, k]
+    return found[:n_rows], arrays[0], arrays[1][:n], gathered
+
+
+cdef inline void project(
+    const double* values, ptrdiff_t n, double t, double* q
+) noexcept nogil:
+    """Set q to the projection of u + td, over the n candidates of one row."""
+    cdef ptrdiff_t k, n_active, previous = n + 1
+    cdef double own = values[POINT] + t * values[DIRECTION]
+    cdef double top = own + 1, others = 0, tau, total
+    for k in range(1, n):
+        q[k] = values[3 * k + POINT] + t * values[3 * k + DIRECTION]
+        top = max(top, q[k])
+    if n == 2:
+        q[1] = min(max((q[1] - own) / 2, 0.0), 1.0)
+        q[0] = -q[1]
+        return
+    tau = top - 1 - 1e-12 * (fabs(top) + 1)
+    while True:  # Michelot's algorithm is Newton's method on τ, from below.
+        n_active = own > tau - 1
+        total = own if n_active else -1
+        for k in range(1, n):
+            total += q[k] * (q[k] > tau)
+            n_active += q[k] > tau
+        if n_active >= previous or n_active == 0:
+            break
+        tau, previous = total / n_active, n_active
+    for k in range(1, n):
+        others += max(q[k] - tau, 0.0)
+    if own > tau - 1:
+        for k in range(1, n):
+            q[k] = max(q[k] - tau, 0.0)
+        q[0] = -min(others, 1.0)
+    else:  # No mass stays on the row's own class, and this makes that exact.
+        for k in range(1, n):
+            q[k] = max(q[k] - tau, 0.0) / others if others > 0 else q[k] == top
+        q[0] = -1
+
+
+def slope_change(
+    tuple candidates, const double[::1] weight, ptrdiff_t n_classes, double t
+):
+    """Σ_i weight_i D_i·(q_i(U + tD) − q_i(U))"""
+    cdef const ptrdiff_t[::1] rows = candidates[0], starts = candidates[1]
+    cdef const double[:, ::1] values = candidates[3]
+    cdef double[::1] q = np.empty(n_classes)
+    cdef ptrdiff_t k, m, first
+    cdef double total = 0, along
     with nogil:
         for m in range(rows.shape[0]):
-            i = rows[m]
-            for k in range(n_classes):
-                change[m, k] = Q[i, k]
-            vertex[i] = project(&U[i, 0], n_classes, y[i], &Q[i, 0])
-            for k in range(n_classes):
-                change[m, k] = c[i] * (Q[i, k] - change[m, k])
-    return result
+            first, along = starts[m], 0
+            project(&values[first, 0], starts[m + 1] - first, t, &q[0])
+            for k in range(first, starts[m + 1]):
+                along += values[k, DIRECTION] * (q[k - first] - values[k, PROJECTION])
+            total += weight[rows[m]] * along
+    return total
+
+
+def advance(
+    tuple candidates,
+    const double[::1] c,
+    double t,
+    double[:, ::1] Q,
+    ptrdiff_t[::1] vertex,
+    unsigned char[:, ::1] support,
+):
+    """Move Q, `vertex` and `support` to U + tD. Only a free row has a support.
+
+    Returns the changes in c_i q_ik that are not zero, as (rows, classes, values), and
+    whether any support has changed.
+    """
+    cdef const ptrdiff_t[::1] rows, starts, classes
+    cdef const double[:, ::1] values
+    rows, starts, classes, values = candidates
+    where, amounts = np.empty((2, len(classes)), np.intp), np.empty(len(classes))
+    cdef ptrdiff_t[:, ::1] changed = where
+    cdef double[::1] change = amounts, q = np.empty(Q.shape[1])
+    cdef ptrdiff_t i, k, m, entry, first, size, lead, n_with_mass, n = 0
+    cdef bint has_mass, has_new_support = False
+    with nogil:
+        for m in range(rows.shape[0]):
+            i, first, size = rows[m], starts[m], starts[m + 1] - starts[m]
+            project(&values[first, 0], size, t, &q[0])
+            lead, n_with_mass = 0, q[0] > -1
+            for entry in range(1, size):
+                lead = entry if q[entry] > 0 else lead
+                n_with_mass += q[entry] > 0
+            vertex[i] = -1 if n_with_mass > 1 else classes[first + lead]
+            for entry in range(size):
+                k = classes[first + entry]
+                has_mass = (n_with_mass > 1) & (q[entry] > -(entry == 0))
+                has_new_support |= has_mass != support[i, k]
+                Q[i, k], support[i, k] = q[entry], has_mass
+                changed[0, n], changed[1, n] = i, k
+                change[n] = c[i] * (q[entry] - values[first + entry, PROJECTION])
+                n += change[n] != 0
+    return (where[0, :n], where[1, :n], amounts[:n]), has_new_support

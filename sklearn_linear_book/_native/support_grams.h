@@ -1,18 +1,27 @@
 #include <stddef.h>
 #include "compiler.h"
 
-/* total += weight * values */
-VECTORISED(add_multiple,
-           (double *RESTRICT total, double weight, const double *RESTRICT values, ptrdiff_t n),
-           (total, weight, values, n)) {
-    for (ptrdiff_t h = 0; h < n; h++) total[h] += weight * values[h];
-}
+/* Rows of X and of a Gram matrix are padded to a multiple of this length. */
+enum { PADDING = 8 };
 
-/* The lower triangle of (x, 1)(x, 1)', row by row. */
-VECTORISED(packed_outer, (double *RESTRICT outer, const double *RESTRICT x, ptrdiff_t n),
-           (outer, x, n)) {
-    for (ptrdiff_t j = 0; j < n; outer += ++j)
-        for (ptrdiff_t h = 0; h <= j; h++) outer[h] = x[j] * x[h];
-    for (ptrdiff_t h = 0; h < n; h++) outer[h] = x[h];
-    outer[n] = 1;
-}
+INLINE ptrdiff_t padded(ptrdiff_t length) { return (length + PADDING - 1) / PADDING * PADDING; }
+
+/* gram += sum of weight[m] x[m] x[m]', as a lower triangle that is stored row by row.
+   A tile of four rows and two vectors stays in registers while it is summed. */
+WITH_VECTORS(add_gram,
+             (const double **x, const double *weight, ptrdiff_t n_rows, ptrdiff_t width,
+              double *gram),
+             (x, weight, n_rows, width, gram), {
+    for (ptrdiff_t j = 0; j < width; gram += 4 * padded(j + 1), j += 4)
+        for (ptrdiff_t h = 0; h < j + 4; h += 2 * LANES) {
+            Vector tile[4][2] = {0};
+            for (ptrdiff_t m = 0; m < n_rows; m++)
+                for (int v = 0; v < 2; v++) {
+                    Vector weighted = weight[m] * ((const Vector *)(x[m] + h))[v];
+                    for (int r = 0; r < 4; r++) tile[r][v] += x[m][j + r] * weighted;
+                }
+            for (int r = 0; r < 4; r++)
+                for (int v = 0; v < 2; v++)
+                    ((Vector *)(gram + r * padded(j + 1) + h))[v] += tile[r][v];
+        }
+})

@@ -1,16 +1,8 @@
 from .._data.matrix import Array
 
-def rows_with_new_support(
-    Q: Array, y: Array, vertex: Array, support: Array
-) -> Array: ...
-def update_pair_grams(
-    grams: Array,
-    X: Array,
-    rows: Array,
-    Q: Array,
-    y: Array,
-    c: Array,
-    vertex: Array,
-    support: Array,
+def zero_grams(n_classes: int, width: int) -> Array: ...
+def changed_rows(now: Array, before: Array) -> Array: ...
+def update_grams(
+    grams: Array, X: Array, c: Array, now: Array, before: Array, classes: Array
 ) -> None: ...
-def assemble(grams: Array, factor: float, n_classes: int, H: Array) -> None: ...
+def assemble(grams: Array, sigma: float, ridge: Array, H: Array) -> None: ...

@@ -42,7 +42,6 @@ _MAX_SIGMA = 1e6  # over the largest margin; beyond, the Hessian drowns its I
 _SAMPLED = 6  # rows for each one of a sample
 _LEAST_SAMPLE = 300
 _LEAST_SAMPLE_ON_DASK = 20_000  # on fewer rows, a step's time goes to the scheduler
-_PROJECTION = ("U", "Q", "vertex")
 
 
 def newton_rounds(
@@ -53,7 +52,7 @@ def newton_rounds(
     explicit = Explicit.of(problem)
 
     def certified(inner: _InnerProblem) -> Solution:
-        Q = inner.rows.sum(lambda rows: rows.Q.copy())
+        Q = inner.rows.sum(lambda rows: rows.Q)  # The next round makes a new array.
         return explicit.certify(replace(inner.model(), Q=Q), tol)
 
     linear = ShardedProblem.of(explicit.linear)
@@ -132,7 +131,7 @@ class _InnerProblem:
     def __init__(self, problem: ShardedProblem, start: Solution):
         self.problem = problem
         assert start.W is not None
-        self.beta = np.vstack([start.W, start.intercept])
+        self.beta = np.vstack([start.W, start.intercept * problem.fit_intercept])
         Q = start.Q if len(start.Q) else None
         self.rows = problem.parts.map(partial(Multipliers, Q=Q))
         self.hessian = Hessian(problem, self.rows)
@@ -144,8 +143,10 @@ class _InnerProblem:
 
     def recentre(self, sigma: float) -> None:
         """Set P ← p, and start a new inner problem."""
-        self.sigma, recentre = sigma, methodcaller("recentre", self.beta, sigma)
-        self.loss_gradient = self.rows.update(recentre, *_PROJECTION)
+        self.sigma, self.has_new_support = sigma, True
+        recentre = methodcaller("recentre", self.beta, sigma)
+        self.loss_gradient = self.rows.update(recentre, "U", "D")
+        self.gradient = self._gradient(self.loss_gradient)
 
     def predicted_step(self, sigma: float) -> Array:
         """The step to the next round's optimum, were all supports to stay.
@@ -153,21 +154,18 @@ class _InnerProblem:
         A larger σ throws most free rows on a vertex, and Newton steps alone bring them
         back only a few at a time.
         """
-        ahead = methodcaller("gradient_after_recentring", self.beta, sigma)
-        gradient = self._gradient(self.loss_gradient + self.rows.update(ahead))
-        return -self.hessian.solve(sigma, gradient)
+        change = sigma / self.sigma * self.rows.sum(Multipliers.repeated_move)
+        return -self.hessian.solve(sigma, self._gradient(self.loss_gradient + change))
 
     def _gradient(self, loss_gradient: Array) -> Array:
-        gradient = loss_gradient.copy()
-        gradient[:-1] += self.beta[:-1]
-        gradient[-1] *= self.problem.fit_intercept
+        gradient = loss_gradient + self.beta
+        gradient[-1] = loss_gradient[-1] if self.problem.fit_intercept else 0.0
         return gradient
 
     def _error(self) -> float:
         """What the gradient adds to the gap."""
-        gradient = self._gradient(self.loss_gradient)
-        of_intercept = np.abs(gradient[-1]).sum() * self.problem.cost.max()
-        return float(0.5 * np.vdot(gradient[:-1], gradient[:-1]) + of_intercept)
+        of_W, of_intercept = self.gradient[:-1], np.abs(self.gradient[-1]).sum()
+        return float(0.5 * np.vdot(of_W, of_W) + of_intercept * self.problem.cost.max())
 
     def minimize(self, tol: float, is_inexact: bool) -> int:
         """Take Newton steps until their error is small beside the round's progress."""
@@ -179,39 +177,41 @@ class _InnerProblem:
             if n_steps and is_inexact and error <= max(2 * progress, tol):
                 return n_steps
             # While no support changes the problem is quadratic, and one step solves it.
-            n_quiet = 0 if self.rows.update(Multipliers.find_supports) else n_quiet + 1
-            step = -self.hessian.solve(self.sigma, self._gradient(self.loss_gradient))
+            n_quiet = 0 if self.has_new_support else n_quiet + 1
+            self.has_new_support = False
+            step = -self.hessian.solve(self.sigma, self.gradient)
             is_done = (n_quiet > 2 and not is_inexact) or not self.move(step)
             if is_done and not self.hessian.give_up_low_rank():
                 return n_steps
         return _MAX_STEPS_PER_ROUND
 
     def move(self, step: Array) -> bool:
-        """Search along the step; False if it ascends or is lost in rounding."""
-        slope = float(np.vdot(self._gradient(self.loss_gradient), step))
-        rounding = 1e-15 * np.abs(self.beta).max(axis=1, keepdims=True)
-        if not (slope < 0 and (np.abs(step) > rounding).any()):
+        """Search along the step; False if it ascends or is lost in the rounding of β.
+
+        A lost step is still taken. It clears the multipliers of that rounding.
+        """
+        slope = float(np.vdot(self.gradient, step))
+        if not slope < 0:
             return False
+        rounding = 1e-15 * np.abs(self.beta).max(axis=1, keepdims=True)
         penalty_curvature = float(np.vdot(step[:-1], step[:-1]))
-        is_too_long = False
 
         def slope_at(t: float) -> float:
-            nonlocal is_too_long
             if t == 1:
                 change = self.rows.update(methodcaller("aim", self.sigma * step), "D")
             else:
-                change = self.rows.update(methodcaller("slope_change", t, is_too_long))
-            result = slope + t * penalty_curvature + change / self.sigma
-            is_too_long = result > 0
-            return result
+                change = self.rows.sum(methodcaller("slope_change", t))
+            return slope + t * penalty_curvature + change / self.sigma
 
         length = _line_search(slope_at, slope)
-        advance = methodcaller("advance", length, is_too_long)
-        self.beta = self.beta + length * step
-        self.loss_gradient = self.loss_gradient + self.rows.update(
-            advance, *_PROJECTION
+        change, n_changed = self.rows.update(
+            methodcaller("advance", length), "U", "Q", "vertex", "support"
         )
-        return length > 0
+        self.has_new_support |= n_changed > 0
+        self.beta = self.beta + length * step
+        self.loss_gradient = self.loss_gradient + change
+        self.gradient = self._gradient(self.loss_gradient)
+        return length > 0 and bool((np.abs(step) > rounding).any())
 
 
 def _line_search(slope_at: Callable[[float], float], first: float) -> float:
@@ -224,7 +224,7 @@ def _line_search(slope_at: Callable[[float], float], first: float) -> float:
         if high > 4 * low > 0:  # the secant creeps up on a kink; halve the logarithm
             t = np.sqrt(low * high)
         elif low > 0:
-            t = np.clip(t, 0.8 * low + 0.2 * high, 0.2 * low + 0.8 * high)
+            t = min(max(t, 0.8 * low + 0.2 * high), 0.2 * low + 0.8 * high)
         else:  # and it creeps down a slope that has levelled off
             t = min(t, 0.5 * high)
         slope = slope_at(t)

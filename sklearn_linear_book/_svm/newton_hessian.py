@@ -28,30 +28,24 @@ class Hessian:
         self.mean_c = multipliers.sum(_total_weight) / problem.n_rows
         # The last class is held still and the step centred, as for the softmax.
         self.H = np.zeros(((n_classes - 1) * (problem.n_features + 1),) * 2)
-        self.ridge = np.eye(n_classes - 1) - 1 / n_classes
         # Woodbury's identity needs the rows themselves.
         self.rows = multipliers.value if isinstance(multipliers, OneShard) else None
         self.may_use_low_rank = self.rows is not None and len(self.H) >= _LOW_RANK_FROM
 
     def solve(self, sigma: float, gradient: Array) -> Array:
-        """At the supports that the multipliers have last found."""
+        """H⁻¹ gradient, at the present supports."""
         side, factor = len(self.H), self.factor
         rows = self.rows if self.may_use_low_rank else None
-        if not (
-            rows
-            and factor
-            and factor.sigma == sigma
-            and factor.follow(rows.pairs.problem, rows.Q, rows.vertex)
-        ):
+        if not (rows and factor and factor.sigma == sigma and factor.follow(rows)):
             self.factor = None
             if rows and (step := self._by_free_rows(rows, sigma, gradient)) is not None:
                 return step
-            R = self._factor(sigma)
-            support = rows.pairs.support.copy() if rows else np.empty(0)
-            self.factor = factor = UpdatedFactor(R, sigma, support)
+            L = self._factor(sigma)
+            support = rows.support.copy() if rows else np.empty(0)
+            self.factor = factor = UpdatedFactor(L, sigma, support)
         step = np.zeros(gradient.T.shape)
         step.ravel()[:side] = factor.solve(gradient.T[:-1].ravel())
-        return (step - step.mean(axis=0)).T
+        return (step - step.sum(axis=0) / len(step)).T
 
     def give_up_low_rank(self) -> bool:
         """Whether the last step was by Woodbury's identity, which cancels digits."""
@@ -62,32 +56,31 @@ class Hessian:
     def _by_free_rows(
         self, rows: Multipliers, sigma: float, gradient: Array
     ) -> Array | None:
-        problem, free = rows.pairs.problem, rows.free
-        if np.count_nonzero(rows.active) - len(free) > _FREE_ROWS_SHARE * len(self.H):
+        problem, free = rows.problem, np.flatnonzero(rows.vertex < 0)
+        if np.count_nonzero(rows.support) - len(free) > _FREE_ROWS_SHARE * len(self.H):
             return None
         ridge = (
             _INTERCEPT_RIDGE * sigma * self.mean_c if problem.fit_intercept else None
         )
-        weight = sigma * problem.c[free]
-        return solve_by_free_rows(problem.X[free], rows.active, weight, ridge, gradient)
+        support, weight = rows.support[free], sigma * rows.pairs.weight[free]
+        return solve_by_free_rows(problem.X[free], support, weight, ridge, gradient)
 
     def _factor(self, sigma: float) -> Array:
-        """Upper triangular, in the room of `H`."""
+        """The lower Cholesky factor, in the room of `H`."""
         grams = aligned(self.multipliers.update(Multipliers.pair_grams, "pairs"))
-        width, n_classes = self.problem.n_features + 1, len(self.problem.cost)
-        H = self.H
-        blocks = H.reshape(n_classes - 1, width, n_classes - 1, width)
+        H, width = self.H, self.problem.n_features + 1
         ridge = np.ones(width)
         ridge[-1] = _INTERCEPT_RIDGE * sigma * self.mean_c
         for damping in _DAMPINGS:
-            assemble(grams, sigma, n_classes, H)
-            if not self.problem.fit_intercept:
-                blocks[:, -1] = blocks[:, :, :, -1] = 0.0
-            np.einsum("kjlj->jkl", blocks)[...] += ridge[:, None, None] * self.ridge
+            assemble(grams, sigma, ridge, H)
+            if not self.problem.fit_intercept:  # Its step is then zero.
+                intercepts = slice(width - 1, None, width)
+                H[intercepts] = H[:, intercepts] = 0.0
+                np.fill_diagonal(H[intercepts, intercepts], 1.0)
             if damping:
                 np.einsum("ii->i", H)[...] *= 1 + damping
             factor, failed = factorize(
-                lapack.dpotrf, H.T, clean=False, overwrite_a=True
+                lapack.dpotrf, H.T, lower=True, clean=False, overwrite_a=True
             )
             if not failed:
                 break
@@ -95,4 +88,4 @@ class Hessian:
 
 
 def _total_weight(rows: Multipliers) -> float:
-    return float(rows.pairs.problem.c.sum())
+    return float(rows.pairs.weight.sum())

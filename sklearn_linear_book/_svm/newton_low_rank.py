@@ -9,20 +9,14 @@ from scipy.linalg import blas, lapack
 
 from .._data import matrix
 from .._data.matrix import Array, Matrix
-from .._native.support_grams import rows_with_new_support
+from .._native.support_grams import changed_rows
 from .._runtime.threads import factorize
-from .problem import SVMProblem
+from .newton_rows import Multipliers
 
 # Over the side of H. Beyond either, a new factor is quicker.
 _NEW_TERMS = 0.15
 _ALL_TERMS = 0.3
 _MAX_CURVATURE = 1e10  # uᵀu; the identity cancels that many digits
-
-
-def supports(problem: SVMProblem, Q: Array, vertex: Array, rows: Array) -> Array:
-    """For each of `rows`, the classes on which it has mass; none unless it is free."""
-    has_mass = Q[rows] > -1.0 * (problem.y[rows, None] == np.arange(Q.shape[1]))
-    return has_mass & (vertex[rows, None] < 0)
 
 
 def solve_by_free_rows(
@@ -60,44 +54,45 @@ def solve_by_free_rows(
 
 
 class UpdatedFactor:
-    """H = RᵀR at some supports, and the terms ±uuᵀ that have come and gone since.
+    """H = LLᵀ at some supports, and the terms ±uuᵀ that have come and gone since.
 
-    With V = R⁻ᵀU, the inverse is R⁻¹ (I − V (signs + VᵀV)⁻¹ Vᵀ) R⁻ᵀ.
+    With V = L⁻¹U, the inverse is L⁻ᵀ (I − V (signs + VᵀV)⁻¹ Vᵀ) L⁻¹.
     """
 
-    def __init__(self, R: Array, sigma: float, support: Array):
-        self.R, self.sigma, self.support = R, sigma, support
-        self.V, self.capacitance = np.empty((len(R), 0)), np.empty((0, 0))
+    def __init__(self, L: Array, sigma: float, support: Array):
+        self.L, self.sigma, self.support = L, sigma, support
+        self.V, self.capacitance = np.empty((len(L), 0)), np.empty((0, 0))
 
-    def follow(self, problem: SVMProblem, Q: Array, vertex: Array) -> bool:
-        """Move to the supports of Q, unless a new factor would be quicker or safer."""
-        changed = rows_with_new_support(Q, problem.y, vertex, self.support)
-        if len(changed) > _NEW_TERMS * len(self.R):
+    def follow(self, multipliers: Multipliers) -> bool:
+        """Move to their supports, unless a new factor would be quicker or safer."""
+        problem, weight = multipliers.problem, multipliers.pairs.weight
+        changed = changed_rows(multipliers.support, self.support)
+        if len(changed) > _NEW_TERMS * len(self.L):
             return False
-        now, before = supports(problem, Q, vertex, changed), self.support[changed, :-1]
+        now, before = multipliers.support[changed], self.support[changed]
         added, removed = (_contrasts(each, now & before) for each in (now, before))
         rows, E = map(np.concatenate, zip(added, removed, strict=True))
-        if len(rows) + self.V.shape[1] > _ALL_TERMS * len(self.R):
+        if len(rows) + self.V.shape[1] > _ALL_TERMS * len(self.L):
             return False
         X = matrix.dense(problem.X[changed[rows]])
         X = np.column_stack([X, np.full(len(X), problem.fit_intercept)])
-        X *= np.sqrt(self.sigma * problem.c[changed[rows], None])
+        X *= np.sqrt(self.sigma * weight[changed[rows], None])
         if not np.vdot(X, X) < _MAX_CURVATURE:
             return False
-        U = (E[:, :-1, None] * X[:, None, :]).reshape(len(X), len(self.R))
-        new = blas.dtrsm(1.0, self.R, U.T, trans_a=True, overwrite_b=True)
+        U = (E[:, :-1, None] * X[:, None, :]).reshape(len(X), len(self.L))
+        new = blas.dtrsm(1.0, self.L, U.T, lower=True, overwrite_b=True)
         signs = np.where(np.arange(len(rows)) < len(added[0]), 1.0, -1.0)
         across, within = new.T @ self.V, new.T @ new + np.diag(signs)
         self.capacitance = np.block([[self.capacitance, across.T], [across, within]])
         self.V = np.hstack([self.V, new])
-        self.support[changed] = np.column_stack([now, now.any(axis=1)])
+        self.support[changed] = now
         return True
 
     def solve(self, gradient: Array) -> Array:
-        half = blas.dtrsv(self.R, gradient, trans=True)
+        half = blas.dtrsv(self.L, gradient, lower=True)
         if self.V.size:
             half -= self.V @ lapack.dgesv(self.capacitance, half @ self.V)[2]
-        return blas.dtrsv(self.R, half)
+        return blas.dtrsv(self.L, half, lower=True, trans=True)
 
 
 def _contrasts(support: Array, base: Array) -> tuple[Array, Array]:

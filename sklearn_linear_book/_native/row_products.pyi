@@ -1,0 +1,6 @@
+from .._data.matrix import Array
+
+def write_scores(X: Array, beta: Array, factor: Array, scores: Array) -> None: ...
+def transposed_product(
+    X: Array, rows: Array, classes: Array, values: Array, n_classes: int
+) -> Array: ...

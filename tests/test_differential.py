@@ -39,7 +39,7 @@ class Route:
 ROUTES = {
     "exact": Route("cholesky", (800, 8), ONE_SCORE + MANY * 2, {"cholesky"}),
     "subsampled": Route("auto", (26_000, 30), ONE_SCORE, {"quasi-newton", "sample"}),
-    "tall": Route("auto", (110_000, 40), FUSED, {"sample", "fused"}),
+    "tall": Route("auto", (80_000, 55), FUSED, {"sample", "fused"}),
     "many classes": Route("auto", (5000, 14), MANY, {"quasi-newton"}),
     "float32": Route("auto", (11_000, 37), ("logit", *MANY), {"float32"}),
     "float32 cg": Route("cg", (6000, 14), ("logit", *MANY), {"cg", "float32"}),

@@ -124,6 +124,7 @@ def test_routes_through_float32_reach_the_textbooks_optimum(seed, spy):
     [
         ("auto", (20_000, 60), subsample, "_drawn_piece"),
         ("auto", (20_000, 60), quasi_newton, "_fit_sample"),
+        ("auto", (20_000, 60), subsample, "_sums_with_gram"),
     ],
 )
 def test_a_large_fit_takes_its_fast_path(solver, shape, owner, name, spy):
@@ -134,6 +135,38 @@ def test_a_large_fit_takes_its_fast_path(solver, shape, owner, name, spy):
     assert calls
     plain = book.NewtonLogit(solver="cholesky").fit(X, y)
     assert_allclose(fast.objective_, plain.objective_, rtol=1e-8)
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("difference", [1, 1e-4])
+def test_the_hessian_drawn_in_a_pass_is_close_or_refused(container, difference):
+    """Float32 cannot tell two columns apart that differ by a small share."""
+    rng = np.random.default_rng(0)
+    X, y, s = rng.normal(size=(9000, 4)), rng.integers(2, size=9000), rng.random(9000)
+    X[:, 1] = X[:, 0] + difference * X[:, 1]
+    rows = MemoryRows(Block(container(X + [0, 0, 0, 1e6]), y, s * (s > 0.1)))
+    objective = Objective.of(rows, LogisticLoss(), Penalty(), True)
+    theta = rng.normal(size=5)
+    point, inverse = subsample.point_with_inverse_hessian(objective, theta, 0.3)
+    assert_allclose(point.gradient, objective.at(theta).gradient, rtol=1e-12)
+    if difference < 1:
+        assert inverse is None
+    else:
+        step = objective.inverse_hessian(theta).solve(point.gradient)
+        assert norm(inverse.solve(point.gradient) - step) < 0.15 * norm(step)
+
+
+def test_a_step_that_leaves_next_to_nothing_is_the_last(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 60))
+    y = X[:, 0] + rng.logistic(size=len(X)) > 0
+    least = book.NewtonLogit(solver="cholesky", tol=1e-13).fit(X, y).objective_
+    tolerances = np.logspace(-4, -11, 15)
+    early = [book.NewtonLogit(tol=tol).fit(X, y) for tol in tolerances]
+    assert all(model.objective_ <= least * (1 + model.tol) for model in early)
+    monkeypatch.setattr(quasi_newton, "SPARE", -1)
+    late = [book.NewtonLogit(tol=tol).fit(X, y) for tol in tolerances]
+    assert sum(m.n_iter_ for m in early) < sum(m.n_iter_ for m in late)
 
 
 def test_a_start_in_float32_ends_at_the_exact_objective(spy):

@@ -5,11 +5,11 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 import sklearn_linear_book as book
-from sklearn_linear_book._data import memory_rows
+from sklearn_linear_book._data import matrix, memory_rows
 from sklearn_linear_book._data.memory_rows import MemoryRows
 from sklearn_linear_book._data.rows import Block
 from sklearn_linear_book._glm.deviance import half_deviance_loss
@@ -18,7 +18,7 @@ from sklearn_linear_book._glm.fused_pass import fused_loss_and_gradient
 from sklearn_linear_book._glm.losses import LogisticLoss
 from sklearn_linear_book._glm.objective import Objective, loss_and_gradient
 from sklearn_linear_book._glm.penalty import Penalty
-from sklearn_linear_book._native import glm_pass
+from sklearn_linear_book._native import dense_rows, glm_pass
 from sklearn_linear_book.links import Identity, Log, Logit
 
 pytestmark = pytest.mark.kernels
@@ -169,6 +169,26 @@ def test_any_layout_gives_the_textbooks_sums(layout, dtype):
         assert_allclose(gradient[:, 0], (s * (expit(z) - y)) @ X_hat, atol=1e-10)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_layout_gives_numpys_rows_and_squares(layout, dtype):
+    rng, held = np.random.default_rng(0), LAYOUTS[layout]
+    for n, p in SHAPES:
+        X, v = rng.normal(size=(n, p)).astype(dtype), rng.random(p)
+        for rows in (rng.permutation(2 * n) // 2, np.arange(0)):
+            assert_array_equal(
+                matrix.take_rows(held(X), held(rows)), X[rows], strict=True
+            )
+        squares = matrix.squares_times(held(X), held(v))
+        assert_allclose(squares, X.astype(float) ** 2 @ v, rtol=1e-12)
+
+
+@pytest.mark.parametrize("row", [-1, 3, 2**31 - 1])
+def test_a_row_out_of_range_is_refused(row):
+    with pytest.raises(IndexError, match="not among"):
+        dense_rows.take_rows(np.ones((3, 2)), np.array([0, row], np.intp))
+
+
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize("order", "CF")
 def test_a_value_that_is_not_finite_shows_in_the_gradient(name, order):
@@ -187,8 +207,8 @@ def test_a_value_that_is_not_finite_shows_in_the_gradient(name, order):
 
 
 def test_the_kernel_refuses_arrays_that_do_not_fit():
-    good = [np.ones((5, 3)), np.ones(3), np.ones(4), np.ones(5), np.ones(5), np.ones(5)]
-    for k, bad in enumerate([np.ones((5, 6))[:, ::2], *[np.ones(2)] * 5]):
+    good = [np.ones((5, 3)), np.ones(3), np.ones(4), *np.ones((4, 5))]
+    for k, bad in enumerate([np.ones((5, 6))[:, ::2], *[np.ones(2)] * 6]):
         with pytest.raises(ValueError, match="must"):
             glm_pass.loss_and_gradient("poisson", 0.0, *good[:k], bad, *good[k + 1 :])
 

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import gen_batches
 
+from .._native import dense_rows
+
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # an ndarray or a CSR matrix
 
@@ -31,7 +33,7 @@ def dense(X: Matrix) -> Array:
 
 def aligned(X: Matrix) -> Matrix:
     """Arrays off a network seldom are, and NumPy then copies them for each product."""
-    return X if sparse.issparse(X) else np.require(X, requirements="A")
+    return X if sparse.issparse(X) or X.flags.aligned else X.copy("K")
 
 
 def with_contiguous_lines(X: Array) -> Array:
@@ -39,18 +41,33 @@ def with_contiguous_lines(X: Array) -> Array:
     return X if X.flags.aligned and X.itemsize in X.strides else X.copy("K")
 
 
+def float64_vector(values: Array) -> Array:
+    """As a kernel reads it: contiguous and aligned."""
+    return aligned(np.ascontiguousarray(values, np.float64))
+
+
 def is_row_major(X: Matrix) -> bool:
     return isinstance(X, np.ndarray) and X.flags.c_contiguous
 
 
 def take_rows(X: Matrix, rows: slice | Array) -> Matrix:
-    """X[rows]. SciPy is several times slower at a slice, since it looks at columns."""
+    """X[rows], for a slice, a mask or indices that are not negative.
+
+    NumPy is slower at scattered rows, and SciPy at a slice, since it looks at columns.
+    """
+    if isinstance(rows, np.ndarray) and rows.dtype == np.intp and _suits_kernels(X):
+        return dense_rows.take_rows(X, aligned(np.ascontiguousarray(rows)))
     if not (sparse.issparse(X) and isinstance(rows, slice)):
         return X[rows]
     indptr = X.indptr[rows.start : rows.stop + 1]
     stored = slice(indptr[0], indptr[-1])
     arrays = (X.data[stored], X.indices[stored], indptr - indptr[0])
     return sparse.csr_array(arrays, shape=(len(indptr) - 1, X.shape[1]))
+
+
+def _suits_kernels(X: Matrix) -> bool:
+    is_float = isinstance(X, np.ndarray) and X.dtype in (np.float64, np.float32)
+    return is_float and X.ndim == 2 and X.flags.aligned
 
 
 def n_stored(X: Matrix) -> int:
@@ -67,11 +84,20 @@ def squared(X: Matrix) -> Matrix:
     return X * X
 
 
+def squares_times(X: Matrix, v: Array) -> Array:
+    """(X * X) @ v, without a copy of a dense X."""
+    if sparse.issparse(X):
+        return type(X)((X.data**2, X.indices, X.indptr), shape=X.shape) @ v
+    return dense_rows.squares_times(with_contiguous_lines(X), float64_vector(v))
+
+
 def signs(X: Matrix) -> Matrix:
     return X.sign() if sparse.issparse(X) else np.sign(X)
 
 
 def sum_of_squares(X: Matrix) -> float:
+    if not (sparse.issparse(X) or X.flags.forc):  # `ravel` would copy it
+        return float(squares_times(X, np.ones(X.shape[1])).sum())
     values = X.data if sparse.issparse(X) else X.ravel("K")
     return float(values @ values)
 

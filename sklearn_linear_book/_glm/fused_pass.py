@@ -6,10 +6,7 @@ several classes and every other link.
 
 from typing import TypeAlias
 
-import numpy as np
-
-from .._data import matrix
-from .._data.matrix import Array
+from .._data.matrix import Array, float64_vector, with_contiguous_lines
 from .._data.rows import Block
 from .._native import glm_pass
 from .deviance import SQUARED_ERROR, LogLinkLoss, NegativeBinomialLoss, ShareLoss
@@ -33,19 +30,20 @@ def formula_of(loss: Loss) -> Formula | None:
 
 
 def fused_loss_and_gradient(
-    loss: Loss, beta: Array, block: Block, origin: Array
+    loss: Loss, beta: Array, block: Block, origin: Array, scores: Array | None = None
 ) -> tuple[float, Array]:
-    """Σ_i s_i loss_i and its gradient, over a block that has yet to be shifted."""
+    """Σ_i s_i loss_i and its gradient, over a block that has yet to be shifted.
+
+    The rows' scores are stored in `scores`, if that is given.
+    """
     formula = formula_of(loss)
     assert formula is not None
-    X = matrix.with_contiguous_lines(block.X)
-    y, weight = _vector(block.y), _vector(block.weight)
-    offset = None if block.offset is None else _vector(block.offset)
+    X = with_contiguous_lines(block.X)
+    origin, beta, y, s = map(
+        float64_vector, (origin, beta[:, 0], block.y, block.weight)
+    )
+    offset = None if block.offset is None else float64_vector(block.offset)
     value, gradient = glm_pass.loss_and_gradient(
-        *formula, X, _vector(origin), _vector(beta[:, 0]), y, weight, offset
+        *formula, X, origin, beta, y, s, offset, scores
     )
     return value, gradient[:, None]
-
-
-def _vector(values: Array) -> Array:
-    return matrix.aligned(np.ascontiguousarray(values, np.float64))

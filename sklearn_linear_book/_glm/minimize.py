@@ -16,13 +16,12 @@ from .accelerate.quasi_newton import (
 )
 from .accelerate.route import choose_solver
 from .hessian import MAX_EXACT_SIZE, InverseHessian
-from .newton import Iterations, Steps, never, newton
+from .newton import SPARE, Iterations, Steps, never, newton
 from .objective import Objective, Point
 from .proximal.working_set import Memory, minimize_proximal
 from .scoring import exact_steps
 
 _PATIENCE = 50  # steps of one kind, after which a stronger kind takes over
-_SPARE = 0.01  # of the tolerance: what a fit's last step leaves, as a rule
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class WarmStart:
             return False
         gradient = self.point.gradient
         decrement = 0.5 * float(gradient @ self.inverse.solve(gradient))
-        return decrement <= _SPARE * tol * abs(self.point.value)
+        return decrement <= SPARE * tol * abs(self.point.value)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ from .gap import Gap, gap_by_decrement
 from .line_search import DescentTest, Trial, search_line
 from .objective import Objective, Point
 
+SPARE = 0.01  # of the tolerance: what a fit's last step leaves, as a rule
+
 
 def newton(
     point: Point, steps: "Steps", iterations: "Iterations", at_most: int | None = None
@@ -45,6 +47,8 @@ def newton(
         point = moved
         iterations.count(point)
         if is_close and (is_level or is_rounding):
+            return point, Stop.CONVERGED
+        if is_level and steps.is_all_but_optimal(point):
             return point, Stop.CONVERGED
         if steps.is_stuck or (length == 0 and not steps.can_improve):
             return point, Stop.STALLED
@@ -86,6 +90,10 @@ class Steps(ABC):
 
     def observe(self, before: Point, after: Point, length: float) -> None:  # noqa: B027
         """Learn from the step that was taken."""
+
+    def is_all_but_optimal(self, point: Point) -> bool:
+        """Whether the last step went so far that another would be a wasted pass."""
+        return False
 
     @abstractmethod
     def gap(self, point: Point) -> Gap:

@@ -98,6 +98,11 @@ class Objective:
             value, gradient = self.rows.sum_in_place(partial(_fused, self.loss, beta))
         else:
             value, gradient = self.rows.sum(partial(loss_and_gradient, self.loss, beta))
+        return self.with_penalty(theta, value, gradient)
+
+    def with_penalty(self, theta: Array, value: float, gradient: Array) -> Point:
+        """The point at θ, from the value and the gradient of the loss."""
+        beta = theta.reshape(self.shape)
         gradient = gradient.astype(np.float64, copy=False)
         if not self.penalty.is_ridge:
             value += self.penalty_at(theta)

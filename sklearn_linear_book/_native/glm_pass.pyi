@@ -9,4 +9,5 @@ def loss_and_gradient(
     y: Array,
     weight: Array,
     offset: Array | None,
+    scores: Array | None = None,
 ) -> tuple[float, Array]: ...

@@ -8,6 +8,8 @@ import numpy as np
 
 from cython cimport floating
 
+from .tile_products cimport Tile, add_product, tile_of
+
 
 cdef extern from "glm_losses.h" nogil:
     ctypedef enum Formula:
@@ -19,16 +21,6 @@ cdef extern from "glm_losses.h" nogil:
     void scores_to_slopes(
         Formula, double, int, const double *, const double *, double *, Term *
     )
-
-
-cdef extern from "tile_products.h" nogil:
-    ctypedef struct Tile:
-        const char *start
-        Py_ssize_t n_lines, length, stride
-        bint is_float32, is_row_major
-        const double *origin
-
-    void add_product(const Tile *, bint is_transposed, const double *v, double *out)
 
 
 cdef enum:
@@ -58,32 +50,31 @@ def loss_and_gradient(
     const double[::1] y,
     const double[::1] weight,
     const double[::1] offset,
+    double[::1] scores=None,
 ):
     """Σ_i weight_i loss(z_i, y_i) and its gradient in β, whose last entry is b.
 
-    The scores are z = (X − origin) w + b + offset, and `offset` may be None. All
-    arrays must be aligned, and X contiguous along its rows or along its columns.
+    The scores are z = (X − origin) w + b + offset, and `offset` may be None. They are
+    stored in `scores`, if that is given. All arrays must be aligned, and X contiguous
+    along its rows or along its columns.
     """
     cdef Formula formula = FORMULAS[name]
     cdef Py_ssize_t n_rows = X.shape[0], n_columns = X.shape[1], size = sizeof(floating)
-    cdef bint has_offset = offset is not None
-    cdef Tile tile
-    tile.is_float32 = floating is float
-    tile.is_row_major = n_columns < 2 or X.strides[1] == size
-    if not (tile.is_row_major or n_rows < 2 or X.strides[0] == size):
-        raise ValueError("X must be contiguous along its rows or its columns.")
-    if origin.shape[0] != n_columns or beta.shape[0] != n_columns + 1:
-        raise ValueError("The origin and the coefficients must match the columns of X.")
+    cdef bint has_offset = offset is not None, keeps_scores = scores is not None
+    cdef Tile tile = tile_of(X, origin)
+    if beta.shape[0] != n_columns + 1:
+        raise ValueError("The coefficients must match the columns of X.")
     if not y.shape[0] == weight.shape[0] == n_rows or (
         has_offset and offset.shape[0] != n_rows
     ):
         raise ValueError("The targets, weights and offsets must match the rows of X.")
+    if keeps_scores and scores.shape[0] != n_rows:
+        raise ValueError("The scores must match the rows of X.")
 
     cdef Py_ssize_t height = MOST_ROWS, first = 0, n, i
     if tile.is_row_major:
         height = ROW_MAJOR_BYTES // (size * (n_columns + 1)) // LEAST_ROWS * LEAST_ROWS
         height = min(max(height, LEAST_ROWS), MOST_ROWS)
-    tile.origin, tile.stride = &origin[0], X.strides[0 if tile.is_row_major else 1]
 
     result = np.zeros(n_columns + 1)
     cdef double[::1] gradient = result
@@ -93,11 +84,16 @@ def loss_and_gradient(
         while first < n_rows:
             n = min(height, n_rows - first)
             tile.start = <const char *> &X[first, 0]
-            tile.n_lines = n if tile.is_row_major else n_columns
-            tile.length = n_columns if tile.is_row_major else n
+            if tile.is_row_major:
+                tile.n_lines = n
+            else:
+                tile.length = n
             for i in range(n):
                 z[i] = beta[n_columns] + (offset[first + i] if has_offset else 0)
             add_product(&tile, False, &beta[0], z)
+            if keeps_scores:
+                for i in range(n):
+                    scores[first + i] = z[i]
             scores_to_slopes(formula, parameter, n, &y[first], &weight[first], z, &total)
             add_product(&tile, True, z, &gradient[0])
             first += n

@@ -16,6 +16,7 @@ typedef struct {
     ptrdiff_t n_lines, length;
     ptrdiff_t stride; /* bytes from one line to the next */
     int is_float32, is_row_major;
+    int is_squared;       /* whether each entry stands for its square */
     const double *origin; /* one for each column */
 } Tile;
 
@@ -34,7 +35,8 @@ INLINE Line line_of(Tile tile, ptrdiff_t k) {
 INLINE double entry(Tile tile, Line line, ptrdiff_t j) {
     double x = tile.is_float32 ? ((const float *)line.start)[j]
                                : ((const double *)line.start)[j];
-    return x - (tile.is_row_major ? tile.origin[j] : line.origin);
+    x -= tile.is_row_major ? tile.origin[j] : line.origin;
+    return tile.is_squared ? x * x : x;
 }
 
 /* out[k] += line k . v */
@@ -72,11 +74,20 @@ INLINE void add_combination(Tile tile, const double *RESTRICT v, double *RESTRIC
     }
 }
 
-/* Constant arguments give each precision and each order a loop of its own. */
-INLINE void add_product_as(Tile tile, int is_float32, int is_row_major, int is_transposed,
-                           const double *RESTRICT v, double *RESTRICT out) {
-    tile.is_float32 = is_float32, tile.is_row_major = is_row_major;
-    if (is_row_major == is_transposed)
+/* Each case sets a field to the value that it has. The compiler then knows that value,
+   and so writes a loop without branches for each precision, order and power. */
+#define IN_EACH_CASE(field, call)                                                      \
+    if (tile.field) {                                                                  \
+        tile.field = 1;                                                                \
+        call;                                                                          \
+    } else {                                                                           \
+        tile.field = 0;                                                                \
+        call;                                                                          \
+    }
+
+INLINE void add_in_order(Tile tile, int is_transposed, const double *RESTRICT v,
+                         double *RESTRICT out) {
+    if (tile.is_row_major == is_transposed)
         add_combination(tile, v, out);
     else
         add_dots(tile, v, out);
@@ -84,17 +95,13 @@ INLINE void add_product_as(Tile tile, int is_float32, int is_row_major, int is_t
 
 /* out += (X - origin) v, or (X - origin)' v if `is_transposed` is 1. */
 VECTORISED(add_product,
-           (const Tile *tile, int is_transposed, const double *RESTRICT v,
+           (const Tile *given, int is_transposed, const double *RESTRICT v,
             double *RESTRICT out),
-           (tile, is_transposed, v, out)) {
-    if (tile->is_float32 && tile->is_row_major)
-        add_product_as(*tile, 1, 1, is_transposed, v, out);
-    else if (tile->is_float32)
-        add_product_as(*tile, 1, 0, is_transposed, v, out);
-    else if (tile->is_row_major)
-        add_product_as(*tile, 0, 1, is_transposed, v, out);
-    else
-        add_product_as(*tile, 0, 0, is_transposed, v, out);
+           (given, is_transposed, v, out)) {
+    Tile tile = *given;
+    IN_EACH_CASE(is_float32,
+    IN_EACH_CASE(is_row_major,
+    IN_EACH_CASE(is_squared, add_in_order(tile, is_transposed, v, out))))
 }
 
 #endif

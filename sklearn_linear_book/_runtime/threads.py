@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any, TypeVar
 
 import joblib
@@ -23,14 +24,24 @@ Result = TypeVar("Result")
 _THREADED_SIDE = 1000  # a smaller matrix is factorised in a hundredth of a second
 
 
+class _Controller(ThreadpoolController):
+    def _make_controller_from_path(self, filepath: str) -> None:
+        """Pass over Python's extension modules, none of which is BLAS or OpenMP.
+
+        Hundreds are loaded, and to resolve their paths would outlast a small fit.
+        """
+        if not filepath.endswith(EXTENSION_SUFFIXES[0]):
+            super()._make_controller_from_path(filepath)
+
+
 @cache
 def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+    return _Controller().select(user_api="blas")
 
 
 @cache
 def _openmp() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="openmp")
+    return _Controller().select(user_api="openmp")
 
 
 def _blas_threads() -> int:

@@ -10,14 +10,15 @@ import numpy as np
 from ..._data.matrix import Array
 from ..._runtime.stop import Stop
 from ..bfgs import SecantPairs
+from ..fused_pass import formula_of
 from ..gap import Gap, gap_by_decrement, gap_by_penalty, gap_by_subset
 from ..hessian import InverseHessian
-from ..newton import Iterations, Steps, newton
+from ..newton import SPARE, Iterations, Steps, newton
 from ..objective import Objective, Point
 from ..scoring import exact_steps
 from .float32 import in_float32
 from .route import hessian_cost_in_passes, hessian_share
-from .subsample import subsampled_inverse_hessian
+from .subsample import point_with_inverse_hessian, subsampled_inverse_hessian
 
 _SLOW = 0.1  # a decrement that falls by less in a step calls for a new Hessian
 _MAX_SLOW_STEPS = 6  # on one Hessian, however dear the next is
@@ -32,11 +33,15 @@ _FLOAT32_SCORES = 20_000  # rows × classes, from which their exponentials fill 
 # The start on tall data: a loose fit to a sample, if that has few enough of the rows.
 _SAMPLE_ROWS_PER_COEFFICIENT = 150  # its objective is then off by about 1 / 300
 _LEAST_SAMPLE_ROWS = 2000
+_CHEAP_SHARE = 1 / 32  # A sample of this share costs a third of a pass to fit,
+_CHEAP_ENTRIES = 2**20  # and one of this many entries is quick to gather.
 _LEAST_ROWS_PER_COEFFICIENT = 50  # with fewer, a sample is no better than two steps
 _LEAST_SAVING = 5  # all rows over the sample's
 _LEAST_SAVING_WITH_CLASSES = 12  # more, as the sample more often misses a rare class
 _MAX_SAMPLE_STEPS = 10  # a slower sample has missed something rare
 _MAX_SAMPLE_OPTIMISM = 1.2  # so has one that all rows score higher by this factor
+_FIRST_HESSIAN_SHARE = 0.7  # of the rows that a later Hessian would be formed from
+_NARROW_SHARE = 1 / 3  # Above this share X is so narrow that a draw outlasts a pass.
 
 
 class QuasiNewtonSteps(Steps):
@@ -93,6 +98,12 @@ class QuasiNewtonSteps(Steps):
         if not self.pairs:  # even a new Hessian misled: sample more rows
             self.share = min(_GROWTH * self.share, 1.0)
         self.inverse = None
+
+    def is_all_but_optimal(self, point: Point) -> bool:
+        if self.inverse is None:
+            return False
+        step = self.pairs.solve(self.inverse.solve, point.gradient)
+        return 0 <= 0.5 * point.gradient @ step <= SPARE * self.tol * abs(point.value)
 
     def gap(self, point: Point) -> Gap:
         bounds = [self._gap_by_penalty, self._gap_by_subset]
@@ -153,15 +164,20 @@ def start_from_sample(
 ) -> tuple[Point, Steps]:
     """On tall data, take the start and the first Hessian from a fit to a sample."""
     n_rows = max(_SAMPLE_ROWS_PER_COEFFICIENT * objective.size, _LEAST_SAMPLE_ROWS)
+    # With few columns a larger sample costs next to nothing, and saves steps.
+    n_cheap = int(_CHEAP_SHARE * objective.rows.n_rows)
+    n_rows = max(n_rows, min(n_cheap, _CHEAP_ENTRIES // objective.size))
     has_classes = objective.loss.n_outputs > 1
     least_saving = _LEAST_SAVING_WITH_CLASSES if has_classes else _LEAST_SAVING
     n_rows = min(n_rows, objective.rows.n_rows // least_saving)
     least = max(_LEAST_ROWS_PER_COEFFICIENT * objective.size, _LEAST_SAMPLE_ROWS)
-    is_tall = n_rows >= least
-    if is_tall and (fit := _fit_sample(objective, n_rows, start)):
-        theta, ceiling, inverse = fit
-        if (point := objective.at(theta)).value < ceiling:
-            return point, QuasiNewtonSteps(objective, tol, inverse)
+    if n_rows >= least:
+        sample = replace(objective, rows=objective.rows.sample(n_rows))
+        if fit := _fit_sample(sample, start):
+            theta, ceiling = fit
+            point, inverse = _first_point(objective, sample, theta)
+            if point.value < ceiling:
+                return point, QuasiNewtonSteps(objective, tol, inverse)
     return objective.at(start), QuasiNewtonSteps(objective, tol)
 
 
@@ -178,17 +194,32 @@ def descend_in_float32(
     return steps.objective.at(point.theta)
 
 
-def _fit_sample(
-    objective: Objective, n_rows: int, start: Array
-) -> tuple[Array, float, InverseHessian | None] | None:
-    """Fit a sample. Returns θ, the objective above which to reject it, and its H⁻¹."""
-    sample = replace(objective, rows=objective.rows.sample(n_rows))
+def _fit_sample(sample: Objective, start: Array) -> tuple[Array, float] | None:
+    """θ, and the objective of all rows above which to reject it."""
     cold = sample.at(start)
     sample.rows.require_finite(cold.value, cold.gradient)
     steps = QuasiNewtonSteps(sample, _LOOSE_TOL)
     point, stop = newton(cold, steps, Iterations(_MAX_SAMPLE_STEPS))
     if stop is not Stop.CONVERGED:
         return None
-    ceiling = min(cold.value, _MAX_SAMPLE_OPTIMISM * point.value)
-    inverse = subsampled_inverse_hessian(steps.float32, point.theta, 1.0)
-    return point.theta, ceiling, inverse
+    return point.theta, min(cold.value, _MAX_SAMPLE_OPTIMISM * point.value)
+
+
+def _first_point(
+    objective: Objective, sample: Objective, theta: Array
+) -> tuple[Point, InverseHessian | None]:
+    """All rows at the sample's θ, with the H⁻¹ that the steps start from.
+
+    A step gains about as many times more as its Hessian has more rows. So more rows
+    than the sample's are worth their cost where the pass can draw them on its way.
+    """
+    share, inverse = hessian_share(objective), None
+    is_fused = type(objective) is Objective and formula_of(objective.loss)
+    if is_fused and not objective.rows.is_sparse and share < _NARROW_SHARE:
+        share = max(
+            _FIRST_HESSIAN_SHARE * share, sample.rows.n_rows / objective.rows.n_rows
+        )
+        point, inverse = point_with_inverse_hessian(objective, theta, share)
+    else:
+        point = objective.at(theta)
+    return point, inverse or subsampled_inverse_hessian(in_float32(sample), theta, 1.0)

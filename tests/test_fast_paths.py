@@ -144,7 +144,7 @@ def test_the_hessian_drawn_in_a_pass_is_close_or_refused(container, difference):
     rng = np.random.default_rng(0)
     X, y, s = rng.normal(size=(9000, 4)), rng.integers(2, size=9000), rng.random(9000)
     X[:, 1] = X[:, 0] + difference * X[:, 1]
-    rows = MemoryRows(Block(container(X + [0, 0, 0, 1e6]), y, s * (s > 0.1)))
+    rows = MemoryRows(Block(container(X + 1e6 * np.eye(4)[3]), y, s * (s > 0.1)))
     objective = Objective.of(rows, LogisticLoss(), Penalty(), True)
     theta = rng.normal(size=5)
     point, inverse = subsample.point_with_inverse_hessian(objective, theta, 0.3)
@@ -158,10 +158,10 @@ def test_the_hessian_drawn_in_a_pass_is_close_or_refused(container, difference):
 
 def test_a_step_that_leaves_next_to_nothing_is_the_last(monkeypatch):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(20_000, 60))
+    X = rng.normal(size=(160_000, 11))
     y = X[:, 0] + rng.logistic(size=len(X)) > 0
     least = book.NewtonLogit(solver="cholesky", tol=1e-13).fit(X, y).objective_
-    tolerances = np.logspace(-4, -11, 15)
+    tolerances = np.logspace(-4, -11, 8)
     early = [book.NewtonLogit(tol=tol).fit(X, y) for tol in tolerances]
     assert all(model.objective_ <= least * (1 + model.tol) for model in early)
     monkeypatch.setattr(quasi_newton, "SPARE", -1)

@@ -175,7 +175,7 @@ def test_any_layout_gives_numpys_rows_and_squares(layout, dtype):
     rng, held = np.random.default_rng(0), LAYOUTS[layout]
     for n, p in SHAPES:
         X, v = rng.normal(size=(n, p)).astype(dtype), rng.random(p)
-        for rows in (rng.permutation(2 * n) // 2, np.arange(0)):
+        for rows in (rng.permutation(2 * n) // 2, np.arange(0), -np.arange(n)):
             assert_array_equal(
                 matrix.take_rows(held(X), held(rows)), X[rows], strict=True
             )

@@ -51,11 +51,9 @@ def is_row_major(X: Matrix) -> bool:
 
 
 def take_rows(X: Matrix, rows: slice | Array) -> Matrix:
-    """X[rows], for a slice, a mask or indices that are not negative.
-
-    NumPy is slower at scattered rows, and SciPy at a slice, since it looks at columns.
-    """
-    if isinstance(rows, np.ndarray) and rows.dtype == np.intp and _suits_kernels(X):
+    """X[rows]. NumPy is slower at scattered rows, and SciPy at a slice."""
+    is_indices = isinstance(rows, np.ndarray) and rows.dtype == np.intp
+    if is_indices and _suits_kernels(X) and np.min(rows, initial=0) >= 0:
         return dense_rows.take_rows(X, aligned(np.ascontiguousarray(rows)))
     if not (sparse.issparse(X) and isinstance(rows, slice)):
         return X[rows]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.utils import column_or_1d
 
 from .._data.matrix import Array, dense, is_dask
@@ -94,7 +95,7 @@ def regression_rows(
     X = check_X(estimator, X, reset=reset, finite=False)
     y = check_numbers(y, "y")
     if not estimator.__sklearn_tags__().target_tags.multi_output:
-        y = column_or_1d(y, warn=True)
+        y = np.ascontiguousarray(y) if y.ndim == 1 else column_or_1d(y, warn=True)
     require_length(y, X.shape[0], "y")
     weight = check_weights(sample_weight, len(y), allow_zero=not reset)
     if (position := offset_position(estimator)) is not None:

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._data.matrix import Array, Matrix, aligned, is_dask
 from .._runtime.sklearn_private import check_sample_weight
 from .column_types import refuse_non_numeric_columns, refuse_times
+from .plain_numbers import plain_numbers, start_plain_fit
 from .sparse_format import well_formed
 
 
@@ -32,6 +33,8 @@ def check_X(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Matr
     refuse_dask(X, "X")
     if reset or not getattr(estimator, "_casts_any_column", False):
         refuse_non_numeric_columns(X)
+    if reset and not finite and (plain := start_plain_fit(estimator, X)) is not None:
+        return aligned(plain)
     checked = validate_data(
         estimator,
         well_formed(X),
@@ -110,5 +113,7 @@ def check_numbers(values: Any, name: str) -> Array:
     """A finite float64 vector or matrix."""
     refuse_dask(values, name)
     refuse_times(values, name)
+    if (plain := plain_numbers(values, 1)) is not None and np.isfinite(plain).all():
+        return aligned(plain.astype(np.float64, copy=False))
     numbers = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
     return aligned(numbers)

@@ -103,7 +103,8 @@ class QuasiNewtonSteps(Steps):
         if self.inverse is None:
             return False
         step = self.pairs.solve(self.inverse.solve, point.gradient)
-        return 0 <= 0.5 * point.gradient @ step <= SPARE * self.tol * abs(point.value)
+        decrement = 0.5 * float(point.gradient @ step)
+        return 0 <= decrement <= SPARE * self.tol * abs(point.value)
 
     def gap(self, point: Point) -> Gap:
         bounds = [self._gap_by_penalty, self._gap_by_subset]

@@ -52,8 +52,7 @@ def is_row_major(X: Matrix) -> bool:
 
 def take_rows(X: Matrix, rows: slice | Array) -> Matrix:
     """X[rows]. NumPy is slower at scattered rows, and SciPy at a slice."""
-    is_indices = isinstance(rows, np.ndarray) and rows.dtype == np.intp
-    if is_indices and _suits_kernels(X) and np.min(rows, initial=0) >= 0:
+    if isinstance(rows, np.ndarray) and _suit_the_kernel(X, rows):
         return dense_rows.take_rows(X, aligned(np.ascontiguousarray(rows)))
     if not (sparse.issparse(X) and isinstance(rows, slice)):
         return X[rows]
@@ -63,9 +62,10 @@ def take_rows(X: Matrix, rows: slice | Array) -> Matrix:
     return sparse.csr_array(arrays, shape=(len(indptr) - 1, X.shape[1]))
 
 
-def _suits_kernels(X: Matrix) -> bool:
+def _suit_the_kernel(X: Matrix, rows: Array) -> bool:
     is_float = isinstance(X, np.ndarray) and X.dtype in (np.float64, np.float32)
-    return is_float and X.ndim == 2 and X.flags.aligned
+    is_indices = rows.dtype == np.intp and rows.min(initial=0) >= 0
+    return bool(is_float and is_indices and X.ndim == 2 and X.flags.aligned)
 
 
 def n_stored(X: Matrix) -> int:

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from .._data.matrix import Array, Matrix, dense, shift_columns
-from .rbf import RBFRows, has_wide_range
+from .rbf import RBFRows, has_wide_range, product, transposed
 
 _BLOCK_ENTRIES = 2**19
 _TILE_ROWS, _TILE_COLUMNS = 512, 128  # Such a tile stays in the cache.
@@ -28,10 +28,21 @@ class Kernel:
         if callable(self.kind):
             return partial(_call_kernel, self.kind, B=B)
         if self.kind == "poly":
-            return lambda A: (dense(self.gamma * A @ B.T) + self.coef0) ** self.degree
+            return partial(self._polynomial, transposed(B))
         is_wide = has_wide_range(B, self.gamma)
         kernel = RBFRows.of(B, self.gamma, is_wide).as_columns()
         return lambda A: kernel(RBFRows.of(A, self.gamma, is_wide), None)
+
+    def _polynomial(self, right: Matrix, A: Matrix) -> Array:
+        base = product(self.gamma * A, right)
+        base += self.coef0
+        # Squaring and multiplying, by the degree's binary digits, is quicker than `**`.
+        power = base.copy()
+        for digit in f"{self.degree:b}"[1:]:
+            power *= power
+            if digit == "1":
+                power *= base
+        return power
 
     def expand(self, X: Matrix, vectors: Matrix, coef: Array, origin: Array) -> Array:
         """Σ_j κ(x, vector_j) coef_j for each row x, both shifted by `origin`."""

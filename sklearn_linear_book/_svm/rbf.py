@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.utils.extmath import row_norms
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from .._data.matrix import Array, Matrix, dense
 from .._native.kernel_rows import rbf_from_products
@@ -21,6 +21,22 @@ _DENSE_FROM = 0.05  # With this share of entries stored, BLAS beats a sparse pro
 def has_wide_range(B: Matrix, gamma: float) -> Array:
     """For each column, whether γ x² is so large that it costs the kernel digits."""
     return dense(abs(B).max(axis=0)).ravel() > 100 / np.sqrt(gamma)
+
+
+def transposed(B: Matrix) -> Matrix:
+    """Bᵀ, in the format that `product` reads quickest."""
+    return B.T.tocsr() if sparse.issparse(B) else B.T
+
+
+def product(A: Matrix, B: Matrix, out: Array | None = None) -> Array:
+    """AB, dense and with contiguous rows."""
+    if not (sparse.issparse(A) or sparse.issparse(B)):
+        return np.matmul(A, B, out=out)
+    values = safe_sparse_dot(A, B, dense_output=True)
+    if out is None:
+        return np.ascontiguousarray(values)
+    out[:] = values
+    return out
 
 
 @dataclass(frozen=True)
@@ -74,15 +90,10 @@ class RBFRows:
 
     def as_columns(self) -> Callable[["RBFRows", Array | None], Array]:
         """(A, out) ↦ κ(A, these rows)."""
-        right = self.z.T.tocsr() if sparse.issparse(self.z) else self.z.T
+        right = transposed(self.z)
 
         def kernel(A: RBFRows, out: Array | None) -> Array:
-            if out is None:
-                out = np.empty((len(A.wide), len(self.wide)), right.dtype)
-            if sparse.issparse(A.z) or sparse.issparse(right):
-                out[:] = dense(A.z @ right)
-            else:
-                np.matmul(A.z, right, out=out)
+            out = product(A.z, right, out)
             if self.wide.size:
                 out -= self.gamma / np.log(2) * cdist(A.wide, self.wide, "sqeuclidean")
             rbf_from_products(out, A.half_squares, self.half_squares)

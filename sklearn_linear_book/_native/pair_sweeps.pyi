@@ -25,6 +25,7 @@ class KernelChange(ScoreChange):
 
 class Sweeps:
     n_visits: int
+    n_pair_visits: int
     def __init__(
         self,
         change: ScoreChange,

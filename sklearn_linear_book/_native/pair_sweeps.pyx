@@ -197,7 +197,7 @@ cdef class Sweeps:
     # What follows from it for the next.
     cdef Py_ssize_t n_open, n_since_restart
     cdef double far_lead, small_step, least_squared_steps
-    cdef readonly Py_ssize_t n_visits
+    cdef readonly Py_ssize_t n_visits, n_pair_visits
 
     def __init__(
         self, ScoreChange change, rows, starts, classes, r, scores, c, curvature,
@@ -272,6 +272,7 @@ cdef class Sweeps:
         cdef double c = self.c[i], curvature = self.curvature[i], b
         cdef int q, k
 
+        self.n_pair_visits += row.n_pairs
         for q in range(row.n_pairs):
             k = row.classes[q]
             b = self.intercept[k] + self.coupling * self.imbalance[k]

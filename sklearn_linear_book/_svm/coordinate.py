@@ -25,7 +25,7 @@ References
   schemes. Foundations of Computational Mathematics 15, 715–732.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 
 import numpy as np
@@ -54,7 +54,9 @@ def coordinate_rounds(
     tol: float,
     rng: np.random.RandomState,
     cache_bytes: float,
+    is_crawling: Callable[[int, int, float], bool] | None = None,
 ) -> Iterator[Solution]:
+    """They end if `is_crawling`, given the rounds, the visits to pairs and the gap."""
     c, n_classes = problem.c, problem.n_classes
     random = np.random.default_rng(rng.randint(2**31))
     scores = (
@@ -71,7 +73,7 @@ def coordinate_rounds(
     price = _IMBALANCE_PRICE * margin * problem.fit_intercept
 
     pairs, intercept = Pairs.of(problem, start.Q), start.intercept.copy()
-    step, slack = pairs.r, _SLACK * margin
+    step, slack, n_pair_visits, least_gap = pairs.r, _SLACK * margin, 0, np.inf
     for n_rounds in count():
         scores.update(pairs, step)
         scan = Scan.of(problem, scores.F, intercept, pairs, slack, _seed(random))
@@ -87,6 +89,9 @@ def coordinate_rounds(
             if estimate <= tol or scan.row_gaps.max() <= tol / 4 * margin:
                 model = scores.certify(model, tol)
             yield model
+            least_gap = min(least_gap, model.gap)
+            if is_crawling and is_crawling(n_rounds, n_pair_visits, least_gap):
+                return
 
         rows, change = scores.working_set(scan)
         within = scan.weighted_gaps[rows].sum() + price * np.abs(scan.imbalance).sum()
@@ -101,7 +106,7 @@ def coordinate_rounds(
         while sweeps.n_visits < n_visits:
             if sweeps.run(target, price, min(n_visits, _VISITS_PER_CALL)):
                 break
-        step = sweeps.finish()
+        step, n_pair_visits = sweeps.finish(), n_pair_visits + sweeps.n_pair_visits
 
         n_wrong = max(np.count_nonzero(scan.row_gaps > 1e-12 * margin), 1)
         slack = _SLACK * np.sqrt(margin * scan.row_gaps.sum() / n_wrong)

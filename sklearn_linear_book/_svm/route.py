@@ -4,7 +4,6 @@
 """
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
 from .._data.matrix import n_stored
@@ -17,29 +16,19 @@ _MAX_NEWTON_SIZE = 15_000  # columns × classes, the side of its Hessian
 _MAX_KERNEL_ROWS = 500_000
 _MAX_BASIS_ENTRIES = MAX_ENTRIES / 4  # of a wide X, of which its QR holds four copies
 
-# cvxpy compiles nothing, which wins while it takes a few hundredths of a second.
+# cvxpy solves the problem as the textbook states it, and is the default while that
+# takes a few hundredths of a second.
 _FEW_CONSTRAINTS = 1500  # rows × classes
 _CVXPY_LINEAR_ENTRIES = 10_000  # constraints × columns: the size of the wine data
-_CVXPY_KERNEL_ENTRIES = 70_000  # more, as Newton is slower here too: iris with a kernel
+_CVXPY_KERNEL_ENTRIES = 70_000  # the same for iris with a kernel
 
-# A Newton step costs the cube of its unknowns, and a sweep only X's entries.
-_NEWTON_UNKNOWNS = 4000  # columns × (classes − 1): about half a second a step
-_NEWTON_UNKNOWNS_IF_SWEEPS_ARE_CHEAP = 1000
-_THIN_DENSITY = 0.02  # rows this sparse hardly overlap, so that few sweeps suffice
-_DEAR_STEP_IN_SWEEPS = 600
-_LEAST_SWEEP_WORK = 5e5  # multiplications; the interpreter's overhead is worth as many
-# Of the mean eigenvalue of Σ c_i x_i x_iᵀ. Below it rows hardly interact in the dual,
-# so that few sweeps suffice, while Newton steps still have nearly all rows to settle.
-_WEAK_COUPLING = 25
-_CHEAP_STEP_UNKNOWNS = 100  # with fewer, Newton steps win even then
-
-# Coordinate descent gives way to Newton unless the gap falls tenfold in this many
-# rounds. It gets longer where Newton's steps would be dear.
-_PATIENCE = 8
-_PATIENCE_UNKNOWNS = 3000  # beyond, it grows with their square
-_PATIENCE_IF_WIDE = 4  # a factor, as rounds on XXᵀ are short
-_SWEEPS_PER_ROUND = 200  # as `_step_in_sweeps` counts: BLAS multiplies faster
-_MAX_LINEAR_PATIENCE = 100
+# Descent needs more sweeps the more its rows interact, but on classes that can be
+# separated it needs few whatever C is. So it always gets a try if this many are cheap.
+_SWEEPS_WORTH_A_TRY = 1000
+# Descent may use this share of Newton's work at first, and the second once it is all
+# but done. It also leaves Newton half of the default `max_iter`.
+_BUDGET_AT_START, _BUDGET_AT_END = 0.4, 1.6
+_MAX_ROUNDS = 500
 
 
 def checked_solver(problem: SVMProblem | ShardedProblem, asked: str) -> str:
@@ -62,36 +51,48 @@ def choose_solver(problem: SVMProblem) -> str:
     most = _CVXPY_LINEAR_ENTRIES if problem.is_linear else _CVXPY_KERNEL_ENTRIES
     if has_few_constraints and n_constraints * problem.n_explicit <= most:
         return "cvxpy" if _can_hold(problem, "cvxpy") else "coordinate"
-    if not problem.is_linear:
-        return "newton" if has_few_constraints else "coordinate"
-    X = problem.X
-    coupling = problem.c @ row_norms(X, squared=True) / problem.n_explicit
-    if coupling < _WEAK_COUPLING and _n_unknowns(problem) >= _CHEAP_STEP_UNKNOWNS:
+    if not (problem.is_linear and _can_hold(problem, "newton")):
         return "coordinate"
-    has_cheap_sweeps = (
-        (sparse.issparse(X) and X.nnz < _THIN_DENSITY * X.shape[0] * X.shape[1])
-        or _is_dense_and_wide(problem)
-        or _step_in_sweeps(problem) > _DEAR_STEP_IN_SWEEPS
-    )
-    most = (
-        _NEWTON_UNKNOWNS_IF_SWEEPS_ARE_CHEAP if has_cheap_sweeps else _NEWTON_UNKNOWNS
-    )
-    is_small = _n_unknowns(problem) <= most
-    return "newton" if is_small and _can_hold(problem, "newton") else "coordinate"
+    # The mean eigenvalue of Σ c_i x_i x_iᵀ. Momentum needs sweeps in its square root.
+    coupling = problem.c @ row_norms(problem.X, squared=True) / problem.n_explicit
+    n_sweeps = min(2 * np.sqrt(coupling), _SWEEPS_WORTH_A_TRY)
+    descent = _descent_work(problem, 0, 2.5 * len(problem.y) * n_sweeps)
+    return "coordinate" if descent < _newton_work(problem) else "newton"
 
 
-def should_switch_to_newton(problem: SVMProblem, gaps: list[float]) -> bool:
-    """Whether coordinate descent has become so slow that Newton steps are cheaper."""
-    size = problem.n_explicit * problem.n_classes
-    patience = _PATIENCE * max(size / _PATIENCE_UNKNOWNS, 1) ** 2
-    if _is_dense_and_wide(problem):
-        patience *= _PATIENCE_IF_WIDE
-    elif problem.is_linear:
-        step_in_rounds = _step_in_sweeps(problem) / _SWEEPS_PER_ROUND
-        patience = max(patience, min(step_in_rounds, _MAX_LINEAR_PATIENCE))
-    n_rounds = int(patience)
-    is_slow = len(gaps) > n_rounds and min(gaps) > 0.1 * min(gaps[:-n_rounds])
-    return is_slow and _can_hold(problem, "newton")
+def can_move_to_newton(problem: SVMProblem, asked: str) -> bool:
+    return asked == "auto" and _can_hold(problem, "newton")
+
+
+def is_crawling(
+    problem: SVMProblem, tol: float, n_rounds: int, n_pair_visits: int, gap: float
+) -> bool:
+    """Whether descent has used up its budget, which grows as the gap closes."""
+    progress = np.log(gap) / np.log(tol) if tol < gap < 1 else 0.0
+    share = _BUDGET_AT_START + progress * (_BUDGET_AT_END - _BUDGET_AT_START)
+    work = _descent_work(problem, n_rounds, n_pair_visits)
+    return n_rounds >= _MAX_ROUNDS or bool(work > share * _newton_work(problem))
+
+
+# These two estimates are in nanoseconds on one core, fitted to real and simulated
+# tables. They are mostly right within a factor of three, and only their ratio matters.
+def _newton_work(problem: SVMProblem) -> float:
+    n_rows, n_classes = len(problem.y), problem.n_classes
+    n_unknowns = float(problem.n_explicit * (n_classes - 1))
+    passes = n_classes * n_rows * (600 + 13 * _row_length(problem))
+    return 7e6 + passes + 320 * n_unknowns**2 + 0.14 * n_unknowns**3
+
+
+def _descent_work(problem: SVMProblem, n_rounds: int, n_pair_visits: float) -> float:
+    scans = n_rounds * (4e5 + 25 * len(problem.y) * problem.n_classes)
+    # A sweep reads the kernel only within a working set, and only for rows that move.
+    length = _row_length(problem) / (1 if problem.is_linear else 4)
+    return scans + n_pair_visits * (36 + 0.28 * length)
+
+
+def _row_length(problem: SVMProblem) -> float:
+    n_rows = len(problem.y)
+    return n_stored(problem.X) / n_rows if problem.is_linear else n_rows
 
 
 def _require_size(problem: SVMProblem, solver: str) -> None:
@@ -109,21 +110,6 @@ def _require_size(problem: SVMProblem, solver: str) -> None:
             f'solver="{solver}" cannot hold {len(problem.y):,} rows with {shape} and '
             f'{problem.n_classes} classes. Use solver="{choose_solver(problem)}".'
         )
-
-
-def _n_unknowns(problem: SVMProblem) -> int:
-    return problem.n_explicit * (problem.n_classes - 1)
-
-
-def _step_in_sweeps(problem: SVMProblem) -> float:
-    """The multiplications in a Newton step's factorisation, over those in a sweep."""
-    sweep = max(n_stored(problem.X) * problem.n_classes, _LEAST_SWEEP_WORK)
-    return _n_unknowns(problem) ** 3 / sweep
-
-
-def _is_dense_and_wide(problem: SVMProblem) -> bool:
-    X = problem.X
-    return isinstance(X, np.ndarray) and X.shape[1] > X.shape[0]
 
 
 def _can_hold(problem: SVMProblem, solver: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from .coordinate import coordinate_rounds
 from .newton import newton_rounds
 from .problem import ShardedProblem, Solution, SVMProblem
 from .qp import is_clarabel, solve_cvxpy
-from .route import checked_solver, should_switch_to_newton
+from .route import can_move_to_newton, checked_solver, is_crawling
+
+_USEFUL_GAP = 0.03  # From a rougher start, Newton is no quicker than from its own.
 
 
 @dataclass(frozen=True)
@@ -89,35 +92,35 @@ def _iterate(
     settings: SVMSettings,
     report: Callable[[Solution], bool],
 ) -> SVMResult:
-    rounds, gaps = _rounds(problem, start, solver, settings), []
-    best, stop = start, Stop.STALLED
-    while True:
-        if solution := next(rounds, None):
-            is_stopped = report(solution)
-            gaps.append(solution.gap)
-            if solution.gap <= settings.tol:
-                return SVMResult(solution, Stop.CONVERGED, solver, len(gaps))
-            best = _better(solution, best)
-            if is_stopped or len(gaps) == settings.max_iter:
-                stop = Stop.CALLBACK if is_stopped else Stop.MAX_ITER
-                break
-        may_switch = (settings.solver, solver) == ("auto", "coordinate")
-        if may_switch and should_switch_to_newton(problem, gaps):
-            solver = "newton"
-            rounds = _rounds(problem, start, solver, settings)
-        elif not solution:
+    best, stop, n_iter = start, Stop.STALLED, 0
+    for used, solution in _rounds(problem, start, solver, settings):
+        is_stopped, solver, n_iter = report(solution), used, n_iter + 1
+        if solution.gap <= settings.tol:
+            return SVMResult(solution, Stop.CONVERGED, solver, n_iter)
+        best = _better(solution, best)
+        if is_stopped or n_iter == settings.max_iter:
+            stop = Stop.CALLBACK if is_stopped else Stop.MAX_ITER
             break
     if best.is_estimate:
         best = problem.confirm(best, settings.tol)
     stop = Stop.CONVERGED if best.gap <= settings.tol else stop
-    return SVMResult(best, stop, solver, len(gaps))
+    return SVMResult(best, stop, solver, n_iter)
 
 
 def _rounds(
     problem: Any, start: Solution, solver: str, settings: SVMSettings
-) -> Iterator[Solution]:
-    if solver == "newton":
-        return newton_rounds(problem, start, settings.tol)
-    return coordinate_rounds(
-        problem, start, settings.tol, settings.rng, settings.cache_bytes
-    )
+) -> Iterator[tuple[str, Solution]]:
+    tol = settings.tol
+    if solver == "coordinate":
+        may_move = can_move_to_newton(problem, settings.solver)
+        crawls = partial(is_crawling, problem, tol) if may_move else None
+        for solution in coordinate_rounds(
+            problem, start, tol, settings.rng, settings.cache_bytes, crawls
+        ):
+            yield "coordinate", solution
+            if solution.gap < _USEFUL_GAP:
+                start = solution
+        if not may_move:
+            return
+    for solution in newton_rounds(problem, start, tol):
+        yield "newton", solution

@@ -78,8 +78,7 @@ def find_candidates(
     Returns (rows, starts, classes, values), laid out like a CSR matrix. A row's own
     class comes first, and `values` holds each candidate's u, d and q.
     """
-    cdef ptrdiff_t n_classes = U.shape[1], n_rows, n = 0, i, k, m, entry, own, has_own
-    cdef double tau
+    cdef ptrdiff_t n_classes = U.shape[1], n_rows, n = 0, i, k, m, entry
     found = np.empty(len(y), np.intp)
     cdef ptrdiff_t[::1] rows = found
     with nogil:
@@ -87,25 +86,14 @@ def find_candidates(
             &U[0, 0], &D[0, 0], &y[0], &vertex[0],
             y.shape[0], n_classes, &rows[0], &n_rows,
         )
-    size = n_rows * n_classes + 1
-    arrays = np.zeros(n_rows + 1, np.intp), np.empty(size, np.intp)
+    arrays = np.zeros(n_rows + 1, np.intp), np.empty(n_rows * n_classes + 1, np.intp)
     cdef ptrdiff_t[::1] starts = arrays[0], classes = arrays[1]
     with nogil:
         for m in range(n_rows):
             i = rows[m]
-            own = classes[n] = y[i]
-            n += 1
-            for k in range(n_classes):
-                classes[n] = k
-                n += Q[i, k] > 0
-            has_own = Q[i, own] > -1
-            tau = U[i, own] + D[i, own] if has_own else -1
-            for entry in range(starts[m] + 1, n):
-                tau += U[i, classes[entry]] + D[i, classes[entry]]
-            tau /= n - starts[m] - 1 + has_own
-            for k in range(n_classes):
-                classes[n] = k
-                n += (U[i, k] + D[i, k] > tau) & (Q[i, k] == 0) & (k != own)
+            n += _list_classes(
+                &U[i, 0], &D[i, 0], &Q[i, 0], n_classes, y[i], &classes[n]
+            )
             starts[m + 1] = n
     gathered = np.empty((n, 3))
     cdef double[:, ::1] values = gathered
@@ -115,7 +103,31 @@ def find_candidates(
                 i, k = rows[m], classes[entry]
                 values[entry, POINT], values[entry, DIRECTION] = U[i, k], D[i, k]
                 values[entry, PROJECTION] = Q[i, k]
-    return found[:n_rows], arrays[0], arrays[1][:n], gathered
+    return found[:n_rows], arrays[0], arrays[1][:n].copy(), gathered
+
+
+cdef inline ptrdiff_t _list_classes(
+    const double* u,
+    const double* d,
+    const double* q,
+    ptrdiff_t n_classes,
+    ptrdiff_t own,
+    ptrdiff_t* classes,
+) noexcept nogil:
+    """List one row's candidates, and count them. It may write one class more."""
+    cdef ptrdiff_t k, m, n = 1, has_own = q[own] > -1
+    cdef double tau = u[own] + d[own] if has_own else -1
+    classes[0] = own
+    for k in range(n_classes):
+        classes[n] = k
+        n += q[k] > 0
+    for m in range(1, n):
+        tau += u[classes[m]] + d[classes[m]]
+    tau /= n - 1 + has_own
+    for k in range(n_classes):
+        classes[n] = k
+        n += (u[k] + d[k] > tau) & (q[k] <= 0) & (k != own)
+    return n
 
 
 cdef inline void project(
@@ -189,10 +201,11 @@ def advance(
     cdef const ptrdiff_t[::1] rows, starts, classes
     cdef const double[:, ::1] values
     rows, starts, classes, values = candidates
-    where, amounts = np.empty((2, len(classes)), np.intp), np.empty(len(classes))
-    cdef ptrdiff_t[:, ::1] changed = where
-    cdef double[::1] change = amounts, q = np.empty(Q.shape[1])
-    cdef ptrdiff_t i, k, m, entry, first, size, lead, n_with_mass, n = 0
+    cdef ptrdiff_t size = len(classes), i, k, m, entry, first, lead, n_with_mass, n = 0
+    changes = np.empty(size, np.intp), np.empty(size, np.intp), np.empty(size)
+    cdef ptrdiff_t[::1] changed_rows = changes[0], changed_classes = changes[1]
+    cdef double[::1] amounts = changes[2], q = np.empty(Q.shape[1])
+    cdef double amount
     cdef bint has_mass, has_new_support = False
     with nogil:
         for m in range(rows.shape[0]):
@@ -200,7 +213,7 @@ def advance(
             project(&values[first, 0], size, t, &q[0])
             lead, n_with_mass = 0, q[0] > -1
             for entry in range(1, size):
-                lead = entry if q[entry] > 0 else lead
+                lead = max(lead, entry * (q[entry] > 0))
                 n_with_mass += q[entry] > 0
             vertex[i] = -1 if n_with_mass > 1 else classes[first + lead]
             for entry in range(size):
@@ -208,7 +221,7 @@ def advance(
                 has_mass = (n_with_mass > 1) & (q[entry] > -(entry == 0))
                 has_new_support |= has_mass != support[i, k]
                 Q[i, k], support[i, k] = q[entry], has_mass
-                changed[0, n], changed[1, n] = i, k
-                change[n] = c[i] * (q[entry] - values[first + entry, PROJECTION])
-                n += change[n] != 0
-    return (where[0, :n], where[1, :n], amounts[:n]), has_new_support
+                amount = c[i] * (q[entry] - values[first + entry, PROJECTION])
+                changed_rows[n], changed_classes[n], amounts[n] = i, k, amount
+                n += amount != 0
+    return (changes[0][:n], changes[1][:n], changes[2][:n]), has_new_support

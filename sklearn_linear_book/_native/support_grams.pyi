@@ -3,6 +3,12 @@ from .._data.matrix import Array
 def zero_grams(n_classes: int, width: int) -> Array: ...
 def changed_rows(now: Array, before: Array) -> Array: ...
 def update_grams(
-    grams: Array, X: Array, c: Array, now: Array, before: Array, classes: Array
+    grams: Array,
+    width: int,
+    X: Array,
+    c: Array,
+    now: Array,
+    before: Array,
+    classes: Array,
 ) -> None: ...
 def assemble(grams: Array, sigma: float, ridge: Array, H: Array) -> None: ...

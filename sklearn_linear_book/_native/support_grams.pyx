@@ -1,7 +1,8 @@
 """The Hessian of the SVM's Newton method, from a Gram matrix per pair of classes.
 
 For the classes k > l that is Σ_i c_i a_ik a_il / |a_i| x̂_i x̂_iᵀ, where a_i marks the
-support of row i. Only its lower triangle is stored, with padded rows.
+support of row i. Only its lower triangle is stored, with padded rows. `width` is the
+length of x̂, which ends in a 1 if there is an intercept.
 """
 
 from libc.stdlib cimport calloc, free
@@ -29,7 +30,7 @@ cdef struct Queue:  # the rows that wait to be added to one pair's Gram matrix
 
 
 def zero_grams(Py_ssize_t n_classes, Py_ssize_t width):
-    """One row for each pair of classes. `width` is the number of columns of X̂."""
+    """One row for each pair of classes."""
     cdef Py_ssize_t j, size = 0
     for j in range(0, width, 4):
         size += 4 * padded(j + 1)
@@ -44,16 +45,21 @@ def changed_rows(const unsigned char[:, ::1] now, const unsigned char[:, ::1] be
     """The rows in which two arrays of supports differ."""
     found = np.empty(len(now), np.intp)
     cdef Py_ssize_t[::1] rows = found
-    cdef Py_ssize_t i, n_found = 0
+    cdef Py_ssize_t n_classes = now.shape[1], n_found = 0, start = 0, end, i
     with nogil:
-        for i in range(now.shape[0]):
-            rows[n_found] = i
-            n_found += memcmp(&now[i, 0], &before[i, 0], now.shape[1]) != 0
+        while start < now.shape[0]:  # Few rows change, so most blocks are equal.
+            end = min(start + 32, now.shape[0])
+            if memcmp(&now[start, 0], &before[start, 0], (end - start) * n_classes):
+                for i in range(start, end):
+                    rows[n_found] = i
+                    n_found += memcmp(&now[i, 0], &before[i, 0], n_classes) != 0
+            start = end
     return found[:n_found]
 
 
 def update_grams(
     double[:, ::1] grams,
+    Py_ssize_t width,
     const double[:, ::1] X,
     const double[::1] c,
     const unsigned char[:, ::1] now,
@@ -65,9 +71,9 @@ def update_grams(
     Only the pairs whose greater class is in `classes` are written, so that threads can
     share the work.
     """
-    cdef Py_ssize_t n_rows = X.shape[0], width = X.shape[1] + 1
+    cdef Py_ssize_t n_rows = X.shape[0], n_features = X.shape[1]
     cdef Py_ssize_t n_classes = now.shape[1]
-    cdef double[:, ::1] X_hat = np.zeros((n_rows, padded(width)))
+    cdef double[:, ::1] X_hat = np.zeros((n_rows, padded(n_features + 1)))
     cdef double[::1] new = np.empty(n_rows), old = np.empty(n_rows)
     # Each row's classes, now or before, in order; and one class's rows.
     cdef int[:, ::1] members = np.empty((n_rows, n_classes), np.intc)
@@ -80,8 +86,8 @@ def update_grams(
     cdef int* other
     with nogil:
         for i in range(n_rows):
-            memcpy(&X_hat[i, 0], &X[i, 0], X.shape[1] * sizeof(double))
-            X_hat[i, width - 1], n, n_now, n_before = 1, 0, 0, 0
+            memcpy(&X_hat[i, 0], &X[i, 0], n_features * sizeof(double))
+            X_hat[i, n_features], n, n_now, n_before = 1, 0, 0, 0
             for k in range(n_classes):
                 members[i, n] = k
                 n += now[i, k] | before[i, k]

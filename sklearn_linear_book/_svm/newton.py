@@ -26,6 +26,7 @@ from operator import methodcaller
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import dasum
 
 from .._data import matrix
 from .._data.matrix import Array
@@ -129,7 +130,7 @@ def _first_sigma(problem: ShardedProblem) -> float:
 
 class _InnerProblem:
     def __init__(self, problem: ShardedProblem, start: Solution):
-        self.problem = problem
+        self.problem, self.largest_margin = problem, problem.cost.max()
         assert start.W is not None
         self.beta = np.vstack([start.W, start.intercept * problem.fit_intercept])
         Q = start.Q if len(start.Q) else None
@@ -164,8 +165,8 @@ class _InnerProblem:
 
     def _error(self) -> float:
         """What the gradient adds to the gap."""
-        of_W, of_intercept = self.gradient[:-1], np.abs(self.gradient[-1]).sum()
-        return float(0.5 * np.vdot(of_W, of_W) + of_intercept * self.problem.cost.max())
+        of_W, of_intercept = self.gradient[:-1], dasum(self.gradient[-1])
+        return float(0.5 * np.vdot(of_W, of_W) + of_intercept * self.largest_margin)
 
     def minimize(self, tol: float, is_inexact: bool) -> int:
         """Take Newton steps until their error is small beside the round's progress."""
@@ -193,7 +194,6 @@ class _InnerProblem:
         slope = float(np.vdot(self.gradient, step))
         if not slope < 0:
             return False
-        rounding = 1e-15 * np.abs(self.beta).max(axis=1, keepdims=True)
         penalty_curvature = float(np.vdot(step[:-1], step[:-1]))
 
         def slope_at(t: float) -> float:
@@ -211,6 +211,7 @@ class _InnerProblem:
         self.beta = self.beta + length * step
         self.loss_gradient = self.loss_gradient + change
         self.gradient = self._gradient(self.loss_gradient)
+        rounding = 1e-15 * np.abs(self.beta).max(axis=1, keepdims=True)
         return length > 0 and bool((np.abs(step) > rounding).any())
 
 

@@ -27,14 +27,15 @@ class Hessian:
         self.factor: UpdatedFactor | None = None
         self.mean_c = multipliers.sum(_total_weight) / problem.n_rows
         # The last class is held still and the step centred, as for the softmax.
-        self.H = np.zeros(((n_classes - 1) * (problem.n_features + 1),) * 2)
+        self.width = problem.n_features + int(problem.fit_intercept)
+        self.H = np.zeros(((n_classes - 1) * self.width,) * 2)
         # Woodbury's identity needs the rows themselves.
         self.rows = multipliers.value if isinstance(multipliers, OneShard) else None
         self.may_use_low_rank = self.rows is not None and len(self.H) >= _LOW_RANK_FROM
 
     def solve(self, sigma: float, gradient: Array) -> Array:
         """H⁻¹ gradient, at the present supports."""
-        side, factor = len(self.H), self.factor
+        width, factor = self.width, self.factor
         rows = self.rows if self.may_use_low_rank else None
         if not (rows and factor and factor.sigma == sigma and factor.follow(rows)):
             self.factor = None
@@ -44,7 +45,9 @@ class Hessian:
             support = rows.support.copy() if rows else np.empty(0)
             self.factor = factor = UpdatedFactor(L, sigma, support)
         step = np.zeros(gradient.T.shape)
-        step.ravel()[:side] = factor.solve(gradient.T[:-1].ravel())
+        step[:-1, :width] = factor.solve(gradient.T[:-1, :width].ravel()).reshape(
+            -1, width
+        )
         return (step - step.sum(axis=0) / len(step)).T
 
     def give_up_low_rank(self) -> bool:
@@ -68,15 +71,10 @@ class Hessian:
     def _factor(self, sigma: float) -> Array:
         """The lower Cholesky factor, in the room of `H`."""
         grams = aligned(self.multipliers.update(Multipliers.pair_grams, "pairs"))
-        H, width = self.H, self.problem.n_features + 1
-        ridge = np.ones(width)
-        ridge[-1] = _INTERCEPT_RIDGE * sigma * self.mean_c
+        H, ridge = self.H, np.ones(self.width)
+        ridge[self.problem.n_features :] = _INTERCEPT_RIDGE * sigma * self.mean_c
         for damping in _DAMPINGS:
             assemble(grams, sigma, ridge, H)
-            if not self.problem.fit_intercept:  # Its step is then zero.
-                intercepts = slice(width - 1, None, width)
-                H[intercepts] = H[:, intercepts] = 0.0
-                np.fill_diagonal(H[intercepts, intercepts], 1.0)
             if damping:
                 np.einsum("ii->i", H)[...] *= 1 + damping
             factor, failed = factorize(

@@ -75,7 +75,7 @@ class UpdatedFactor:
         if len(rows) + self.V.shape[1] > _ALL_TERMS * len(self.L):
             return False
         X = matrix.dense(problem.X[changed[rows]])
-        X = np.column_stack([X, np.full(len(X), problem.fit_intercept)])
+        X = matrix.with_ones(X) if problem.fit_intercept else X
         X *= np.sqrt(self.sigma * weight[changed[rows], None])
         if not np.vdot(X, X) < _MAX_CURVATURE:
             return False

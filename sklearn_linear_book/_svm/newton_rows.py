@@ -10,7 +10,6 @@ from scipy import sparse
 from scipy.linalg.blas import daxpy
 from sklearn.utils.extmath import row_norms
 
-from .._data import matrix
 from .._data.matrix import Array, Matrix
 from .._native import multipliers, row_products
 from .._native.support_grams import changed_rows, update_grams, zero_grams
@@ -138,7 +137,8 @@ class PairGrams:
 
     def __init__(self, problem: SVMProblem, weight: Array):
         self.weight, self.n_updates = weight, 0
-        self.grams = zero_grams(problem.n_classes, problem.X.shape[1] + 1)
+        self.width = problem.X.shape[1] + int(problem.fit_intercept)
+        self.grams = zero_grams(problem.n_classes, self.width)
         self.support = np.zeros((len(weight), problem.n_classes), dtype=bool)
 
     def copy(self) -> "PairGrams":
@@ -155,13 +155,15 @@ class PairGrams:
             rows = np.flatnonzero(vertex < 0)
         for start in range(0, len(rows), _BATCH_ROWS):
             self._update(X, support, rows[start : start + _BATCH_ROWS])
+        self.support[:] = support
         return self.grams
 
     def _update(self, X: Matrix, support: Array, rows: Array) -> None:
         now, before = support.take(rows, axis=0), self.support.take(rows, axis=0)
-        X, weight = matrix.dense(X[rows]), self.weight[rows]
-        update = partial(update_grams, self.grams, X, weight, now, before)
+        X = X[rows].toarray() if sparse.issparse(X) else X.take(rows, axis=0)
+        update = partial(
+            update_grams, self.grams, self.width, X, self.weight[rows], now, before
+        )
         classes = np.arange(support.shape[1] - 1, 0, -1)
         is_large = len(rows) * self.grams.shape[1] > _WORK_OF_A_TASK
         list(thread_map(update, list(classes[:, None]) if is_large else [classes]))
-        self.support[rows] = now

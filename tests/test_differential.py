@@ -24,6 +24,7 @@ from tests.support import plain_newton as plain
 
 ONE_SCORE = ("logit", "logit", "binomial", "probit", "poisson", "gamma")
 FUSED = ("logit", "logit", "binomial", "poisson", "gamma")
+FUSED += ("gaussian", "tweedie", "negative_binomial")
 MANY = ("multinomial",)
 
 
@@ -92,6 +93,9 @@ def awkward_problem(route, model, rng):
         "probit": lambda: rng.binomial(1, expit(1.7 * eta)),
         "poisson": lambda: rng.poisson(np.exp(eta)),
         "gamma": lambda: rng.gamma(2, np.exp(eta) / 2),
+        "gaussian": lambda: rng.normal(eta),
+        "tweedie": lambda: rng.gamma(rng.poisson(np.exp(eta / 2)), np.exp(eta / 2)),
+        "negative_binomial": lambda: rng.negative_binomial(2, expit(np.log(2) - eta)),
         "multinomial": lambda: (z + rng.gumbel(size=z.shape)).argmax(axis=1),
     }[model]()
     if model != "gamma":
@@ -161,7 +165,9 @@ def test_route_reaches_the_optimum(name, seed, ran, monkeypatch, record_property
         else:
             model = GeneralizedLinearModel(alpha=penalty, solver=route.solver)
             family, link = ("binomial", kind) if kind == "probit" else (kind, None)
-            model.set_params(family=family, link=link).fit(given, y, weight, offset)
+            theta = 2.0 if kind == "negative_binomial" else None
+            model.set_params(family=family, link=link, theta=theta)
+            model.fit(given, y, weight, offset)
     assert route.runs <= ran | {model.solver_}
 
     loss = getattr(plain, kind, plain.logistic)

@@ -28,6 +28,23 @@ def gamma(z, y):
     return ratio - 1 - np.log(y) + z[:, 0], 1 - ratio, ratio
 
 
+def gaussian(z, y):
+    return (z[:, 0] - y) ** 2 / 2, z[:, 0] - y, np.ones(len(y))
+
+
+def tweedie(z, y):
+    """With the power 1.5."""
+    root = np.exp(z[:, 0] / 2)
+    return 2 * (root - np.sqrt(y)) ** 2 / root, root - y / root, (root + y / root) / 2
+
+
+def negative_binomial(z, y):
+    """With θ = 2."""
+    t, trials = z[:, 0] - np.log(2), y + 2
+    value = trials * (np.logaddexp(0, t) - np.log(trials / 2)) - y * z[:, 0]
+    return value + xlogy(y, y), trials * expit(t) - y, trials * expit(t) * expit(-t)
+
+
 def multinomial(z, y):
     log_p, own = log_softmax(z, axis=1), np.eye(z.shape[1])[y]
     p = np.exp(log_p)

@@ -67,10 +67,10 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
     class_weight : dict or "balanced", default=None
         A factor on the weights of each class's rows.
     solver : {"auto", "cvxpy", "newton", "coordinate"}, default="auto"
-        ``"cvxpy"`` solves the quadratic program as written. ``"newton"`` is fastest
-        up to a few thousand columns × classes, scaled or not. ``"coordinate"`` suits
-        wide or sparse data and kernels. ``"auto"`` picks by size. Dask takes
-        ``"newton"`` only.
+        ``"cvxpy"`` solves the quadratic program as written. ``"newton"`` suits up
+        to a few thousand columns × classes, scaled or not. ``"coordinate"`` suits
+        scaled, wide or sparse data and kernels. ``"auto"`` estimates which is
+        quickest. Dask takes ``"newton"`` only.
     tol : float, default=1e-5
         The fit has converged when ``duality_gap_ <= tol``.
     max_iter : int, default=1000
@@ -82,12 +82,12 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         Keep ``coef`` and ``intercept`` after each round in ``history_``. With a
         kernel, ``coef`` holds the dual coefficients of all rows.
     cache_size : float, default=200
-        Megabytes for kernel values in ``"coordinate"``, which also takes dense
-        data with many columns through its linear kernel.
+        Megabytes for kernel values in ``"coordinate"``.
     cvxpy_options : dict, default=None
         Another ``solver`` for cvxpy, or the solver's settings.
     random_state : int, RandomState instance or None, default=None
-        The order in which ``"coordinate"`` visits rows.
+        The order in which ``"coordinate"`` visits rows. None is as 0, so that a fit
+        can be repeated exactly.
 
     Attributes
     ----------
@@ -112,7 +112,8 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
     n_iter_ : int
     converged_ : bool
     history_ : dict of ndarray
-        ``objective`` and ``duality_gap`` after each round; one entry for cvxpy.
+        ``objective`` and ``duality_gap`` after each round; one entry for cvxpy. Those
+        of ``"coordinate"`` are estimates until it converges.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only when X had column names.
@@ -308,7 +309,7 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
             self.solver,
             self.tol,
             self.max_iter,
-            check_random_state(self.random_state),
+            check_random_state(self.random_state or 0),
             self.cache_size * 2**20,
             self.cvxpy_options or {},
         )

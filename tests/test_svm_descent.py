@@ -226,3 +226,11 @@ def test_rows_of_zeros_predict_the_largest_class(kernel, container):
     svm = descent(kernel=kernel).fit(X, y)
     assert svm.predict(X).tolist() == [1] * 9
     assert_allclose(svm.objective_, 8, rtol=1e-5)
+
+
+def test_the_default_order_repeats_and_leaves_numpys_global_state_alone():
+    X, y = clouds(200, 30, 4)
+    before = np.random.get_state()[1:3]  # noqa: NPY002
+    first, second = (CrammerSingerSVM(solver="coordinate").fit(X, y) for _ in range(2))
+    assert_array_equal(first.coef_, second.coef_)
+    np.testing.assert_equal(np.random.get_state()[1:3], before)  # noqa: NPY002

@@ -105,10 +105,6 @@ def tune(kind, model, grid, data, scoring):
     return search.score(X_test, y_test), seconds, remark
 
 
-# The first SVM on a machine compiles its loops, which is no part of a search's time.
-print("loading the compiled loops", flush=True)
-CrammerSingerSVM().fit(StandardScaler().fit_transform(digits), labels)
-
 lines = []
 for number, (data, scoring, grid, *models) in enumerate(CONTESTS, 1):
     for kind, model in zip([PathSearchCV, GridSearchCV], models, strict=True):

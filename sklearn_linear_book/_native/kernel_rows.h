@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compiler.h"
+#include "elementary.h"
 
 /* y += a x */
 VECTORISED(axpy32, (float a, const float *RESTRICT x, float *RESTRICT y, ptrdiff_t n),
@@ -39,7 +40,7 @@ VECTORISED(rbf32,
     }
 }
 
-/* The same with 1.5 * 2^52, and with Taylor's series of exp(fraction * ln 2). */
+/* The same in float64. */
 VECTORISED(rbf64,
            (double *RESTRICT p, double left, const double *RESTRICT right, ptrdiff_t n),
            (p, left, right, n)) {
@@ -47,18 +48,7 @@ VECTORISED(rbf64,
         double x = p[j] - (left + right[j]);
         x = x > -86. ? x : -86.;
         x = x < 0. ? x : 0.;
-        double rounded = x + 6755399441055744.;
-        double f = (x - (rounded - 6755399441055744.)) * .6931471805599453;
-        double f2 = f * f, f4 = f2 * f2;
-        double low = (1 + f) + f2 * (1. / 2 + f * (1. / 6));
-        double middle = (1. / 24 + f * (1. / 120)) + f2 * (1. / 720 + f * (1. / 5040));
-        double high =
-            (1. / 40320 + f * (1. / 362880)) + f2 * (1. / 3628800 + f * (1. / 39916800));
-        double power = low + f4 * (middle + f4 * (high + f4 * (1. / 479001600)));
-        uint64_t whole, bits;
-        memcpy(&whole, &rounded, sizeof whole);
-        memcpy(&bits, &power, sizeof bits);
-        bits += whole << 52;
-        memcpy(p + j, &bits, sizeof bits);
+        double whole = (x + ROUNDER) - ROUNDER;
+        p[j] = (1 + small_expm1((x - whole) * (LN2_HIGH + LN2_LOW))) * power_of_two(whole);
     }
 }

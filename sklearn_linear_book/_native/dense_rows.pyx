@@ -26,12 +26,13 @@ def take_rows(const floating[:, :] X, const Py_ssize_t[::1] rows):
     dtype = np.float32 if floating is float else np.float64
     result = np.empty((n_rows, n_columns), dtype, "C" if is_row_major else "F")
     cdef floating[:, ::1] lines = result if is_row_major else result.T
+    cdef Py_ssize_t n_fetches = (n_columns + ENTRIES_PER_FETCH - 1) // ENTRIES_PER_FETCH
     cdef const floating *row
     with nogil:
         if is_row_major:
             for i in range(n_rows):
                 later = rows[min(i + ROWS_AHEAD, n_rows - 1)]
-                for j in range((n_columns + ENTRIES_PER_FETCH - 1) // ENTRIES_PER_FETCH):
+                for j in range(n_fetches):
                     PREFETCH(&X[later, j * ENTRIES_PER_FETCH])
                 row = &X[rows[i], 0]
                 for j in range(n_columns):

@@ -94,7 +94,9 @@ def loss_and_gradient(
             if keeps_scores:
                 for i in range(n):
                     scores[first + i] = z[i]
-            scores_to_slopes(formula, parameter, n, &y[first], &weight[first], z, &total)
+            scores_to_slopes(
+                formula, parameter, n, &y[first], &weight[first], z, &total
+            )
             add_product(&tile, True, z, &gradient[0])
             first += n
     gradient[n_columns] = total.slope

@@ -16,6 +16,7 @@ from .._data.matrix import Array, Matrix, row_products
 from .._data.rows import Block
 from .._glm.line_search import ARMIJO
 from .._glm.solve import Result, Settings
+from .._native import elementwise
 from .._runtime.stop import Stop
 from .._runtime.threads import thread_map
 
@@ -111,13 +112,14 @@ def _part_sums(beta: Array, is_open: Array, part: _Part) -> tuple[Array, Array]:
     signs = part.signs[used, None]
     # The logistic loss again, in its shorter form for y = ±1: the general one makes the
     # whole fit a tenth slower.
-    odds_wrong = np.exp(np.clip(-signs * beta[used] @ part.X_hat, -300, 300))
+    odds_wrong = -signs * beta[used] @ part.X_hat
+    elementwise.exp(odds_wrong.clip(-300, 300, out=odds_wrong))
     p_right = 1 / (1 + odds_wrong)
-    residual = odds_wrong * p_right * part.weight
-    return used, np.column_stack(
-        [
-            np.log1p(odds_wrong) @ part.weight,
-            -signs * (residual @ part.X_hat.T),
-            (residual * p_right) @ row_products(part.X_hat, 0).T,
-        ]
-    )
+    residual = odds_wrong * p_right
+    residual *= part.weight
+    sums = [
+        elementwise.log1p(odds_wrong) @ part.weight,
+        -signs * (residual @ part.X_hat.T),
+    ]
+    residual *= p_right
+    return used, np.column_stack([*sums, residual @ row_products(part.X_hat, 0).T])

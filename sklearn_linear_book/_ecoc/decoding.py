@@ -14,6 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from .._data.matrix import Array
+from .._native import elementwise
 
 MAX_EXPONENT = 600.0
 LEAST_PROBABILITY = 1e-6  # added to a learner's, so that its log odds are finite
@@ -40,7 +41,7 @@ class Outputs:
     def soft(self) -> Array:
         if self.given_soft is not None:
             return self.given_soft
-        return np.tanh(self.margins / 2)
+        return elementwise.tanh(self.margins / 2)
 
     @cached_property
     def stretched(self) -> Array:

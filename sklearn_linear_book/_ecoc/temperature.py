@@ -15,6 +15,7 @@ import numpy as np
 
 from .._data.matrix import Array
 from .._data.rows import Block, Pieces
+from .._native import elementwise
 from .._runtime.threads import borrow_blas_threads
 
 
@@ -54,8 +55,7 @@ class _Part:
 
     def derivatives(self, beta: float) -> tuple[float, float]:
         """The first two of the cross-entropy in β = 1 / T."""
-        odds = np.multiply(self.z, beta)
-        np.exp(odds, out=odds)
+        odds = elementwise.exp(beta * self.z)
         total = odds.sum(axis=0)
         odds *= self.z
         mean = odds.sum(axis=0) / total

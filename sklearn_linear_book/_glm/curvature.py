@@ -53,7 +53,8 @@ class SimplexCurvature:
         return np.diag(between.sum(axis=1)) - between
 
     def times(self, v: Array) -> Array:
-        product = np.subtract(v, (self.p * v).sum(axis=1, keepdims=True), order="F")
+        mean = np.einsum("ik,ik->i", self.p, v)
+        product = np.subtract(v, mean[:, None], order="F")
         product *= self.p
         product *= self.s[:, None]
         return product

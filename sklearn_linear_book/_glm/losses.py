@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from .._data.matrix import Array
+from .._native import elementwise
 from .curvature import Curvature, ScalarCurvature, SimplexCurvature
 
 # Far on the wrong side a loss is a straight line, and its curvature underflows. This
@@ -90,7 +91,7 @@ class MultinomialLoss:
         odds = np.subtract(z, top[:, None], order="F")
         # Smaller odds change no sum, and their products would be slow subnormals.
         np.maximum(odds, -300 if odds.dtype == np.float64 else -25, out=odds)
-        return np.exp(odds, out=odds), top
+        return elementwise.exp(odds), top
 
 
 @dataclass(frozen=True)

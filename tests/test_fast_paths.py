@@ -23,11 +23,13 @@ from sklearn_linear_book._glm.accelerate import (
 from sklearn_linear_book._glm.accelerate.class_blocks import ClassBlocks
 from sklearn_linear_book._glm.accelerate.float32 import in_float32
 from sklearn_linear_book._glm.accelerate.hessian_products import HessianProducts
+from sklearn_linear_book._glm.deviance import SQUARED_ERROR
 from sklearn_linear_book._glm.losses import LogisticLoss, MultinomialLoss
 from sklearn_linear_book._glm.objective import Objective
 from sklearn_linear_book._glm.penalty import Penalty
 from sklearn_linear_book._runtime.threads import borrow_blas_threads, factorize
 from sklearn_linear_book._svm import newton
+from sklearn_linear_book.inference._optimum import restricted_minimum
 
 pytestmark = pytest.mark.kernels
 
@@ -154,6 +156,27 @@ def test_the_hessian_drawn_in_a_pass_is_close_or_refused(container, difference):
     else:
         step = objective.inverse_hessian(theta).solve(point.gradient)
         assert norm(inverse.solve(point.gradient) - step) < 0.15 * norm(step)
+
+
+def test_a_column_whose_squares_underflow_in_float32_is_fitted(spy):
+    calls, rng = spy(subsample, "_sums_with_gram"), np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 60))
+    y = X[:, 1] + rng.logistic(size=len(X)) > 0
+    X[:, 0] = 1e-24 * rng.uniform(1, 2, len(X))
+    fast = book.NewtonLogit(C=1e60).fit(X, y)
+    assert calls
+    plain = book.NewtonLogit(C=1e60, solver="cholesky").fit(X, y)
+    assert_allclose(fast.objective_, plain.objective_, rtol=1e-8)
+
+
+def test_a_refit_for_inference_does_not_end_on_a_stale_hessian():
+    """The given H is exact for the first weight, and far too large for the second."""
+    X, y = np.eye(2), np.ones(2)
+    rows = MemoryRows(Block(X, y, np.ones(2)))
+    objective = Objective.of(rows, SQUARED_ERROR, Penalty(), False)
+    free, root = np.array([True, True, False]), np.diag([1, 1e-7, 0])
+    point = restricted_minimum(objective, np.zeros(3), 1e-10, free, first_root=root)
+    assert_allclose(point.theta[:2], y)
 
 
 def test_a_step_that_leaves_next_to_nothing_is_the_last(monkeypatch):

@@ -19,7 +19,9 @@ from .gap import Gap, gap_by_decrement
 from .line_search import DescentTest, Trial, search_line
 from .objective import Objective, Point
 
-SPARE = 0.01  # of the tolerance: what a fit's last step leaves, as a rule
+# A fit's last step leaves about this share of the allowed gap, as a rule. So a point
+# that is already as close needs no further step.
+SPARE = 0.01
 
 
 def newton(
@@ -92,7 +94,10 @@ class Steps(ABC):
         """Learn from the step that was taken."""
 
     def is_all_but_optimal(self, point: Point) -> bool:
-        """Whether the last step went so far that another would be a wasted pass."""
+        """Whether the last step went so far that another would be a wasted pass.
+
+        This is an estimate, so it suits only a caller that goes on to check `gap`.
+        """
         return False
 
     @abstractmethod

@@ -29,6 +29,10 @@ class _RestrictedSteps(QuasiNewtonSteps):
         super().__init__(objective, tol)
         self.free, self.held = free, held
 
+    def is_all_but_optimal(self, point: Point) -> bool:
+        """Never: that would trust a stale H, and no bound is checked afterwards."""
+        return False
+
     def new_inverse(self, theta: Array) -> InverseHessian:
         """On all rows, since an interval may lie along a thin direction."""
         factor, _ = self.objective.hessian(theta).factorize(self.free)

@@ -23,7 +23,7 @@ from ..hessian import InverseHessian, Piece
 from ..losses import Loss
 from ..objective import CurvatureOf, Objective, Point, block_scores, loss_and_gradient
 
-_FLOAT32_PIVOT = 1e-5  # The least that stands well above the rounding of float32.
+_FLOAT32_PIVOT = 1e-5  # A smaller pivot of Cholesky's may be float32's rounding.
 
 
 def subsampled_inverse_hessian(
@@ -54,7 +54,10 @@ def point_with_inverse_hessian(
     if not np.isfinite(gram).all():
         return point, None
     square, free = objective.hessian(theta).penalised(gram[:, None, :, None])
-    factor = Cholesky.of(square)
+    try:
+        factor = Cholesky.of(square)
+    except np.linalg.LinAlgError:  # A column's squares have underflowed to zero.
+        return point, None
     if factor.is_ill_conditioned or factor.lower.diagonal().min() ** 2 < _FLOAT32_PIVOT:
         return point, None
     return point, InverseHessian.of(factor.solve, free, is_singular=False)

@@ -32,7 +32,8 @@ test-all: test test-slow
 lint: ready-for-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint sklearn_linear_book/_native/*.pyx
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint \
+		sklearn_linear_book/_native/*.pyx sklearn_linear_book/_native/*.pxd
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file setup.cfg --ignore-disjoint-bases \
 		sklearn_linear_book._native

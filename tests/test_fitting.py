@@ -189,6 +189,14 @@ def test_threads_beside_apples_accelerate(
         assert len(set(thread_map(meet, range(24)))) == expected
 
 
+def test_passing_over_extension_modules_misses_no_thread_pool():
+    ours, theirs = (
+        {library.filepath for library in controller().lib_controllers}
+        for controller in (threads._Controller, ThreadpoolController)
+    )
+    assert ours == theirs
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_process_forked_during_a_fit_can_fit():

@@ -32,7 +32,7 @@ def formula_of(loss: Loss) -> Formula | None:
 def fused_loss_and_gradient(
     loss: Loss, beta: Array, block: Block, origin: Array, scores: Array | None = None
 ) -> tuple[float, Array]:
-    """Σ_i s_i loss_i and its gradient, over a block that has yet to be shifted.
+    """Σ_i s_i loss_i and its gradient, where X − origin stands in for X.
 
     The rows' scores are stored in `scores`, if that is given.
     """

@@ -21,10 +21,11 @@
 #define PREFETCH(address) ((void)(address))
 #endif
 
-/* A short loop of fixed length that should become vector instructions. GCC would unroll it
-   first, and then often leave it scalar. */
+/* A short loop of fixed length that should become vector instructions. GCC would unroll
+   it first, and then often leave it scalar. */
 #if defined(HAS_GNU_EXTENSIONS) && !defined(__clang__)
-#define FOR_LANES(lane, n) _Pragma("GCC unroll 1") for (int lane = 0; lane < (n); lane++)
+#define FOR_LANES(lane, n)                                                             \
+    _Pragma("GCC unroll 1") for (int lane = 0; lane < (n); lane++)
 #else
 #define FOR_LANES(lane, n) for (int lane = 0; lane < (n); lane++)
 #endif
@@ -39,8 +40,8 @@
 #endif
 
 /* VECTORISED(name, (parameters), (arguments)) { body } defines a function without a
-   result. On x86-64 its body is compiled twice, for the baseline processor and for AVX2,
-   and the features that the loader found choose between the two. The body is a plain
+   result. On x86-64 its body is compiled twice, for the baseline processor and for
+   AVX2, and each call runs the copy that the processor supports. The body is a plain
    loop, so each copy gets vectors of its own width. What it calls must be INLINE. */
 #if defined(HAS_GNU_EXTENSIONS) && defined(__x86_64__)
 #define VECTORISED(name, parameters, arguments)                                        \
@@ -59,9 +60,10 @@
 #define VECTORISED(name, parameters, arguments) static inline void name parameters
 #endif
 
-/* WITH_VECTORS(name, (parameters), (arguments), body) is for a loop that compilers do not
-   vectorise well by themselves. In its body, a `Vector` is as many doubles as a register
-   holds: four with AVX2, two without, and one in standard C. It may lie wherever they do. */
+/* WITH_VECTORS(name, (parameters), (arguments), body) is for a loop that compilers do
+   not vectorise well by themselves. In its body, a `Vector` is as many doubles as a
+   register holds: four with AVX2, two without, and one in standard C. It needs no more
+   alignment than a double, and may alias an array of doubles. */
 #define LANES ((int)(sizeof(Vector) / sizeof(double)))
 #ifdef HAS_GNU_EXTENSIONS
 #define VECTOR_OF(bytes)                                                               \

@@ -13,7 +13,7 @@ cdef extern from "compiler.h" nogil:
 
 cdef enum:
     ROWS_AHEAD = 4  # The processor cannot foresee scattered rows, and must be told.
-    ENTRIES_PER_FETCH = 8
+    ENTRIES_PER_FETCH = 8  # A line of the cache holds this many in float64.
 
 
 def take_rows(const floating[:, :] X, const Py_ssize_t[::1] rows):

@@ -1,5 +1,5 @@
 /* One row's loss and its slope in the score z. The formulas are those of the classes in
-   _glm/losses.py and _glm/deviance.py, which explain them. */
+   _glm/losses.py, _glm/deviance.py and _glm/families.py, which explain them. */
 #ifndef LINEAR_BOOK_GLM_LOSSES_H
 #define LINEAR_BOOK_GLM_LOSSES_H
 
@@ -61,6 +61,8 @@ INLINE Term tweedie(double z, double y, double p) {
     return term;
 }
 
+/* ln((mu + theta) / (y + theta)) is taken as ln(1 + u) where mu is close to y, and else
+   as a difference of logarithms, which cannot overflow. */
 INLINE Term negative_binomial(double z, double y, double theta) {
     double log_theta = vector_log(theta), log_odds = z - log_theta;
     double odds_against = vector_exp(-fabs(log_odds));
@@ -68,8 +70,9 @@ INLINE Term negative_binomial(double z, double y, double theta) {
     double far_off = (log_odds < 0 ? log_theta : z) + vector_log1p(odds_against) -
                      vector_log(y + theta);
     double close_by = vector_log1p(u);
+    double log_ratio = fabs(u) < 0.5 ? close_by : far_off;
     double slope = log_odds < 0 ? theta * odds_against - y : theta - y * odds_against;
-    Term term = {(y + theta) * (fabs(u) < 0.5 ? close_by : far_off) - (y == 0 ? 0 : y * r),
+    Term term = {(y + theta) * log_ratio - (y == 0 ? 0 : y * r),
                  slope / (1 + odds_against)};
     return term;
 }

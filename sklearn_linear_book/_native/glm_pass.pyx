@@ -78,7 +78,7 @@ def loss_and_gradient(
 
     result = np.zeros(n_columns + 1)
     cdef double[::1] gradient = result
-    cdef double z[MOST_ROWS]
+    cdef double z[MOST_ROWS]  # a tile's scores, and then their weighted slopes
     cdef Term total = Term(0, 0)
     with nogil:
         while first < n_rows:

@@ -1,9 +1,10 @@
 /* The products (X - origin) w and (X - origin)' r on a tile of X, read where it lies.
 
-   A line is a row of a row-major X, or a column of a column-major one. Either product is
-   then the dot products of the lines with a vector, or a combination of the lines. Both
-   do all their arithmetic in float64. They take four lines at a time, one from each
-   quarter of the tile, since memory delivers four distant streams much faster than one. */
+   A line is a row of a row-major X, or a column of a column-major one. Either product
+   is then the dot products of the lines with a vector, or a combination of the lines.
+   Both do all their arithmetic in float64. They take four lines at a time, one from
+   each quarter of the tile, since memory delivers four distant streams much faster than
+   one. */
 #ifndef LINEAR_BOOK_TILE_PRODUCTS_H
 #define LINEAR_BOOK_TILE_PRODUCTS_H
 

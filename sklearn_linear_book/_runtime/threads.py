@@ -28,7 +28,8 @@ class _Controller(ThreadpoolController):
     def _make_controller_from_path(self, filepath: str) -> None:
         """Pass over Python's extension modules, none of which is BLAS or OpenMP.
 
-        Hundreds are loaded, and to resolve their paths would outlast a small fit.
+        Hundreds are loaded, and to resolve their paths would outlast a small fit. The
+        method is private: if threadpoolctl renames it, only that saving is lost.
         """
         if not filepath.endswith(EXTENSION_SUFFIXES[0]):
             super()._make_controller_from_path(filepath)

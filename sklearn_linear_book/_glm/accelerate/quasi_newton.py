@@ -33,15 +33,17 @@ _FLOAT32_SCORES = 20_000  # rows × classes, from which their exponentials fill 
 # The start on tall data: a loose fit to a sample, if that has few enough of the rows.
 _SAMPLE_ROWS_PER_COEFFICIENT = 150  # its objective is then off by about 1 / 300
 _LEAST_SAMPLE_ROWS = 2000
-_CHEAP_SHARE = 1 / 32  # A sample of this share costs a third of a pass to fit,
-_CHEAP_ENTRIES = 2**20  # and one of this many entries is quick to gather.
+_CHEAP_SHARE = 1 / 32  # of the rows; a fit to so few costs a third of a pass over all
+_CHEAP_ENTRIES = 2**20  # of X; a sample of no more is quick to gather
 _LEAST_ROWS_PER_COEFFICIENT = 50  # with fewer, a sample is no better than two steps
 _LEAST_SAVING = 5  # all rows over the sample's
 _LEAST_SAVING_WITH_CLASSES = 12  # more, as the sample more often misses a rare class
 _MAX_SAMPLE_STEPS = 10  # a slower sample has missed something rare
 _MAX_SAMPLE_OPTIMISM = 1.2  # so has one that all rows score higher by this factor
 _FIRST_HESSIAN_SHARE = 0.7  # of the rows that a later Hessian would be formed from
-_NARROW_SHARE = 1 / 3  # Above this share X is so narrow that a draw outlasts a pass.
+# `hessian_share` is above this where X has few columns. Drawing rows for the first
+# Hessian would then take longer than the pass that it saves.
+_NARROW_SHARE = 1 / 3
 
 
 class QuasiNewtonSteps(Steps):
@@ -211,10 +213,12 @@ def _first_point(
 ) -> tuple[Point, InverseHessian | None]:
     """All rows at the sample's θ, with the H⁻¹ that the steps start from.
 
-    A step gains about as many times more as its Hessian has more rows. So more rows
-    than the sample's are worth their cost where the pass can draw them on its way.
+    The gap that a step leaves is about inversely proportional to the number of rows in
+    its Hessian. So more rows than the sample's are worth their cost, provided that the
+    pass can draw them on its way.
     """
     share, inverse = hessian_share(objective), None
+    # A subclass, such as Firth's, adds terms that the fused pass would leave out.
     is_fused = type(objective) is Objective and formula_of(objective.loss)
     if is_fused and not objective.rows.is_sparse and share < _NARROW_SHARE:
         share = max(

@@ -235,6 +235,16 @@ def test_large_rows_are_read_in_place(order, dtype, rounding, spy, monkeypatch):
     assert all(np.shares_memory(c[2], X) == (np.ptp(X[:, 3]) == 0) for c in calls)
 
 
+def test_nan_in_a_weightless_row_is_not_taken_for_an_overflow(monkeypatch):
+    """On Dask, a class's weight of zero takes effect only after X has been checked."""
+    monkeypatch.setattr(memory_rows, "_SMALL_ENTRIES", 0)
+    X, y = np.array([[np.nan], [1], [2]]), np.array([0, 0, 1])
+    rows = MemoryRows(Block(X, y, np.array([0.0, 1, 1])))
+    point = Objective.of(rows, LogisticLoss(), Penalty(), True).at(np.zeros(2))
+    with pytest.raises(ValueError, match="X contains NaN"):
+        rows.require_finite(point.value, point.gradient)
+
+
 def test_a_link_of_the_users_keeps_its_own_formula(spy):
     class Doubled(Log):
         def link(self, mu):

@@ -141,7 +141,7 @@ class Rows(ABC):
         """Explain sums that are not finite; this spares X a pass of its own."""
         if all(np.isfinite(total).all() for total in sums):
             return
-        self.sum(_check_finite)
+        self.sum_in_place(_check_finite)  # Such a sum may read weightless rows too.
         raise ValueError(
             "Sums over the data overflow float64. Divide the largest columns, "
             "targets or weights by a constant."
@@ -170,7 +170,7 @@ def _only_columns(columns: Array, block: Block) -> Block:
     return replace(block, X=block.X[:, columns]) if block.X.shape[1] else block
 
 
-def _check_finite(block: Block) -> int:
+def _check_finite(block: Block, origin: Array) -> int:
     require_finite_X(block.X)
     return 0
 

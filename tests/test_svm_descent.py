@@ -193,6 +193,33 @@ def test_units_beyond_float32_change_nothing(unit, container):
     assert_allclose(svm.objective_ * unit**2, optimum, rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "kernel, container, value",
+    [
+        ("linear", np.array, 1e30),
+        ("linear", sparse.csr_array, 1e30),
+        ("poly", np.array, 1e11),
+    ],
+)
+def test_one_far_out_row_does_not_hide_the_others_from_float32(
+    kernel, container, value
+):
+    X, y = clouds(200, 6, 3)
+    objectives = []
+    for X[0, 0] in (1e5, value):  # Either is so far out that the row costs nothing.
+        svm = descent(kernel=kernel, gamma=0.1).fit(container(X), y)
+        objectives.append(svm.objective_)
+    assert_allclose(*objectives, rtol=1e-4)
+
+
+@pytest.mark.parametrize("container", [np.asfortranarray, sparse.csc_array])
+def test_a_callable_kernel_may_return_its_values_column_by_column(container):
+    X, y = clouds(300, 3, 4)
+    svm = descent(kernel=lambda A, B: container(A @ B.T), C=0.1, cache_size=0.3)
+    optimum = descent(C=0.1).fit(X, y).objective_
+    assert_allclose(svm.fit(X, y).objective_, optimum, rtol=2e-5)
+
+
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_a_hard_margin_converges(kernel):
     X, y = clouds(60, 100, 3)

@@ -24,7 +24,7 @@ from .._runtime.threads import thread_map
 from .kernel_cache import KernelCache
 from .kernel_working_set import WorkingSet
 from .kernels import KernelMatrix
-from .pairs import Pairs, Scan, padded
+from .pairs import Pairs, Scan, float32_scale, padded
 from .problem import Solution, SVMProblem
 
 # The bound on float32's error is of the first order, and holds only while it is small.
@@ -48,7 +48,7 @@ class KernelScores:
         self.problem, self.random = problem, random
         n_rows, n_classes = len(problem.y), problem.n_classes
         self.diagonal = np.abs(problem.X.diagonal())
-        self.scale = self.diagonal.max() or 1.0
+        self.scale = float32_scale(self.diagonal)
         self.F = np.zeros((n_rows, n_classes))
 
         self.kernel: KernelMatrix = problem.X

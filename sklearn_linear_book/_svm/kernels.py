@@ -57,7 +57,7 @@ class Kernel:
 
 
 def _call_kernel(function: Callable[[Any, Any], Any], A: Matrix, B: Matrix) -> Array:
-    values = np.asarray(dense(function(A, B)), dtype=np.float64)
+    values = np.asarray(dense(function(A, B)), dtype=np.float64, order="C")
     if values.shape != (A.shape[0], B.shape[0]):
         raise ValueError(
             f"The kernel returned shape {values.shape} for {A.shape[0]} and "

@@ -11,7 +11,7 @@ from sklearn.utils.extmath import row_norms
 from .._data.matrix import Array, Matrix
 from .._native.pair_sweeps import DenseChange, ScoreChange, SparseChange
 from .._runtime.threads import thread_map
-from .pairs import Pairs, Scan, padded
+from .pairs import Pairs, Scan, float32_scale, padded
 from .problem import Solution, SVMProblem
 
 _BLOCK_ENTRIES = 2**19  # Threads share the product XW in blocks of X of this size.
@@ -27,7 +27,7 @@ class LinearScores:
         self.F = np.zeros((X.shape[0], problem.n_classes))
         self.blocks = list(gen_batches(len(self.F), _BLOCK_ENTRIES // X.shape[1] + 1))
         change = _sparse_change if sparse.issparse(X) else _dense_change
-        self.new_change = change(X, problem.n_classes, self.diagonal.max() or 1.0)
+        self.new_change = change(X, problem.n_classes, float32_scale(self.diagonal))
 
     def update(self, pairs: Pairs, step: Array) -> None:
         if not step.any():

@@ -23,6 +23,12 @@ def padded(length: Length) -> Length:
     return length + -length % COLUMN_GROUP
 
 
+def float32_scale(diagonal: Array) -> float:
+    """The sweeps divide κ by this, so that float32 holds typical and far-out rows."""
+    sizes = np.sqrt(diagonal[diagonal > 0])
+    return float(np.median(sizes) * sizes.max()) if len(sizes) else 1.0
+
+
 @dataclass(frozen=True)
 class Pairs:
     """Row i has the pairs starts[i] to starts[i + 1], and its own class comes first.

@@ -12,15 +12,17 @@ VECTORISED(axpy32, (float a, const float *RESTRICT x, float *RESTRICT y, ptrdiff
     for (ptrdiff_t j = 0; j < n; j++) y[j] += a * x[j];
 }
 
-VECTORISED(axpy64, (double a, const double *RESTRICT x, double *RESTRICT y, ptrdiff_t n),
+VECTORISED(axpy64,
+           (double a, const double *RESTRICT x, double *RESTRICT y, ptrdiff_t n),
            (a, x, y, n)) {
     for (ptrdiff_t j = 0; j < n; j++) y[j] += a * x[j];
 }
 
 /* p <- 2^min(p - left - right, 0), without a branch or a call, so that it vectorises.
-   Adding 1.5 * 2^23 leaves the exponent's whole part in the low bits. A polynomial gives
-   2 to the fraction, and the whole part is added to that number's binary exponent. Values
-   below the floor change no sum, and their products would be slow subnormal numbers. */
+   Adding 1.5 * 2^23 leaves the exponent's whole part in the low bits. A polynomial
+   gives 2 to the fraction, and the whole part is added to that number's binary
+   exponent. The result is at least 2^-60, as smaller values change no sum, and their
+   products would be slow subnormal numbers. */
 VECTORISED(rbf32,
            (float *RESTRICT p, float left, const float *RESTRICT right, ptrdiff_t n),
            (p, left, right, n)) {
@@ -49,6 +51,7 @@ VECTORISED(rbf64,
         x = x > -86. ? x : -86.;
         x = x < 0. ? x : 0.;
         double whole = (x + ROUNDER) - ROUNDER;
-        p[j] = (1 + small_expm1((x - whole) * (LN2_HIGH + LN2_LOW))) * power_of_two(whole);
+        double power = 1 + small_expm1((x - whole) * (LN2_HIGH + LN2_LOW));
+        p[j] = power * power_of_two(whole);
     }
 }

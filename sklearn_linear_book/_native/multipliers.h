@@ -3,8 +3,9 @@
 
 /* List the rows that are free, or whose projection of U + D is not on their vertex. */
 VECTORISED(find_unsettled,
-           (const double *U, const double *D, const ptrdiff_t *y, const ptrdiff_t *vertex,
-            ptrdiff_t n_rows, ptrdiff_t n_classes, ptrdiff_t *rows, ptrdiff_t *n_found),
+           (const double *U, const double *D, const ptrdiff_t *y,
+            const ptrdiff_t *vertex, ptrdiff_t n_rows, ptrdiff_t n_classes,
+            ptrdiff_t *rows, ptrdiff_t *n_found),
            (U, D, y, vertex, n_rows, n_classes, rows, n_found)) {
     ptrdiff_t n = 0;
     for (ptrdiff_t i = 0; i < n_rows; i++, U += n_classes, D += n_classes) {

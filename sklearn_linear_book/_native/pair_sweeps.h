@@ -4,7 +4,8 @@
 
 #include "compiler.h"
 
-#define COLUMN_GROUP 32 /* Enough independent sums to hide the latency of an addition. */
+/* So many independent sums hide the latency of an addition. */
+#define COLUMN_GROUP 32
 #define CLASS_GROUP 8
 
 /* The processor's own prefetcher takes over after the first few cache lines. */
@@ -46,7 +47,7 @@ VECTORISED(add_multiple,
         for (int l = 0; l < COLUMN_GROUP; l++) y[j + l] += a * x[j + l];
 }
 
-/* The products of a sparse row with one group of classes. W has a row for each column. */
+/* The products of a sparse row with one group of classes. W is columns x classes. */
 VECTORISED(sparse_dots,
            (const float *x, const int *columns, ptrdiff_t n, const float *W,
             ptrdiff_t width, float *RESTRICT out),

@@ -4,7 +4,9 @@
 /* Rows of X and of a Gram matrix are padded to a multiple of this length. */
 enum { PADDING = 8 };
 
-INLINE ptrdiff_t padded(ptrdiff_t length) { return (length + PADDING - 1) / PADDING * PADDING; }
+INLINE ptrdiff_t padded(ptrdiff_t length) {
+    return (length + PADDING - 1) / PADDING * PADDING;
+}
 
 /* gram += sum of weight[m] x[m] x[m]', as a lower triangle that is stored row by row.
    A tile of four rows and two vectors stays in registers while it is summed. */

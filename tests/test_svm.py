@@ -176,6 +176,25 @@ def test_indefinite_kernel_warns():
         CrammerSingerSVM(kernel="poly", coef0=-1).fit(WINE[0][::4], WINE[1][::4])
 
 
+def test_a_small_indefinite_kernel_is_fitted_without_its_negative_eigenvalues():
+    X, y = WINE
+    gram = np.tanh(0.2 * X @ X.T)
+    values, vectors = np.linalg.eigh(gram)
+    features = vectors[:, values > 0] * np.sqrt(values[values > 0])
+    optimum = reference_optimum(features, y, np.ones(len(y)), 1 - np.eye(3), True)
+    with pytest.warns(IndefiniteKernelWarning):
+        svm = CrammerSingerSVM(kernel="precomputed").fit(gram, y)
+    assert_allclose(svm.objective_, optimum, rtol=1e-5)
+
+
+def test_auto_leaves_descent_early_where_the_kernel_has_a_low_rank():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 1)), rng.integers(6, size=400)
+    svm = CrammerSingerSVM(kernel="rbf", C=100).fit(X, y)
+    assert svm.solver_ == "newton"
+    assert svm.n_iter_ < 50
+
+
 @pytest.mark.parametrize("solver", ["auto", *SOLVERS])
 def test_max_iter_is_obeyed(solver):
     with pytest.warns(ConvergenceWarning, match="5 iterations"):

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 from sklearn.utils import gen_batches
 
 from .._data.matrix import Array, Matrix, dense, shift_columns
@@ -75,6 +76,7 @@ class KernelMatrix:
     kernel: Kernel | None
     kept: Array  # the rows of a precomputed X that have weight
     rbf: RBFRows | None = None
+    is_indefinite: bool = False
 
     @classmethod
     def of(cls, X: Matrix, kernel: Kernel, kept: Array) -> "KernelMatrix":
@@ -129,6 +131,11 @@ class KernelMatrix:
         if not np.isfinite(values).all():
             raise ValueError("The kernel is not finite. Scale X, or lower gamma.")
         return values
+
+    @cached_property
+    def rank(self) -> int:
+        """By a pivoted Cholesky factorisation of the whole matrix."""
+        return int(lapack.dpstrf(self.among(np.arange(len(self.kept))).T)[2])
 
     def diagonal(self) -> Array:
         n_rows = len(self.kept)

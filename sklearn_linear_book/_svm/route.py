@@ -51,13 +51,16 @@ def choose_solver(problem: SVMProblem) -> str:
     most = _CVXPY_LINEAR_ENTRIES if problem.is_linear else _CVXPY_KERNEL_ENTRIES
     if has_few_constraints and n_constraints * problem.n_explicit <= most:
         return "cvxpy" if _can_hold(problem, "cvxpy") else "coordinate"
+    if has_few_constraints and not problem.is_linear and problem.X.is_indefinite:
+        return "newton"  # It drops the negative eigenvalues, which leaves an optimum.
     if not (problem.is_linear and _can_hold(problem, "newton")):
         return "coordinate"
     # The mean eigenvalue of Σ c_i x_i x_iᵀ. Momentum needs sweeps in its square root.
     coupling = problem.c @ row_norms(problem.X, squared=True) / problem.n_explicit
     n_sweeps = min(2 * np.sqrt(coupling), _SWEEPS_WORTH_A_TRY)
     descent = _descent_work(problem, 0, 2.5 * len(problem.y) * n_sweeps)
-    return "coordinate" if descent < _newton_work(problem) else "newton"
+    newton = _newton_work(problem, problem.n_explicit)
+    return "coordinate" if descent < newton else "newton"
 
 
 def can_move_to_newton(problem: SVMProblem, asked: str) -> bool:
@@ -71,16 +74,24 @@ def is_crawling(
     progress = np.log(gap) / np.log(tol) if tol < gap < 1 else 0.0
     share = _BUDGET_AT_START + progress * (_BUDGET_AT_END - _BUDGET_AT_START)
     work = _descent_work(problem, n_rounds, n_pair_visits)
-    return n_rounds >= _MAX_ROUNDS or bool(work > share * _newton_work(problem))
+    if n_rounds >= _MAX_ROUNDS:
+        return True
+    # A kernel's rank is Newton's number of columns, and is worth finding only late.
+    if work <= share * _newton_work(problem, 0):
+        return False
+    n_columns = problem.n_explicit if problem.is_linear else problem.X.rank
+    return bool(work > share * _newton_work(problem, n_columns))
 
 
 # These two estimates are in nanoseconds on one core, fitted to real and simulated
 # tables. They are mostly right within a factor of three, and only their ratio matters.
-def _newton_work(problem: SVMProblem) -> float:
+def _newton_work(problem: SVMProblem, n_columns: int) -> float:
     n_rows, n_classes = len(problem.y), problem.n_classes
-    n_unknowns = float(problem.n_explicit * (n_classes - 1))
-    passes = n_classes * n_rows * (600 + 13 * _row_length(problem))
-    return 7e6 + passes + 320 * n_unknowns**2 + 0.14 * n_unknowns**3
+    n_unknowns = float(n_columns * (n_classes - 1))
+    length = _row_length(problem) if problem.is_linear else n_columns
+    passes = n_classes * n_rows * (600 + 13 * length)
+    eigenvectors = 0 if problem.is_linear else 0.25 * n_rows**3
+    return 7e6 + eigenvectors + passes + 320 * n_unknowns**2 + 0.14 * n_unknowns**3
 
 
 def _descent_work(problem: SVMProblem, n_rounds: int, n_pair_visits: float) -> float:

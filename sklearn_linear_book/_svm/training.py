@@ -133,7 +133,7 @@ class SVMTraining(WeightsTraining):
             kernel = Kernel(svm.kernel, gamma, svm.degree, svm.coef0)
             features = KernelMatrix.of(features, kernel, kept)
         if svm.kernel not in ("linear", "rbf"):
-            _check_definite(features)
+            features = replace(features, is_indefinite=_warn_if_indefinite(features))
         problem = SVMProblem(
             features,
             classes.live_index(targets.codes)[kept],
@@ -212,7 +212,8 @@ def _gamma(gamma: float | str, X: Matrix, weight: Array) -> float:
     return 1 / (X.shape[1] * variance) if variance > (1e-14 * X[0, 0]) ** 2 else 1.0
 
 
-def _check_definite(kernel: KernelMatrix) -> None:
+def _warn_if_indefinite(kernel: KernelMatrix) -> bool:
+    """Judged on a sample of the rows. A kernel that is not symmetric is refused."""
     rows = spread_indices(len(kernel.kept), 400)
     block = kernel.among(rows)
     if np.abs(block - block.T).max() > 1e-5 * np.abs(block).max():
@@ -228,3 +229,4 @@ def _check_definite(kernel: KernelMatrix) -> None:
             "similarities, not distances, and keep coef0 at 0 or more.",
             IndefiniteKernelWarning,
         )
+    return is_indefinite(values)

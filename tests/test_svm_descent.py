@@ -261,3 +261,14 @@ def test_the_default_order_repeats_and_leaves_numpys_global_state_alone():
     first, second = (CrammerSingerSVM(solver="coordinate").fit(X, y) for _ in range(2))
     assert_array_equal(first.coef_, second.coef_)
     np.testing.assert_equal(np.random.get_state()[1:3], before)  # noqa: NPY002
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_between_copies_of_a_row_does_not_hold_the_gap_open(seed):
+    rng = np.random.default_rng(seed)
+    copies = rng.integers(1, 6, 12)
+    X, y = rng.random((12, 30)), np.arange(12) % 3
+    options = {"kernel": "rbf", "tol": 1e-11, "max_iter": 60}
+    repeated = descent(**options).fit(X.repeat(copies, axis=0), y.repeat(copies))
+    weighted = CrammerSingerSVM(solver="newton", **options).fit(X, y, copies)
+    assert_allclose(repeated.objective_, weighted.objective_, rtol=1e-10)

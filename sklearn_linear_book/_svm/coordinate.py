@@ -74,6 +74,7 @@ def coordinate_rounds(
 
     pairs, intercept = Pairs.of(problem, start.Q), start.intercept.copy()
     step, slack, n_pair_visits, least_gap = pairs.r, _SLACK * margin, 0, np.inf
+    is_on_target = True
     for n_rounds in count():
         scores.update(pairs, step)
         scan = Scan.of(problem, scores.F, intercept, pairs, slack, _seed(random))
@@ -92,6 +93,8 @@ def coordinate_rounds(
             least_gap = min(least_gap, model.gap)
             if is_crawling and is_crawling(n_rounds, n_pair_visits, least_gap):
                 return
+            if not is_on_target:
+                scores.remove_noise(model, scan, tol)
 
         rows, change = scores.working_set(scan)
         within = scan.weighted_gaps[rows].sum() + price * np.abs(scan.imbalance).sum()
@@ -103,9 +106,9 @@ def coordinate_rounds(
             curvature, intercept, scan.imbalance, coupling, _seed(random),
         )  # fmt: skip
         n_visits = max(_WORKING_SWEEPS * len(rows), _FULL_SWEEPS * len(c))
-        while sweeps.n_visits < n_visits:
-            if sweeps.run(target, price, min(n_visits, _VISITS_PER_CALL)):
-                break
+        is_on_target = False
+        while not is_on_target and sweeps.n_visits < n_visits:
+            is_on_target = sweeps.run(target, price, min(n_visits, _VISITS_PER_CALL))
         step, n_pair_visits = sweeps.finish(), n_pair_visits + sweeps.n_pair_visits
 
         n_wrong = max(np.count_nonzero(scan.row_gaps > 1e-12 * margin), 1)

@@ -29,6 +29,7 @@ from .problem import Solution, SVMProblem
 
 # The bound on float32's error is of the first order, and holds only while it is small.
 _MAX_FLOAT32_ERROR = 0.05
+_NOISY_GAP = 100  # Rounding slows descent from this many times its own size.
 # Threads share the columns of κ in strips of at most this width. A tile is as many rows
 # of a strip as have this many entries, and stays in the processor's cache.
 _STRIP_WIDTH, _TILE_ENTRIES = 4096, 2**19
@@ -132,13 +133,28 @@ class KernelScores:
             return certified
         if certified.gap > tol:
             return replace(certified, is_estimate=True)
-        # The certificate may stretch the scores by a share of less than `tol`.
-        self._repeat_in_float64(model, self.rounding.bound() + tol * problem.cost.max())
+        self._repeat_in_float64(model, self.rounding, tol)
         return problem.certify_kernel(model, self.F, self.diagonal, tol)
 
-    def _repeat_in_float64(self, model: Solution, error: Array) -> None:
-        """Each score that has a multiplier, or is within `error` of leading its row."""
+    def remove_noise(self, model: Solution, scan: Scan, tol: float) -> None:
+        """Repeat the scores in float64, if their rounding may hold the gap open.
+
+        Copies of a row get scores that differ by rounding, and descent would go on
+        shifting its multipliers between them for ever.
+        """
+        if self.rounding:
+            noise = self.rounding.typical() * self.problem.c[scan.is_free].sum()
+            if model.gap * model.objective <= _NOISY_GAP * noise:
+                self._repeat_in_float64(model, self.rounding, tol)
+
+    def _repeat_in_float64(
+        self, model: Solution, rounding: "_Rounding", tol: float
+    ) -> None:
+        """Each score that has a multiplier, or may lead its row within the bound."""
         problem = self.problem
+        # The certificate may stretch the scores by a share of less than `tol`.
+        error = rounding.bound() + tol * problem.cost.max()
+        rounding.recent_squares = 0.0
         scores = np.ascontiguousarray((self.F + model.intercept + problem.margins).T)
         R = np.ascontiguousarray(problem.dual_coef(model.Q).T)
         is_needed = (scores + error >= (scores - error).max(axis=0)) | (R != 0)
@@ -157,11 +173,12 @@ class KernelScores:
 
 
 class _Rounding:
-    """A bound on what float32 has done to the scores, in the worst case."""
+    """What float32 has done to the scores."""
 
     def __init__(self, entry_error: Array, n_classes: int):
         self.entry_error = entry_error
         self.total_steps, self.error_of_sums = np.zeros((2, n_classes))
+        self.recent_squares = 0.0  # Of the steps since the scores were last repeated.
 
     def add(self, pairs: Pairs, step: Array) -> None:
         """A sum of m steps, each times a κ of at most 1, rounds m + 2 times."""
@@ -169,10 +186,15 @@ class _Rounding:
         total = np.bincount(pairs.classes, np.abs(step), n_classes)
         n_terms = np.bincount(pairs.classes[step != 0], minlength=n_classes)
         self.total_steps += total
+        self.recent_squares += step @ step
         self.error_of_sums += 2.0**-24 * (n_terms + 2) * total
 
+    def typical(self) -> float:
+        """The error of a score that matters, if the roundings are independent."""
+        return 2.0**-24 * np.sqrt(self.recent_squares)
+
     def bound(self) -> Array:
-        """As classes × rows."""
+        """In the worst case, as classes × rows."""
         return (
             np.outer(self.total_steps, self.entry_error) + self.error_of_sums[:, None]
         )

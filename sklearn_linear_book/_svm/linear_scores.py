@@ -48,6 +48,9 @@ class LinearScores:
     def working_set(self, scan: Scan) -> tuple[Array, ScoreChange]:
         return np.flatnonzero(scan.may_move), self.new_change()
 
+    def remove_noise(self, model: Solution, scan: Scan, tol: float) -> None:
+        """These scores have none."""
+
     def certify(self, model: Solution, tol: float) -> Solution:
         return self.problem.certify(model, tol)
 

@@ -35,7 +35,8 @@ def gaussian(z, y):
 def tweedie(z, y):
     """With the power 1.5."""
     root = np.exp(z[:, 0] / 2)
-    return 2 * (root - np.sqrt(y)) ** 2 / root, root - y / root, (root + y / root) / 2
+    ratio = np.divide(y, root, where=y > 0, out=np.zeros(len(y)))  # A mean can reach 0.
+    return 2 * (root - 2 * np.sqrt(y) + ratio), root - ratio, (root + ratio) / 2
 
 
 def negative_binomial(z, y):

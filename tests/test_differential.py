@@ -180,3 +180,14 @@ def test_route_reaches_the_optimum(name, seed, ran, monkeypatch, record_property
     assert excess < 2e-8
     assert model.converged_ == (not caught)
     assert model.converged_ or (penalty == 0 and least_slope < 1e-8)
+
+
+@pytest.mark.slow
+def test_noise_in_the_value_does_not_stall_a_descent_down_a_tail():
+    """Two columns share a code of 999,999,999 on rows that lack the rare class."""
+    route = ROUTES["many classes"]
+    rng = np.random.default_rng([129, *b"many classes"])
+    X, y, weight, _, penalty = awkward_problem(route, rng.choice(route.models), rng)
+    for last_digits in range(25):  # The noise differs with the rounding.
+        model = NewtonLogit(C=1 / penalty).fit(X, y, weight * (1 + 1e-15 * last_digits))
+        assert model.converged_

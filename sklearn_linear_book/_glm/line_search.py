@@ -48,7 +48,10 @@ class DescentTest:
         rise, size = trial.value - self.value, abs(self.value)
         rounding = 1e-14 * size + self.resolution
         descends = rise <= ARMIJO * trial.length * self.slope + rounding
-        slope = max(trial.slope, 0.0) if self.is_slope_a_bound else abs(trial.slope)
+        # A slope that is still negative after the full step shows a descent. A short
+        # step must also level it, or noise could accept steps that go nowhere.
+        is_any_fall_enough = self.is_slope_a_bound or trial.length == 1
+        slope = max(trial.slope, 0.0) if is_any_fall_enough else abs(trial.slope)
         is_noise = self.is_in_noise and rise <= _VALUE_NOISE * size
         is_finite = bool(np.isfinite(trial.value + trial.slope))
         return is_finite and (descends or (is_noise and slope <= -0.5 * self.slope))

@@ -23,6 +23,7 @@ import numpy as np
 from .._data.matrix import Array
 from .._data.shards import OneShard, Shards
 from .._native.circulation import lower_to_circulation
+from .._native.hinge import class_flow, feasible_dual, hinge_loss
 from .kernels import KernelMatrix
 
 _LAST_DIGITS = 1e-14  # The gap may be that of an X which differs by this share.
@@ -81,12 +82,6 @@ class SVMProblem:
     def loss_at_zero(self) -> float:
         return float(self.c @ self.margins.max(axis=1))
 
-    def hinge(self, scores: Array) -> Array:
-        """Each row's max_k (Δ[y, k] + f_k − f_y)."""
-        violation = scores - scores[self.own][:, None]
-        violation += self.margins
-        return violation[self.own[0], violation.argmax(axis=1)]  # faster than `max`
-
     def certify(self, model: Solution, tol: float) -> Solution:
         """Fill in a linear model's objective, and its gap (primal − dual) / primal."""
         return certify_by_sums(
@@ -107,40 +102,34 @@ class SVMProblem:
         self, model: Solution, expansion: Array, diagonal: Array, tol: float
     ) -> Solution:
         """The same for a kernel model, given `expansion` = κR and κ's diagonal."""
-        R, feasible = self.dual_coef(model.Q), self.balanced(model.Q)
+        R = self.dual_coef(model.Q)
+        kept = _kept_shares(self.flow(model.Q)) if self.fit_intercept else None
+        linear_term, feasible_R = self.feasible(model.Q, kept)
         norm = float(np.vdot(R, expansion))
         # ‖W + δ‖² for the feasible multipliers. The triangle inequality bounds ‖δ‖,
         # which spares a product with the kernel.
-        change = self.dual_coef(feasible) - R
+        change = feasible_R - R
         reach = np.sqrt(np.abs(diagonal)) @ np.abs(change)
         dual_norm = norm + 2 * np.vdot(change, expansion) + reach @ reach
-        dual = self.linear_term(feasible) - 0.5 * dual_norm
+        dual = linear_term - 0.5 * dual_norm
         loss = partial(self.loss, expansion, model.intercept)
         return _with_gap(model, loss, norm, dual, tol)
 
-    def linear_term(self, Q: Array) -> float:
-        """The dual's Σ_i c_i p_i·Δ[y_i]."""
-        return float(self.c @ np.einsum("ik,ik->i", Q, self.margins))
-
     def loss(self, products: Array, intercept: Array, stretch: float) -> float:
-        scores = products + intercept
-        scores *= stretch
-        return float(self.c @ self.hinge(scores))
-
-    def balanced(self, Q: Array) -> Array:
-        """Multipliers near Q that satisfy the intercept's constraint Σ_i r_i = 0."""
-        return self.thinned(Q, _kept_shares(self.flow(Q))) if self.fit_intercept else Q
+        """Σ_i c_i max_k (Δ[y_i, k] + f_ik − f_iy), at the stretched scores."""
+        return hinge_loss(products, intercept, stretch, self.y, self.c, self.cost)
 
     def flow(self, Q: Array) -> Array:
         """Σ_i c_i q_ik over the rows of each class."""
-        return np.column_stack(
-            [np.bincount(self.y, self.c * q, self.n_classes) for q in Q.T]
-        )
+        return class_flow(Q, self.y, self.c)
 
-    def thinned(self, Q: Array, kept: Array) -> Array:
-        Q = Q * kept.take(self.y, axis=0)
-        Q[self.own] = Q @ np.full(self.n_classes, -1.0)
-        return Q
+    def feasible(self, Q: Array, kept: Array | None) -> tuple[float, Array]:
+        """The dual's Σ_i c_i p_i·Δ[y_i], and R, with each flow cut to its kept share.
+
+        The shares are those that meet the intercept's constraint Σ_i r_i = 0.
+        """
+        kept = 1 - np.eye(self.n_classes) if kept is None else kept
+        return feasible_dual(Q, kept, self.y, self.c, self.cost)
 
 
 @dataclass(frozen=True)
@@ -176,8 +165,8 @@ def certify_by_sums(
     kept = _kept_shares(total(SVMProblem.flow)) if fit_intercept else None
 
     def dual_sums(part: SVMProblem, Q: Array) -> tuple[float, Array]:
-        feasible = Q if kept is None else part.thinned(Q, kept)
-        return part.linear_term(feasible), part.dual_coef(feasible).T @ part.X
+        linear_term, R = part.feasible(Q, kept)
+        return linear_term, R.T @ part.X
 
     def loss(stretch: float) -> float:
         return total(lambda part, Q: part.loss(part.X @ W, intercept, stretch))

@@ -1,0 +1,9 @@
+from .._data.matrix import Array
+
+def hinge_loss(
+    products: Array, intercept: Array, stretch: float, y: Array, c: Array, cost: Array
+) -> float: ...
+def class_flow(Q: Array, y: Array, c: Array) -> Array: ...
+def feasible_dual(
+    Q: Array, kept: Array, y: Array, c: Array, cost: Array
+) -> tuple[float, Array]: ...

@@ -126,7 +126,7 @@ def test_the_gap_bounds_the_excess_over_cvxpys_optimum(seed):
         assert svm.converged_ == (not caught) == (svm.duality_gap_ <= svm.tol)
         return svm
 
-    assert fit_and_check(CrammerSingerSVM(**options)).converged_
+    auto = fit_and_check(CrammerSingerSVM(**options))
     fit_and_check(CrammerSingerSVM(solver="newton", **options))
     descent = CrammerSingerSVM(solver="coordinate", **options)
     for max_iter in (2, 30):
@@ -134,3 +134,4 @@ def test_the_gap_bounds_the_excess_over_cvxpys_optimum(seed):
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         descent.set_params(C=options["C"] * (10 if seed % 3 else 0.1)).fit(X, y, weight)
     fit_and_check(descent.set_params(C=options["C"], warm_start=True))
+    assert auto.converged_

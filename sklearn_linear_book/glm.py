@@ -18,18 +18,18 @@ from ._estimator.regression import LinearRegressor
 from ._estimator.row_wise import lazy_on_dask
 from ._estimator.sharing import Fits, Sharing
 from ._estimator.training_rows import regression_rows
-from ._glm.deviance import half_deviance_loss
 from ._glm.estimator import NEWTON_CONSTRAINTS, NewtonModel
-from ._glm.families import FAMILIES, Family, Tweedie, negative_binomial
 from ._glm.negative_binomial import ThetaPath, solve_with_theta
-from ._glm.objective import Objective
 from ._glm.parameters import PENALTY_PARAMETERS, check_penalty
-from ._glm.penalty import Penalty
 from ._glm.shared_fits import leave_one_out
-from ._glm.solve import Problem, solve
-from ._glm.start import glm_start, linked
 from ._glm.training import Training, TrainingPath
+from ._model.deviance import half_deviance_loss
+from ._model.families import FAMILIES, Family, Tweedie, negative_binomial
+from ._model.objective import Objective
+from ._model.penalty import Penalty
 from ._runtime.sklearn_private import Interval, StrOptions
+from ._solver.solve import Problem, solve
+from ._solver.start import glm_start, linked
 from ._validation.inputs import check_fitted_X, check_X
 from ._validation.offsets import check_offset, offset_position, split_offset
 from .links import BY_NAME, Identity, Link
@@ -107,9 +107,10 @@ default=None
     Notes
     -----
     :func:`~sklearn_linear_book.textbook.irls` is the whole method in a dozen lines.
-    This estimator takes the step ``β ← β − H⁻¹g`` in ``_glm/newton.py``, and forms
-    ``H = X̂ᵀWX̂`` in ``_glm/hessian.py``. W is the observed curvature for the usual pairs
-    of family and link, and else IRLS's working weight: see ``_glm/deviance.py``.
+    This estimator takes the step ``β ← β − H⁻¹g`` in ``_solver/newton.py``, and forms
+    ``H = X̂ᵀWX̂`` in ``_model/hessian.py``. W is the observed curvature for the usual
+    pairs of family and link, and else IRLS's working weight: see
+    ``_model/deviance.py``.
 
     References
     ----------

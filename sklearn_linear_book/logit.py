@@ -10,14 +10,14 @@ from ._estimator.prediction import (
 from ._estimator.sharing import Sharing
 from ._glm.classifier import NewtonClassifier
 from ._glm.estimator import NEWTON_CONSTRAINTS
-from ._glm.firth import FirthObjective
-from ._glm.losses import LogisticLoss, MultinomialLoss
-from ._glm.objective import Objective
 from ._glm.parameters import PENALTY_PARAMETERS, check_penalty
-from ._glm.solve import Settings
 from ._glm.training import Training, TrainingPath
+from ._model.firth import FirthObjective
+from ._model.losses import LogisticLoss, MultinomialLoss
+from ._model.objective import Objective
 from ._runtime.limits import require_side
 from ._runtime.sklearn_private import Interval
+from ._solver.solve import Settings
 from ._validation.classes import CLASS_WEIGHT_CONSTRAINT, Classes
 
 __all__ = ["NewtonLogit"]
@@ -93,8 +93,8 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
     Notes
     -----
     :func:`~sklearn_linear_book.textbook.newton_logit` is the whole method in a dozen
-    lines. This estimator takes the step ``β ← β − H⁻¹g`` in ``_glm/newton.py``, and
-    forms ``H = X̂ᵀWX̂`` in ``_glm/hessian.py``.
+    lines. This estimator takes the step ``β ← β − H⁻¹g`` in ``_solver/newton.py``, and
+    forms ``H = X̂ᵀWX̂`` in ``_model/hessian.py``.
 
     References
     ----------

@@ -11,10 +11,10 @@ from ._data.matrix import Array
 from ._data.rows import Block, Rows
 from ._glm.classifier import NewtonClassifier
 from ._glm.estimator import NEWTON_CONSTRAINTS
-from ._glm.losses import LogisticLoss, Loss, MultinomialLoss
-from ._glm.objective import Objective
 from ._glm.parameters import check_penalty
 from ._glm.training import Training
+from ._model.losses import LogisticLoss, Loss, MultinomialLoss
+from ._model.objective import Objective
 from ._runtime.sklearn_private import Interval
 from ._validation.by_label import check_margins
 from ._validation.classes import CLASS_WEIGHT_CONSTRAINT, Classes
@@ -79,7 +79,8 @@ class SoftmaxMarginClassifier(NewtonClassifier):
     Notes
     -----
     :func:`~sklearn_linear_book.textbook.newton_softmax` is the plain form. This
-    estimator has its loss in ``_glm/losses.py``, and its step in ``_glm/newton.py``.
+    estimator has its loss in ``_model/losses.py``, and its step in
+    ``_solver/newton.py``.
 
     References
     ----------

@@ -20,14 +20,14 @@ from ._estimator.progress import ITERATION_CONSTRAINTS, Progress
 from ._estimator.row_wise import lazy_on_dask
 from ._estimator.sharing import Grid, Sharing
 from ._estimator.training_rows import classification_rows
-from ._glm.losses import MultinomialLoss
-from ._glm.objective import Objective
-from ._glm.penalty import Penalty
-from ._glm.solve import Problem
-from ._glm.strengths import strength_range
+from ._model.losses import MultinomialLoss
+from ._model.objective import Objective
+from ._model.penalty import Penalty
 from ._runtime.sklearn_private import Interval, StrOptions
 from ._runtime.stop import Stop
 from ._runtime.threads import borrow_blas_threads
+from ._solver.solve import Problem
+from ._solver.strengths import strength_range
 from ._svm.kernels import Kernel
 from ._svm.shared_fits import kernel_grid, warm_fits
 from ._svm.solve import SVMResult, SVMSettings, solve

@@ -15,10 +15,10 @@ from benchmarks.logit import objective
 from sklearn_linear_book import NewtonLogit
 from sklearn_linear_book._data.memory_rows import MemoryRows
 from sklearn_linear_book._data.rows import Block
-from sklearn_linear_book._glm.losses import LogisticLoss
-from sklearn_linear_book._glm.objective import Objective
-from sklearn_linear_book._glm.penalty import Penalty
-from sklearn_linear_book._glm.solve import Problem, Settings, solve
+from sklearn_linear_book._model.losses import LogisticLoss
+from sklearn_linear_book._model.objective import Objective
+from sklearn_linear_book._model.penalty import Penalty
+from sklearn_linear_book._solver.solve import Problem, Settings, solve
 
 SOLVERS = ["auto", "cholesky", "cg"]
 x = np.repeat([0.0, 1.0], 4)[:, None]

@@ -14,11 +14,11 @@ from sklearn.utils import gen_batches
 
 from .._data.matrix import Array, Matrix, row_products
 from .._data.rows import Block
-from .._glm.line_search import ARMIJO
-from .._glm.solve import Result, Settings
 from .._native import elementwise
 from .._runtime.stop import Stop
 from .._runtime.threads import thread_map
+from .._solver.line_search import ARMIJO
+from .._solver.solve import Result, Settings
 
 # It pays for many learners on few columns, and holds a copy of X.
 _LEAST_LEARNERS = 20

@@ -1,1 +1,1 @@
-"""A smooth loss plus a penalty, by Newton's method: all but the SVM and LDA use it."""
+"""Between the Newton solver and its estimators: parameters in, attributes out."""

@@ -8,9 +8,9 @@ from .._estimator.fitting import fit_method
 from .._estimator.prediction import LinearClassifier, SparseCoefficients
 from .._estimator.progress import Progress
 from .._estimator.training_rows import classification_rows
+from .._solver.solve import solve
 from .._validation.classes import Classes
 from .estimator import NewtonModel
-from .solve import solve
 from .training import Training, TrainingPath
 
 

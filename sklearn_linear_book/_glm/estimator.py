@@ -12,12 +12,12 @@ from .._estimator.progress import ITERATION_CONSTRAINTS
 from .._estimator.sharing import Sharing
 from .._runtime.sklearn_private import StrOptions
 from .._runtime.warn import warn
+from .._solver.separation.search import Separation
+from .._solver.solve import Result, Settings
 from .._validation.labels import listed
 from ..exceptions import SeparationWarning
 from .parameters import PENALTY_CONSTRAINTS, NamesItsPenalty
-from .separation.search import Separation
 from .shared_fits import NewtonFits, leave_one_out, penalty_grid
-from .solve import Result, Settings
 from .training import Training
 
 NEWTON_CONSTRAINTS = {

@@ -14,16 +14,16 @@ import numpy as np
 from .._data.matrix import ROUNDING, Array
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block, Rows
+from .._model.deviance import SQUARED_ERROR
+from .._model.objective import Objective
+from .._model.penalty import Penalty
 from .._moments import least_squares_route as plain
 from .._moments.least_squares import LeastSquaresFit, intercept_at
 from .._moments.moments import AnyMoments, with_root
 from .._runtime.stop import Stop
-from . import solve as glm
-from .deviance import SQUARED_ERROR
-from .objective import Objective
-from .path import solve_path
-from .penalty import Penalty
-from .strengths import count_rows, strength_range
+from .._solver import solve as glm
+from .._solver.path import solve_path
+from .._solver.strengths import count_rows, strength_range
 
 _SETTINGS = glm.Settings("auto", tol=1e-12, max_iter=500)
 

@@ -21,15 +21,15 @@ from scipy.special import digamma
 
 from .._data.matrix import Array
 from .._data.rows import Block
+from .._model.deviance import half_deviance_loss
+from .._model.families import negative_binomial
+from .._model.objective import Objective, Point, block_scores
 from .._runtime.stop import Stop
+from .._solver.newton import never
+from .._solver.path import at_strength
+from .._solver.solve import Problem, Result, Settings, solve
+from .._solver.strengths import null_model, strength_range
 from ..links import Identity, Link
-from .deviance import half_deviance_loss
-from .families import negative_binomial
-from .newton import never
-from .objective import Objective, Point, block_scores
-from .path import at_strength
-from .solve import Problem, Result, Settings, solve
-from .strengths import null_model, strength_range
 from .training import Training
 
 _LARGE_THETA = 1e3  # from here a series gives the differences of digamma exactly

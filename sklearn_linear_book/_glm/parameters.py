@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import clone
 
 from .._data.matrix import Array
+from .._model.penalty import Penalty
 from .._runtime.sklearn_private import Interval
 from .._validation.labels import listed
 from .._validation.offsets import offset_position
-from .penalty import Penalty
 
 PENALTY_CONSTRAINTS = {
     "l1_ratio": [Interval(Real, 0, 1, closed="both")],

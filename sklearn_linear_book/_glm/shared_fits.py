@@ -21,12 +21,12 @@ from .._estimator.sharing import (
 )
 from .._runtime.stop import Stop
 from .._runtime.threads import borrow_blas_threads
+from .._solver.leave_one_out import LeftOut, one_step
+from .._solver.path import Neighbours, solve_path
+from .._solver.solve import Result
 from .._validation.classes import as_stored
 from .._validation.inputs import check_weights, refuse_dask
 from .._validation.offsets import offset_position
-from .leave_one_out import LeftOut, one_step
-from .path import Neighbours, solve_path
-from .solve import Result
 from .training import Training
 
 _MAX_REFITS = 500  # These take a hundred times the fits that cv=5 does.

@@ -10,12 +10,12 @@ import numpy as np
 
 from .._data.matrix import Array
 from .._estimator.sharing import Fits, plain_fits, with_parameters_of
+from .._model.deviance import SQUARED_ERROR
+from .._model.objective import Objective
 from .._runtime.threads import borrow_blas_threads
+from .._solver.leave_one_out import LeftOut, one_step, ridge_residuals
 from .._validation.inputs import refuse_dask
-from .deviance import SQUARED_ERROR
 from .least_squares import LeastSquaresPath, one_target
-from .leave_one_out import LeftOut, one_step, ridge_residuals
-from .objective import Objective
 from .shared_fits import pooled_scores, refitted
 
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from .._data.matrix import Array, dense
 from .._estimator.progress import Progress
+from .._model.objective import Objective, Point
 from .._runtime.stop import Stop
+from .._solver.path import solve_path
+from .._solver.solve import Problem, Result, Settings
+from .._solver.strengths import strength_range
 from .._validation.classes import Classes, as_class_rows, as_stored
 from .._validation.labels import listed
-from .objective import Objective, Point
-from .path import solve_path
-from .solve import Problem, Result, Settings
-from .strengths import strength_range
 
 
 @dataclass(frozen=True)

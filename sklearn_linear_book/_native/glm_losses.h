@@ -1,5 +1,5 @@
 /* One row's loss and its slope in the score z. The formulas are those of the classes in
-   _glm/losses.py, _glm/deviance.py and _glm/families.py, which explain them. */
+   _model/losses.py, _model/deviance.py and _model/families.py, which explain them. */
 #ifndef LINEAR_BOOK_GLM_LOSSES_H
 #define LINEAR_BOOK_GLM_LOSSES_H
 

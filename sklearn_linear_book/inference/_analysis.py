@@ -8,12 +8,12 @@ import numpy as np
 
 from .._data.matrix import Array
 from .._data.rows import Block
-from .._glm.firth import FirthObjective
-from .._glm.objective import Objective, Point
-from .._glm.penalty import Penalty
-from .._glm.separation.cone import Undecided
-from .._glm.solve import Problem, Settings, solve
+from .._model.firth import FirthObjective
+from .._model.objective import Objective, Point
+from .._model.penalty import Penalty
 from .._runtime.limits import require_side
+from .._solver.separation.cone import Undecided
+from .._solver.solve import Problem, Settings, solve
 from . import _notes as notes
 from ._assumptions import Assumptions
 from ._census import Census

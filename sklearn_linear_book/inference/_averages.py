@@ -8,7 +8,7 @@ from sklearn.utils import gen_batches
 from .._data import matrix
 from .._data.matrix import Array, Matrix
 from .._data.rows import Block
-from .._glm.objective import block_scores
+from .._model.objective import block_scores
 from ._changes import Levels, Slope
 from ._response import Response
 

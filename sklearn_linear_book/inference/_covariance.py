@@ -22,9 +22,9 @@ from sklearn.utils import gen_batches
 from .._data.matrix import Array, Matrix
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
-from .._glm.deviance import SQUARED_ERROR, DevianceLoss, LogLinkLoss
-from .._glm.losses import Loss
-from .._glm.objective import Objective, block_scores
+from .._model.deviance import SQUARED_ERROR, DevianceLoss, LogLinkLoss
+from .._model.losses import Loss
+from .._model.objective import Objective, block_scores
 from ..links import Link
 from ._assumptions import Assumptions
 from ._clusters import Clusters

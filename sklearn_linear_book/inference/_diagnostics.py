@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.matrix import Array
 from .._data.rows import Block
-from .._glm.objective import block_scores
+from .._model.objective import block_scores
 from .._runtime.threads import borrow_blas_threads
 from .._validation.inputs import refuse_dask
 from ._analysis import Analysis, analyse

@@ -8,9 +8,9 @@ from sklearn.utils import gen_batches
 
 from .._data.matrix import Array
 from .._data.rows import Block
-from .._glm.deviance import DevianceLoss
-from .._glm.losses import Loss
-from .._glm.objective import Objective, block_scores
+from .._model.deviance import DevianceLoss
+from .._model.losses import Loss
+from .._model.objective import Objective, block_scores
 from ._optimum import on_all_coordinates
 
 FULL_LEVERAGE = 1 - 1e-8  # the row alone sets a coefficient, and has no residual

@@ -10,7 +10,7 @@ from sklearn.utils import gen_batches
 from .._data import matrix
 from .._data.matrix import Array, Matrix
 from .._estimator.pipelines import transformed
-from .._glm.families import Tweedie
+from .._model.families import Tweedie
 from .._validation.inputs import check_fitted_X, check_weights
 from .._validation.labels import encode_as
 from .._validation.offsets import refuse_offset

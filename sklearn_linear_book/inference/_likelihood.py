@@ -7,8 +7,8 @@ from scipy.special import log_softmax
 
 from .._data.matrix import Array
 from .._data.rows import Block
-from .._glm.families import Binomial, Family, Tweedie
-from .._glm.objective import block_scores
+from .._model.families import Binomial, Family, Tweedie
+from .._model.objective import block_scores
 from ..links import Link, Log, Logit
 
 

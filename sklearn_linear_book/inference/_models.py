@@ -15,9 +15,9 @@ from .._estimator.pipelines import (
     transformed,
 )
 from .._estimator.training_rows import classification_rows, regression_rows
-from .._glm.families import Binomial
-from .._glm.objective import Objective
 from .._glm.parameters import check_penalty
+from .._model.families import Binomial
+from .._model.objective import Objective
 from .._rescale.linear import rescaled_linear_model
 from .._validation.classes import Classes
 from .._validation.labels import encode_as, listed

@@ -7,14 +7,14 @@ import numpy as np
 from scipy.linalg import qr
 
 from .._data.matrix import Array, Matrix
-from .._glm.accelerate.quasi_newton import QuasiNewtonSteps
-from .._glm.hessian import InverseHessian
-from .._glm.newton import Iterations, newton
-from .._glm.objective import Objective, Point
-from .._glm.separation.cone import Deadline
-from .._glm.separation.pairs import can_separate, separated_pairs, support
-from .._glm.separation.search import Separation, find_separation
 from .._linalg.refined_cholesky import RefinedCholesky
+from .._model.hessian import InverseHessian
+from .._model.objective import Objective, Point
+from .._solver.inner.quasi_newton import QuasiNewtonSteps
+from .._solver.newton import Iterations, newton
+from .._solver.separation.cone import Deadline
+from .._solver.separation.pairs import can_separate, separated_pairs, support
+from .._solver.separation.search import Separation, find_separation
 from ._models import Model
 
 _SEPARATION_SECONDS = 60.0

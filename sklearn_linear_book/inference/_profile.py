@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from .._data.matrix import Array
-from .._glm.objective import Objective
+from .._model.objective import Objective
 from ._optimum import Optimum, restricted_minimum
 
 _GROWTH = 1.5  # of the distance; a longer leap can start where every row is saturated

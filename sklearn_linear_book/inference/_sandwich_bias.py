@@ -17,7 +17,7 @@ import numpy as np
 
 from .._data.matrix import Array
 from .._data.rows import Block, Rows
-from .._glm.objective import block_scores
+from .._model.objective import block_scores
 from ._assumptions import Assumptions
 from ._information import BATCH_ENTRIES, FULL_LEVERAGE, Information, leverage
 

@@ -8,12 +8,12 @@ from scipy.special import xlogy
 
 from .._data.matrix import Array
 from .._data.rows import Block
-from .._glm.firth import FirthObjective
-from .._glm.objective import Objective
-from .._glm.penalty import Penalty
-from .._glm.solve import Problem, Settings, solve
-from .._glm.start import glm_start
+from .._model.firth import FirthObjective
+from .._model.objective import Objective
+from .._model.penalty import Penalty
 from .._runtime.stop import Stop
+from .._solver.solve import Problem, Settings, solve
+from .._solver.start import glm_start
 from ._models import Model
 from ._optimum import Optimum, restricted_minimum
 

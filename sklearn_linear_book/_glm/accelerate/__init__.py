@@ -1,1 +1,0 @@
-"""Cheaper ways to a Newton step. None of them changes the optimum."""

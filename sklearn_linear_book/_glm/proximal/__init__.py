@@ -1,1 +1,0 @@
-"""Any penalty but a plain ridge: L1, factors and bounds, by proximal Newton."""

@@ -1,0 +1,1 @@
+"""Newton's method for any smooth loss with any penalty."""

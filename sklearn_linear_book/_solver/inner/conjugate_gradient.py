@@ -1,0 +1,163 @@
+"""Truncated Newton steps: H d = −g by preconditioned conjugate gradients.
+
+References
+----------
+* Dembo, R. S. and Steihaug, T. (1983). Truncated-Newton algorithms for large-scale
+  unconstrained optimization. Mathematical Programming 26, 190–212.
+* Nocedal, J. and Wright, S. J. (2006). Numerical Optimization, 2nd ed. Springer.
+  Section 7.1.
+"""
+
+import numpy as np
+from scipy.linalg.blas import daxpy
+
+from ..._data.matrix import Array
+from ..._data.memory_rows import MemoryRows
+from ..._model.hessian import MAX_EXACT_SIZE
+from ..._model.objective import Objective, Point
+from ..certificate import Gap, gap_by_decrement, gap_by_penalty
+from ..newton import Steps
+from .cholesky import exact_steps
+from .class_blocks import ClassBlocks
+from .hessian_products import HessianProducts
+from .preconditioners import (
+    KroneckerInverse,
+    Preconditioner,
+    block_inverse,
+    diagonal_inverse,
+    gram_is_cheap,
+)
+
+_NEAR = 0.03  # of the objective; a step that gains less is near the optimum
+_SLOW_SOLVE = 12  # products, which cost about as much as a new preconditioner
+_QUICK_SOLVE = 8  # products; new blocks for each class take about half as many
+_SOLVES_ON_BLOCKS = 5  # after which they are out of date
+_FEW_ROWS_PER_COLUMN = 10
+_MAX_PRODUCTS = 500  # in one step; needing more means a poor preconditioner
+# The squared residual, over the objective, of a system that counts as solved. Only a
+# curvature of 1e-16 of the preconditioner's could then hide a gain of 1e-8.
+_SOLVED = 1e-24
+# Up to here exact steps cost next to nothing, and give the coefficients more digits.
+_TINY_SIZE = 150  # coefficients
+_TINY_ENTRIES = 50_000
+
+
+class ConjugateGradientSteps(Steps):
+    """Solved loosely, from products that skip negligible rows and may be float32."""
+
+    is_exact = False
+
+    def __init__(self, objective: Objective, tol: float):
+        super().__init__(objective, tol)
+        self.hessian = HessianProducts(objective, self.is_exact)
+        (width, n_outputs), rows = objective.shape, objective.rows
+        self.may_use_blocks = (
+            isinstance(rows, MemoryRows) and not objective.penalty.is_zero
+        )
+        # With few rows for each column, few stay in doubt, and blocks soon take over.
+        is_brief = self.may_use_blocks and rows.n_rows < _FEW_ROWS_PER_COLUMN * width
+        is_kronecker = n_outputs > 1 and gram_is_cheap(objective)
+        self.without_blocks = KroneckerInverse() if is_kronecker else diagonal_inverse
+        self.build = diagonal_inverse if is_brief else self.without_blocks
+        self.has_blocks, self.saving = False, 0.0  # the products that new blocks spare
+        self.is_near = False  # the optimum, where H changes too little to matter
+        self.forcing = 1e-2  # the factor by which the squared residual falls at the end
+
+    def propose(self, point: Point) -> Array:
+        self.hessian.move_to(point.theta)
+        precondition = self._preconditioner()
+        step, residual = np.zeros_like(point.gradient), -point.gradient
+        direction = precondition(residual)
+        size = first_size = float(residual @ direction)
+        gain = 0.0  # by the quadratic model
+        for n_products in range(_MAX_PRODUCTS):
+            # However small the gain, only a step can show that a row is in a tail.
+            if n_products and size <= self._target(point, gain, first_size):
+                break
+            product = self.hessian.times(direction)
+            curvature = direction @ product
+            if not curvature > 1e-30 * size:
+                break
+            length = size / curvature
+            step = daxpy(direction, step, a=length)
+            residual = daxpy(product, residual, a=-length)
+            gain += 0.5 * length * size
+            preconditioned = precondition(residual)
+            size, previous = residual @ preconditioned, size
+            direction = daxpy(direction, preconditioned, a=size / previous)
+        self.is_solved = size <= self._target(point, gain, first_size)
+        self.is_near = gain <= _NEAR * abs(point.value)
+        if self.is_near and n_products > _SLOW_SOLVE and self.objective.penalty.is_zero:
+            # Single coefficients are losing their curvature, as under separation.
+            self.build, self.is_near = block_inverse, False
+        self.saving = _saving(n_products, gain / (self.allowed_gap(point) + 1e-300))
+        self.start, self.step = point, step
+        return step
+
+    def observe(self, before: Point, after: Point, length: float) -> None:
+        self.is_stuck = not self.is_solved
+
+    def gap(self, point: Point) -> Gap:
+        gap = gap_by_penalty(self.objective, point)
+        if gap.size > self.allowed_gap(point):  # aim to close it in one more step
+            self.forcing = max(0.03 * self.allowed_gap(point) / gap.size, 1e-6)
+        return gap
+
+    def stronger(self) -> Steps | None:
+        return ExactConjugateGradientSteps(self.objective, self.tol)
+
+    def _preconditioner(self) -> Preconditioner:
+        objective, pieces = self.objective, self.hessian.pieces
+        if self.may_use_blocks and self.saving:
+            blocks = ClassBlocks.of(objective, pieces)
+            if blocks.cost_in_products < self.saving:
+                self.precondition, self.has_blocks = blocks.inverse(), True
+            elif blocks.cost_in_products == np.inf:  # they would take too much memory
+                self.build, self.has_blocks = self.without_blocks, False
+        if not (self.is_near or self.has_blocks):
+            self.precondition = self.build(objective, pieces)
+        return self.precondition
+
+    def _target(self, point: Point, gain: float, first_size: float) -> float:
+        """The squared residual at which a solve ends: the forcing term."""
+        progress = np.sqrt(gain / (abs(point.value) + 1e-300))
+        return float(np.clip(progress, self.forcing, 0.1) * first_size)
+
+
+class ExactConjugateGradientSteps(ConjugateGradientSteps):
+    """In float64 on all rows. A step that gains little is solved down to rounding."""
+
+    is_exact = True
+
+    def observe(self, before: Point, after: Point, length: float) -> None:
+        gains = before.value - after.value > self.allowed_gap(after)
+        is_last_resort = self.objective.size > MAX_EXACT_SIZE
+        self.is_stuck = not (self.is_solved or (gains and is_last_resort))
+
+    def gap(self, point: Point) -> Gap:
+        gap = gap_by_decrement(self.objective, self.start, self.step)
+        return gap if self.is_solved else Gap(gap.size)
+
+    def stronger(self) -> Steps | None:
+        is_small = self.objective.size <= MAX_EXACT_SIZE
+        return exact_steps(self.objective, self.tol) if is_small else None
+
+    def _preconditioner(self) -> Preconditioner:
+        return block_inverse(self.objective, self.hessian.pieces)
+
+    def _target(self, point: Point, gain: float, first_size: float) -> float:
+        if gain > self.allowed_gap(point):
+            return 1e-5 * min(gain, first_size)
+        return _SOLVED * abs(point.value)
+
+
+def _saving(n_products: int, gain_in_tolerances: float) -> float:
+    """Each solve to come cuts the gain about a hundredfold."""
+    n_solves = np.log10(np.clip(gain_in_tolerances, 1, 100**_SOLVES_ON_BLOCKS)) / 2
+    return n_solves * (n_products - _QUICK_SOLVE / 2) * (n_products > _QUICK_SOLVE)
+
+
+def conjugate_gradient_steps(objective: Objective, tol: float) -> Steps:
+    is_tiny = objective.size <= _TINY_SIZE and objective.rows.n_stored <= _TINY_ENTRIES
+    kind = ExactConjugateGradientSteps if is_tiny else ConjugateGradientSteps
+    return kind(objective, tol)

@@ -1,0 +1,87 @@
+"""The objective's Hessian as a product H v, for problems too large to form it."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.linalg.blas import daxpy
+
+from ..._data import matrix
+from ..._data.matrix import Array
+from ..._data.memory_rows import MemoryRows
+from ..._data.rows import Block
+from ..._model.hessian import Piece
+from ..._model.losses import Loss
+from ..._model.objective import Objective, block_curvature
+from .float32 import COPY_UP_TO, in_float32
+from .subsample import row_importance
+
+_NEGLIGIBLE = 0.1  # of the mean row's part in H
+# Leaving those rows out takes a copy of the others, which pays only from here on.
+_LEAST_ROWS = 500
+_LEAST_SHARE_NEGLIGIBLE = 0.4
+
+
+class HessianProducts:
+    """Unless `is_exact`, from the rows that matter and maybe in float32."""
+
+    def __init__(self, objective: Objective, is_exact: bool):
+        self.objective, self.is_exact = objective, is_exact
+        rows = objective.rows
+        may_copy = isinstance(rows, MemoryRows) and rows.n_stored <= COPY_UP_TO
+        source = in_float32(objective) if may_copy and not is_exact else objective
+        self.blocks = source.rows.keep(lambda block: block)
+
+    def move_to(self, theta: Array) -> None:
+        objective = self.objective
+        piece = _whole_piece if self.is_exact else _piece
+        beta = theta.reshape(objective.shape)
+        self.pieces = self.blocks.keep(partial(piece, objective.loss, beta))
+
+    def times(self, v: Array) -> Array:
+        """H v = X̂ᵀWX̂v + ridge v."""
+        V = v.reshape(self.objective.shape)
+        one_pass = _centred_product if self.is_exact and V.shape[1] > 1 else _product
+        product = self.pieces.sum(partial(one_pass, _Casts(V)))
+        product = product.astype(np.float64, copy=False)
+        product[-1] *= self.objective.fit_intercept
+        return daxpy(v, product.ravel(), n=V[:-1].size, a=self.objective.penalty.ridge)
+
+
+def _whole_piece(loss: Loss, beta: Array, block: Block) -> Piece:
+    return block.X, block_curvature(loss, beta, block)
+
+
+def _piece(loss: Loss, beta: Array, block: Block) -> Piece:
+    """Without the rows that add next to nothing to H, where those are most."""
+    X, curvature = _whole_piece(loss, beta, block)
+    trace = curvature.diagonal().sum(axis=1)
+    share = np.mean(trace < _NEGLIGIBLE * trace.mean())
+    if len(trace) > _LEAST_ROWS and share > _LEAST_SHARE_NEGLIGIBLE:
+        importance = row_importance(X, curvature)
+        rows = np.flatnonzero(importance >= _NEGLIGIBLE * importance.mean())
+        return X[rows], curvature.take(rows, 1.0)
+    return X, curvature
+
+
+class _Casts(dict[Any, Array]):
+    """A matrix in each precision that a piece asks for, converted once."""
+
+    def __init__(self, values: Array):
+        super().__init__({values.dtype: values})
+
+    def __missing__(self, dtype: Any) -> Array:
+        return self.setdefault(dtype, self[np.dtype(float)].astype(dtype))
+
+
+def _product(V: _Casts, piece: Piece) -> Array:
+    X, curvature = piece
+    return matrix.transposed_product(X, curvature.times(matrix.scores(X, V[X.dtype])))
+
+
+def _centred_product(V: _Casts, piece: Piece) -> Array:
+    """`_product`, accurate also where a row is all but sure of its class."""
+    X, curvature = piece
+    scores = matrix.scores(X, V[X.dtype])[:, :, None]
+    weight, centred = curvature.as_weighted_squares(scores, slice(None))
+    return matrix.transposed_product(X, weight * centred[:, :, 0])

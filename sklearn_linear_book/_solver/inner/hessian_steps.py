@@ -1,0 +1,204 @@
+"""Proximal steps by a Hessian that is formed from sums over rows.
+
+A Hessian is kept, and corrected by BFGS, while it makes quick progress. The gap is at
+most the fall of the quadratic model of any H₀ ⪯ H. So the Hessian of a subset of the
+rows bounds it, and so does an old one, times the share of its curvature that every row
+has kept.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..._data.matrix import Array
+from ..._model.deviance import DevianceLoss
+from ..._model.losses import LogisticLoss, MultinomialLoss, WithoutTails
+from ..._model.objective import Objective, Point
+from ..._model.penalty import Terms
+from ..._runtime.limits import require_side
+from ..certificate import Gap, keeps_curvature
+from ..plan import hessian_cost_in_passes
+from ..proximal_newton import ProximalSteps
+from .active_set import ActiveSet, Quadratic
+from .bfgs import SecantPairs
+
+_ROWS_PER_COEFFICIENT = 400  # of the subset; a step then cuts the gap a hundredfold
+_LEAST_SUBSET = 5000  # rows; on fewer, H costs less than the steps that it saves
+_MAX_SHARE = 0.25  # a larger subset saves too little
+_SLOW = 0.1  # a gain that falls by less in a step calls for a new Hessian
+_NEAR = 1e-3  # a step that gains a smaller share of the loss hardly changes H
+_LEAST_KEPT = 1e-3  # a bound by a smaller share of H₀ would take too long a step
+_MOST_KEPT = 0.3  # some row has lost more than this leaves, as a rule
+_SAFETY = 1.5  # on the gain by the corrected H, which is not quite that by H₀
+_SHORT_STEP = 0.25  # a step that is cut below this length discredits its Hessian
+
+
+class HessianSteps(ProximalSteps):
+    def __init__(self, objective: Objective, is_textbook: bool = False):
+        """With `is_textbook`, each step forms H on all rows."""
+        super().__init__(objective)
+        n_rows = max(_ROWS_PER_COEFFICIENT * objective.size, _LEAST_SUBSET)
+        share = 1.0 if is_textbook else n_rows / objective.rows.n_rows
+        # Half the rows that are wanted still steer well enough.
+        self._take_subset(share if share <= _MAX_SHARE else share / 2)
+        self.is_textbook, self.pairs = is_textbook, SecantPairs()
+        self.model: Quadratic | None = None
+        self.is_new = False  # the Hessian of the last step
+        self.n_extra_steps = 0  # beyond one for each penalty, since H was formed
+
+    @property
+    def is_exact(self) -> bool:
+        return self.share == 1
+
+    def restart(self) -> None:
+        self.gain, self.is_stuck = np.inf, False
+        if self.n_extra_steps >= hessian_cost_in_passes(self.objective, self.share):
+            self.model = None
+
+    def propose(self, point: Point, terms: Terms, allowed: float) -> tuple[Array, Gap]:
+        was_new, self.is_new = self.is_new, False
+        if self.model is not None and not self.is_textbook:
+            old = self._solve(self.model, point, terms)
+            # The least share of the old H that bounds the gap, with room to spare.
+            kept = max(
+                _SAFETY * old.gain / (allowed * self.share + 1e-300), _LEAST_KEPT
+            )
+            gap = self._gap_by_old(point, terms, kept) if kept < _MOST_KEPT else Gap()
+            if gap.is_bound and gap.size <= allowed:
+                return old.x, gap
+            is_quick = old.gain <= _SLOW * self.gain and not old.is_ill_conditioned
+            if is_quick and kept >= _MOST_KEPT:
+                self.n_extra_steps += np.isfinite(self.gain)
+                self.gain = old.gain
+                return old.x, Gap()
+        H = quadratic_at(self.subset, point.theta)
+        self.is_new, self.n_extra_steps = True, 0
+        self.model, self.old = self._steering(H), (self.subset, point.theta, H)
+        new = self._solve(self.model, point, terms)
+        is_slow = was_new and _SLOW * self.gain < new.gain < _NEAR * point.value
+        self.gain = new.gain
+        bound = new
+        if new.gain <= allowed and self.model is not H:
+            bound = self._solve(H, point, terms)
+        if not self.is_exact and (bound.is_singular or bound.is_ill_conditioned):
+            self._take_subset(1.0)
+            self.model = None
+            return self.propose(point, terms, allowed)
+        if bound.gain > allowed:
+            if is_slow or new.gain < 0.01 * self.share * allowed:
+                self._take_subset(4 * self.share)  # it misses something rare
+            return new.x, Gap()
+        is_bound = bound.is_solved and keeps_curvature(
+            self.subset, point.theta, bound.x
+        )
+        if not is_bound and bound.gain < _SLOW**3 * allowed:  # a row is in a tail
+            self._take_subset(4 * self.share)
+            if self.is_exact:
+                return new.x, self._gap_without_tails(point, terms, bound.gain)
+        return new.x, Gap(bound.gain, is_bound)
+
+    def _gap_without_tails(self, point: Point, terms: Terms, estimate: float) -> Gap:
+        """The L1 term can be level along a tail, and the steps down it never end."""
+        loss = self.objective.loss
+        if not isinstance(loss, LogisticLoss | MultinomialLoss):
+            return Gap(estimate)
+        lesser = replace(self.objective, loss=WithoutTails(loss))
+        bound = self._solve(quadratic_at(lesser, point.theta), point, terms)
+        if bound.is_solved and keeps_curvature(lesser, point.theta, bound.x):
+            return Gap(bound.gain, is_bound=True)
+        return Gap(estimate)
+
+    def _gap_by_old(self, point: Point, terms: Terms, kept: float) -> Gap:
+        subset, theta, H = self.old
+        bound = self._solve(H.times(kept), point, terms)
+        is_plain = not bound.is_ill_conditioned and (
+            subset.rows is self.objective.rows or not bound.is_singular
+        )
+        ends = (point.theta, bound.x)
+        is_bound = (
+            bound.is_solved
+            and is_plain
+            and keeps_curvature(subset, theta, *ends, share=kept)
+        )
+        return Gap(bound.gain, is_bound)
+
+    def observe(self, before: Point, after: Point, length: float) -> None:
+        if length < _SHORT_STEP or self.model is None:
+            self.is_stuck = (
+                length == 0 and self.is_new and self.is_exact and not self.pairs
+            )
+            self._take_subset(4 * self.share if self.is_new else self.share)
+            self.model = None
+            self.pairs.clear()
+            return
+        if self.gain > _NEAR * abs(before.value):
+            self.pairs.clear()
+        if self.pairs.add(before, after):
+            self.model = _bfgs_update(self.model, *self.pairs[-1])
+
+    def _steering(self, H: Quadratic) -> Quadratic:
+        """BFGS makes up what the H of a subset, or of Fisher scoring, lacks."""
+        if self.is_exact and type(self.objective.loss) is not DevianceLoss:
+            self.pairs.clear()
+        model = H if self.is_exact else H.times(1 / self.share)
+        for s, y in list(self.pairs)[-4:]:
+            model = _bfgs_update(model, s, y)
+        return model
+
+    def _solve(self, H: Quadratic, point: Point, terms: Terms) -> ActiveSet:
+        if (n_outputs := self.objective.shape[1]) > 1:
+            # Adding to all classes' scores changes nothing, so hold one class still.
+            largest = np.diagonal(H.matrix)[-n_outputs:].argmax()
+            is_held = terms.is_free & (np.arange(len(H.matrix)) % n_outputs == largest)
+            lower, upper = np.where(is_held, point.theta, [terms.lower, terms.upper])
+            terms = replace(terms, lower=lower, upper=upper)
+        rounding = self.objective.resolution + 1e-15 * point.value
+        return ActiveSet(H, point.theta, point.gradient, terms).solve(rounding)
+
+    def _take_subset(self, share: float) -> None:
+        share = share if share <= _MAX_SHARE else 1.0
+        if share != getattr(self, "share", None):
+            self.share = share
+            rows = self.objective.rows
+            self.subset = replace(
+                self.objective, rows=rows if share == 1 else rows.subset(share)
+            )
+
+
+class QuadraticSteps(ProximalSteps):
+    """For least squares, whose one Hessian makes the model exact everywhere."""
+
+    def __init__(self, objective: Objective):
+        super().__init__(objective)
+        self.H = quadratic_at(objective, np.zeros(objective.size))
+
+    def restart(self) -> None:
+        self.is_stuck = False
+
+    def propose(self, point: Point, terms: Terms, allowed: float) -> tuple[Array, Gap]:
+        model = ActiveSet(self.H, point.theta, point.gradient, terms)
+        model.solve(self.objective.resolution)
+        return model.x, Gap(model.gain, model.is_solved)
+
+    def observe(self, before: Point, after: Point, length: float) -> None:
+        self.is_stuck = length == 0
+
+
+def quadratic_at(loss: Objective, theta: Array) -> Quadratic:
+    require_side(loss.size, "The Hessian", "Use a stronger L1 penalty.")
+    hessian = loss.hessian(theta)
+    matrix = hessian.of_loss().reshape(len(theta), -1)
+    diagonal, every = np.diagonal(matrix), np.ones(loss.shape, dtype=bool)
+    coarseness = hessian.coarseness(diagonal[-every.shape[1] :], diagonal, every)
+    return Quadratic(matrix, partial(hessian.free_products, every), coarseness)
+
+
+def _bfgs_update(H: Quadratic, s: Array, y: Array) -> Quadratic:
+    Hs = H.matrix @ s
+    size = (np.abs(s) @ np.sqrt(np.abs(np.diagonal(H.matrix)))) ** 2
+    # Elsewhere the pair is rounding, or the loss is far from quadratic.
+    if not (s @ Hs > 1e-8 * size and 0.01 < (s @ y) / (s @ Hs) < 100):
+        return H
+    pair = np.array([y / np.sqrt(s @ y), Hs / np.sqrt(s @ Hs)])
+    return H.plus(pair.T * [1, -1], pair)

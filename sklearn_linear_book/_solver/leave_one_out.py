@@ -1,0 +1,218 @@
+"""Each row's scores as if it had been left out, by one Newton step from the full fit.
+
+Without row i the gradient at the optimum is −x̂_i g_i, and the Hessian H − x̂_i D_i x̂_iᵀ,
+where g_i and D_i are the derivatives of its loss in its scores z_i. With the leverage
+Q_i = x̂_iᵀH⁻¹x̂_i, Woodbury's identity turns the step into
+
+    z_i ← z_i + (I − Q_i D_i)⁻¹ Q_i g_i
+
+For least squares under a ridge that is exact: the residual becomes e_i / (1 − h_i).
+With L1 or bounds, only the weights that are free to move take part. A row with
+the leverage 1 has no such step, and `step_error.py` tells which others to distrust.
+
+References
+----------
+* Rad, K. R. and Maleki, A. (2020). A scalable estimate of the out-of-sample prediction
+  error via approximate leave-one-out cross-validation. Journal of the Royal Statistical
+  Society, Series B 82, 965–996.
+* Allen, D. M. (1974). The relationship between variable selection and data
+  augmentation and a method for prediction. Technometrics 16, 125–127.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import eigh, null_space, qr, svd
+from sklearn.utils import gen_batches
+
+from .._data import matrix
+from .._data.matrix import Array
+from .._data.memory_rows import MemoryRows
+from .._data.rows import Block
+from .._linalg.refined_cholesky import RefinedCholesky, with_ridge
+from .._model.losses import Loss
+from .._model.objective import Objective, block_scores
+from .._model.penalty import Penalty, Terms
+from .._runtime.limits import require_side
+from .step_error import RowSteps, rows_to_refit
+
+_LOST_DIGITS = 1e-10  # of 1 − h, which is kept above this
+_ALONE = 1e-7  # With 1 − h below this, a row determines a weight by itself.
+_RIDGE_SPAN = 1e8  # of strengths that share one decomposition, which loses that factor
+_BATCH_ENTRIES = 2**18
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    scores: Array  # w·x + b, a column for each output or target; rows of weight only
+    needs_refit: Array  # a mask of the rows whose scores are not to be trusted
+
+
+def one_step(objective: Objective, theta: Array) -> LeftOut:
+    beta = theta.reshape(objective.shape)
+    is_free = objective.terms.is_inside(beta.T).T
+    columns = np.flatnonzero(is_free[:-1].any(axis=1) | beta[:-1].any(axis=1))
+    if len(columns) < len(beta) - 1:
+        objective, beta = objective.on_columns(columns), beta[np.append(columns, -1)]
+    objective, beta = _in_row_space(objective, beta)
+    whitening = _whitening(objective, beta)
+    terms = objective.terms.flat(beta.shape[1])
+    parts = objective.rows.sum(
+        partial(_stepped, objective.loss, terms, beta, whitening)
+    )
+    scores, errors, losses = zip(*parts, strict=True)
+    total = sum(losses) + objective.resolution
+    return LeftOut(np.concatenate(scores), rows_to_refit(np.concatenate(errors), total))
+
+
+def ridge_residuals(
+    objective: Objective, strengths: Sequence[float], betas: Sequence[Array]
+) -> Iterator[LeftOut]:
+    """Least squares under a ridge, from the strongest down. β has a column per target.
+
+    With TᵀH₀T = I and TᵀPT diagonal, one product XT gives each strength's leverages.
+    """
+    rows, start = objective.rows, 0
+    if objective.penalty.is_ridge and rows.n_features + 1 >= rows.n_rows:
+        yield from _wide_ridge_residuals(objective, strengths)
+        return
+    # The scores of those that share a product take a quarter of the room that X does.
+    n_together = max(rows.n_stored // 4, 2**22) // (rows.n_rows * betas[0].shape[1])
+    while start < len(strengths):
+        some = np.array(strengths[start : start + max(n_together, 1)])
+        some = some[: np.append(some * _RIDGE_SPAN >= some[0], False).argmin()]
+        beta = np.hstack(betas[start : start + len(some)])
+        weakest = replace(objective, penalty=objective.penalty.times(some.min()))
+        weakest, beta = _in_row_space(weakest, beta)
+        one_target = replace(weakest, rows=weakest.rows.mapped(_without_targets))
+        T = _whitening(one_target, np.zeros(weakest.shape))[:, 0]
+        shares, axes = eigh((T.T * weakest.terms.l2) @ T)  # the ridge's, of H₀
+        growth = some / some.min() - 1 if some.min() else 0 * some
+        inverse = 1 / (1 + np.outer(shares.clip(0, 1), growth))
+        parts = weakest.rows.sum(partial(_ridge_stepped, beta, T @ axes, inverse))
+        for k in range(len(some)):
+            scores = np.concatenate([scores[:, k] for scores, _ in parts])
+            yield LeftOut(scores, np.concatenate([alone[:, k] for _, alone in parts]))
+        start += len(some)
+        del parts  # before the next are made
+
+
+def _wide_ridge_residuals(
+    objective: Objective, strengths: Sequence[float]
+) -> Iterator[LeftOut]:
+    """Here both e and 1 − h vanish with the ridge, so it is cancelled from them:
+
+    e_i / (1 − h_i) = (G⁻¹y)_i / (G⁻¹)_ii,    G = XXᵀ + ridge I
+    """
+    rows: Any = _in_row_space(objective, np.zeros(objective.shape))[0].rows
+    block = rows.whole()
+    root = np.sqrt(block.weight)[:, None]
+    basis = null_space(root.T) if objective.fit_intercept else np.eye(len(root))
+    left, singular, _ = svd(basis.T @ (root * matrix.dense(block.X)))
+    U, squares = basis @ left, np.pad(singular**2, (0, len(left) - len(singular)))
+    rotated = U.T @ (root * block.y)
+    for strength in strengths:
+        of_G = squares + strength * objective.penalty.ridge
+        if of_G.min() <= _LOST_DIGITS**2 * of_G.max():  # repeated rows, and no ridge
+            yield LeftOut(block.y.copy(), np.ones(len(root), dtype=bool))
+            continue
+        residuals = (U / of_G) @ rotated / (root * (U**2 @ (1 / of_G))[:, None])
+        yield LeftOut(block.y - residuals, np.zeros(len(root), dtype=bool))
+
+
+def _without_targets(block: Block) -> Block:
+    return replace(block, y=np.zeros(len(block.y)))
+
+
+def _in_row_space(objective: Objective, beta: Array) -> tuple[Objective, Array]:
+    """Under a plain ridge, wide X can be rotated on as many columns as it has rows."""
+    rows: Any = objective.rows
+    is_wide = objective.penalty.is_ridge and rows.n_features > rows.n_rows
+    side = (rows.n_rows if is_wide else rows.n_features) * objective.loss.n_outputs
+    require_side(side, 'The Hessian that cv="loo" inverts', "Use cv=5.")
+    if not is_wide:
+        return objective, beta
+    block = rows.whole()
+    if sparse.issparse(block.X):
+        squares, left = eigh(matrix.dense(block.X @ block.X.T))
+        kept = squares > squares[-1] * len(squares) * matrix.ROUNDING
+        left, length = left[:, kept], np.sqrt(squares[kept])
+        X, W = left * length, (left / length).T @ (block.X @ beta[:-1])
+    else:
+        basis, triangle = qr(block.X.T, mode="economic")
+        X, W = triangle.T, basis.T @ beta[:-1]
+    rows = MemoryRows(replace(block, X=X), objective.loss.n_outputs)
+    penalty = Penalty(l2=objective.penalty.ridge)
+    rotated = replace(objective, rows=rows, origin=np.zeros(len(W)), penalty=penalty)
+    return rotated, np.vstack([W, beta[-1]])
+
+
+def _whitening(objective: Objective, beta: Array) -> Array:
+    """T with TTᵀ = H⁻¹ on the free weights, indexed [feature, output, direction]."""
+    is_free = objective.terms.is_inside(beta.T).T
+    hessian = replace(objective, penalty=Penalty()).hessian(beta.ravel())
+    of_loss, flat = hessian.of_loss(), is_free.ravel()
+    l2 = objective.terms.flat(beta.shape[1]).l2[flat]
+    square = of_loss.reshape(flat.size, -1)[np.ix_(flat, flat)] + np.diag(l2)
+    products = with_ridge(partial(hessian.free_products, is_free), l2)
+    T = np.zeros((0, 0))
+    if flat.any():
+        of_intercepts = np.diagonal(of_loss[-1, :, -1, :])
+        coarseness = hessian.coarseness(of_intercepts, np.diagonal(square), is_free)
+        T = RefinedCholesky.of(square, products, coarseness).whitening()
+    whitening = np.zeros((*beta.shape, T.shape[1]))
+    whitening[is_free] = T
+    return whitening
+
+
+def _stepped(
+    loss: Loss, terms: Terms, beta: Array, whitening: Array, block: Block
+) -> list[tuple[Array, Array, float]]:
+    """The scores after the step, each row's error, and the loss that is sure."""
+    T = whitening.reshape(beta.size, -1)
+    variances = np.square(T).sum(axis=1)
+    n_outputs, parts = loss.n_outputs, []
+    size = max(_BATCH_ENTRIES // max(whitening[0].size, 1), 16)
+    for rows in gen_batches(len(block.y), size):
+        part = block.take(rows)
+        z = block_scores(part, beta)
+        value, g = loss.evaluate(z, part.y, part.weight)
+        curvature = loss.curvature(z, part.y, part.weight)
+        U = matrix.scores(part.X, whitening.reshape(len(beta), -1))
+        U = U.reshape(len(z), n_outputs, -1)
+        Q = U @ U.transpose(0, 2, 1)
+        QD = np.stack([curvature.times(Q[:, k]) for k in range(n_outputs)], axis=1)
+        rest = (1 + _LOST_DIGITS) * np.eye(n_outputs) - QD
+        step = np.linalg.solve(rest, Q @ g[:, :, None])[:, :, 0]
+        pull = g + curvature.times(step)  # θ moves by H⁻¹x̂ times this.
+        weight_step = np.einsum("ik,ikm->im", pull, U) @ T.T
+        steps = RowSteps(loss, part, z, step, weight_step)
+        errors, rises = steps.errors(beta.ravel(), terms, variances)
+        errors[_is_alone(QD)] = np.inf
+        total = value + rises[np.isfinite(errors)].sum()
+        parts.append((matrix.scores(part.X, beta) + step, errors, total))
+    return parts
+
+
+def _is_alone(QD: Array) -> Array:
+    """Which rows have a leverage of 1."""
+    leverage = np.trace(QD, axis1=1, axis2=2)  # which bounds the largest
+    if (is_high := leverage > 1 - _ALONE).any():
+        leverage[is_high] = np.linalg.eigvals(QD[is_high]).real.max(axis=1)
+    return leverage > 1 - _ALONE
+
+
+def _ridge_stepped(
+    beta: Array, axes: Array, inverse: Array, block: Block
+) -> list[tuple[Array, Array]]:
+    """y − e / (1 − h), indexed [row, strength, target]; and where h is 1."""
+    U = matrix.scores(block.X, axes)
+    rest = 1 - block.weight[:, None] * (np.square(U, out=U) @ inverse)
+    y, z = block.y[:, None, :], matrix.scores(block.X, beta)
+    residuals = y - z.reshape(len(y), inverse.shape[1], -1)
+    residuals /= np.maximum(rest, _LOST_DIGITS)[:, :, None]
+    return [(np.subtract(y, residuals, out=residuals), rest < _ALONE)]

@@ -1,0 +1,158 @@
+"""Where a generalised linear model's iterations start: inside the link's domain."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from .._data.matrix import Array
+from .._data.rows import Block
+from .._model.curvature import ScalarCurvature
+from .._model.deviance import SQUARED_ERROR, DevianceLoss
+from .._model.edges import BarrierLoss, finite_edges
+from .._model.families import Family
+from .._model.losses import Loss
+from .._model.objective import Objective
+from ..links import Link
+from .minimize import minimize
+from .newton import Iterations
+
+
+def glm_start(objective: Objective, family: Family, link: Link) -> Array:
+    mean = _reachable_mean(objective, link)
+    inner = objective
+    if isinstance(objective.loss, DevianceLoss):  # on an edge is not yet inside
+        loss = BarrierLoss(objective.loss, finite_edges(objective.loss), 0.0)
+        inner = replace(objective, loss=loss)
+    plain = objective.clip(np.zeros(objective.size))
+    if objective.fit_intercept and not plain.any():
+        plain[-1], value = _best_intercept(inner, linked(link, mean.value))
+        if np.isfinite(value) and mean.is_of_all_rows:
+            return plain
+    for theta in _fitted_starts(objective, family, link, mean.value):
+        value, plain_value = inner.at(theta).value, inner.at(plain).value
+        if np.isfinite(value):
+            return plain if mean.is_of_all_rows and plain_value < value else theta
+    if np.isfinite(inner.at(plain).value):
+        return plain
+    objective.rows.require_finite(objective.design().of_loss())
+    raise ValueError(
+        "No coefficients were found that put every row inside the link's domain. Use "
+        "fit_intercept=True, check the offset, or choose the log or logit link."
+    )
+
+
+@dataclass(frozen=True)
+class _Mean:
+    value: float
+    is_of_all_rows: bool
+
+
+def _reachable_mean(objective: Objective, link: Link) -> _Mean:
+    """The mean of y, or else that of the targets which the link can reach."""
+    total, y_sum = objective.rows.sum_targets(_target_sums)
+    if np.isfinite(linked(link, y_sum / total)):
+        return _Mean(y_sum / total, True)
+    reached, reached_sum = objective.rows.sum_targets(partial(_reached_sums, link))
+    if reached:
+        return _Mean(reached_sum / reached, False)
+    raise ValueError(
+        f"The mean of y is {y_sum / total:g}, which the link cannot reach. Check y, "
+        "or choose another link."
+    )
+
+
+def _target_sums(block: Block) -> tuple[float, float]:
+    return block.weight.sum(), float(block.weight @ block.y)
+
+
+def _reached_sums(link: Link, block: Block) -> tuple[float, float]:
+    with np.errstate(all="ignore"):
+        weight = block.weight * np.isfinite(link.link(block.y))
+    return _target_sums(replace(block, weight=weight))
+
+
+def linked(link: Link, mean: float) -> float:
+    with np.errstate(all="ignore"):
+        return float(link.link(np.array([mean]))[0])
+
+
+def _best_intercept(objective: Objective, centre: float) -> tuple[float, float]:
+    """One that takes the mean, least or largest offset to `centre`, and its loss."""
+    total, offset_sum, extremes = objective.rows.sum_targets(_offset_sums)
+    if not any(extremes):
+        return centre, 0.0
+    intercepts = centre - np.array([offset_sum / total, min(extremes), max(extremes)])
+    values = objective.rows.sum_targets(partial(_losses, objective.loss, intercepts))
+    best = np.nan_to_num(values, nan=np.inf).argmin()
+    return intercepts[best], values[best]
+
+
+def _offset_sums(block: Block) -> tuple[float, float, list[float]]:
+    offset = np.zeros(1) if block.offset is None else block.offset
+    total = 0.0 if block.offset is None else float(block.weight @ offset)
+    return block.weight.sum(), total, [offset.min(), offset.max()]
+
+
+def _losses(loss: Loss, intercepts: Array, block: Block) -> Array:
+    assert block.offset is not None
+    with np.errstate(all="ignore"):
+        scores = (block.offset[:, None] + intercept for intercept in intercepts)
+        return np.array([loss.evaluate(z, block.y, block.weight)[0] for z in scores])
+
+
+def _fitted_starts(
+    objective: Objective, family: Family, link: Link, mean: float
+) -> Iterator[Array]:
+    """Least squares on linked targets; then any η inside ever wider limits."""
+    working = replace(objective, penalty=objective.penalty.times(0), resolution=0.0)
+    theta = objective.clip(np.zeros(objective.size))
+    for shrinkage in (0.5, 0.9, 1.0):
+        rows = objective.rows.mapped(partial(_linked_target, link, mean, shrinkage))
+        problem = replace(
+            working, rows=rows, loss=SQUARED_ERROR, penalty=objective.penalty
+        )
+        theta = _minimize_loosely(problem, theta, 5)
+        yield theta
+    lowest, highest = family.mean_range
+    for margin in (1e-1, 1e-3, 1e-6):
+        upper = 1 - margin * (1 - mean) if highest == 1 else mean / margin**2
+        limits = sorted(linked(link, mu) for mu in (lowest + margin * mean, upper))
+        theta = _minimize_loosely(replace(working, loss=_Outside(*limits)), theta, 30)
+        yield theta
+
+
+def _minimize_loosely(objective: Objective, start: Array, max_iter: int) -> Array:
+    at_start = objective.at(start).value
+    objective = replace(objective, resolution=1e-20 * at_start)
+    result = minimize(objective, start, Iterations(max_iter), solver="auto", tol=1e-4)
+    return result.point.theta
+
+
+def _linked_target(link: Link, mean: float, shrinkage: float, block: Block) -> Block:
+    """y drawn towards its mean, on the scale of η."""
+    eta = link.link((1 - shrinkage) * block.y + shrinkage * mean)
+    is_reached = np.isfinite(eta)
+    return replace(
+        block,
+        y=np.where(is_reached, eta, linked(link, mean)),
+        weight=block.weight * np.where(is_reached, 1.0, 1e-6),
+    )
+
+
+@dataclass(frozen=True)
+class _Outside:
+    """Half the squared distance from η to an interval."""
+
+    lower: float
+    upper: float
+    n_outputs = 1
+
+    def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
+        distance = z - z.clip(self.lower, self.upper)
+        return float(np.sum(distance**2) / 2), distance
+
+    def curvature(self, z: Array, y: Array, s: Array) -> ScalarCurvature:
+        is_outside = (z[:, 0] <= self.lower) | (z[:, 0] >= self.upper)
+        return ScalarCurvature(is_outside + 1e-8)

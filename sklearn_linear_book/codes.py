@@ -10,7 +10,7 @@ from scipy.optimize import LinearConstraint, milp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, check_scalar
 
-from ._data.matrix import Array
+from ._data.arrays import Array
 from ._runtime.warn import warn
 from ._validation.labels import listed
 

@@ -15,7 +15,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from . import codes
-from ._data.matrix import Array, is_dask
+from ._data.arrays import Array, is_dask
 from ._ecoc.decoding import LOSSES, Decoder
 from ._ecoc.discriminant import discriminant_code
 from ._ecoc.folds import usable_folds

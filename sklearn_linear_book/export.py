@@ -17,7 +17,7 @@ except ImportError as error:
         'install "sklearn-linear-book[onnx]"'
     ) from error
 
-from ._data.matrix import Array, dense
+from ._data.arrays import Array, dense
 from ._data.rows import spread_indices
 from ._estimator.pipelines import fitted_steps, transformed
 from ._estimator.wrapping import take

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._data.matrix import Array, Matrix
+from ._data.arrays import Array, ArrayOrCSR
 from ._data.rows import Block, Rows, require_finite_X
 from ._estimator.fitting import fit_method
 from ._estimator.prediction import linear_scores
@@ -327,7 +327,7 @@ default=None
                 "it by offset_column."
             )
 
-    def _split(self, X: Any, offset: Any) -> tuple[Matrix, Array | None]:
+    def _split(self, X: Any, offset: Any) -> tuple[ArrayOrCSR, Array | None]:
         """Checked X without its offset column, and the sum of both kinds of offset."""
         check_is_fitted(self)
         self._require_offset(offset)
@@ -342,7 +342,7 @@ default=None
             return X, None
         return X, check_offset(offset, X.shape[0], fitted._link())
 
-    def _scores(self, X: Matrix) -> Array:
+    def _scores(self, X: ArrayOrCSR) -> Array:
         """w·x + b, for an X that `_split` has returned."""
         position = offset_position(self._as_fitted())
         coef = self.coef_ if position is None else np.delete(self.coef_, position)
@@ -424,7 +424,8 @@ def _target_sums(name: str, family: Family, block: Block) -> Array:
 
 def _half_deviance(family: Family, link: Link, block: Block) -> float:
     """For a block whose one column is w·x + b."""
-    eta = block.X[:, 0] if block.offset is None else block.X[:, 0] + block.offset
+    z = block.X.values[:, 0]
+    eta = z if block.offset is None else z + block.offset
     return float(block.weight @ family.half_deviance(link, eta, block.y))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ._data.matrix import Array
+from ._data.arrays import Array
 from ._data.memory_rows import MemoryRows
 from ._data.rows import Rows
 from ._estimator.fitting import fit_method

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from ._data import matrix
-from ._data.matrix import Array
+from ._data.arrays import Array, is_dask
 from ._data.rows import Block, Rows
+from ._data.storage import as_matrix
 from ._estimator.fitting import fit_method
 from ._estimator.regression import LinearRegressor
 from ._estimator.row_wise import lazy_on_dask, sum_by_rows
@@ -61,7 +61,7 @@ class _LeastSquaresModel(NamesItsPenalty, LinearRegressor):
         -------
         score : float
         """
-        if not matrix.is_dask(X):
+        if not is_dask(X):
             y = check_numbers(y, "y")
             return super().score(X, y, check_weights(sample_weight, len(y)))
         moments = sum_by_rows(self._error_moments, X, y=y, weight=sample_weight)
@@ -77,7 +77,9 @@ class _LeastSquaresModel(NamesItsPenalty, LinearRegressor):
         Y = check_numbers(y, "y").reshape(len(y), -1)
         columns = np.hstack([Y - self.predict(X).reshape(Y.shape), Y])
         weight = check_weights(weight, len(Y), allow_zero=True)
-        return RootMoments.of(Block(columns, np.zeros(len(Y), np.intp), weight), 1)
+        return RootMoments.of(
+            Block(as_matrix(columns), np.zeros(len(Y), np.intp), weight), 1
+        )
 
     def _problem(self, rows: Rows, strength: float) -> Problem:
         penalty = check_penalty(self, strength)
@@ -414,5 +416,5 @@ def log_target(block: Block) -> Block:
 
 
 def _exp_residuals(beta: Array, block: Block) -> tuple[Array, float]:
-    residuals = block.y[:, None] - matrix.scores(block.X, beta)
+    residuals = block.y[:, None] - block.X.scores(beta)
     return block.weight @ np.exp(residuals), block.weight.sum()

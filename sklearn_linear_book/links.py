@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ._data.matrix import Array
+from ._data.arrays import Array
 
 __all__ = ["CLogLog", "Identity", "Inverse", "Link", "Log", "Logit", "Probit"]
 

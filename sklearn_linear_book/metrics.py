@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from ._data.matrix import Array, is_dask
+from ._data.arrays import Array, is_dask
 from ._estimator.pipelines import flattened_steps
 from ._estimator.row_wise import sum_by_rows
 from ._runtime.sklearn_private import Scorer

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
-from ._data.matrix import Array
+from ._data.arrays import Array
 from ._runtime.threads import borrow_blas_threads
 from ._runtime.warn import warn
 from ._validation.labels import listed

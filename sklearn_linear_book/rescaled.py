@@ -12,7 +12,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from ._data.matrix import Array, is_dask
+from ._data.arrays import Array, is_dask
 from ._estimator.fitting import fit_method
 from ._estimator.prediction import Classifier, finite_scores
 from ._estimator.row_wise import lazy_on_dask

@@ -13,7 +13,7 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._data.matrix import is_dask
+from ._data.arrays import is_dask
 from ._estimator.fitting import all_or_nothing
 from ._estimator.sharing import Grid, fit_plainly, sharing_of
 from ._estimator.wrapping import as_indices, metadata_request

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._data.matrix import Array
+from ._data.arrays import Array
 from ._data.rows import Block, Rows
 from ._glm.classifier import NewtonClassifier
 from ._glm.estimator import NEWTON_CONSTRAINTS

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags, check_random_state
 
-from ._data.matrix import Array
+from ._data.arrays import Array
 from ._data.rows import is_distributed
 from ._estimator.fitting import fit_method
 from ._estimator.pipelines import column_names

@@ -15,6 +15,7 @@ from benchmarks.logit import objective
 from sklearn_linear_book import NewtonLogit
 from sklearn_linear_book._data.memory_rows import MemoryRows
 from sklearn_linear_book._data.rows import Block
+from sklearn_linear_book._data.storage import as_matrix
 from sklearn_linear_book._model.losses import LogisticLoss
 from sklearn_linear_book._model.objective import Objective
 from sklearn_linear_book._model.penalty import Penalty
@@ -227,7 +228,7 @@ def test_the_solver_needs_no_estimator():
     X, y = np.repeat([[0.0], [1.0]], 4, axis=0), np.array([0, 0, 0, 1, 0, 1, 1, 1])
 
     def solved(penalty):
-        rows = MemoryRows(Block(X, y, np.ones(8)))
+        rows = MemoryRows(Block(as_matrix(X), y, np.ones(8)))
         problem = Problem(
             Objective.of(rows, LogisticLoss(), penalty, True), np.zeros(2)
         )

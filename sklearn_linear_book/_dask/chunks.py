@@ -12,7 +12,7 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 from scipy import sparse
 
-from .._data.matrix import Array, Matrix, is_dask, is_pydata_sparse
+from .._data.arrays import Array, ArrayOrCSR, is_dask, is_pydata_sparse
 from .._data.rows import (
     add,
 )
@@ -35,7 +35,7 @@ def _is_array(values: Any) -> bool:
     return isinstance(values, da.Array)
 
 
-def _side_by_side(*parts: Matrix) -> Matrix:
+def _side_by_side(*parts: ArrayOrCSR) -> ArrayOrCSR:
     if sparse.issparse(parts[0]):
         return sparse.hstack([well_formed(part) for part in parts], "csr")
     return np.hstack(parts)

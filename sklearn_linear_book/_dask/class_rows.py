@@ -10,7 +10,7 @@ import numpy as np
 from dask.delayed import delayed
 from sklearn.utils.validation import validate_data
 
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR
 from .._data.rows import Block, CheckedRows
 from .._validation.classes import Classes, class_factors
 from .rows import DaskRows
@@ -46,7 +46,7 @@ class ClassRows(CheckedRows):
         )
 
     def transformed(
-        self, function: Callable[[Matrix], Array], width: int
+        self, function: Callable[[ArrayOrCSR], Array], width: int
     ) -> "ClassRows":
         """With `function(X)` in place of X, computed anew on each pass."""
         task, rows = delayed(function, traverse=False), self.rows

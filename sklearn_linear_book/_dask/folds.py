@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 from dask.delayed import delayed
 
-from .._data.matrix import Array, is_dask
+from .._data.arrays import Array, is_dask
 from .._runtime.sklearn_private import safe_indexing
 from .._validation.sparse_format import well_formed
 from .chunks import chunk_lengths, chunks_of

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 from dask.delayed import delayed
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.memory_rows import MemoryRows
 from .._data.rows import ORIGIN_ROWS, Block, Rows, add
 from .chunks import tree_sum

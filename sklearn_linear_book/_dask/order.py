@@ -7,7 +7,7 @@ import dask
 import numpy as np
 from dask.delayed import delayed
 
-from .._data.matrix import Array, dense, is_dask
+from .._data.arrays import Array, dense, is_dask
 from .._data.rows import spread_indices
 from .._validation.inputs import as_csr
 from .._validation.sparse_format import well_formed

@@ -13,7 +13,7 @@ import numpy as np
 from dask.delayed import delayed
 from dask.utils import key_split
 
-from .._data.matrix import is_dask
+from .._data.arrays import is_dask
 from .chunks import chunk_lengths, chunks_of
 
 _SHUFFLES = ("shuffle", "hashjoin", "broadcastjoin")  # parts of the names of tasks

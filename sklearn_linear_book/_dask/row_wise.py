@@ -10,7 +10,7 @@ import numpy as np
 from dask.delayed import delayed
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .checks import one_row_like
 from .chunks import chunk_lengths, chunks_of, known_lengths, split_like, tree_sum
 from .order import aligned_chunks, require_fixed_order

@@ -10,9 +10,10 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 from scipy import sparse
 
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR
 from .._data.memory_rows import MemoryRows
 from .._data.rows import ORIGIN_ROWS, Block, Pieces, Rows, Sum, spread_indices
+from .._data.storage import as_matrix, no_columns
 from .chunks import tree_sum
 from .shards import DaskShards
 
@@ -31,7 +32,7 @@ class Chunk:
         return int(self.counts.sum())
 
 
-Work: TypeAlias = list[tuple[Chunk, Callable[[Matrix, Block], Any]]]
+Work: TypeAlias = list[tuple[Chunk, Callable[[ArrayOrCSR, Block], Any]]]
 
 
 @dataclass(frozen=True)
@@ -43,39 +44,42 @@ class _Recipe:
     steps: tuple[Callable[[Block], Block], ...] = ()
     relabelling: tuple[Array, Array] | None = None  # by class: new index, weight factor
 
-    def relabelled(self, X: Matrix, targets: Block) -> Block:
+    def relabelled(self, X: ArrayOrCSR, targets: Block) -> Block:
         if self.relabelling is None:
-            return replace(targets, X=X)
+            return replace(targets, X=as_matrix(X))
         index, factor = (by_class[targets.y] for by_class in self.relabelling)
-        return replace(targets, X=X, y=index, weight=targets.weight * factor)
+        weight = targets.weight * factor
+        return replace(targets, X=as_matrix(X), y=index, weight=weight)
 
-    def rows(self, X: Matrix, targets: Block) -> MemoryRows:
+    def rows(self, X: ArrayOrCSR, targets: Block) -> MemoryRows:
         block = self.relabelled(X, targets)
         return MemoryRows(block, self.n_outputs, self.origin, self.steps)
 
-    def sum(self, function: Callable[[Block], Sum], X: Matrix, targets: Block) -> Sum:
+    def sum(
+        self, function: Callable[[Block], Sum], X: ArrayOrCSR, targets: Block
+    ) -> Sum:
         return self.rows(X, targets).sum(function)
 
     def sum_in_place(
-        self, function: Callable[[Block, Array], Sum], X: Matrix, targets: Block
+        self, function: Callable[[Block, Array], Sum], X: ArrayOrCSR, targets: Block
     ) -> Sum:
         return self.rows(X, targets).sum_in_place(function)
 
     def sum_targets(
         self, function: Callable[[Block], Sum], _: Any, targets: Block
     ) -> Sum:
-        return self.rows(targets.X, targets).sum_targets(function)
+        return self.rows(targets.X.values, targets).sum_targets(function)
 
     def on_whole(
-        self, function: Callable[[Block], Any], X: Matrix, targets: Block
+        self, function: Callable[[Block], Any], X: ArrayOrCSR, targets: Block
     ) -> Any:
         return function(self.rows(X, targets).whole())
 
-    def take_weighted(self, rows: Array, X: Matrix, targets: Block) -> list[Block]:
+    def take_weighted(self, rows: Array, X: ArrayOrCSR, targets: Block) -> list[Block]:
         block = self.relabelled(X, targets)
         return [block.take(np.flatnonzero(block.weight)[rows])]
 
-    def centering_offset(self, X: Matrix, targets: Block) -> Array:
+    def centering_offset(self, X: ArrayOrCSR, targets: Block) -> Array:
         return self.rows(X, targets).centering_offset()
 
 
@@ -180,18 +184,17 @@ def _tasks(work: Work, reads_X: bool) -> list[Any]:
     ]
 
 
-def stack(n_rows: int, *blocks: Block) -> tuple[Matrix, Block]:
+def stack(n_rows: int, *blocks: Block) -> tuple[ArrayOrCSR, Block]:
     """X and the targets of a sample, weighted up to stand for `n_rows`."""
 
     def joined(name: str) -> Any:
         parts = [getattr(block, name) for block in blocks]
-        if sparse.issparse(parts[0]):
-            return sparse.vstack(parts, "csr")
         return None if parts[0] is None else np.concatenate(parts)
 
-    X = joined("X")
+    parts = [block.X.values for block in blocks]
+    X = sparse.vstack(parts, "csr") if blocks[0].X.is_sparse else np.concatenate(parts)
     weight = n_rows / X.shape[0] * joined("weight")
-    return X, Block(np.empty((len(weight), 0)), joined("y"), weight, joined("offset"))
+    return X, Block(no_columns(len(weight)), joined("y"), weight, joined("offset"))
 
 
 @dataclass(frozen=True)

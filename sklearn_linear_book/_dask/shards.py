@@ -11,9 +11,9 @@ from functools import partial
 from typing import Any
 
 import dask
+import numpy as np
 from dask.delayed import Delayed, delayed
 
-from .._data.matrix import n_bytes
 from .._data.rows import Sum
 from .chunks import tree_sum
 
@@ -71,6 +71,6 @@ def _updated(
 
 
 def _size(value: Any) -> int:
-    if hasattr(value, "shape"):
-        return n_bytes(value)
+    if isinstance(value, np.ndarray):
+        return value.nbytes
     return sum(map(_size, getattr(value, "__dict__", {}).values()))

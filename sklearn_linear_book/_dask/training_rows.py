@@ -12,8 +12,9 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 from sklearn.utils.validation import validate_data
 
-from .._data.matrix import Array, Matrix, is_pydata_sparse
+from .._data.arrays import Array, ArrayOrCSR, is_pydata_sparse
 from .._data.rows import Block, require_finite_X
+from .._data.storage import no_columns
 from .._validation.by_label import refuse_ambiguous_order
 from .._validation.classes import Classes
 from .._validation.inputs import as_csr, check_numbers, check_weights, require_y
@@ -81,7 +82,7 @@ def _tally(encoded: tuple[Array, Array, Array]) -> tuple[Array, Array]:
 
 def _recode(labels: Array, encoded: tuple[Array, Array, Array]) -> Block:
     own, codes, weight = encoded
-    return Block(np.empty((len(codes), 0)), encode_as(own, labels)[codes], weight)
+    return Block(no_columns(len(codes)), encode_as(own, labels)[codes], weight)
 
 
 def regression_rows(
@@ -120,7 +121,7 @@ def _numeric_targets(
     y = check_numbers(y, "y")
     y = column_or_1d(y, warn=True) if is_single else y
     weight = check_weights(sample_weight, len(y), allow_zero=True)
-    return with_offset(Block(np.empty((len(y), 0)), y, weight), offset, link)
+    return with_offset(Block(no_columns(len(y)), y, weight), offset, link)
 
 
 def _size(targets: Block) -> tuple[int, tuple[int, ...]]:
@@ -150,7 +151,7 @@ def _rows(
 
 def _numeric_X(
     n_columns: int, offset_column: int | None, X: Any, targets: Block
-) -> Matrix:
+) -> ArrayOrCSR:
     X = as_csr(numeric_chunk(X))
     if X.shape != (expected := (len(targets.y), n_columns)):
         raise ValueError(

@@ -1,1 +1,1 @@
-"""Rows in blocks: the layer that hides whether they are dense or sparse."""
+"""X as a `Matrix`, and rows in blocks. This layer hides how they are stored."""

@@ -1,4 +1,4 @@
-"""Rows in memory: blocks of an array, summed by threads."""
+"""Rows in memory: blocks of a matrix, summed by threads."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,15 +8,10 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from .._runtime.threads import thread_map
-from .matrix import (
-    Array,
-    centering_offset,
-    n_stored,
-    shift_only_subtracts,
-)
+from .arrays import Array
+from .dense_matrix import DenseMatrix
 from .rows import (
     ORIGIN_ROWS,
     Block,
@@ -27,6 +22,7 @@ from .rows import (
     require_finite_X,
     spread_indices,
 )
+from .storage import no_columns
 
 _BLOCK_ENTRIES = 2**20  # 8 MiB: stays in cache, yet dwarfs the interpreter's overhead
 _SMALL_ENTRIES = 2**22  # converted blocks are kept up to this total, not made anew
@@ -51,7 +47,7 @@ class MemoryPieces:
 
 
 class MemoryRows(Rows):
-    """Rows of an ndarray or a CSR matrix, summed by threads.
+    """Rows of one `Matrix`, summed by threads.
 
     `n_outputs`, the number of scores per row, only sizes the blocks.
     """
@@ -68,8 +64,8 @@ class MemoryRows(Rows):
         self.steps = steps
         self.n_rows = int(np.count_nonzero(data.weight))
         self.n_features = data.X.shape[1]
-        self.n_stored = n_stored(data.X) * self.n_rows // len(data.y)
-        self.is_sparse = sparse.issparse(data.X)
+        self.n_stored = data.X.n_stored * self.n_rows // len(data.y)
+        self.is_sparse = data.X.is_sparse
         self.keeps_blocks = self.is_sparse or self.n_stored <= _SMALL_ENTRIES
         self.origin = np.zeros(self.n_features) if origin is None else origin
         self._unmapped: list[Callable[[], Block]] = []  # ready but for the last step
@@ -83,7 +79,7 @@ class MemoryRows(Rows):
         return MemoryPieces(self._parts).sum(lambda part: function(part, self.origin))
 
     def sum_targets(self, function: Callable[[Block], Sum]) -> Sum:
-        bare = replace(self.data, X=np.empty((len(self.data.y), 0)))
+        bare = replace(self.data, X=no_columns(len(self.data.y)))
         return function(_prepared(np.zeros(0), self.steps, bare))
 
     def mapped(self, function: Callable[[Block], Block]) -> "MemoryRows":
@@ -113,10 +109,7 @@ class MemoryRows(Rows):
         return MemoryRows(part, self.n_outputs, self.origin, self.steps)
 
     def on_columns(self, columns: Array) -> "MemoryRows":
-        X = self.data.X
-        data = replace(
-            self.data, X=X[:, columns] if self.is_sparse else X.take(columns, 1)
-        )
+        data = replace(self.data, X=self.data.X.columns(columns))
         return MemoryRows(data, self.n_outputs, self.origin[columns], self.steps)
 
     def shifted(self, origin: Array) -> "MemoryRows":
@@ -126,8 +119,8 @@ class MemoryRows(Rows):
 
     def centering_offset(self) -> Array:
         X = self._spread(ORIGIN_ROWS).prepared(self.origin).X
-        require_finite_X(X)
-        return centering_offset(X)
+        require_finite_X(X.values)
+        return X.centering_offset()
 
     def _spread(self, n_rows: int) -> Block:
         chosen = spread_indices(self.n_rows, n_rows)
@@ -157,21 +150,24 @@ class MemoryRows(Rows):
 
     @cached_property
     def _shift_only_subtracts(self) -> bool:
-        if not self.origin.any():
-            return True
-        return all(shift_only_subtracts(part.X, self.origin) for part in self._parts)
+        """Whether a kernel that subtracts the origin reads what `sum` would give."""
+        return all(
+            isinstance(part.X, DenseMatrix)
+            and (not self.origin.any() or part.X.shift_only_subtracts(self.origin))
+            for part in self._parts
+        )
 
     def _edges(self) -> Array:
         n_rows = len(self.data.y)
         X = self.data.X
         # Blocks that must be copied are smaller, since every thread holds one.
         is_copied = X.dtype != np.float64 or self.origin.any()
-        entries = (1 + is_copied) * n_stored(X) + 6 * self.n_outputs * n_rows
+        entries = (1 + is_copied) * X.n_stored + 6 * self.n_outputs * n_rows
         n_blocks = min(
             -(-entries // _BLOCK_ENTRIES),
             # A block's result, a gradient or a Gram matrix, must be cheap to add.
-            max(n_rows // 512, 1 + (n_stored(X) > _SMALL_ENTRIES and n_rows > 1)),
-            max(n_stored(X) // (16 * self.n_features + 1), 2),
+            max(n_rows // 512, 1 + (X.n_stored > _SMALL_ENTRIES and n_rows > 1)),
+            max(X.n_stored // (16 * self.n_features + 1), 2),
         )
         n_blocks += n_blocks % 2 if n_blocks > 1 else 0
         return np.arange(n_blocks + 1) * n_rows // n_blocks

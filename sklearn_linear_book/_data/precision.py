@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from .matrix import Array, dense
+from .arrays import Array
 from .rows import Block, Rows, spread_indices
 
 _ROWS_PER_BLOCK = 256
@@ -21,6 +21,7 @@ def float32_columns(rows: Rows, origin: Array) -> Array:
 
 
 def _count_by_precision(origin: Array, block: Block) -> tuple[Array, Array]:
-    values = dense(block.X[spread_indices(len(block.y), _ROWS_PER_BLOCK)]) + origin
+    sample = block.X.rows(spread_indices(len(block.y), _ROWS_PER_BLOCK))
+    values = sample.to_dense() + origin
     is_finer, is_fractional = values != values.astype(np.float32), values % 1 != 0
     return is_finer.sum(axis=0), is_fractional.sum(axis=0)

@@ -10,14 +10,8 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from sklearn.utils import assert_all_finite
 
-from .matrix import (
-    Array,
-    Matrix,
-    centering_offset,
-    is_dask,
-    shift_columns,
-    take_rows,
-)
+from .arrays import Array, ArrayOrCSR, is_dask
+from .matrix import Matrix
 
 Sum = TypeVar("Sum")
 
@@ -37,14 +31,13 @@ class Block:
     def take(self, rows: slice | Array) -> "Block":
         offset = None if self.offset is None else self.offset[rows]
         cluster = None if self.cluster is None else self.cluster[rows]
-        X = take_rows(self.X, rows)
+        X = self.X.rows(rows)
         return Block(X, self.y[rows], self.weight[rows], offset, cluster)
 
     def prepared(self, origin: Array) -> "Block":
         """The block as functions receive it: float64, shifted, no weightless rows."""
         block = self if self.weight.all() else self.take(np.flatnonzero(self.weight))
-        X = shift_columns(block.X, origin).astype(np.float64, copy=False)
-        return replace(block, X=X)
+        return replace(block, X=block.X.shifted(origin).astype(np.float64))
 
 
 def add(left: Any, right: Any) -> Any:
@@ -69,9 +62,8 @@ def spread_indices(n_rows: int, n_wanted: int) -> Array:
 
 def sampled_centering_offset(X: Matrix) -> Array:
     """`centering_offset`, judged on a few rows."""
-    return centering_offset(
-        X[spread_indices(X.shape[0], ORIGIN_ROWS)].astype(np.float64)
-    )
+    sample = X.rows(spread_indices(X.shape[0], ORIGIN_ROWS))
+    return sample.astype(np.float64).centering_offset()
 
 
 class Pieces(Protocol):
@@ -100,7 +92,8 @@ class Rows(ABC):
         """`sum` of a function that needs no prepared copy of a dense block.
 
         It gets a block and an origin, which it must subtract from X. The block may be
-        in float32, and may have rows without weight. A sparse one comes prepared.
+        in float32, and may have rows without weight. One that no kernel can read in
+        place comes prepared, with a zero origin.
         """
 
     @abstractmethod
@@ -167,15 +160,15 @@ def _spread_share(share: float, block: Block) -> Block:
 
 
 def _only_columns(columns: Array, block: Block) -> Block:
-    return replace(block, X=block.X[:, columns]) if block.X.shape[1] else block
+    return replace(block, X=block.X.columns(columns)) if block.X.shape[1] else block
 
 
 def _check_finite(block: Block, origin: Array) -> int:
-    require_finite_X(block.X)
+    require_finite_X(block.X.values)
     return 0
 
 
-def require_finite_X(X: Matrix) -> None:
+def require_finite_X(X: ArrayOrCSR) -> None:
     try:
         assert_all_finite(X, input_name="X")
     except ValueError as error:

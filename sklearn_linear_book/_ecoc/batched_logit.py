@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 from numpy.linalg import solve
-from scipy import sparse
 from sklearn.utils import gen_batches
 
-from .._data.matrix import Array, Matrix, row_products
+from .._data.arrays import Array, row_products
+from .._data.matrix import Matrix
 from .._data.rows import Block
 from .._native import elementwise
 from .._runtime.stop import Stop
@@ -28,7 +28,7 @@ _MAX_ROWS = 100_000
 
 def repays_batching(X: Matrix, code: Array) -> bool:
     is_small = X.shape[0] <= _MAX_ROWS and X.shape[1] <= _MAX_FEATURES
-    return is_small and code.shape[1] >= _LEAST_LEARNERS and not sparse.issparse(X)
+    return is_small and code.shape[1] >= _LEAST_LEARNERS and not X.is_sparse
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def solve_columns(
 
     A column that needs a shorter step, or more of them, is left out.
     """
-    X, parts = data.X, []
+    X, parts = data.X.to_dense(), []
     for k, signs in enumerate(code):
         members = np.flatnonzero(data.y == k)
         for batch in gen_batches(len(members), 1024):

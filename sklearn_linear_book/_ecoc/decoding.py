@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._native import elementwise
 
 MAX_EXPONENT = 600.0

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from ..lda import FisherLDA
 
 

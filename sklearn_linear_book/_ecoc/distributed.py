@@ -10,7 +10,7 @@ import numpy as np
 from .._dask.class_rows import ClassRows
 from .._dask.lockstep import in_lockstep
 from .._dask.rows import DaskRows
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR
 from .._data.rows import Pieces
 from .._estimator.optimism import may_overfit
 from .._estimator.prediction import linear_scores
@@ -77,7 +77,7 @@ def automatic_folds(
     if not may_overfit(training.learners.estimators[0], given.classes.totals[live]):
         return []
     gathered = training.blocks(lambda outputs: outputs.margins @ code.T).sum(
-        lambda block: [(block.y, block.X[np.arange(len(block.y)), block.y])]
+        lambda block: [(block.y, block.X.values[np.arange(len(block.y)), block.y])]
     )
     y, margins = map(np.concatenate, zip(*gathered, strict=True))
 
@@ -93,5 +93,5 @@ def automatic_folds(
     return folds
 
 
-def _read(linear: Any, use: Callable[[Outputs], Array], X: Matrix) -> Array:
+def _read(linear: Any, use: Callable[[Outputs], Array], X: ArrayOrCSR) -> Array:
     return use(Outputs(linear_scores(X, *linear)))

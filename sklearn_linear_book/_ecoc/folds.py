@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._estimator.wrapping import as_indices
 from .._validation.classes import Classes
 from .._validation.labels import listed

@@ -8,9 +8,10 @@ from operator import attrgetter
 import numpy as np
 from sklearn.utils import gen_batches
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.memory_rows import MemoryPieces
 from .._data.rows import Block, Pieces
+from .._data.storage import as_matrix
 from .._estimator.optimism import is_linear, may_overfit
 from .decoding import Outputs
 from .folds import held_out_shares
@@ -37,7 +38,8 @@ class RowsInMemory(OutputRows):
         return np.vstack(values), np.concatenate(y), np.concatenate(weight)
 
     def blocks(self, use: Callable[[Outputs], Array]) -> Pieces:
-        whole = Block(*self.arguments(use))
+        values, y, weight = self.arguments(use)
+        whole = Block(as_matrix(values), y, weight)
         batches = gen_batches(len(whole.y), max(2**16 // whole.X.shape[1], 1))
         return MemoryPieces(list(map(whole.take, batches)))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Pieces
 from .._validation.classes import as_class_rows
 from ..softmax_margin import SoftmaxMarginClassifier

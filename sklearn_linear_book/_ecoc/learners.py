@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.dummy import DummyClassifier
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._data.matrix import Array, dense
+from .._data.arrays import Array, dense
 from .._data.rows import Block
+from .._data.storage import as_matrix
 from .._estimator.prediction import linear_scores
 from .._estimator.wrapping import (
     is_pairwise,
@@ -118,7 +119,7 @@ def fit_learners(
     fitted: dict[int, Any] = {}
     if training.is_plain(len(code)):
         fitted = fit_together(
-            estimator, code, Block(training.X, training.y, training.weight)
+            estimator, code, Block(as_matrix(training.X), training.y, training.weight)
         )
     rest = [place for place in range(code.shape[1]) if place not in fitted]
     others = Parallel(n_jobs=n_jobs if rest else None)(

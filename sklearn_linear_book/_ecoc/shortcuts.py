@@ -4,10 +4,9 @@ from copy import copy
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
 from .._glm.shared_fits import store_result
@@ -34,7 +33,7 @@ def fit_together(estimator: Any, code: Array, data: Block) -> dict[int, Any]:
         return _logits(estimator, code, data) if repays_batching(data.X, code) else {}
     if type(estimator) is FisherLDA:
         n_features = data.X.shape[1]
-        is_narrow = n_features <= ROW_SPACE_FROM or sparse.issparse(data.X)
+        is_narrow = n_features <= ROW_SPACE_FROM or data.X.is_sparse
         if is_narrow and len(code) * n_features**2 <= _MAX_SCATTER_ENTRIES:
             return _discriminants(estimator, code, data)
     return {}
@@ -56,7 +55,7 @@ def _blank(estimator: Any, data: Block) -> Any:
     blank = clone(estimator)
     blank._validate_params()
     blank._store_parameters()
-    check_X(blank, data.X, reset=True, finite=False)
+    check_X(blank, data.X.values, reset=True, finite=False)
     return blank
 
 
@@ -83,7 +82,7 @@ def _discriminants(lda: FisherLDA, code: Array, data: Block) -> dict[int, Any]:
     members = (np.flatnonzero((y == k) & (weight > 0)) for k in range(len(code)))
     origin = MemoryRows(data).centering_offset()
     classes = [
-        Moments.of(Block(X[rows], 0 * rows, weight[rows]).prepared(origin), 1)
+        Moments.of(Block(X.rows(rows), 0 * rows, weight[rows]).prepared(origin), 1)
         for rows in members
     ]
     count = np.concatenate([moments.count for moments in classes])

@@ -13,7 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Block, Pieces
 from .._native import elementwise
 from .._runtime.threads import borrow_blas_threads
@@ -43,7 +43,7 @@ class _Part:
 
     @classmethod
     def of(cls, label_smoothing: Array, block: Block) -> "_Part":
-        z = np.array(block.X.T, order="C")
+        z = np.array(block.X.values.T, order="C")
         z -= z.max(axis=0)
         own = z[block.y, np.arange(z.shape[1])]
         others = (z.sum(axis=0) - own) / (len(z) - 1)

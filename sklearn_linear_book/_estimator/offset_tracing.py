@@ -8,7 +8,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion
 from sklearn.preprocessing import FunctionTransformer
 
-from .._data.matrix import Array, dense, is_dask
+from .._data.arrays import Array, dense, is_dask
 from .._data.rows import spread_indices
 from .._runtime.sklearn_private import input_positions, num_samples, safe_indexing
 from .._validation.offsets import offset_position

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import entropy
 from sklearn.base import BaseEstimator
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .pipelines import flattened_steps
 
 # The largest optimism that is ignored, as a share of the class shares' own log loss.

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, gen_batches, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.matrix import Array, Matrix, dense
+from .._data.arrays import Array, ArrayOrCSR, dense
 from .._runtime.sklearn_private import safe_indexing
 from .._validation.inputs import check_fitted_X, check_weights
 from .._validation.labels import label_array
@@ -22,7 +22,7 @@ _BATCH_SCORES = 2**21  # 16 MB
 RULED_OUT_LOGIT = 1000.0  # a lead in the log odds whose exponential is exactly zero
 
 
-def linear_scores(X: Matrix, coef: Array, intercept: Any) -> Array:
+def linear_scores(X: ArrayOrCSR, coef: Array, intercept: Any) -> Array:
     """X coefᵀ + intercept in float64, without a float64 copy of all of X."""
     if sparse.issparse(X) or X.dtype == np.float64:
         return dense(X @ coef.T) + intercept

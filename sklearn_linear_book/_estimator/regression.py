@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._validation.inputs import (
     check_fitted_X,
 )

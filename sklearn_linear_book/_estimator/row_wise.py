@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from .._data.matrix import is_dask
+from .._data.arrays import is_dask
 from .._runtime.sklearn_private import get_output_config
 
 Method = TypeVar("Method", bound=Callable[..., Any])

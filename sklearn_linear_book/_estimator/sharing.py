@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.base import clone
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 
 Fits: TypeAlias = Generator[Any, None, None]
 

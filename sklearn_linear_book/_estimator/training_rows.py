@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import column_or_1d
 
-from .._data.matrix import Array, dense, is_dask
+from .._data.arrays import Array, dense, is_dask
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block, CheckedRows, Rows, require_finite_X
+from .._data.storage import as_matrix
 from .._validation.by_label import refuse_ambiguous_order
 from .._validation.classes import Classes, check_targets
 from .._validation.inputs import (
@@ -71,7 +72,7 @@ def batch_rows(
     refuse_ambiguous_order(vars(estimator), y, labels)
     require_length(codes, X.shape[0], "y")
     weight = check_weights(sample_weight, X.shape[0], allow_zero=known is not None)
-    return MemoryRows(Block(X, codes, weight)), labels
+    return MemoryRows(Block(as_matrix(X), codes, weight)), labels
 
 
 def regression_rows(
@@ -102,7 +103,7 @@ def regression_rows(
         if reset:
             refuse_scaled_offset(dense(X[:, [position]])[:, 0].astype(float), link)
         X, offset = split_offset(X, position, offset, link)
-    block = with_offset(Block(X, y, weight), offset, link)
+    block = with_offset(Block(as_matrix(X), y, weight), offset, link)
     if not block.weight.all():
         require_finite_X(X)  # no sum will see the weightless rows
         if reset and not block.weight.any():

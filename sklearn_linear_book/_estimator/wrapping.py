@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._runtime.sklearn_private import num_samples, safe_indexing
 from .._validation.inputs import refuse_dask
 from .._validation.sparse_format import well_formed

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .graph import Tensor
 from .table import Column, Inexact, Table
 

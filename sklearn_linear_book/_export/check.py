@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._validation.labels import listed
 from .foreign import session
 from .graph import ForeignPart, Graph

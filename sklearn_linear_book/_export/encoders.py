@@ -13,7 +13,7 @@ from sklearn.preprocessing import (
     TargetEncoder,
 )
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._validation.column_types import TIMES
 from .._validation.labels import is_missing, listed
 from .arithmetic import least_reaching

@@ -15,7 +15,7 @@ import onnx
 import onnxruntime
 from sklearn.base import OneToOneFeatureMixin
 
-from .._data.matrix import Array, dense
+from .._data.arrays import Array, dense
 from .graph import ML_DOMAIN, ML_OPSET, ForeignPart, Graph, Tensor
 from .known_faults import refuse_known_faults
 from .table import Table

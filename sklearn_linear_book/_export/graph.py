@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 
 OPSET = 18
 ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 3

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.impute import SimpleImputer
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._validation.labels import is_missing
 from .graph import Tensor
 from .table import GAPS, Column, Inexact, Table

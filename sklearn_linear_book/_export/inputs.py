@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._validation.inputs import as_frame
 from .._validation.labels import is_missing
 from .graph import Graph, Tensor

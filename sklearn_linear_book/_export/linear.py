@@ -8,7 +8,8 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
 from .. import links
-from .._data.matrix import Array, dense, shift_columns
+from .._data.arrays import Array, dense
+from .._data.storage import as_matrix
 from .._estimator.prediction import RULED_OUT_LOGIT
 from .._svm.rbf import has_wide_range
 from .._svm.training import kernel_origin
@@ -37,7 +38,8 @@ def kernel_sums(svm: Any, table: Table) -> Tensor:
         base = table.numbers() @ (gamma * dense(vectors).T) + fitted.coef0
         return base.op("Pow", float(fitted.degree)) @ svm.dual_coef_.T
     origin, root = kernel_origin("rbf", vectors), np.sqrt(gamma)
-    X, B = (table.numbers() - origin) * root, dense(shift_columns(vectors, origin))
+    X = (table.numbers() - origin) * root
+    B = as_matrix(vectors).shifted(origin).to_dense()
     is_wide, B = has_wide_range(B, gamma), B * root
     narrow = B * ~is_wide
     squares = (X * X) @ ~is_wide[:, None] - X @ (2 * narrow.T) + (narrow**2).sum(axis=1)

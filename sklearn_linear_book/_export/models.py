@@ -17,7 +17,7 @@ from sklearn.ensemble import (
 )
 from sklearn.tree import DecisionTreeClassifier
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._ecoc.decoding import LEAST_PROBABILITY
 from .._ecoc.learners import Learners
 from .._estimator.pipelines import fitted_steps

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 
 _ROWS = 24  # of each kind and distance
 _MOST_ENTRIES = 2**17  # which makes those fewer for wide rows

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyvander
 from sklearn.preprocessing import SplineTransformer
 
-from .._data.matrix import Array, dense
+from .._data.arrays import Array, dense
 from .arithmetic import rounded
 from .encoders import for_arrays
 from .graph import Tensor

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .graph import Graph, Tensor
 
 # A tensor of strings has no missing value. The second is str(np.nan).

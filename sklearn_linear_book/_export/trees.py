@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.utils import get_tags
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .arithmetic import rounded
 from .graph import ML_DOMAIN, Tensor
 from .table import Table

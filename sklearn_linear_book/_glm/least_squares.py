@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import ROUNDING, Array
+from .._data.arrays import ROUNDING, Array
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block, Rows
+from .._data.storage import as_matrix
 from .._model.deviance import SQUARED_ERROR
 from .._model.objective import Objective
 from .._model.penalty import Penalty
@@ -82,7 +83,10 @@ class LeastSquaresPath:
             else:
                 root = np.vstack([root, np.sqrt(moments.count) * moments.mean])
             X, Y = np.ascontiguousarray(root[:, :p]), root[:, p:]
-            rows, fit_intercept = MemoryRows(Block(X, Y, np.ones(len(X)))), False
+            rows, fit_intercept = (
+                MemoryRows(Block(as_matrix(X), Y, np.ones(len(X)))),
+                False,
+            )
         squares = rows.sum_targets(lambda block: block.weight @ block.y**2)
         problems = []
         for target, total in enumerate(squares):

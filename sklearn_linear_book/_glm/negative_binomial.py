@@ -19,7 +19,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import digamma
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Block
 from .._model.deviance import half_deviance_loss
 from .._model.families import negative_binomial

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._model.penalty import Penalty
 from .._runtime.sklearn_private import Interval
 from .._validation.labels import listed

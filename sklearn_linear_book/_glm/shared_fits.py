@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array, dense
+from .._data.arrays import Array, dense
 from .._data.rows import Block
 from .._estimator.prediction import linear_scores
 from .._estimator.progress import store_history
@@ -123,11 +123,11 @@ def pooled_scores(
         )
     scores = left_out.scores
     if not data.weight.all():
-        scores = _scores(fitted, data.X)
+        scores = _scores(fitted, data.X.values)
         scores[data.weight > 0] = left_out.scores
     for row in doubtful:
         is_kept = np.arange(len(scores)) != row
-        scores[row] = _scores(refit(fitted, is_kept), data.X[[row]])
+        scores[row] = _scores(refit(fitted, is_kept), data.X.values[[row]])
     return scores
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._estimator.sharing import Fits, plain_fits, with_parameters_of
 from .._model.deviance import SQUARED_ERROR
 from .._model.objective import Objective

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array, dense
+from .._data.arrays import Array, dense
 from .._estimator.progress import Progress
 from .._model.objective import Objective, Point
 from .._runtime.stop import Stop

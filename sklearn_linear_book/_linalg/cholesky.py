@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._runtime.threads import factorize
 from .rank import GRAM_ROUNDING
 

@@ -7,7 +7,7 @@ Scale each column to unit length. A combination v of the columns counts as zero 
 import numpy as np
 from scipy.linalg import qr
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 
 # A factorisation leaves errors of up to about 1e-14 of a column's length. Real columns
 # come near that, because they repeat their values, so that the errors do not cancel.

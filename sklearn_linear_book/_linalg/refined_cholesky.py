@@ -19,7 +19,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.linalg import lapack, qr
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._runtime.threads import factorize
 from .cholesky import equilibrate
 from .rank import column_rounding, last_involved

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 
 
 @dataclass(frozen=True)

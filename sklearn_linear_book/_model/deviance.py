@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import erfcx, expit, exprel, log_ndtr
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from ..links import CLogLog, Identity, Link, Log, Logit, Probit
 from .curvature import ScalarCurvature
 from .families import Binomial, Family, NegativeBinomial, Tweedie, negative_entropy

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .curvature import ScalarCurvature
 from .deviance import DevianceLoss
 from .losses import Loss

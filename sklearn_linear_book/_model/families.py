@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln, exprel, gammaln, xlog1py, xlogy
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from ..links import Link
 
 

@@ -15,8 +15,8 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import expit
 
-from .._data import matrix
-from .._data.matrix import Array
+from .._data.arrays import Array
+from .._data.dense_matrix import DenseMatrix
 from .._data.rows import Block
 from .curvature import Curvature, ScalarCurvature
 from .objective import CurvatureOf, Objective, Point, block_scores
@@ -74,19 +74,19 @@ def _probability_and_variance(beta: Array, block: Block) -> tuple[Array, Array]:
 
 def _whitened_information(beta: Array, T: Array, block: Block) -> Array:
     _, variance = _probability_and_variance(beta, block)
-    return matrix.cross_products(matrix.scores(block.X, T), block.weight * variance)
+    return DenseMatrix(block.X.scores(T)).cross_products(block.weight * variance)
 
 
 def _leverage(beta: Array, root: Array, block: Block) -> tuple[Array, Array, Array]:
     """h_i = s_i p_i (1 − p_i) x̂_iᵀ H⁻¹ x̂_i, with p and p (1 − p)."""
     p, variance = _probability_and_variance(beta, block)
-    form = (matrix.scores(block.X, root) ** 2).sum(axis=1)
+    form = (block.X.scores(root) ** 2).sum(axis=1)
     return block.weight * variance * form, p, variance
 
 
 def _score_correction(beta: Array, root: Array, block: Block) -> Array:
     h, p, _ = _leverage(beta, root, block)
-    return matrix.transposed_product(block.X, (h * (0.5 - p))[:, None])
+    return block.X.transposed_product((h * (0.5 - p))[:, None])
 
 
 def _augmented_curvature(beta: Array, root: Array, block: Block) -> Curvature:

@@ -6,7 +6,7 @@ several classes and every other link.
 
 from typing import TypeAlias
 
-from .._data.matrix import Array, float64_vector, with_contiguous_lines
+from .._data.arrays import Array, float64_vector, with_contiguous_lines
 from .._data.rows import Block
 from .._native import glm_pass
 from .deviance import SQUARED_ERROR, LogLinkLoss, NegativeBinomialLoss, ShareLoss
@@ -37,8 +37,8 @@ def fused_loss_and_gradient(
     The rows' scores are stored in `scores`, if that is given.
     """
     formula = formula_of(loss)
-    assert formula is not None
-    X = with_contiguous_lines(block.X)
+    assert formula is not None and block.X.in_place is not None
+    X = with_contiguous_lines(block.X.in_place)
     origin, beta, y, s = map(
         float64_vector, (origin, beta[:, 0], block.y, block.weight)
     )

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.utils import gen_batches
 
-from .._data import matrix
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array
+from .._data.matrix import Matrix
 from .._data.precision import float32_columns
 from .._data.rows import Block, Pieces, Rows
 from .._linalg.refined_cholesky import RefinedCholesky
@@ -135,7 +135,7 @@ def _grams(piece_of: Callable[[Any], Piece], part: Any) -> Array:
     """X̂ᵀWX̂ over some rows; with a score for each class, one for each pair of them."""
     X, curvature = piece_of(part)
     if isinstance(curvature, ScalarCurvature):
-        return matrix.gram(X, curvature.h)[None]  # X̂ᵀWX̂, for W = diag(h)
+        return X.gram(curvature.h)[None]  # X̂ᵀWX̂, for W = diag(h)
     return pair_grams(X, curvature.p, curvature.s)
 
 
@@ -147,10 +147,10 @@ def _products(
     flat = V.reshape(width, -1)
     HV, gram = np.zeros_like(flat), np.zeros((n_directions, n_directions))
     for rows in gen_batches(X.shape[0], max(2**19 // flat.shape[1], 64)):
-        batch = matrix.take_rows(X, rows)
-        scores = matrix.scores(batch, flat).reshape(-1, n_outputs, n_directions)
+        batch = X.rows(rows)
+        scores = batch.scores(flat).reshape(-1, n_outputs, n_directions)
         weight, Z = curvature.as_weighted_squares(scores, rows)
         DZ = weight[:, :, None] * Z
-        HV += matrix.transposed_product(batch, DZ.reshape(len(DZ), -1))
+        HV += batch.transposed_product(DZ.reshape(len(DZ), -1))
         gram += Z.reshape(-1, n_directions).T @ DZ.reshape(-1, n_directions)
     return HV.reshape(V.shape), gram

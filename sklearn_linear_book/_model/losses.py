@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._native import elementwise
 from .curvature import Curvature, ScalarCurvature, SimplexCurvature
 

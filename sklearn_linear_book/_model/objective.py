@@ -12,11 +12,9 @@ from functools import cached_property, partial
 from typing import Self, TypeAlias
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg.blas import dger
 
-from .._data import matrix
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Block, Rows
 from .._linalg.rank import unscale_null_space
 from .curvature import Curvature
@@ -36,7 +34,7 @@ class Point:
 
 
 def block_scores(block: Block, beta: Array) -> Array:
-    z = matrix.scores(block.X, beta.astype(block.X.dtype, copy=False))
+    z = block.X.scores(beta.astype(block.X.dtype, copy=False))
     return z if block.offset is None else z + block.offset[:, None]
 
 
@@ -47,7 +45,7 @@ def block_curvature(loss: Loss, beta: Array, block: Block) -> Curvature:
 def loss_and_gradient(loss: Loss, beta: Array, block: Block) -> tuple[float, Array]:
     """Σ_i s_i loss_i over a block, and its gradient X̂ᵀ(∂loss/∂z)."""
     value, slope = loss.evaluate(block_scores(block, beta), block.y, block.weight)
-    return value, matrix.transposed_product(block.X, slope)
+    return value, block.X.transposed_product(slope)
 
 
 @dataclass(frozen=True)
@@ -171,13 +169,13 @@ class Objective:
 
 
 def _fused(loss: Loss, beta: Array, block: Block, origin: Array) -> tuple[float, Array]:
-    if sparse.issparse(block.X):  # Such a block comes prepared, with a zero origin.
+    if block.X.in_place is None:  # Such a block comes prepared, with a zero origin.
         return loss_and_gradient(loss, beta, block)
     return fused_loss_and_gradient(loss, beta, block, origin)
 
 
 def _column_sums(block: Block) -> Array:
-    return matrix.transposed_product(block.X, block.weight[:, None])
+    return block.X.transposed_product(block.weight[:, None])
 
 
 def _piece(curvature_of: CurvatureOf, block: Block) -> Piece:

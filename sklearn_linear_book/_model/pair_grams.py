@@ -8,7 +8,8 @@ from functools import lru_cache
 import numpy as np
 from sklearn.utils import gen_batches
 
-from .._data.matrix import Array, Matrix, dense, gram, row_products
+from .._data.arrays import Array, row_products
+from .._data.matrix import Matrix
 
 # BLAS is slow on narrow Gram matrices, so these are taken all at once. That costs the
 # products of all pairs of columns, which many pairs of classes must repay.
@@ -27,11 +28,11 @@ def pair_grams(X: Matrix, p: Array, s: Array) -> Array:
     first, second = _upper_triangle(p.shape[1], 1)
     if len(p) and (p[0] == p[-1]).all() and (p == p[0]).all():
         # All rows have one p, as at β = 0, so one Gram matrix serves all pairs.
-        return np.multiply.outer(p[0, first] * p[0, second], gram(X, s))
+        return np.multiply.outer(p[0, first] * p[0, second], X.gram(s))
     P, width = p * np.sqrt(s)[:, None], X.shape[1] + 1
     if width > min(_NARROW_PER_PAIR * len(first), _NARROW):
         pairs = zip(first, second, strict=True)
-        return np.stack([gram(X, P[:, k] * P[:, m]) for k, m in pairs])
+        return np.stack([X.gram(P[:, k] * P[:, m]) for k, m in pairs])
     if len(first) > _MANY_PAIRS:
         return _pair_grams_by_kronecker_rows(X, P)
     return _pair_grams_in_one_product(X, P)
@@ -45,10 +46,10 @@ def _pair_grams_in_one_product(X: Matrix, P: Array) -> Array:
     packed = np.zeros((len(first), len(row)))
     size = max(2**18 // (len(first) + len(row)), 256)
     for start in range(0, X.shape[0], size):
-        part = slice(start, start + size)
+        part = slice(start, min(start + size, X.shape[0]))
         shares = np.ascontiguousarray(P[part].T)
         columns = np.ones((width, shares.shape[1]), P.dtype)
-        columns[:-1] = dense(X[part]).T
+        columns[:-1] = X.rows(part).to_dense().T
         packed += row_products(shares, 1) @ row_products(columns, 0).T
     result = np.empty((len(first), width, width))
     result[:, row, column] = result[:, column, row] = packed
@@ -60,7 +61,9 @@ def _pair_grams_by_kronecker_rows(X: Matrix, P: Array) -> Array:
     n_classes, width = P.shape[1], X.shape[1] + 1
     products = np.zeros((n_classes * width, n_classes * width))
     for rows in gen_batches(X.shape[0], 1024):
-        X_hat = np.column_stack([dense(X[rows]), np.ones(len(P[rows]), P.dtype)])
+        X_hat = np.column_stack(
+            [X.rows(rows).to_dense(), np.ones(len(P[rows]), P.dtype)]
+        )
         Z = (P[rows, :, None] * X_hat[:, None, :]).reshape(len(X_hat), -1)
         products += Z.T @ Z
     first, second = _upper_triangle(n_classes, 1)

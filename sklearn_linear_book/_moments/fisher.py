@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigh, lapack, qr, solve_triangular
 
-from .._data.matrix import ROUNDING, Array
+from .._data.arrays import ROUNDING, Array
 from .._linalg.cholesky import Cholesky
 from .moments import AnyMoments, overall_mean
 

@@ -13,18 +13,23 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import eigvalsh, lapack, qr, solve_triangular, svd
 from scipy.sparse.linalg import LinearOperator, lsmr
 
-from .._data import matrix
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.precision import float32_columns
 from .._data.rows import Block, Rows
 from .._linalg.cholesky import equilibrate
 from .._linalg.rank import GRAM_ROUNDING, column_rounding, unscale_null_space
 from .._runtime.threads import factorize
-from .moments import AnyMoments, Moments, RootMoments, centred_moments, refined_scatter
+from .moments import (
+    AnyMoments,
+    Moments,
+    RootMoments,
+    centred_moments,
+    refined_scatter,
+    with_aligned_X,
+)
 
 _EPS = np.finfo(np.float64).eps
 _SAFE_CONDITION = 1e5  # of the Gram matrix; about ten digits are left
@@ -67,20 +72,16 @@ def _one_group(block: Block) -> Block:
 
 
 def _joined(block: Block) -> Block:
-    if sparse.issparse(block.X):
-        X = sparse.hstack([block.X, sparse.csr_array(block.y)], "csr")
-    else:
-        X = np.hstack([block.X, block.y])
-    return replace(_one_group(block), X=X)
+    return replace(_one_group(block), X=block.X.with_columns(block.y))
 
 
 def _gram_of(block: Block) -> AnyMoments:
-    block = replace(block, X=matrix.aligned(block.X))
+    block = with_aligned_X(block)
     of_X = Moments.of(_one_group(block), 1)
     mean = block.weight @ block.y / of_X.count[0]
     Y = block.y - mean
     weighted = block.weight[:, None] * Y
-    sums = matrix.transposed_product(block.X, weighted)
+    sums = block.X.transposed_product(weighted)
     cross = sums[:-1] - of_X.mean.T * sums[-1]
     scatter = np.block([[of_X.scatter, cross], [cross.T, Y.T @ weighted]])
     return Moments(of_X.count, np.append(of_X.mean, mean)[None], scatter)
@@ -195,10 +196,10 @@ def solve_iteratively(
     data: Block, alpha: float, fit_intercept: bool
 ) -> LeastSquaresFit:
     """By LSMR on a sparse X that is centred only within products."""
-    X, (n_rows, p) = data.X, data.X.shape
+    X, (n_rows, p) = data.X.values, data.X.shape
     share, root = data.weight / data.weight.sum(), np.sqrt(data.weight)
     mean = np.append(X.T @ share, share @ data.y) * fit_intercept
-    variance = np.maximum(matrix.squared(X).T @ share - mean[:p] ** 2, 0.0)
+    variance = np.maximum(data.X.column_squares(share) - mean[:p] ** 2, 0.0)
     length = np.sqrt(data.weight.sum() * variance + alpha)
     length[length == 0] = 1.0
 

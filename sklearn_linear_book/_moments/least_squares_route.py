@@ -74,7 +74,7 @@ def _by_qr(
 
 def _by_lsmr(problem: Problem) -> LeastSquaresFit:
     rows: Any = problem.rows
-    rows.require_finite(rows.data.X.data)
+    rows.require_finite(rows.data.X.values.data)
     origin = rows.centering_offset() * problem.fit_intercept
     data = rows.shifted(origin).whole()
     fit = solve_iteratively(data, problem.alpha, problem.fit_intercept)

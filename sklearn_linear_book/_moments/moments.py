@@ -15,8 +15,8 @@ from scipy import sparse
 from scipy.linalg import eigh, qr
 from sklearn.utils import gen_batches
 
-from .._data import matrix
-from .._data.matrix import Array
+from .._data.arrays import Array, aligned, dense
+from .._data.dense_matrix import DenseMatrix
 from .._data.rows import Block, Rows
 from .._linalg.cholesky import equilibrate
 from .._linalg.rank import GRAM_ROUNDING
@@ -42,14 +42,14 @@ class Moments:
         """For a block whose columns lie near zero, where XᵀX − m μμᵀ is accurate."""
         # The cost of a merge, a dense matrix, must stay below that of the products.
         n_rows, n_features = block.X.shape
-        is_cheap = matrix.n_stored(block.X) > n_features * (n_features + n_groups)
+        is_cheap = block.X.n_stored > n_features * (n_features + n_groups)
         if n_rows > _MAX_GRAM_ROWS and is_cheap:
             first, second = _halves(block)
             return cls.of(first, n_groups) + cls.of(second, n_groups)
-        block = replace(block, X=matrix.aligned(block.X))
+        block = with_aligned_X(block)
         count, mean = _group_means(block, n_groups)
         weight = None if (block.weight == 1).all() else block.weight
-        products = matrix.cross_products(block.X, weight)
+        products = block.X.cross_products(weight)
         return cls(count, mean, products - (mean.T * count) @ mean)
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -84,9 +84,9 @@ class RootMoments:
             first, second = _halves(block)
             return cls.of(first, n_groups) + cls.of(second, n_groups)
         count, mean = _group_means(block, n_groups)
-        centred = matrix.dense(block.X) - mean[block.y]
+        centred = block.X.to_dense() - mean[block.y]
         # What rounding left of the means would look like a column of its own.
-        _, drift = _group_means(replace(block, X=centred), n_groups)
+        _, drift = _group_means(replace(block, X=DenseMatrix(centred)), n_groups)
         centred -= drift[block.y]
         centred *= np.sqrt(block.weight)[:, None]
         return cls(count, mean + drift, _at_most_square(centred))
@@ -185,9 +185,9 @@ def _centred_products(
     XtZ, ZtZ, sums = np.zeros_like(V), np.zeros((V.shape[1],) * 2), 0 * centres
     for rows in gen_batches(len(block.y), max(2**19 // V.shape[1], 64)):
         part = block.take(rows)
-        Z = part.X @ V - centres[part.y]
+        Z = part.X.values @ V - centres[part.y]
         weighted = part.weight[:, None] * Z
-        XtZ += part.X.T @ weighted
+        XtZ += part.X.values.T @ weighted
         ZtZ += Z.T @ weighted
         sums += _members(part, len(centres)) @ Z
     return XtZ, ZtZ, sums
@@ -202,12 +202,18 @@ def overall_mean(moments: AnyMoments) -> tuple[Array, Array]:
     return anchor + shift, (apart - shift) * (moments.count > 0)[:, None]
 
 
+def with_aligned_X(block: Block) -> Block:
+    """NumPy would copy an unaligned X anew for each product."""
+    X = block.X.in_place
+    return block if X is None else replace(block, X=DenseMatrix(aligned(X)))
+
+
 def _halves(block: Block) -> tuple[Block, Block]:
     middle, end = len(block.y) // 2, len(block.y)
     return block.take(slice(0, middle)), block.take(slice(middle, end))
 
 
-def _members(block: Block, n_groups: int) -> matrix.Matrix:
+def _members(block: Block, n_groups: int) -> sparse.csc_array:
     """A row for each group, holding the weights of its members."""
     n_rows = len(block.y)
     return sparse.csc_array(
@@ -218,12 +224,12 @@ def _members(block: Block, n_groups: int) -> matrix.Matrix:
 def _group_means(block: Block, n_groups: int) -> tuple[Array, Array]:
     count = np.bincount(block.y, block.weight, minlength=n_groups)
     if n_groups == 1:
-        return count, (block.weight @ block.X)[None] / (count[0] or 1.0)
+        return count, (block.weight @ block.X.values)[None] / (count[0] or 1.0)
     members = _members(block, n_groups)
-    is_by_rows = sparse.issparse(block.X) or matrix.is_row_major(block.X)
+    is_by_rows = block.X.in_place is None or block.X.in_place.flags.c_contiguous
     if not (is_by_rows or n_groups > 32):
         members = members.toarray()
-    sums = matrix.dense(members @ block.X)
+    sums = dense(members @ block.X.values)
     return count, sums / np.where(count > 0, count, 1.0)[:, None]
 
 

@@ -1,3 +1,3 @@
-from .._data.matrix import Array
+from .._data.arrays import Array
 
 def lower_to_circulation(flow: Array) -> None: ...

@@ -1,4 +1,4 @@
-from .._data.matrix import Array
+from .._data.arrays import Array
 
 def hinge_loss(
     products: Array, intercept: Array, stretch: float, y: Array, c: Array, cost: Array

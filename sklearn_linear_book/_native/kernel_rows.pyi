@@ -1,4 +1,4 @@
-from .._data.matrix import Array
+from .._data.arrays import Array
 
 def rbf_from_products(P: Array, left: Array, right: Array) -> None: ...
 def add_by_class(

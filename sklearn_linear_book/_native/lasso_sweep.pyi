@@ -1,4 +1,4 @@
-from .._data.matrix import Array
+from .._data.arrays import Array
 
 def without_zero_curvature(
     data: Array, indices: Array, starts: Array, ends: Array, classes: Array, a: Array

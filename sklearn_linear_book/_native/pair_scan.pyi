@@ -1,4 +1,4 @@
-from .._data.matrix import Array
+from .._data.arrays import Array
 
 def scan(
     F: Array,

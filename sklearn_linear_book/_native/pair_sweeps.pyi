@@ -1,4 +1,4 @@
-from .._data.matrix import Array
+from .._data.arrays import Array
 
 COLUMN_GROUP: int
 

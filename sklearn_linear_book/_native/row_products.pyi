@@ -1,4 +1,4 @@
-from .._data.matrix import Array
+from .._data.arrays import Array
 
 def write_scores(X: Array, beta: Array, factor: Array, scores: Array) -> None: ...
 def transposed_product(

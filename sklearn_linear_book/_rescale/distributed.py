@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.base import clone
 
 from .._dask.class_rows import ClassRows
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR
 from .._data.rows import Block
+from .._data.storage import as_matrix
 from .._estimator.prediction import linear_scores, log_probabilities
 from .._estimator.wrapping import draw_seed
 from .._validation.classes import class_factors
@@ -48,15 +49,16 @@ class RowsOnDask(LabelledRows):
         linear = [(model.coef_, model.intercept_) for model in members.estimators]
         chosen = self.data.drawn(lambda counts: ranks)
         rows = chosen.transformed(partial(_probabilities, linear), len(ranks)).rows
-        blocks = rows.sum(lambda block: [(block.X, block.y, block.weight)])
-        return Block(*map(np.concatenate, zip(*blocks, strict=True)))
+        blocks = rows.sum(lambda block: [(block.X.values, block.y, block.weight)])
+        p, y, weight = map(np.concatenate, zip(*blocks, strict=True))
+        return Block(as_matrix(p), y, weight)
 
 
 def _counts(data: ClassRows) -> Array:
     return np.sum([chunk.counts for chunk in data.rows.chunks], axis=0)
 
 
-def _probabilities(linear: list[tuple[Array, Array]], X: Matrix) -> Array:
+def _probabilities(linear: list[tuple[Array, Array]], X: ArrayOrCSR) -> Array:
     scores = (linear_scores(X, coef, intercept) for coef, intercept in linear)
     logs = [log_probabilities(z[:, 0] if z.shape[1] == 1 else z) for z in scores]
     return np.exp(logs).mean(axis=0)

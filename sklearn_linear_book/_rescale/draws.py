@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._estimator.sharing import Fits
 from .._estimator.wrapping import (
     draw_seed,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from .._data.matrix import Array, dense
+from .._data.arrays import Array, dense
 from .._estimator.pipelines import fitted_steps
 from .._estimator.prediction import LinearClassifier
 from .._validation.classes import as_class_rows, as_stored

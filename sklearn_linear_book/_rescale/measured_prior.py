@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 from sklearn.frozen import FrozenEstimator
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._estimator.optimism import is_linear, may_overfit
 from .._estimator.pipelines import flattened_steps
 from .._runtime.warn import warn

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._estimator.wrapping import take
 from .._runtime.sklearn_private import num_samples
 from .._validation.labels import encode_as

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import nnls
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._runtime.warn import warn
 from .priors import rescale
 

@@ -10,7 +10,7 @@ from sklearn.naive_bayes import ComplementNB
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, NuSVC
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._estimator.pipelines import is_sampler
 from .._validation.classes import class_factors
 from .._validation.labels import encode_as

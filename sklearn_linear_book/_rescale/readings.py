@@ -13,8 +13,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Block, spread_indices
+from .._data.storage import as_matrix
 from .._estimator.wrapping import is_pairwise, take
 from .draws import Draw, draws_from
 from .members import Members, Trained
@@ -91,7 +92,7 @@ class LabelledRows(ABC):
         ]
         y = np.concatenate([block.y for block in blocks])
         weight = np.concatenate([block.weight for block in blocks])
-        p = np.vstack([block.X for block in blocks])
+        p = np.vstack([block.X.values for block in blocks])
         readers = [members for members, _ in parts]
         return Reading(readers, p, y, weight).at_shares(self.totals)
 
@@ -130,7 +131,7 @@ class RowsInMemory(LabelledRows):
         rows, sample = self._rows(ranks), self.sample
         X = sample.X if len(rows) == len(sample.y) else take(sample.X, rows)
         p = members.probabilities(X, sample.labels)
-        return Block(p, sample.y[rows], sample.weight[rows])
+        return Block(as_matrix(p), sample.y[rows], sample.weight[rows])
 
     @cached_property
     def _by_class(self) -> list[Array]:

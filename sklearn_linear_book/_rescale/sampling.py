@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_array, gen_batches
 
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR
 from .._estimator.wrapping import seeded_clone, take
 from .._validation.classes import class_factors
 from .._validation.column_types import refuse_non_numeric_columns
@@ -85,7 +85,7 @@ def _without_duplicate_entries(X: Any) -> Any:
 class _BatchedNeighbors(NearestNeighbors):
     """Searches for under a second at a time, since Ctrl-C waits for each search."""
 
-    def kneighbors(self, X: Matrix, return_distance: bool = False) -> Array:
+    def kneighbors(self, X: ArrayOrCSR, return_distance: bool = False) -> Array:
         size = max(_SEARCH_WORK // (self.n_samples_fit_ * min(X.shape[1], 1000)), 256)
         search = partial(super().kneighbors, return_distance=False)
         return np.vstack([search(X[rows]) for rows in gen_batches(X.shape[0], size)])
@@ -135,7 +135,7 @@ def _by_users_sampler(sample: Sample, sampler: Any) -> Sample:
     return Sample(new_X, y, np.ones(len(y)), sample.labels, None)
 
 
-def _numeric(X: Any) -> Matrix:
+def _numeric(X: Any) -> ArrayOrCSR:
     try:
         refuse_non_numeric_columns(X)
         return check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")

@@ -9,7 +9,7 @@ from typing import Any
 
 import joblib
 
-from .._data.matrix import is_dask
+from .._data.arrays import is_dask
 from .._estimator.sharing import Fits, Sharing, plain_fits, with_parameters_of
 from .measured_prior import is_sampled_to
 from .members import Trained

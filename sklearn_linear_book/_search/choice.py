@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._estimator.sharing import Grid, penalty_strength
 from .front import last_step
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from sklearn.base import clone
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._estimator.offset_tracing import refuse_changed_offset_column
 from .._estimator.pipelines import pipeline_steps
 from .._estimator.sharing import Fits, SearchRefused, Sharing, fit_plainly

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from .._data.matrix import Array, is_dask
+from .._data.arrays import Array, is_dask
 from .._runtime.sklearn_private import check_method_params, num_samples, safe_split
 from .._validation.inputs import check_weights
 from .._validation.labels import encode, label_array

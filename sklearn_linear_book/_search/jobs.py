@@ -8,7 +8,7 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._data.matrix import is_dask
+from .._data.arrays import is_dask
 from .._runtime.sklearn_private import num_samples
 from .evaluate import Evaluation, Job, Outcome, Split
 from .leave_one_out import LeaveOneOutJob, require_leave_one_out

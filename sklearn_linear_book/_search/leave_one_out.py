@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._estimator.pipelines import is_sampler, pipeline_steps
 from .._estimator.sharing import Fits, Sharing, sharing_of
 from .._runtime.sklearn_private import num_samples

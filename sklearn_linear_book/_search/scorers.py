@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._estimator.prediction import Classifier
 from .._runtime.sklearn_private import MultimetricScorer, Scorer
 from .._validation.labels import encode, encode_as, label_array

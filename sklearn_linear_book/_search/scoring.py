@@ -10,7 +10,7 @@ import numpy as np
 from sklearn import config_context, get_config
 from sklearn.metrics import accuracy_score, log_loss
 
-from .._data.matrix import Array, is_dask
+from .._data.arrays import Array, is_dask
 from .._estimator.prediction import Classifier
 from .._runtime.sklearn_private import (
     MultimetricScorer,

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Block
 from .._model.deviance import DevianceLoss
 from .._model.edges import BarrierLoss, Edge, finite_edges

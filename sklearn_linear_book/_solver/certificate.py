@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import matrix
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Block
 from .._linalg.cholesky import Cholesky
 from .._model.losses import Loss
@@ -96,4 +95,4 @@ def _along_intercepts(
     after = loss.curvature(z + step, block.y, block.weight)
     change = before.times(np.broadcast_to(step, z.shape))
     has_fallen = before.falls_to(after, _LEAST_CURVATURE_KEPT)
-    return matrix.transposed_product(block.X, change), int(has_fallen)
+    return block.X.transposed_product(change), int(has_fallen)

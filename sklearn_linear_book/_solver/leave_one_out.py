@@ -25,12 +25,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import eigh, null_space, qr, svd
 from sklearn.utils import gen_batches
 
-from .._data import matrix
-from .._data.matrix import Array
+from .._data.arrays import ROUNDING, Array, dense
+from .._data.dense_matrix import DenseMatrix
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
 from .._linalg.refined_cholesky import RefinedCholesky, with_ridge
@@ -112,7 +111,7 @@ def _wide_ridge_residuals(
     block = rows.whole()
     root = np.sqrt(block.weight)[:, None]
     basis = null_space(root.T) if objective.fit_intercept else np.eye(len(root))
-    left, singular, _ = svd(basis.T @ (root * matrix.dense(block.X)))
+    left, singular, _ = svd(basis.T @ (root * block.X.to_dense()))
     U, squares = basis @ left, np.pad(singular**2, (0, len(left) - len(singular)))
     rotated = U.T @ (root * block.y)
     for strength in strengths:
@@ -137,15 +136,16 @@ def _in_row_space(objective: Objective, beta: Array) -> tuple[Objective, Array]:
     if not is_wide:
         return objective, beta
     block = rows.whole()
-    if sparse.issparse(block.X):
-        squares, left = eigh(matrix.dense(block.X @ block.X.T))
-        kept = squares > squares[-1] * len(squares) * matrix.ROUNDING
+    wide = block.X.values
+    if block.X.is_sparse:
+        squares, left = eigh(dense(wide @ wide.T))
+        kept = squares > squares[-1] * len(squares) * ROUNDING
         left, length = left[:, kept], np.sqrt(squares[kept])
-        X, W = left * length, (left / length).T @ (block.X @ beta[:-1])
+        X, W = left * length, (left / length).T @ (wide @ beta[:-1])
     else:
-        basis, triangle = qr(block.X.T, mode="economic")
+        basis, triangle = qr(wide.T, mode="economic")
         X, W = triangle.T, basis.T @ beta[:-1]
-    rows = MemoryRows(replace(block, X=X), objective.loss.n_outputs)
+    rows = MemoryRows(replace(block, X=DenseMatrix(X)), objective.loss.n_outputs)
     penalty = Penalty(l2=objective.penalty.ridge)
     rotated = replace(objective, rows=rows, origin=np.zeros(len(W)), penalty=penalty)
     return rotated, np.vstack([W, beta[-1]])
@@ -182,7 +182,7 @@ def _stepped(
         z = block_scores(part, beta)
         value, g = loss.evaluate(z, part.y, part.weight)
         curvature = loss.curvature(z, part.y, part.weight)
-        U = matrix.scores(part.X, whitening.reshape(len(beta), -1))
+        U = part.X.scores(whitening.reshape(len(beta), -1))
         U = U.reshape(len(z), n_outputs, -1)
         Q = U @ U.transpose(0, 2, 1)
         QD = np.stack([curvature.times(Q[:, k]) for k in range(n_outputs)], axis=1)
@@ -194,7 +194,7 @@ def _stepped(
         errors, rises = steps.errors(beta.ravel(), terms, variances)
         errors[_is_alone(QD)] = np.inf
         total = value + rises[np.isfinite(errors)].sum()
-        parts.append((matrix.scores(part.X, beta) + step, errors, total))
+        parts.append((part.X.scores(beta) + step, errors, total))
     return parts
 
 
@@ -210,9 +210,9 @@ def _ridge_stepped(
     beta: Array, axes: Array, inverse: Array, block: Block
 ) -> list[tuple[Array, Array]]:
     """y − e / (1 − h), indexed [row, strength, target]; and where h is 1."""
-    U = matrix.scores(block.X, axes)
+    U = block.X.scores(axes)
     rest = 1 - block.weight[:, None] * (np.square(U, out=U) @ inverse)
-    y, z = block.y[:, None, :], matrix.scores(block.X, beta)
+    y, z = block.y[:, None, :], block.X.scores(beta)
     residuals = y - z.reshape(len(y), inverse.shape[1], -1)
     residuals /= np.maximum(rest, _LOST_DIGITS)[:, :, None]
     return [(np.subtract(y, residuals, out=residuals), rest < _ALONE)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._model.hessian import MAX_EXACT_SIZE, InverseHessian
 from .._model.objective import Objective, Point
 from .._runtime.limits import require_side

@@ -13,7 +13,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._model.objective import Objective, Point
 from .._runtime.stop import Stop
 from .certificate import Gap, gap_by_decrement

@@ -16,10 +16,8 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
-from .._data import matrix
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Block
 from .._linalg.rank import GRAM_ROUNDING
 from .._model.objective import CurvatureOf, Objective
@@ -124,11 +122,10 @@ def _sums(curvature_of: CurvatureOf, block: Block) -> tuple[Array, Array, Array]
     """Σ h x and Σ h x² by column, and the sum of the rows' curvatures."""
     curvature = curvature_of(block)
     h = curvature.diagonal().sum(axis=1)
-    if sparse.issparse(X := block.X):
-        return h @ X, h @ matrix.squared(X), curvature.total()
-    return h @ X, np.einsum("i,ij,ij->j", h, X, X), curvature.total()  # with no copy
+    sums = block.X.transposed_product(h[:, None])[:-1, 0]
+    return sums, block.X.column_squares(h), curvature.total()
 
 
 def _gram(curvature_of: CurvatureOf, columns: Array, block: Block) -> Array:
-    X = block.X if len(columns) == block.X.shape[1] else block.X[:, columns]
-    return matrix.gram(X, curvature_of(block).diagonal().sum(axis=1))
+    X = block.X if len(columns) == block.X.shape[1] else block.X.columns(columns)
+    return X.gram(curvature_of(block).diagonal().sum(axis=1))

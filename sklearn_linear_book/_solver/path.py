@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._model.hessian import InverseHessian
 from .._model.objective import Objective, Point
 from .barrier import edge_weight

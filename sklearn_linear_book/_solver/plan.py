@@ -6,7 +6,7 @@ Work is counted in the multiplications that BLAS does in the same time.
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._model.objective import Objective
 
 _EXACT_WORK = 2e7  # rows × coefficients²; below, overhead outweighs any saving

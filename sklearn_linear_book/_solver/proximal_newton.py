@@ -14,7 +14,7 @@ References
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._model.objective import Objective, Point
 from .._model.penalty import Terms
 from .._runtime.stop import Stop

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Block
 from .._model.deviance import DevianceLoss
 from .._model.families import Tweedie

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._model.objective import Objective, Point
 from .._runtime.stop import Stop
 from .barrier import edge_weight, minimize_with_barrier

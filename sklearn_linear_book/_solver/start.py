@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Block
 from .._model.curvature import ScalarCurvature
 from .._model.deviance import SQUARED_ERROR, DevianceLoss

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Rows
 from .._model.hessian import MAX_EXACT_SIZE
 from .._model.penalty import Penalty

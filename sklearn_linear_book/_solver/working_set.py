@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.memory_rows import MemoryRows
 from .._model.deviance import SQUARED_ERROR
 from .._model.hessian import MAX_EXACT_SIZE

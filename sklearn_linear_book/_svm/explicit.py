@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import eigh, qr
 
-from .._data.matrix import Array, Matrix, dense
+from .._data.arrays import Array, ArrayOrCSR, dense
 from .._runtime.threads import factorize
 from .kernels import KernelMatrix, is_indefinite
 from .problem import Solution, SVMProblem
@@ -45,7 +45,7 @@ class Explicit:
         return cls(problem, replace(problem, X=X @ basis), basis)
 
     def enter(self, model: Solution) -> Solution:
-        X: Matrix = self.linear.X
+        X: ArrayOrCSR = self.linear.X
         if model.W is None:
             return replace(model, W=X.T @ self.linear.dual_coef(model.Q))
         return model if self.basis is None else replace(model, W=self.basis.T @ model.W)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .pairs import padded
 
 _LEAST_BYTES = 2**14  # The blocks of a few dozen rows, without which no round can run.

@@ -17,7 +17,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._native.kernel_rows import gather
 from .._native.pair_sweeps import KernelChange, ScoreChange
 from .._runtime.threads import thread_map

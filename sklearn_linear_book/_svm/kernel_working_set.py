@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .pairs import Pairs, Scan, padded
 
 # A working set has this many rows, and this many more for each free row.

@@ -10,7 +10,8 @@ from scipy import sparse
 from scipy.linalg import lapack
 from sklearn.utils import gen_batches
 
-from .._data.matrix import Array, Matrix, dense, shift_columns
+from .._data.arrays import Array, ArrayOrCSR, dense
+from .._data.storage import as_matrix
 from .rbf import RBFRows, has_wide_range, product, transposed
 
 _BLOCK_ENTRIES = 2**19
@@ -24,7 +25,7 @@ class Kernel:
     degree: int
     coef0: float
 
-    def against(self, B: Matrix) -> Callable[[Matrix], Array]:
+    def against(self, B: ArrayOrCSR) -> Callable[[ArrayOrCSR], Array]:
         """A ↦ κ(A, B), with the work on B done once."""
         if callable(self.kind):
             return partial(_call_kernel, self.kind, B=B)
@@ -34,7 +35,7 @@ class Kernel:
         kernel = RBFRows.of(B, self.gamma, is_wide).as_columns()
         return lambda A: kernel(RBFRows.of(A, self.gamma, is_wide), None)
 
-    def _polynomial(self, right: Matrix, A: Matrix) -> Array:
+    def _polynomial(self, right: ArrayOrCSR, A: ArrayOrCSR) -> Array:
         base = product(self.gamma * A, right)
         base += self.coef0
         # Squaring and multiplying, by the degree's binary digits, is quicker than `**`.
@@ -45,19 +46,23 @@ class Kernel:
                 power *= base
         return power
 
-    def expand(self, X: Matrix, vectors: Matrix, coef: Array, origin: Array) -> Array:
+    def expand(
+        self, X: ArrayOrCSR, vectors: ArrayOrCSR, coef: Array, origin: Array
+    ) -> Array:
         """Σ_j κ(x, vector_j) coef_j for each row x, both shifted by `origin`."""
         result = np.zeros((X.shape[0], coef.shape[1]))
         if len(coef) == 0:
             return result
-        against = self.against(shift_columns(vectors, origin))
+        against = self.against(as_matrix(vectors).shifted(origin).values)
         for rows in gen_batches(X.shape[0], max(_BLOCK_ENTRIES // len(coef), 1)):
-            block = shift_columns(X[rows], origin).astype(np.float64, copy=False)
+            block = as_matrix(X[rows]).shifted(origin).astype(np.float64).values
             result[rows] = against(block) @ coef
         return result
 
 
-def _call_kernel(function: Callable[[Any, Any], Any], A: Matrix, B: Matrix) -> Array:
+def _call_kernel(
+    function: Callable[[Any, Any], Any], A: ArrayOrCSR, B: ArrayOrCSR
+) -> Array:
     values = np.asarray(dense(function(A, B)), dtype=np.float64, order="C")
     if values.shape != (A.shape[0], B.shape[0]):
         raise ValueError(
@@ -72,14 +77,14 @@ def _call_kernel(function: Callable[[Any, Any], Any], A: Matrix, B: Matrix) -> A
 class KernelMatrix:
     """The kernel between training rows. Without `kernel`, X holds it already."""
 
-    X: Matrix
+    X: ArrayOrCSR
     kernel: Kernel | None
     kept: Array  # the rows of a precomputed X that have weight
     rbf: RBFRows | None = None
     is_indefinite: bool = False
 
     @classmethod
-    def of(cls, X: Matrix, kernel: Kernel, kept: Array) -> "KernelMatrix":
+    def of(cls, X: ArrayOrCSR, kernel: Kernel, kept: Array) -> "KernelMatrix":
         if kernel.kind != "rbf":
             return cls(X, kernel, kept)
         is_wide = has_wide_range(X, kernel.gamma)
@@ -150,7 +155,7 @@ def is_indefinite(eigenvalues: Array) -> bool:
     return bool(eigenvalues[0] < -1e-6 * eigenvalues[-1])
 
 
-def entry_variance(X: Matrix, weight: Array) -> float:
+def entry_variance(X: ArrayOrCSR, weight: Array) -> float:
     """The variance of all entries of X, with each row counted `weight` times."""
     share = weight / (weight.sum() * X.shape[1])
     mean = (X.T @ share).sum()

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
 
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR
 from .._native.pair_sweeps import DenseChange, ScoreChange, SparseChange
 from .._runtime.threads import thread_map
 from .pairs import Pairs, Scan, float32_scale, padded
@@ -62,7 +62,7 @@ def _dense_change(X: Array, n_classes: int, scale: float) -> Callable[[], ScoreC
 
 
 def _sparse_change(
-    X: Matrix, n_classes: int, scale: float
+    X: ArrayOrCSR, n_classes: int, scale: float
 ) -> Callable[[], ScoreChange]:
     """Momentum moves all weights after each sweep, so empty columns get none."""
     is_used = np.zeros(X.shape[1], bool)

@@ -28,10 +28,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import dasum
 
-from .._data import matrix
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import spread_indices
 from .._data.shards import OneShard
+from .._data.storage import as_matrix
 from .explicit import Explicit
 from .newton_hessian import Hessian
 from .newton_rows import Multipliers
@@ -122,7 +122,7 @@ def _sample(part: SVMProblem) -> SVMProblem:
 
 def _first_sigma(problem: ShardedProblem) -> float:
     """0.3, or less where c x² is so large that the first Hessian would drown its I."""
-    squares = problem.parts.sum(lambda part: matrix.squared(part.X).T @ part.c)
+    squares = problem.parts.sum(lambda part: as_matrix(part.X).column_squares(part.c))
     curvature = squares / problem.n_rows
     typical = np.median(curvature[curvature > 0]) if curvature.any() else 1.0
     return 0.3 * min(1.0, 1e4 / typical) / problem.cost.max()

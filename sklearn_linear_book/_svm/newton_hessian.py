@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from .._data.matrix import Array, aligned
+from .._data.arrays import Array, aligned
 from .._data.shards import OneShard, Shards
 from .._native.support_grams import assemble
 from .._runtime.threads import factorize

@@ -7,8 +7,8 @@ u = √(σ c_i) contrast ⊗ x̂_i for orthonormal contrasts between those class
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from .._data import matrix
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR, dense
+from .._data.storage import as_matrix
 from .._native.support_grams import changed_rows
 from .._runtime.threads import factorize
 from .newton_rows import Multipliers
@@ -20,7 +20,7 @@ _MAX_CURVATURE = 1e10  # uᵀu; the identity cancels that many digits
 
 
 def solve_by_free_rows(
-    X: Matrix, support: Array, weight: Array, ridge: float | None, gradient: Array
+    X: ArrayOrCSR, support: Array, weight: Array, ridge: float | None, gradient: Array
 ) -> Array | None:
     """The step (w, b) from the free rows alone; None where rounding would spoil it.
 
@@ -32,7 +32,7 @@ def solve_by_free_rows(
     """
     rows, E = _contrasts(support, np.zeros_like(support))
     E *= np.sqrt(weight[rows, None])
-    S = matrix.dense(X @ X.T).take(rows, axis=0).take(rows, axis=1)
+    S = dense(X @ X.T).take(rows, axis=0).take(rows, axis=1)
     S *= E @ E.T
     if not len(S) or not S.diagonal().max() < _MAX_CURVATURE:
         return None
@@ -74,8 +74,8 @@ class UpdatedFactor:
         rows, E = map(np.concatenate, zip(added, removed, strict=True))
         if len(rows) + self.V.shape[1] > _ALL_TERMS * len(self.L):
             return False
-        X = matrix.dense(problem.X[changed[rows]])
-        X = matrix.with_ones(X) if problem.fit_intercept else X
+        chosen = as_matrix(dense(problem.X[changed[rows]]))
+        X = (chosen.with_ones() if problem.fit_intercept else chosen).values
         X *= np.sqrt(self.sigma * weight[changed[rows], None])
         if not np.vdot(X, X) < _MAX_CURVATURE:
             return False

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.linalg.blas import daxpy
 from sklearn.utils.extmath import row_norms
 
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR
 from .._native import multipliers, row_products
 from .._native.support_grams import changed_rows, update_grams, zero_grams
 from .._runtime.threads import thread_map
@@ -126,7 +126,7 @@ def _for_kernels(value: Any) -> Any:
     return require(value) if isinstance(value, np.ndarray) else value
 
 
-def _sigma_factor(X: Matrix) -> Array:
+def _sigma_factor(X: ArrayOrCSR) -> Array:
     """σ_i / σ. A far-out row gets a shorter step, or its kinks would cut every move."""
     length = np.sqrt(1 + row_norms(X, squared=True))
     return np.minimum(np.median(length) / length, 1.0)
@@ -146,7 +146,7 @@ class PairGrams:
         twin.grams, twin.support = self.grams.copy(), self.support.copy()
         return twin
 
-    def at(self, X: Matrix, support: Array, vertex: Array) -> Array:
+    def at(self, X: ArrayOrCSR, support: Array, vertex: Array) -> Array:
         rows = changed_rows(support, self.support)
         self.n_updates += len(rows)
         if self.n_updates > 3 * np.count_nonzero(vertex < 0):
@@ -158,7 +158,7 @@ class PairGrams:
         self.support[:] = support
         return self.grams
 
-    def _update(self, X: Matrix, support: Array, rows: Array) -> None:
+    def _update(self, X: ArrayOrCSR, support: Array, rows: Array) -> None:
         now, before = support.take(rows, axis=0), self.support.take(rows, axis=0)
         X = X[rows].toarray() if sparse.issparse(X) else X.take(rows, axis=0)
         update = partial(

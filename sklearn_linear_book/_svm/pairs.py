@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._native import pair_scan
 from .._native.kernel_rows import add_by_class
 from .._native.pair_sweeps import COLUMN_GROUP

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.shards import OneShard, Shards
 from .._native.circulation import lower_to_circulation
 from .._native.hinge import class_flow, feasible_dual, hinge_loss

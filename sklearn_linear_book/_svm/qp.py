@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._data.matrix import Matrix, dense
+from .._data.arrays import ArrayOrCSR, dense
 from .explicit import Explicit
 from .problem import Solution, SVMProblem
 
@@ -30,7 +30,7 @@ def solve_cvxpy(
     import cvxpy as cp
 
     explicit = Explicit.of(problem)
-    X: Matrix = explicit.linear.X
+    X: ArrayOrCSR = explicit.linear.X
     (n_rows, n_features), n_classes = X.shape, problem.n_classes
     Y = np.eye(n_classes)[problem.y]
     scale = np.maximum(dense(abs(X).max(axis=0)).ravel(), 1.0)

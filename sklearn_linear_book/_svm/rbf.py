@@ -12,23 +12,23 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from .._data.matrix import Array, Matrix, dense
+from .._data.arrays import Array, ArrayOrCSR, dense
 from .._native.kernel_rows import rbf_from_products
 
 _DENSE_FROM = 0.05  # With this share of entries stored, BLAS beats a sparse product.
 
 
-def has_wide_range(B: Matrix, gamma: float) -> Array:
+def has_wide_range(B: ArrayOrCSR, gamma: float) -> Array:
     """For each column, whether γ x² is so large that it costs the kernel digits."""
     return dense(abs(B).max(axis=0)).ravel() > 100 / np.sqrt(gamma)
 
 
-def transposed(B: Matrix) -> Matrix:
+def transposed(B: ArrayOrCSR) -> ArrayOrCSR:
     """Bᵀ, in the format that `product` reads quickest."""
     return B.T.tocsr() if sparse.issparse(B) else B.T
 
 
-def product(A: Matrix, B: Matrix, out: Array | None = None) -> Array:
+def product(A: ArrayOrCSR, B: ArrayOrCSR, out: Array | None = None) -> Array:
     """AB, dense and with contiguous rows."""
     if not (sparse.issparse(A) or sparse.issparse(B)):
         return np.matmul(A, B, out=out)
@@ -42,13 +42,13 @@ def product(A: Matrix, B: Matrix, out: Array | None = None) -> Array:
 @dataclass(frozen=True)
 class RBFRows:
     gamma: float
-    z: Matrix
+    z: ArrayOrCSR
     half_squares: Array
     wide: Array  # The columns of wide range, as they were given.
 
     @classmethod
     def of(
-        cls, X: Matrix, gamma: float, is_wide: Array, may_shift: bool = False
+        cls, X: ArrayOrCSR, gamma: float, is_wide: Array, may_shift: bool = False
     ) -> "RBFRows":
         """Rows that only meet each other may be shifted, which leaves more digits."""
         narrow = X[:, np.flatnonzero(~is_wide)] if is_wide.any() else X

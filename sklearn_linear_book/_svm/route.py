@@ -6,7 +6,7 @@
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from .._data.matrix import n_stored
+from .._data.storage import as_matrix
 from .._runtime.limits import MAX_ENTRIES
 from .problem import ShardedProblem, SVMProblem
 
@@ -103,7 +103,7 @@ def _descent_work(problem: SVMProblem, n_rounds: int, n_pair_visits: float) -> f
 
 def _row_length(problem: SVMProblem) -> float:
     n_rows = len(problem.y)
-    return n_stored(problem.X) / n_rows if problem.is_linear else n_rows
+    return as_matrix(problem.X).n_stored / n_rows if problem.is_linear else n_rows
 
 
 def _require_size(problem: SVMProblem, solver: str) -> None:

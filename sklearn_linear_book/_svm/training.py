@@ -9,13 +9,14 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import eigvalsh
 
-from .._data.matrix import Array, Matrix, shift_columns, squared
+from .._data.arrays import Array, ArrayOrCSR
 from .._data.rows import (
     Block,
     require_finite_X,
     sampled_centering_offset,
     spread_indices,
 )
+from .._data.storage import as_matrix
 from .._estimator.progress import Progress
 from .._estimator.wrapping import require_square
 from .._runtime.warn import warn
@@ -94,11 +95,11 @@ class WeightsTraining:
 
 
 def _column_squares(part: SVMProblem) -> Array:
-    return squared(part.X).sum(axis=0)
+    return as_matrix(part.X).column_squares(np.ones(len(part.y)))
 
 
 def _part(C: float, cost: Array, fit_intercept: bool, block: Block) -> SVMProblem:
-    require_finite_X(X := block.X)
+    require_finite_X(X := block.X.values)
     X = X if sparse.issparse(X) else np.require(X, requirements=["A", "C"])
     return SVMProblem(X, np.array(block.y), C * block.weight, cost, fit_intercept)
 
@@ -107,11 +108,13 @@ def _part(C: float, cost: Array, fit_intercept: bool, block: Block) -> SVMProble
 class SVMTraining(WeightsTraining):
     """In memory, with kernels and support vectors."""
 
-    X: Matrix  # as given
+    X: ArrayOrCSR  # as given
     kept: Array  # the rows that have weight, which make up the problem
 
     @classmethod
-    def of(cls, svm: Any, X: Matrix, targets: Targets, margins: Array) -> "SVMTraining":
+    def of(
+        cls, svm: Any, X: ArrayOrCSR, targets: Targets, margins: Array
+    ) -> "SVMTraining":
         classes, kept = targets.classes, np.flatnonzero(targets.weight)
         origin = np.zeros(X.shape[1])
         features: Any
@@ -124,12 +127,13 @@ class SVMTraining(WeightsTraining):
         if svm.kernel == "linear":
             if svm.fit_intercept:  # a shift then changes only b, and helps all solvers
                 origin = _linear_origin(features)
-            features = shift_columns(features, origin)
+            features = as_matrix(features).shifted(origin).values
             if not sparse.issparse(features):
                 features = np.require(features, requirements=["A", "C"])
         elif svm.kernel != "precomputed":
             gamma = _gamma(svm.gamma, features, targets.sample_weight[kept])
-            features = shift_columns(features, kernel_origin(svm.kernel, features))
+            centre = kernel_origin(svm.kernel, features)
+            features = as_matrix(features).shifted(centre).values
             kernel = Kernel(svm.kernel, gamma, svm.degree, svm.coef0)
             features = KernelMatrix.of(features, kernel, kept)
         if svm.kernel not in ("linear", "rbf"):
@@ -178,16 +182,17 @@ class SVMTraining(WeightsTraining):
         return weights and replace(weights, Q=Q)
 
 
-def _linear_origin(X: Matrix) -> Array:
+def _linear_origin(X: ArrayOrCSR) -> Array:
     """A trimmed mean; or the median, where a long tail draws even that away.
 
     Seen from afar, all the ordinary rows of a column look like the intercept.
     """
-    origin = sampled_centering_offset(X)
+    origin = sampled_centering_offset(as_matrix(X))
     if sparse.issparse(X):
         return origin
     # NumPy's vectorised sort along the rows of a C array is quicker than its median.
-    columns = shift_columns(X[spread_indices(len(X), 1000)], origin).T.copy()
+    sample = as_matrix(X[spread_indices(len(X), 1000)])
+    columns = sample.shifted(origin).values.T.copy()
     columns.sort()
     n = columns.shape[1]
     mean, median = columns[:, n // 25 : n - n // 25].mean(axis=1), columns[:, n // 2]
@@ -196,14 +201,14 @@ def _linear_origin(X: Matrix) -> Array:
     return origin + np.where(is_drawn_away, median, mean)
 
 
-def kernel_origin(kind: Any, X: Matrix) -> Array:
+def kernel_origin(kind: Any, X: ArrayOrCSR) -> Array:
     """Distances do not depend on the origin, but their digits do."""
     if kind != "rbf" or X.shape[0] == 0:
         return np.zeros(X.shape[1])
-    return sampled_centering_offset(X)
+    return sampled_centering_offset(as_matrix(X))
 
 
-def _gamma(gamma: float | str, X: Matrix, weight: Array) -> float:
+def _gamma(gamma: float | str, X: ArrayOrCSR, weight: Array) -> float:
     if not isinstance(gamma, str):
         return float(gamma)
     if gamma == "auto":

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .inputs import as_frame
 from .labels import declared_ranks, encode_as, listed
 

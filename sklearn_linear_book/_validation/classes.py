@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block, require_finite_X
+from .._data.storage import as_matrix
 from .._runtime.sklearn_private import StrOptions
 from .by_label import refuse_ambiguous_order
 from .inputs import check_weights, require_length, require_y
@@ -82,14 +83,14 @@ class Targets:
     sample_weight: Array
     weight: Array  # sample weight times class weight
 
-    def rows(self, X: Matrix, live_only: bool = True) -> MemoryRows:
+    def rows(self, X: ArrayOrCSR, live_only: bool = True) -> MemoryRows:
         """Rows with y as indices among the live classes, or else among all."""
         if not self.weight.all():
             require_finite_X(X)  # no sum will see the weightless rows
         if not live_only:
-            return MemoryRows(Block(X, self.codes, self.weight))
+            return MemoryRows(Block(as_matrix(X), self.codes, self.weight))
         n_live = len(self.classes.live)
-        block = Block(X, self.classes.live_index(self.codes), self.weight)
+        block = Block(as_matrix(X), self.classes.live_index(self.codes), self.weight)
         return MemoryRows(block, n_outputs=n_live if n_live > 2 else 1)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._data.matrix import is_pydata_sparse
+from .._data.arrays import is_pydata_sparse
 
 Kind = Literal["number", "time", "category", "text"]
 

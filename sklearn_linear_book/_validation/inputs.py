@@ -8,7 +8,7 @@ from sklearn import get_config
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.matrix import Array, Matrix, aligned, is_dask
+from .._data.arrays import Array, ArrayOrCSR, aligned, is_dask
 from .._runtime.sklearn_private import check_sample_weight
 from .column_types import refuse_non_numeric_columns, refuse_times
 from .plain_numbers import plain_numbers, start_plain_fit
@@ -25,7 +25,7 @@ def refuse_dask(values: Any, name: str) -> None:
         )
 
 
-def check_X(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Matrix:
+def check_X(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> ArrayOrCSR:
     """X as an aligned float ndarray or a tidy CSR array, copied only if need be.
 
     With `finite=False` the caller answers for NaN, through `Rows.require_finite`.
@@ -54,7 +54,7 @@ def as_frame(X: Any) -> Any:
     return frame if isinstance(frame, narwhals.DataFrame) else None
 
 
-def as_csr(X: Matrix) -> Matrix:
+def as_csr(X: ArrayOrCSR) -> ArrayOrCSR:
     """The result of `well_formed` as a tidy CSR array; a dense X as it is."""
     if sparse.issparse(X):
         X = X if isinstance(X, sparse.csr_array) else sparse.csr_array(X)
@@ -64,7 +64,7 @@ def as_csr(X: Matrix) -> Matrix:
     return X
 
 
-def check_fitted_X(estimator: Any, X: Any) -> Matrix:
+def check_fitted_X(estimator: Any, X: Any) -> ArrayOrCSR:
     check_is_fitted(estimator)
     # A search scores the same rows many times, and the checks outlast the product.
     is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.size

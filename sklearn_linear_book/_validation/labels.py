@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import column_or_1d
 
-from .._data.matrix import Array, is_dask
+from .._data.arrays import Array, is_dask
 from .inputs import refuse_dask
 
 MANY_CLASSES = 10_000  # Beyond this, y is judged by its rows, whatever their weights.

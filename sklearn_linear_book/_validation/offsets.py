@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import has_fit_parameter
 
-from .._data.matrix import Array, Matrix, aligned, dense
+from .._data.arrays import Array, ArrayOrCSR, aligned, dense
 from .._data.rows import Block
 from .._runtime.warn import warn
 from ..links import Identity, Link
@@ -49,8 +49,8 @@ def offset_position(model: Any) -> int | None:
 
 
 def split_offset(
-    X: Matrix, position: int, offset: Any, link: Any
-) -> tuple[Matrix, Array]:
+    X: ArrayOrCSR, position: int, offset: Any, link: Any
+) -> tuple[ArrayOrCSR, Array]:
     """X without that column, and the column plus any further `offset`."""
     column = check_offset(dense(X[:, [position]])[:, 0], X.shape[0], link)
     if offset is not None:
@@ -92,7 +92,7 @@ def _mark_of_scaler(column: Array) -> str | None:
     return next(marks, None)
 
 
-def without_column(X: Matrix, position: int) -> Matrix:
+def without_column(X: ArrayOrCSR, position: int) -> ArrayOrCSR:
     if isinstance(X, np.ndarray):
         return np.delete(X, position, axis=1)
     return X[:, np.delete(np.arange(X.shape[1]), position)]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 
 
 def plain_numbers(values: Any, ndim: int) -> Array | None:

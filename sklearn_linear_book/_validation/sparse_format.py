@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._data.matrix import Array, Matrix, is_pydata_sparse
+from .._data.arrays import Array, ArrayOrCSR, is_pydata_sparse
 from .._runtime.limits import MAX_ENTRIES, require_columns
 
 
@@ -37,7 +37,7 @@ def well_formed(X: Any, name: str = "X") -> Any:
         ) from error
 
 
-def _require_usable_shape(X: Matrix, name: str) -> None:
+def _require_usable_shape(X: ArrayOrCSR, name: str) -> None:
     if X.ndim != 2:
         raise ValueError(
             f"A sparse {name} must have 2 dimensions, not {X.ndim}. Reshape your data "
@@ -52,7 +52,7 @@ def _require_usable_shape(X: Matrix, name: str) -> None:
         )
 
 
-def _checked_csr(X: Matrix) -> Matrix:
+def _checked_csr(X: ArrayOrCSR) -> ArrayOrCSR:
     match X.format:
         case "csr" | "csc" | "bsr":
             return _checked_compressed(X).tocsr()
@@ -67,7 +67,7 @@ def _checked_csr(X: Matrix) -> Matrix:
     return _checked_compressed(X.tocsr())
 
 
-def _checked_compressed(X: Matrix) -> Matrix:
+def _checked_compressed(X: ArrayOrCSR) -> ArrayOrCSR:
     data, n_places = _plain(X.data), X.shape[0 if X.format == "csc" else 1]
     if X.format == "bsr":
         block = data.shape[1:]
@@ -86,7 +86,7 @@ def _checked_compressed(X: Matrix) -> Matrix:
     return X
 
 
-def _checked_diagonals(X: Matrix) -> Matrix:
+def _checked_diagonals(X: ArrayOrCSR) -> ArrayOrCSR:
     data, (offsets,) = _plain(X.data), _index_arrays(X.offsets)
     if data.ndim != 2 or offsets.shape != data.shape[:1]:
         raise ValueError("data must have one row for each offset")
@@ -95,7 +95,7 @@ def _checked_diagonals(X: Matrix) -> Matrix:
     return type(X)((data[is_inside], offsets[is_inside]), shape=X.shape)
 
 
-def _require_matching_lists(X: Matrix) -> None:
+def _require_matching_lists(X: ArrayOrCSR) -> None:
     lengths = list(map(len, X.rows))
     if len(lengths) != X.shape[0] or lengths != list(map(len, X.data)):
         raise ValueError("rows and data must hold lists of equal length for each row")

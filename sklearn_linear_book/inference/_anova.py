@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._estimator.pipelines import column_names
 from .._runtime.threads import borrow_blas_threads
 from .._validation.labels import listed

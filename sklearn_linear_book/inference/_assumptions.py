@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Block
 
 _CHOICES = {

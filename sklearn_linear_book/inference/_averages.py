@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.utils import gen_batches
 
-from .._data import matrix
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR
+from .._data.matrix import Matrix
 from .._data.rows import Block
+from .._data.storage import as_matrix
 from .._model.objective import block_scores
 from ._changes import Levels, Slope
 from ._response import Response
@@ -40,21 +41,23 @@ class Averages:
             bend = share * (above - below) / (2 * step[:, :, None])
             effect += np.einsum("ikl,il->k", slope, v)
             gradient += _through(X, bend)
-            gradient[own] += _through(moved, slope)[:-1]
+            gradient[own] += _through(as_matrix(moved), slope)[:-1]
         return effect, _by_mean(gradient)
 
     def of_levels(
         self, own: Array, change: Levels
-    ) -> Iterator[tuple[Array, Array, Matrix]]:
+    ) -> Iterator[tuple[Array, Array, ArrayOrCSR]]:
         """For each level but the first, also the change in the design."""
-        rest = self.z - self.rows.X[:, own] @ self.beta[own]
+        rest = self.z - self.rows.X.columns(own).values @ self.beta[own]
         first = next(change.designs)
         first_mean, first_gradient = self._at_level(own, first, rest)
         for values in change.designs:
             mean, gradient = self._at_level(own, values, rest)
             yield mean - first_mean, gradient - first_gradient, values - first
 
-    def _at_level(self, own: Array, values: Matrix, rest: Array) -> tuple[Array, Array]:
+    def _at_level(
+        self, own: Array, values: ArrayOrCSR, rest: Array
+    ) -> tuple[Array, Array]:
         """`rest` holds the scores without the columns `own`."""
         shares = self.rows.weight / self.rows.weight.sum()
         mean, gradient = self._zeros()
@@ -62,7 +65,7 @@ class Averages:
             z = rest[rows] + level @ self.beta[own]
             slope = shares[rows, None, None] * self.response.slope(z)
             part = _through(X, slope)
-            part[own] = _through(level, slope)[:-1]
+            part[own] = _through(as_matrix(level), slope)[:-1]
             mean += shares[rows] @ self.response.mean(z)
             gradient += part
         return mean, _by_mean(gradient)
@@ -71,19 +74,21 @@ class Averages:
         width, n_scores = self.beta.shape
         return np.zeros(n_scores), np.zeros((width, n_scores, n_scores))
 
-    def _batches(self, change: Matrix) -> Iterator[tuple[slice, Matrix, Matrix]]:
+    def _batches(
+        self, change: ArrayOrCSR
+    ) -> Iterator[tuple[slice, Matrix, ArrayOrCSR]]:
         """Some rows, with their part of the design and of the change."""
         n_rows, n_scores = self.z.shape
         for rows in gen_batches(n_rows, max(_BATCH_ENTRIES // n_scores**2, 16)):
             part = change if change.shape[0] == 1 else change[rows]
-            yield rows, matrix.take_rows(self.rows.X, rows), part
+            yield rows, self.rows.X.rows(rows), part
 
 
 def _through(X: Matrix, by_score: Array) -> Array:
     """Σ_i x̂_i by_score_i, indexed [column, mean, score]."""
     flat = by_score.reshape(len(by_score), -1)
     flat = flat.sum(axis=0, keepdims=True) if X.shape[0] == 1 else flat
-    return matrix.transposed_product(X, flat).reshape(-1, *by_score.shape[1:])
+    return X.transposed_product(flat).reshape(-1, *by_score.shape[1:])
 
 
 def _by_mean(gradient: Array) -> Array:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data import matrix
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR, dense
+from .._data.storage import as_matrix
 from ._inputs import Columns, Inputs, column_spans
 
 _STEP = 1e-6  # of a value or of its column's spread, for a central difference
@@ -28,7 +28,7 @@ _SECANT_ROWS = 0.05  # The share of the rows, nearest in value, that a secant sp
 
 @dataclass(frozen=True)
 class Slope:
-    of_design: Matrix  # per unit, for each row or one for all
+    of_design: ArrayOrCSR  # per unit, for each row or one for all
     is_known: Array  # a row has no slope on a gap, or where the design jumps
     is_secant: bool = False
 
@@ -48,7 +48,7 @@ class Slope:
 @dataclass(frozen=True)
 class Levels:
     labels: list[Any]
-    designs: Iterator[Matrix]  # less the origin; for each row, or one for all
+    designs: Iterator[ArrayOrCSR]  # less the origin; for each row, or one for all
 
 
 def change_of(inputs: Inputs, j: int, origin: Array) -> Slope | Levels:
@@ -59,7 +59,7 @@ def change_of(inputs: Inputs, j: int, origin: Array) -> Slope | Levels:
     labels, codes = columns.levels(j)
     holders = np.unique(codes, return_index=True)[1]
     if not inputs.is_shared(j):  # then one row tells what a level does to all
-        table = matrix.dense(inputs.design(columns.take(holders))[:, own]) - origin
+        table = dense(inputs.design(columns.take(holders))[:, own]) - origin
         if x is not None:
             labels, table = _merged(labels, table)
         return Levels(labels, iter(table[:, None, :]))
@@ -73,7 +73,7 @@ def change_of(inputs: Inputs, j: int, origin: Array) -> Slope | Levels:
         for row in holders
     )
     designs = (inputs.design(each)[:, own] for each in changed)
-    return Levels(labels, (matrix.shift_columns(each, origin) for each in designs))
+    return Levels(labels, (as_matrix(each).shifted(origin).values for each in designs))
 
 
 def _slope(inputs: Inputs, j: int, x: Array) -> Slope | None:
@@ -109,7 +109,7 @@ class _Curve:
     columns: Columns
     known: Array  # the input's training values, sorted
 
-    def at(self, x: Array) -> tuple[Array, Matrix]:
+    def at(self, x: Array) -> tuple[Array, ArrayOrCSR]:
         """x kept within its training range, where a root is defined, and the design."""
         x = np.clip(x, self.known[0], self.known[-1])
         try:
@@ -140,8 +140,8 @@ def _derivative_or_secant(curve: _Curve, x: Array, counts: Array) -> Slope | Non
     # At zero both steps are tiny, so slopes that differ widely show a jump.
     differs = 2 * abs(derivative - wide) @ per_span > abs(wide) @ per_span
     is_smooth &= ~(differs & (x == 0))
-    derivative = matrix.scale_rows(derivative, is_smooth)
-    wide = matrix.scale_rows(wide, is_smooth)
+    derivative = as_matrix(derivative).scaled_rows(is_smooth).values
+    wide = as_matrix(wide).scaled_rows(is_smooth).values
     excess = (np.abs(counts @ derivative) - np.abs(counts @ wide)) @ per_span
     is_spiky = excess > _STEEPER * (counts @ abs(derivative)) @ per_span
     if not is_spiky and not _is_staircase(x, counts, is_smooth):
@@ -172,12 +172,12 @@ def _steps(x: Array, spread: float) -> tuple[Array, Array]:
 
 
 def _quotient(
-    above: tuple[Array, Matrix], below: tuple[Array, Matrix], is_known: Array
-) -> Matrix:
+    above: tuple[Array, ArrayOrCSR], below: tuple[Array, ArrayOrCSR], is_known: Array
+) -> ArrayOrCSR:
     """The difference quotient between two results of `_Curve.at`; else zero."""
     run = above[0] - below[0]
     per_unit = np.divide(1, run, where=is_known, out=np.zeros(len(run)))
-    return matrix.scale_rows(above[1] - below[1], per_unit)
+    return as_matrix(above[1] - below[1]).scaled_rows(per_unit).values
 
 
 def _neighbours(x: Array, known: Array) -> tuple[Array, Array]:

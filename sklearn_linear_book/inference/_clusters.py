@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array, is_dask
+from .._data.arrays import Array, is_dask
 from .._data.rows import Rows
 from .._estimator.training_rows import with_clusters
 from .._validation.labels import encode_groups

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from ._inputs import Inputs, n_sources
 
 

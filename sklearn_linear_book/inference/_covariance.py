@@ -19,7 +19,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
 from .._model.deviance import SQUARED_ERROR, DevianceLoss, LogLinkLoss
@@ -140,23 +140,23 @@ def _slope_within_groups(link: Link, eta: Array, block: Block) -> Array:
 
 def _cell_sums(
     loss: Loss, beta: Array, n_cells: int, block: Block
-) -> tuple[Matrix, ...]:
+) -> tuple[ArrayOrCSR, ...]:
     """By cell: the rows, the intercepts' gradients, and each score's weights' ones."""
     assert block.cluster is not None
     _, slope = loss.evaluate(block_scores(block, beta), block.y, block.weight)
     members = [_members(block.cluster, g, n_cells) for g in slope.T]
     of_intercepts = np.column_stack([each.sum(axis=1) for each in members])
     sizes = np.bincount(block.cluster, minlength=n_cells)
-    return sizes, of_intercepts, *(each @ block.X for each in members)
+    return sizes, of_intercepts, *(each @ block.X.values for each in members)
 
 
-def _members(group: Array, weight: Array, n_groups: int) -> Matrix:
+def _members(group: Array, weight: Array, n_groups: int) -> ArrayOrCSR:
     """The matrix that takes weighted sums of rows within their groups."""
     places = (group, np.arange(len(group)))
     return sparse.csr_array((weight, places), (n_groups, len(group)))
 
 
-def _squares_of_clusters(sums: list[Matrix], information: Information) -> Array:
+def _squares_of_clusters(sums: list[ArrayOrCSR], information: Information) -> Array:
     (of_intercepts, *of_weights), n_free = sums, information.root.shape[1]
     root = information.root.reshape(*information.beta.shape, n_free)
     total, size = np.zeros((n_free, n_free)), BATCH_ENTRIES // max(n_free, 1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Block
 from .._model.objective import block_scores
 from .._runtime.threads import borrow_blas_threads

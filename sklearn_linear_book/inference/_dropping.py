@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import qr, solve_triangular, svd
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._model.objective import Objective
 from ._optimum import Optimum
 

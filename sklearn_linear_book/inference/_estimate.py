@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import eigh, eigvalsh, solve_triangular
 
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR
 
 _COLLAPSED = 1e-12  # of the model-based variance; a sandwich below it is mere rounding
 # A sandwich gives no error where it can expect less than this share of the variance.
@@ -37,7 +37,7 @@ class Covariance:
         """Rows gᵀR times S."""
         return whitened if self.sandwich is None else whitened @ self.sandwich
 
-    def of(self, gradients: Matrix) -> Array:
+    def of(self, gradients: ArrayOrCSR) -> Array:
         """The covariance matrix of functions with those gradients, a row each."""
         whitened = gradients @ self.root
         return self.weigh(whitened) @ whitened.T
@@ -65,7 +65,7 @@ class Estimate:
         """An interval's half-width, in standard errors."""
         return float(self.distribution.ppf((1 + self.level) / 2))
 
-    def stderr(self, gradients: Matrix, direct: Matrix | None = None) -> Array:
+    def stderr(self, gradients: ArrayOrCSR, direct: ArrayOrCSR | None = None) -> Array:
         """Of functions of θ with those gradients, a row each: the delta method.
 
         A mean effect also moves with every fixed effect, and yet rests on none. So its
@@ -83,7 +83,7 @@ class Estimate:
             is_unknown |= lone > _MOST_LONE * np.sum(judged**2, axis=1)
         return np.sqrt(np.where(is_unknown, np.nan, variance))
 
-    def seen_share(self, gradients: Matrix) -> Array:
+    def seen_share(self, gradients: ArrayOrCSR) -> Array:
         """The share of each function's variance that a sandwich can expect to find."""
         if self.covariance is None or not self.covariance.expectations:
             return np.ones(gradients.shape[0])

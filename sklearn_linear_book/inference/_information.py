@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils import gen_batches
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Block
 from .._model.deviance import DevianceLoss
 from .._model.losses import Loss
@@ -45,7 +45,7 @@ class Information:
         by_feature = self.root.reshape(width, n_outputs * self.root.shape[1])
         size = max(BATCH_ENTRIES // max(by_feature.shape[1], 1), 16)
         for part in map(block.take, gen_batches(len(block.y), size)):
-            U = part.X @ by_feature[:-1] + by_feature[-1]
+            U = part.X.values @ by_feature[:-1] + by_feature[-1]
             yield part, U.reshape(len(U), n_outputs, self.root.shape[1])
 
     def hat(self, block: Block, U: Array, weight: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._data.matrix import Array, Matrix, dense
+from .._data.arrays import Array, ArrayOrCSR, dense
 from .._data.memory_rows import MemoryRows
 from .._data.rows import spread_indices
 from .._estimator.pipelines import transformed
@@ -148,7 +148,7 @@ class Inputs:
         data = model.objective.rows.data
         probed = spread_indices(len(data.y), _PROBED_ROWS)
         if len(model.steps) > 1:
-            probed = np.union1d(_extreme_rows(data.X), probed)
+            probed = np.union1d(_extreme_rows(data.X.values), probed)
         weighted = np.flatnonzero(data.weight)
         is_whole = len(weighted) == len(data.weight)
         counted = columns if is_whole else columns.take(weighted)
@@ -161,7 +161,7 @@ class Inputs:
             return direct_feeds(self.steps[0])
         return self._probed_feeds()
 
-    def design(self, columns: Columns) -> Matrix:
+    def design(self, columns: Columns) -> ArrayOrCSR:
         """What the last step gets, less an offset column."""
         *earlier, last = self.steps
         X = check_X(last, transformed(earlier, columns.X), reset=False, finite=False)
@@ -232,16 +232,16 @@ def n_sources(feeds: list[Array]) -> Array:
     return np.bincount(np.concatenate(feeds))
 
 
-def column_spans(X: Matrix) -> Array:
+def column_spans(X: ArrayOrCSR) -> Array:
     return dense(X.max(axis=0) - X.min(axis=0)).ravel()
 
 
-def _largest(X: Matrix) -> Array:
+def _largest(X: ArrayOrCSR) -> Array:
     """The largest absolute value in each column."""
     return dense(abs(X).max(axis=0)).ravel()
 
 
-def _extreme_rows(X: Matrix) -> Array:
+def _extreme_rows(X: ArrayOrCSR) -> Array:
     """Among them, every column that varies at all varies."""
     X = sparse.csc_array(X) if sparse.issparse(X) else X
     return np.append(X.argmin(axis=0), X.argmax(axis=0))

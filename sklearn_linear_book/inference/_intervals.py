@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import expit, logsumexp, softmax
 from sklearn.utils import gen_batches
 
-from .._data import matrix
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR, dense
+from .._data.storage import as_matrix
 from .._estimator.pipelines import transformed
 from .._model.families import Tweedie
 from .._validation.inputs import check_fitted_X, check_weights
@@ -77,7 +77,7 @@ class Predictor:
                 'sandwich doubts. Call summary with dispersion="pearson", or a number.'
             )
 
-    def _design(self, X: Any, offset: Any) -> tuple[Matrix, Array]:
+    def _design(self, X: Any, offset: Any) -> tuple[ArrayOrCSR, Array]:
         *earlier, last = self.steps
         X = transformed(earlier, X)
         if isinstance(last, GeneralizedLinearModel):
@@ -87,8 +87,8 @@ class Predictor:
             X = check_fitted_X(last, X)
         return X, np.zeros(X.shape[0]) if offset is None else offset
 
-    def _limits(self, X: Matrix, offset: Array, weight: Array, kind: str) -> Array:
-        X_hat = matrix.with_ones(matrix.shift_columns(X, self.origin))
+    def _limits(self, X: ArrayOrCSR, offset: Array, weight: Array, kind: str) -> Array:
+        X_hat = as_matrix(X).shifted(self.origin).with_ones().values
         beta = self.estimate.theta.reshape(X_hat.shape[1], -1)
         z = X_hat @ beta + offset[:, None]
         if z.shape[1] > 1:
@@ -117,9 +117,9 @@ class Predictor:
         limits = np.where(np.isnan(reach), np.nan, np.hstack([lower, upper]))
         return limits if family == Tweedie(0) else limits.clip(*family.mean_range)
 
-    def _of_probabilities(self, X_hat: Matrix, z: Array) -> Array:
+    def _of_probabilities(self, X_hat: ArrayOrCSR, z: Array) -> Array:
         """Wald's for each class's log odds against all the others."""
-        (n_rows, n_classes), X_hat = z.shape, matrix.dense(X_hat)
+        (n_rows, n_classes), X_hat = z.shape, dense(X_hat)
         limits = np.empty((n_rows, n_classes, 2))
         for k in range(n_classes):
             others = np.where(np.arange(n_classes) == k, -np.inf, z)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_scalar
 
-from .._data.matrix import Array, dense
+from .._data.arrays import Array, dense
 from .._estimator.pipelines import column_names, fitted_steps
 from .._validation.offsets import offset_position
 from ._printing import Table

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR
 from .._runtime.threads import borrow_blas_threads
 from .._validation.inputs import refuse_dask
 from .._validation.labels import listed
@@ -194,7 +194,7 @@ class _Status:
     optimum: Optimum | None
     feeds: list[Array]
 
-    def __call__(self, own: Array, moved: Matrix) -> str:
+    def __call__(self, own: Array, moved: ArrayOrCSR) -> str:
         if (optimum := self.optimum) is None:
             return ""
         idle = self._idle_directions[own]

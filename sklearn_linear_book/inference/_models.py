@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._estimator.offset_tracing import refuse_changed_offset_column
 from .._estimator.pipelines import (
     column_names,

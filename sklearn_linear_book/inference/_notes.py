@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 from sklearn import preprocessing
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._validation.labels import listed
 from ._assumptions import Assumptions
 from ._census import Census

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import qr
 
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR
 from .._linalg.refined_cholesky import RefinedCholesky
 from .._model.hessian import InverseHessian
 from .._model.objective import Objective, Point
@@ -85,7 +85,7 @@ class Optimum:
         return int(self.free.sum()) + self.open_directions.shape[1]
 
 
-def moves_along(functions: Matrix, directions: Array) -> Array:
+def moves_along(functions: ArrayOrCSR, directions: Array) -> Array:
     """Which linear functions, a row each, change along some of the directions."""
     moved = np.abs(functions @ directions).sum(axis=1)
     return moved > 1e-7 * (abs(functions) @ np.abs(directions)).sum(axis=1)

@@ -10,7 +10,7 @@ References
 import numpy as np
 from scipy.optimize import brentq
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._model.objective import Objective
 from ._optimum import Optimum, restricted_minimum
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from ..links import Link
 
 

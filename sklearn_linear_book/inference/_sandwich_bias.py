@@ -15,7 +15,7 @@ from functools import partial
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Block, Rows
 from .._model.objective import block_scores
 from ._assumptions import Assumptions

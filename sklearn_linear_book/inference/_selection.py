@@ -19,7 +19,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 
-from .._data.matrix import is_dask
+from .._data.arrays import is_dask
 from .._estimator.pipelines import pipeline_steps, transformed
 from .._runtime.sklearn_private import input_positions
 from ..rescaled import RescaledClassifier

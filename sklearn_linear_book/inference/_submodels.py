@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.special import xlogy
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._data.rows import Block
 from .._model.firth import FirthObjective
 from .._model.objective import Objective

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._runtime.threads import borrow_blas_threads
 from . import _notes as notes
 from ._analysis import Analysis, analyse

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from ._estimate import Estimate
 from ._intervals import Predictor
 from ._printing import Table, by_class_and_term, limit_names

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._data.matrix import Array, Matrix
+from .._data.arrays import Array, ArrayOrCSR
 from .._validation.labels import encode_as
 from ._models import Model
 from ._optimum import Optimum, moves_along
@@ -15,7 +15,7 @@ from ._optimum import Optimum, moves_along
 @dataclass(frozen=True)
 class Terms:
     names: list[str]
-    matrix: Matrix  # sparse, as a text model has a million of them
+    matrix: ArrayOrCSR  # sparse, as a text model has a million of them
     columns: Array  # the row of β behind each
     classes: Array | None  # those that are set against the reference
     reference: Any

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.matrix import Array, dense
+from .._data.arrays import Array, dense
 from .._linalg.cholesky import independent_columns
 from .._validation.inputs import check_numbers
 from .._validation.labels import listed

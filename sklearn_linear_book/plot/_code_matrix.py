@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from ..ecoc import ECOCClassifier
 from ._drawing import PLAIN_TEXT, axes_or_new, inches_for
 from ._steps import find_step

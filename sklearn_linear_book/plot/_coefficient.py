@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_scalar
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._validation.labels import encode_as, listed
 from ..inference import Summary, summary
 from ._drawing import (

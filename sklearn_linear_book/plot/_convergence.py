@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from ..glm import GeneralizedLinearModel
 from ..logit import NewtonLogit
 from ..softmax_margin import SoftmaxMarginClassifier

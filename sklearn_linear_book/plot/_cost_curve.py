@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import confusion_matrix_at_thresholds
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._estimator.pipelines import transformed
 from .._validation.inputs import check_weights, refuse_dask, require_length
 from .._validation.labels import encode_as, label_array, listed

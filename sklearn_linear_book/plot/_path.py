@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.matrix import Array, dense
+from .._data.arrays import Array, dense
 from .._estimator.pipelines import column_names, pipeline_steps, transformed
 from .._search.choice import along_path, penalty_names
 from .._search.folds import Data

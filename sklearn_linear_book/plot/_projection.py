@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data.matrix import Array
+from .._data.arrays import Array
 from .._estimator.pipelines import transformed
 from .._validation.inputs import refuse_dask, require_length
 from .._validation.labels import encode_as, label_array

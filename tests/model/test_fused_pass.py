@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 import sklearn_linear_book as book
-from sklearn_linear_book._data import matrix, memory_rows
+from sklearn_linear_book._data import memory_rows
 from sklearn_linear_book._data.memory_rows import MemoryRows
 from sklearn_linear_book._data.rows import Block
+from sklearn_linear_book._data.storage import as_matrix
 from sklearn_linear_book._model.deviance import half_deviance_loss
 from sklearn_linear_book._model.families import Binomial, NegativeBinomial, Tweedie
 from sklearn_linear_book._model.fused_pass import fused_loss_and_gradient
@@ -85,7 +86,7 @@ for size in (0.01, 3, 1e12):
 
 def at_score(loss, z, y, weight=1.0):
     """Eight copies of a row, which fill a vector of any width."""
-    block = Block(np.empty((8, 0)), np.full(8, y), np.full(8, weight / 8))
+    block = Block(as_matrix(np.empty((8, 0))), np.full(8, y), np.full(8, weight / 8))
     value, gradient = fused_loss_and_gradient(loss, np.array([[z]]), block, np.zeros(0))
     return value, gradient.item()
 
@@ -159,7 +160,7 @@ def test_any_layout_gives_the_textbooks_sums(layout, dtype):
         X = (rng.normal(size=(n, p)) + origin).astype(dtype)
         y, s, offset = 1.0 * rng.integers(2, size=n), rng.random(n), rng.normal(size=n)
         beta = rng.normal(size=p + 1) / np.sqrt(p + 1)
-        block = Block(held(X), held(y), held(s), held(offset))
+        block = Block(as_matrix(held(X)), held(y), held(s), held(offset))
         value, gradient = fused_loss_and_gradient(
             LogisticLoss(), held(beta)[:, None], block, held(origin)
         )
@@ -177,9 +178,9 @@ def test_any_layout_gives_numpys_rows_and_squares(layout, dtype):
         X, v = rng.normal(size=(n, p)).astype(dtype), rng.random(p)
         for rows in (rng.permutation(2 * n) // 2, np.arange(0), -np.arange(n)):
             assert_array_equal(
-                matrix.take_rows(held(X), held(rows)), X[rows], strict=True
+                as_matrix(held(X)).rows(held(rows)).values, X[rows], strict=True
             )
-        squares = matrix.squares_times(held(X), held(v))
+        squares = as_matrix(held(X)).row_squares(held(v))
         assert_allclose(squares, X.astype(float) ** 2 @ v, rtol=1e-12)
 
 
@@ -197,7 +198,7 @@ def test_a_value_that_is_not_finite_shows_in_the_gradient(name, order):
             X = np.ones((21, 7), order=order)
             X[20, 6] = bad
             block, beta = (
-                Block(X, np.ones(21), np.ones(21)),
+                Block(as_matrix(X), np.ones(21), np.ones(21)),
                 np.full((8, 1), coefficient),
             )
             _, gradient = fused_loss_and_gradient(
@@ -224,7 +225,7 @@ def test_large_rows_are_read_in_place(order, dtype, rounding, spy, monkeypatch):
     X = rng.normal(size=(3000, 4)) * [1, 1, 1, rounding] + [0, 1e3, 0, 1]
     X, weight = np.asarray(X, dtype, order), rng.integers(3, size=3000) * 1.0
     offset = np.where(weight > 0, rng.normal(size=3000), -np.inf)
-    rows = MemoryRows(Block(X, rng.poisson(2, 3000) * 1.0, weight, offset))
+    rows = MemoryRows(Block(as_matrix(X), rng.poisson(2, 3000) * 1.0, weight, offset))
     loss, beta = LOSSES["poisson"][0], rng.normal(size=(5, 1))
     objective = Objective.of(rows, loss, Penalty(), True)
     point = objective.at(beta.ravel())
@@ -239,7 +240,7 @@ def test_nan_in_a_weightless_row_is_not_taken_for_an_overflow(monkeypatch):
     """On Dask, a class's weight of zero takes effect only after X has been checked."""
     monkeypatch.setattr(memory_rows, "_SMALL_ENTRIES", 0)
     X, y = np.array([[np.nan], [1], [2]]), np.array([0, 0, 1])
-    rows = MemoryRows(Block(X, y, np.array([0.0, 1, 1])))
+    rows = MemoryRows(Block(as_matrix(X), y, np.array([0.0, 1, 1])))
     point = Objective.of(rows, LogisticLoss(), Penalty(), True).at(np.zeros(2))
     with pytest.raises(ValueError, match="X contains NaN"):
         rows.require_finite(point.value, point.gradient)

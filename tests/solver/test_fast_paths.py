@@ -11,9 +11,10 @@ from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sklearn_linear_book as book
-from sklearn_linear_book._data import matrix
+from sklearn_linear_book._data.dense_matrix import DenseMatrix
 from sklearn_linear_book._data.memory_rows import MemoryRows
 from sklearn_linear_book._data.rows import Block
+from sklearn_linear_book._data.storage import as_matrix
 from sklearn_linear_book._model import pair_grams
 from sklearn_linear_book._model.deviance import SQUARED_ERROR
 from sklearn_linear_book._model.losses import LogisticLoss, MultinomialLoss
@@ -53,7 +54,7 @@ def test_each_way_to_the_pairs_gram_matrices(
 def test_products_without_the_negligible_rows_are_close_to_the_exact_ones():
     rng = np.random.default_rng(0)
     X, theta, v = rng.normal(size=(2000, 4)), np.full(5, 5.0), rng.normal(size=5)
-    rows = MemoryRows(Block(X, 1 * (X.sum(axis=1) > -1), np.ones(2000)))
+    rows = MemoryRows(Block(as_matrix(X), 1 * (X.sum(axis=1) > -1), np.ones(2000)))
     objective = Objective.of(rows, LogisticLoss(), Penalty(), True)
     fast, exact = (
         hessian_products.HessianProducts(objective, e) for e in (False, True)
@@ -67,10 +68,10 @@ def test_products_without_the_negligible_rows_are_close_to_the_exact_ones():
 @pytest.mark.parametrize("size", [0, 0.2])  # at zero all rows share one Gram matrix
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_hessians_in_both_precisions_equal_the_formula(size, container, spy):
-    grams = spy(pair_grams, "gram")
+    grams = spy(type(as_matrix(container(np.eye(2)))), "gram")
     rng = np.random.default_rng(0)
     X, y, s = rng.normal(size=(90, 3)), rng.integers(4, size=90), rng.random(90)
-    rows = MemoryRows(Block(container(X), y, s))
+    rows = MemoryRows(Block(as_matrix(container(X)), y, s))
     objective = Objective.of(rows, MultinomialLoss(4), Penalty(l2=0.5), True)
     theta, v = size * rng.normal(size=16), rng.normal(size=16)
     X = np.column_stack([X, np.ones(90)])
@@ -105,7 +106,7 @@ def test_routes_through_float32_reach_the_textbooks_optimum(seed, spy):
     X[:, 1] = X[:, 0] + 10 ** rng.uniform(-7, -1) * X[:, 1]
     X *= 10 ** rng.uniform(-3, rng.choice([0, 2]), 30)
     weight, C = 10 ** rng.uniform(-3, 0, 6000), 10 ** rng.uniform(-1, 2)
-    products = spy(matrix, "scores")
+    products = spy(DenseMatrix, "scores")
     plain, *fast = (
         book.NewtonLogit(C=C, solver=solver).fit(X, y, weight)
         for solver in ("cholesky", "auto", "cg")
@@ -142,7 +143,9 @@ def test_the_hessian_drawn_in_a_pass_is_close_or_refused(container, difference):
     rng = np.random.default_rng(0)
     X, y, s = rng.normal(size=(9000, 4)), rng.integers(2, size=9000), rng.random(9000)
     X[:, 1] = X[:, 0] + difference * X[:, 1]
-    rows = MemoryRows(Block(container(X + 1e6 * np.eye(4)[3]), y, s * (s > 0.1)))
+    rows = MemoryRows(
+        Block(as_matrix(container(X + 1e6 * np.eye(4)[3])), y, s * (s > 0.1))
+    )
     objective = Objective.of(rows, LogisticLoss(), Penalty(), True)
     theta = rng.normal(size=5)
     point, inverse = subsample.point_with_inverse_hessian(objective, theta, 0.3)
@@ -168,7 +171,7 @@ def test_a_column_whose_squares_underflow_in_float32_is_fitted(spy):
 def test_a_refit_for_inference_does_not_end_on_a_stale_hessian():
     """The given H is exact for the first weight, and far too large for the second."""
     X, y = np.eye(2), np.ones(2)
-    rows = MemoryRows(Block(X, y, np.ones(2)))
+    rows = MemoryRows(Block(as_matrix(X), y, np.ones(2)))
     objective = Objective.of(rows, SQUARED_ERROR, Penalty(), False)
     free, root = np.array([True, True, False]), np.diag([1, 1e-7, 0])
     point = restricted_minimum(objective, np.zeros(3), 1e-10, free, first_root=root)
@@ -261,4 +264,4 @@ def test_svm_from_a_sample_with_predicted_steps_equals_the_quadratic_program(spy
 def test_slices_of_sparse_rows_equal_scipys():
     X = sparse.random_array((40, 9), density=0.1, format="csr", rng=0)
     for rows in (slice(0, 40), slice(3, 4), slice(17, 39)):
-        assert_allclose(matrix.take_rows(X, rows).toarray(), X[rows].toarray())
+        assert_allclose(as_matrix(X).rows(rows).to_dense(), X[rows].toarray())

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._data.matrix import Array
+from ..._data.arrays import Array
 from ..._linalg.refined_cholesky import Products, RefinedCholesky, with_ridge
 from ..._model.penalty import Terms
 

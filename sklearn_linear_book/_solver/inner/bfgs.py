@@ -9,7 +9,7 @@ References
 from collections import deque
 from collections.abc import Callable
 
-from ..._data.matrix import Array
+from ..._data.arrays import Array
 from ..._model.objective import Point
 
 _MEMORY = 20  # more steps than a fit takes on one Hessian, as a rule

@@ -1,6 +1,6 @@
 """Fisher scoring: Newton's method with the expected Hessian, as IRLS takes it."""
 
-from ..._data.matrix import Array
+from ..._data.arrays import Array
 from ..._model.deviance import DevianceLoss
 from ..._model.objective import Objective, Point
 from ..newton import ExactSteps, Steps

@@ -13,8 +13,8 @@ from typing import Self
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from ..._data import matrix
-from ..._data.matrix import Array, Matrix
+from ..._data.arrays import Array
+from ..._data.matrix import Matrix
 from ..._data.rows import Pieces
 from ..._model.hessian import Piece
 from ..._model.objective import Objective
@@ -49,7 +49,7 @@ class ClassBlocks:
         kept, in_passing = self.n_rows.clip(max=width).sum(), self.n_rows.max()
         if width * (kept + in_passing) > max(_MAX_ENTRIES, rows.n_stored / 2):
             return np.inf
-        n_stored = sum(matrix.n_stored(X) for X, _ in self.parts)
+        n_stored = sum(X.n_stored for X, _ in self.parts)
         return class_blocks_cost_in_products(self.n_rows, width, n_stored)
 
     def inverse(self) -> Callable[[Array], Array]:
@@ -73,7 +73,7 @@ class ClassBlocks:
         rest, total = np.zeros((2, len(self.least)))
         for X, doubt in self.parts:
             trace = doubt.sum(axis=1, keepdims=True)
-            squares += matrix.transposed_product(matrix.squared(X), trace)[:, 0]
+            squares += X.mapped(np.square).transposed_product(trace)[:, 0]
             rest += doubt.sum(axis=0, where=doubt < self.least)
             total += doubt.sum(axis=0)
         diagonal = np.outer(rest, squares / (squares[-1] + 1e-300))
@@ -89,7 +89,7 @@ class ClassBlocks:
         for X, doubt in self.parts:
             rows = np.flatnonzero(doubt[:, k] >= self.least[k])
             root, part = np.sqrt(doubt[rows, k]), Z[start : start + len(rows)]
-            np.multiply(matrix.dense(X[rows]), root[:, None], out=part[:, :-1])
+            np.multiply(X.rows(rows).to_dense(), root[:, None], out=part[:, :-1])
             part[:, -1], start = root * self.objective.fit_intercept, start + len(rows)
         Z *= scale.astype(dtype)
         if len(Z) > _WOODBURY_ROWS * len(scale):

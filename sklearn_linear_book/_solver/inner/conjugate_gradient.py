@@ -11,7 +11,7 @@ References
 import numpy as np
 from scipy.linalg.blas import daxpy
 
-from ..._data.matrix import Array
+from ..._data.arrays import Array
 from ..._data.memory_rows import MemoryRows
 from ..._model.hessian import MAX_EXACT_SIZE
 from ..._model.objective import Objective, Point

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from ..._data import matrix
-from ..._data.matrix import Array, Matrix
+from ..._data.arrays import Array
+from ..._data.matrix import Matrix
 from ..._model.curvature import Curvature, SimplexCurvature
 from ..._model.objective import Point
 from ..._model.penalty import Terms
@@ -24,9 +24,9 @@ class Design:
 
     def __init__(self, X: Matrix):
         ones = sparse.csc_array(np.ones((X.shape[0], 1)))
-        X_hat = sparse.hstack([sparse.csc_array(X), ones], "csc")
+        X_hat = sparse.hstack([sparse.csc_array(X.values), ones], "csc")
         self.data, self.indices = X_hat.data, X_hat.indices
-        self.indptr, self.squares = X_hat.indptr.astype(np.intp), matrix.squared(X)
+        self.indptr, self.squares = X_hat.indptr.astype(np.intp), X.mapped(np.square)
         self.reach = np.maximum(abs(X_hat).max(axis=0).toarray().ravel(), 1e-300)
 
 
@@ -64,9 +64,7 @@ class CoordinateModel:
             self.columns = lasso_sweep.without_zero_curvature(
                 *self.columns, self.classes, self.a
             )
-        self.diagonal = matrix.transposed_product(design.squares, diagonal).ravel()[
-            order
-        ]
+        self.diagonal = design.squares.transposed_product(diagonal).ravel()[order]
         self.x, self.Z = self.theta.copy(), np.zeros((len(self.a) + 1, len(a)))
         # Rare columns nearly depend on each other, and so settle slowly. They come
         # first in `order`, and are swept more often for a like share of the work.

@@ -17,8 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._data import matrix
-from ..._data.matrix import Array
+from ..._data.arrays import Array
 from ..._model.curvature import Curvature
 from ..._model.hessian import MAX_EXACT_SIZE
 from ..._model.losses import LogisticLoss, MultinomialLoss
@@ -127,7 +126,7 @@ class CoordinateSteps(ProximalSteps):
         theta = point.theta.copy()
         theta[is_open] = solved.x
         X, step = self.block.X, (theta - point.theta).reshape(objective.shape)
-        change = matrix.transposed_product(X, curvature.times(matrix.scores(X, step)))
+        change = X.transposed_product(curvature.times(X.scores(step)))
         rest = _tangent_gap(
             theta, point.gradient + change.ravel(), terms, ~is_open, value
         )

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from ..._data import matrix
 from ..._data.rows import Block
 from ..._model.losses import LogisticLoss, MultinomialLoss
 from ..._model.objective import Objective
@@ -27,7 +26,7 @@ def in_float32(objective: Objective) -> Objective:
 
 
 def _rounded(ridge: float, n_rows: int, block: Block) -> Block:
-    squares = matrix.sum_of_squares(block.X) + len(block.y)
+    squares = block.X.column_squares(np.ones(len(block.y))).sum() + len(block.y)
     # The blocks' errors add up like a random walk, and all face the one ridge.
     trace = block.weight.max() * squares * max(np.sqrt(n_rows / len(block.y)), 2.5)
     if not (squares < _MAX_SQUARES and trace < _PRECISION * ridge):

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import daxpy
 
-from ..._data import matrix
-from ..._data.matrix import Array
+from ..._data.arrays import Array
 from ..._data.memory_rows import MemoryRows
 from ..._data.rows import Block
 from ..._model.hessian import Piece
@@ -60,7 +59,7 @@ def _piece(loss: Loss, beta: Array, block: Block) -> Piece:
     if len(trace) > _LEAST_ROWS and share > _LEAST_SHARE_NEGLIGIBLE:
         importance = row_importance(X, curvature)
         rows = np.flatnonzero(importance >= _NEGLIGIBLE * importance.mean())
-        return X[rows], curvature.take(rows, 1.0)
+        return X.rows(rows), curvature.take(rows, 1.0)
     return X, curvature
 
 
@@ -76,12 +75,12 @@ class _Casts(dict[Any, Array]):
 
 def _product(V: _Casts, piece: Piece) -> Array:
     X, curvature = piece
-    return matrix.transposed_product(X, curvature.times(matrix.scores(X, V[X.dtype])))
+    return X.transposed_product(curvature.times(X.scores(V[X.dtype])))
 
 
 def _centred_product(V: _Casts, piece: Piece) -> Array:
     """`_product`, accurate also where a row is all but sure of its class."""
     X, curvature = piece
-    scores = matrix.scores(X, V[X.dtype])[:, :, None]
+    scores = X.scores(V[X.dtype])[:, :, None]
     weight, centred = curvature.as_weighted_squares(scores, slice(None))
-    return matrix.transposed_product(X, weight * centred[:, :, 0])
+    return X.transposed_product(weight * centred[:, :, 0])

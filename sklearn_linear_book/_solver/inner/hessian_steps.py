@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._data.matrix import Array
+from ..._data.arrays import Array
 from ..._model.deviance import DevianceLoss
 from ..._model.losses import LogisticLoss, MultinomialLoss, WithoutTails
 from ..._model.objective import Objective, Point

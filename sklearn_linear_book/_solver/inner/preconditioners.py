@@ -8,8 +8,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.linalg.blas import dger
 
-from ..._data import matrix
-from ..._data.matrix import Array
+from ..._data.arrays import Array
 from ..._data.rows import Pieces
 from ..._linalg.cholesky import equilibrate
 from ..._model.curvature import ScalarCurvature
@@ -155,8 +154,8 @@ def _column_sums(piece: Piece) -> tuple[Array, Array, Array]:
     diagonal = curvature.diagonal()
     trace = diagonal.sum(axis=1, keepdims=True)
     return (
-        matrix.transposed_product(X, trace),
-        matrix.transposed_product(matrix.squared(X), trace),
+        X.transposed_product(trace),
+        X.mapped(np.square).transposed_product(trace),
         diagonal.sum(axis=0),
     )
 
@@ -168,16 +167,16 @@ def _total(piece: Piece) -> Array:
 def _gram_by_trace(piece: Piece) -> Array:
     X, curvature = piece
     trace = curvature.diagonal().sum(axis=1, dtype=np.float64)  # G must stay definite
-    return matrix.gram(X, trace)
+    return X.gram(trace)
 
 
 def _diagonal_and_total(piece: Piece) -> tuple[Array, Array]:
     X, curvature = piece
-    diagonal = matrix.transposed_product(matrix.squared(X), curvature.diagonal())
+    diagonal = X.mapped(np.square).transposed_product(curvature.diagonal())
     return diagonal, curvature.total()
 
 
 def _columns_by_trace(columns: Array, piece: Piece) -> Piece:
     X, curvature = piece
-    chosen = X if len(columns) == X.shape[1] else X[:, columns]
+    chosen = X if len(columns) == X.shape[1] else X.columns(columns)
     return chosen, ScalarCurvature(curvature.diagonal().sum(axis=1))

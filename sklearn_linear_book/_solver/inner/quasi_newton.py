@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._data.matrix import Array
+from ..._data.arrays import Array
 from ..._model.fused_pass import formula_of
 from ..._model.hessian import InverseHessian
 from ..._model.objective import Objective, Point

@@ -11,10 +11,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
-from ..._data import matrix
-from ..._data.matrix import Array, Matrix
+from ..._data.arrays import Array
+from ..._data.matrix import Matrix
 from ..._data.rows import Block
 from ..._linalg.cholesky import Cholesky
 from ..._model.curvature import Curvature
@@ -73,7 +72,7 @@ def _sums_with_gram(
     loss: Loss, beta: Array, share: float, block: Block, origin: Array
 ) -> tuple[float, Array, Array]:
     """The loss, its gradient, and X̂ᵀWX̂ from rows that are drawn by their W."""
-    if sparse.issparse(block.X):  # Dask need not know that its chunks are sparse.
+    if block.X.in_place is None:
         z = block_scores(block, beta)
         value, gradient = loss_and_gradient(loss, beta, block)
     else:
@@ -82,15 +81,15 @@ def _sums_with_gram(
     z[block.weight == 0] = 0.0  # Such a row may have an infinite offset.
     h = loss.curvature(z, block.y, block.weight).diagonal()[:, 0]
     rows, factor = _draw_rows(h, share)
-    X = matrix.shift_columns(matrix.take_rows(block.X, rows), origin)
+    X = block.X.rows(rows).shifted(origin)
     weight = (h[rows] * factor).astype(np.float32)
-    return value, gradient, matrix.gram(X.astype(np.float32, copy=False), weight)
+    return value, gradient, X.astype(np.float32).gram(weight)
 
 
 def _drawn_piece(curvature_of: CurvatureOf, share: float, block: Block) -> Piece:
     X, curvature = block.X, curvature_of(block)
     rows, factor = _draw_rows(row_importance(X, curvature), share)
-    return matrix.take_rows(X, rows), curvature.take(rows, factor.astype(X.dtype))
+    return X.rows(rows), curvature.take(rows, factor.astype(X.dtype))
 
 
 def row_importance(X: Matrix, curvature: Curvature) -> Array:
@@ -101,8 +100,8 @@ def row_importance(X: Matrix, curvature: Curvature) -> Array:
     diagonal = curvature.diagonal()
     least = np.sqrt(np.finfo(diagonal.dtype).tiny)
     by_class = diagonal @ (1 / (diagonal.sum(axis=0) + least))
-    by_column = matrix.squares_times(X.T, by_class)
-    return by_class * (1 + matrix.squares_times(X, 1 / (by_column + least)))
+    by_column = X.column_squares(by_class)
+    return by_class * (1 + X.row_squares(1 / (by_column + least)))
 
 
 def _draw_rows(importance: Array, share: float) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.linalg import lstsq, null_space
 from scipy.optimize import nnls
 
-from ..._data.matrix import Array
+from ..._data.arrays import Array
 
 NEGLIGIBLE = 1e-10  # a margin, for a row and a direction of unit length
 _FLOPS = 2e9  # a second, on a slow core

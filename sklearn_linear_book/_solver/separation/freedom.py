@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._data.matrix import Array
+from ..._data.arrays import Array
 from ..._model.objective import Objective
 
 

@@ -9,8 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..._data import matrix
-from ..._data.matrix import Array
+from ..._data.arrays import Array
 from ..._data.rows import Block, Rows
 from ..._model.curvature import ScalarCurvature, SimplexCurvature
 from ..._model.deviance import DevianceLoss
@@ -45,7 +44,7 @@ def sides(loss: Loss, y: Array) -> Array:
 def margins(loss: Loss, block: Block, directions: Array) -> Array:
     """Directions (width, n_outputs, m) → margins (n_rows, n_outputs, m)."""
     flat = directions.reshape(len(directions), -1)
-    z = matrix.scores(block.X, flat).reshape(len(block.y), *directions.shape[1:])
+    z = block.X.scores(flat).reshape(len(block.y), *directions.shape[1:])
     if loss.n_outputs > 1:
         return z[np.arange(len(z)), block.y][:, None] - z
     return z * sides(loss, block.y)[:, :, None]
@@ -84,7 +83,7 @@ def support(
 
 
 def _support_piece(left_out: Mask, columns: Array | None, block: Block) -> Piece:
-    X = block.X if columns is None else block.X[:, columns]
+    X = block.X if columns is None else block.X.columns(columns)
     kept = 1.0 - left_out(block)
     if kept.shape[1] == 1:
         return X, ScalarCurvature(kept[:, 0])

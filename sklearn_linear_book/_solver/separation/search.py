@@ -19,8 +19,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import null_space, qr
 
-from ..._data import matrix
-from ..._data.matrix import Array
+from ..._data.arrays import Array
 from ..._data.rows import Block, Rows
 from ..._model.hessian import MAX_EXACT_SIZE
 from ..._model.losses import Loss
@@ -110,11 +109,11 @@ def _by_single_columns(objective: Objective) -> Separation | None:
     loss = objective.loss
 
     def count_signs(block: Block) -> tuple[Array, Array]:
-        signs, wanted = matrix.signs(block.X), sides(loss, block.y)
+        signs, wanted = block.X.mapped(np.sign), sides(loss, block.y)
         if loss.n_outputs > 1:
             wanted = 1 - 2 * wanted  # the own class up, and the others down
-        filled = matrix.transposed_product(abs(signs), np.ones((len(wanted), 1)))
-        return matrix.transposed_product(signs, wanted), filled
+        filled = signs.mapped(np.abs).transposed_product(np.ones((len(wanted), 1)))
+        return signs.transposed_product(wanted), filled
 
     agreement, filled = objective.rows.sum(count_signs)
     direction = np.sign(agreement) * (np.abs(agreement) == filled)
@@ -245,7 +244,7 @@ class _Search:
         loss, candidates = self.objective.loss, self.candidates(block)
         scale = self.scale.max(axis=1, keepdims=True)
         inverse = np.divide(1, scale**2, where=scale > 0, out=0 * scale)
-        row_length = np.sqrt(matrix.scores(matrix.squared(block.X), inverse))
+        row_length = np.sqrt(block.X.mapped(np.square).scores(inverse))
         probes = np.random.default_rng(0).normal(size=(len(u), 3))
         moves = margins(loss, block, self.basis @ np.column_stack([u, probes]))
         reach = np.abs(moves[..., 1:]).max(axis=2)
@@ -261,7 +260,7 @@ class _Search:
 def _column_lengths(rows: Rows) -> Array:
     def squares(block: Block) -> Array:
         ones = np.ones((len(block.y), 1))
-        return matrix.transposed_product(matrix.squared(block.X), ones)[:, 0]
+        return block.X.mapped(np.square).transposed_product(ones)[:, 0]
 
     length = np.sqrt(rows.sum(squares))
     return np.where(length > 0, length, 1.0)

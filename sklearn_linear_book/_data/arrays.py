@@ -1,0 +1,51 @@
+"""NumPy's and SciPy's arrays, as they come and as the compiled kernels need them."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+# SciPy has no type stubs, so a union with its class would say no more than this does.
+ArrayOrCSR: TypeAlias = Any
+
+ROUNDING = 4 * np.finfo(np.float64).eps  # of a value made by a few operations
+
+
+def is_dask(values: object) -> bool:
+    return type(values).__module__.partition(".")[0] == "dask"
+
+
+def is_pydata_sparse(values: object) -> bool:
+    return hasattr(values, "to_scipy_sparse")
+
+
+def dense(X: ArrayOrCSR) -> Array:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def aligned(X: ArrayOrCSR) -> ArrayOrCSR:
+    """Arrays off a network seldom are, and NumPy then copies them for each product."""
+    return X if sparse.issparse(X) or X.flags.aligned else X.copy("K")
+
+
+def with_contiguous_lines(X: Array) -> Array:
+    """X itself if it is aligned, and contiguous along one axis; else such a copy."""
+    return X if X.flags.aligned and X.itemsize in X.strides else X.copy("K")
+
+
+def float64_vector(values: Array) -> Array:
+    """As a kernel reads it: contiguous and aligned."""
+    return aligned(np.ascontiguousarray(values, np.float64))
+
+
+def row_products(A: Array, skip: int) -> Array:
+    """A[j] * A[m] for each m ≥ j + skip."""
+    n = len(A) - skip
+    products = np.empty((n * (n + 1) // 2, A.shape[1]), A.dtype)
+    start = 0
+    for j in range(n):
+        np.multiply(A[j], A[j + skip :], out=products[start : start + n - j])
+        start += n - j
+    return products

@@ -1,0 +1,20 @@
+"""Which kind of `Matrix` holds an array."""
+
+import numpy as np
+
+from .arrays import ArrayOrCSR
+from .dense_matrix import DenseMatrix
+from .matrix import Matrix
+from .sparse_matrix import SparseMatrix
+
+MATRICES: list[type[Matrix]] = [SparseMatrix, DenseMatrix]  # The first that suits wins.
+
+
+def as_matrix(values: ArrayOrCSR) -> Matrix:
+    """Hold a two-dimensional array that has passed the checks of input."""
+    return next(kind for kind in MATRICES if kind.suits(values))(values)
+
+
+def no_columns(n_rows: int) -> Matrix:
+    """The X of a block that holds only targets."""
+    return DenseMatrix(np.empty((n_rows, 0)))

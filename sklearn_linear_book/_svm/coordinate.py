@@ -110,6 +110,7 @@ def coordinate_rounds(
         while not is_on_target and sweeps.n_visits < n_visits:
             is_on_target = sweeps.run(target, price, min(n_visits, _VISITS_PER_CALL))
         step, n_pair_visits = sweeps.finish(), n_pair_visits + sweeps.n_pair_visits
+        del sweeps, change  # The next scan and the certificate need their memory.
 
         n_wrong = max(np.count_nonzero(scan.row_gaps > 1e-12 * margin), 1)
         slack = _SLACK * np.sqrt(margin * scan.row_gaps.sum() / n_wrong)

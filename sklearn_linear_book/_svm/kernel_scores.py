@@ -11,9 +11,11 @@ References
   Learning, MIT Press, 169–184.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from threading import Semaphore
+from typing import TypeVar
 
 import numpy as np
 
@@ -23,9 +25,11 @@ from .._native.pair_sweeps import KernelChange, ScoreChange
 from .._runtime.threads import thread_map
 from .kernel_cache import KernelCache
 from .kernel_working_set import WorkingSet
-from .kernels import KernelMatrix
+from .kernels import TILE_ENTRIES, KernelMatrix
 from .pairs import Pairs, Scan, float32_scale, padded
 from .problem import Solution, SVMProblem
+
+Item = TypeVar("Item")
 
 # The bound on float32's error is of the first order, and holds only while it is small.
 _MAX_FLOAT32_ERROR = 0.05
@@ -33,8 +37,11 @@ _NOISY_GAP = 100  # Rounding slows descent from this many times its own size.
 # Threads share the columns of κ in strips of at most this width. A tile is as many rows
 # of a strip as have this many entries, and stays in the processor's cache.
 _STRIP_WIDTH, _TILE_ENTRIES = 4096, 2**19
-# Each thread has a tile, and a kernel other than RBF makes a few copies of it.
-_BYTES_PER_TILE_ENTRY = 32
+# The threads' tiles get at most this share of the user's `cache_size`. That is room for
+# at least this many tiles in float32.
+_SHARE_FOR_TILES, _LEAST_TILES = 0.25, 8
+# The certificate's tiles are no smaller than this, or calls would outweigh the work.
+_LEAST_EXACT_TILE = 2**14
 # With this few dense columns, to compute an entry is quicker than to look it up.
 _FEW_COLUMNS = 64
 
@@ -64,23 +71,48 @@ class KernelScores:
         self.reads_blocks_from_cache = not is_narrow
 
         dtype = np.dtype(np.float32 if self.rounding else np.float64)
-        self.tile = min(int(cache_bytes / 4 / _BYTES_PER_TILE_ENTRY), _TILE_ENTRIES)
-        cache_bytes -= _BYTES_PER_TILE_ENTRY * self.tile
-        self.cache = KernelCache(n_rows, dtype, cache_bytes)
         n_strips = 1 if n_rows <= _STRIP_WIDTH else 2 * -(-n_rows // (2 * _STRIP_WIDTH))
         edges = np.arange(n_strips + 1) * n_rows // n_strips
         strips = [slice(start, end) for start, end in pairwise(edges)]
         self.strips = [(strip, self.kernel.against(strip)) for strip in strips]
 
+        most_for_tiles = _SHARE_FOR_TILES * cache_bytes
+        self.tile = min(int(most_for_tiles / (4 * _LEAST_TILES)), _TILE_ENTRIES)
+        # In float64 a tile passes through a second array, such as a polynomial's base.
+        self.tile_bytes = self.tile * (4 if self.rounding else 16)
+        wanted = max(4 * _LEAST_TILES * self.tile, n_strips * self.tile_bytes)
+        for_cache = cache_bytes - min(wanted, most_for_tiles)
+        self.cache = KernelCache(n_rows, dtype, for_cache)
+        self.spare_bytes = cache_bytes - self.cache.blocks.nbytes
+
+    def _run_in_threads(
+        self, task: Callable[[Item], None], items: Sequence[Item], task_bytes: int
+    ) -> None:
+        """Run as many tasks at once as fit in the memory that the cache leaves.
+
+        Smaller tiles for more threads would make the rounding depend on the machine.
+        """
+        room = Semaphore(max(int(self.spare_bytes / max(task_bytes, 1)), 1))
+
+        def run(item: Item) -> None:
+            with room:
+                task(item)
+
+        list(thread_map(run, items))
+
     def working_set(self, scan: Scan) -> tuple[Array, ScoreChange]:
         working = WorkingSet.chosen(scan, len(self.cache.blocks), self.random)
         self.cache.reserve_blocks(working.n_entries)
         blocks, index = working.layout()
-        each = thread_map if working.n_entries > _TILE_ENTRIES else map
-        list(each(lambda block: self._fill_block(*block), blocks))
+        if working.n_entries > _TILE_ENTRIES:
+            self._run_in_threads(self._fill_block, blocks, self.tile_bytes)
+        else:
+            for block in blocks:
+                self._fill_block(block)
         return working.rows, KernelChange(self.cache.blocks, *index, self.scale)
 
-    def _fill_block(self, corner: int, rows: Array) -> None:
+    def _fill_block(self, corner_and_rows: tuple[int, Array]) -> None:
+        corner, rows = corner_and_rows
         columns = np.zeros(padded(len(rows)), np.intp)  # No step reads the padding.
         columns[: len(rows)] = rows
         block = self.cache.blocks[corner : corner + len(rows) * len(columns)]
@@ -118,7 +150,9 @@ class KernelScores:
                 pairs.add_by_class(step, others[tile], against(others[tile]), gained)
             self.F[strip] += gained.T
 
-        list(thread_map(lambda strip: update_strip(*strip), self.strips))
+        self._run_in_threads(
+            lambda strip: update_strip(*strip), self.strips, self.tile_bytes
+        )
         if self.rounding:
             self.rounding.add(pairs, step)
 
@@ -162,14 +196,16 @@ class KernelScores:
         own = problem.own[::-1]
         is_needed[own] = False
         is_needed[own] = is_needed.any(axis=0)
+        del scores, error
+        tile = min(max(self.tile // 4, _LEAST_EXACT_TILE), TILE_ENTRIES)
 
         def repeat(k: int) -> None:
             support = np.flatnonzero(R[k])
             others = np.flatnonzero(is_needed[k] & (R[k] == 0))
-            exact = problem.X.expansion(support, R[k, support], others)
+            exact = problem.X.expansion(support, R[k, support], others, tile)
             self.F[np.append(support, others), k] = exact
 
-        list(thread_map(repeat, range(problem.n_classes)))
+        self._run_in_threads(repeat, range(problem.n_classes), 8 * tile)
 
 
 class _Rounding:

@@ -15,7 +15,8 @@ from .._data.storage import as_matrix
 from .rbf import RBFRows, has_wide_range, product, transposed
 
 _BLOCK_ENTRIES = 2**19
-_TILE_ROWS, _TILE_COLUMNS = 512, 128  # Such a tile stays in the cache.
+# An expansion works on tiles of this size, which stay in the processor's cache.
+TILE_ENTRIES, _TILE_COLUMNS = 2**16, 128
 
 
 @dataclass(frozen=True)
@@ -111,23 +112,28 @@ class KernelMatrix:
 
         return block
 
-    def expansion(self, support: Array, r: Array, others: Array) -> Array:
+    def expansion(
+        self, support: Array, r: Array, others: Array, tile_entries: int = TILE_ENTRIES
+    ) -> Array:
         """Σ_j κ(x, support_j) r_j for the support's own rows, and then for `others`.
 
-        Among the support the kernel is symmetric, so half of it is enough.
+        Among the support the kernel is symmetric, so half of it is enough. One tile of
+        the kernel is held at a time.
         """
         rows = np.append(support, others)
         result = np.zeros((len(rows), *r.shape[1:]))
+        height = tile_entries // _TILE_COLUMNS
         for start in range(0, len(support), _TILE_COLUMNS):
             own = slice(start, min(start + _TILE_COLUMNS, len(support)))
             against = self.against(support[own])
-            for first in range(start, len(rows), _TILE_ROWS):
-                block = against(rows[first : first + _TILE_ROWS])
-                result[first : first + _TILE_ROWS] += np.dot(block, r[own])
-                below = slice(max(first, own.stop), min(first + _TILE_ROWS, len(r)))
+            for first in range(start, len(rows), height):
+                block = against(rows[first : first + height])
+                result[first : first + height] += np.dot(block, r[own])
+                below = slice(max(first, own.stop), min(first + height, len(r)))
                 if below.start < below.stop:
-                    part = block[below.start - first : below.stop - first]
-                    result[own] += np.dot(part.T, r[below])
+                    part = slice(below.start - first, below.stop - first)
+                    result[own] += np.dot(block[part].T, r[below])
+                del block  # Otherwise it would live on while the next one is computed.
         return result
 
     def among(self, rows: Array) -> Array:

@@ -20,6 +20,7 @@ from sklearn_linear_book import (
     NewtonLogit,
     SoftmaxMarginClassifier,
 )
+from sklearn_linear_book._runtime import threads
 from tests.support.long_tails import mixed_indicators
 from tests.support.svm_oracle import hinge_objective, per_class, reference_optimum
 
@@ -128,7 +129,9 @@ def test_search_slices_a_precomputed_kernel():
     assert_allclose(*scores)
 
 
-def test_kernel_fit_stays_within_the_cache():
+@pytest.mark.parametrize("n_threads", [1, 16])
+def test_kernel_fit_stays_within_the_cache(n_threads, monkeypatch):
+    monkeypatch.setattr(threads, "_allowed_threads", lambda: n_threads)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(6000, 4))
     y = X[:, :3].argmax(axis=1)

@@ -36,15 +36,18 @@ from .linear_scores import LinearScores
 from .pairs import Pairs, Scan
 from .problem import Solution, SVMProblem
 
-# The constant feature's square, over a typical row's. A larger one couples the rows.
+# The square of the intercept's constant feature, relative to a typical κ(x_i, x_i). A
+# larger one moves the intercept sooner, but couples the rows and so slows the sweeps.
 _CONSTANT_FEATURE = 0.1
-# A unit of imbalance costs the dual about this share of a typical margin.
+# The imbalance Σ_i r_i must be removed before the dual is feasible. Each unit of it is
+# estimated to lower the dual by this share of a typical margin.
 _IMBALANCE_PRICE = 0.25
-# A class this far behind gets a pair, in square roots of the rows' mean gap.
+# A row gains a pair for a class whose score is within a slack of those it has. The
+# slack is this factor times the geometric mean of a typical margin and a row's gap.
 _SLACK = 0.15
 # A round makes at most this many sweeps of its rows, or of all rows if that is more.
 _WORKING_SWEEPS, _FULL_SWEEPS = 100, 20
-# Between two calls of the sweeps the interpreter can see Ctrl-C.
+# The compiled sweeps return after about this many rows, so that Ctrl-C is seen.
 _VISITS_PER_CALL = 10_000
 
 
@@ -56,7 +59,11 @@ def coordinate_rounds(
     cache_bytes: float,
     is_crawling: Callable[[int, int, float], bool] | None = None,
 ) -> Iterator[Solution]:
-    """They end if `is_crawling`, given the rounds, the visits to pairs and the gap."""
+    """Yield the solution after each round, for as long as the caller asks.
+
+    The rounds end early if float32 overflows, or if `is_crawling` returns True when
+    given the number of rounds, the number of visits to pairs and the least gap so far.
+    """
     c, n_classes = problem.c, problem.n_classes
     random = np.random.default_rng(rng.randint(2**31))
     scores = (
@@ -93,7 +100,7 @@ def coordinate_rounds(
             least_gap = min(least_gap, model.gap)
             if is_crawling and is_crawling(n_rounds, n_pair_visits, least_gap):
                 return
-            if not is_on_target:
+            if not is_on_target and isinstance(scores, KernelScores):
                 scores.remove_noise(model, scan, tol)
 
         rows, change = scores.working_set(scan)

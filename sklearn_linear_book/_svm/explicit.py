@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import eigh, qr
 
-from .._data.arrays import Array, ArrayOrCSR, dense
+from .._data.arrays import Array, dense
 from .._runtime.threads import factorize
 from .kernels import KernelMatrix, is_indefinite
 from .problem import Solution, SVMProblem
@@ -17,16 +17,17 @@ class Explicit:
 
     original: SVMProblem
     linear: SVMProblem
-    basis: Array | None = None  # of the row space, where X is wide
-    gram: Array | None = None  # the kernel by which a solution is judged
+    basis: Array | None = None  # An orthonormal basis of the rows of a wide X.
+    gram: Array | None = None  # The kernel by which a solution is certified.
 
     @classmethod
     def of(cls, problem: SVMProblem) -> "Explicit":
+        """Factorise a kernel, or project a wide X on its rows. Keep any other X."""
         X, n_rows = problem.X, len(problem.y)
         if isinstance(X, KernelMatrix):
             gram = X.among(np.arange(n_rows))
             values, vectors = factorize(eigh, gram)
-            kept = values > 1e-15 * values[-1]  # this also clips negative ones
+            kept = values > 1e-15 * values[-1]  # This also drops the negative ones.
             kept[-1] = True
             factor = vectors[:, kept] * np.sqrt(np.maximum(values[kept], 0.0))
             if is_indefinite(values):
@@ -37,15 +38,16 @@ class Explicit:
         # Large columns first, so that their rounding does not swamp the small ones.
         size = dense(abs(X).max(axis=0)).ravel()
         used = np.argsort(-size, kind="stable")[: max(np.count_nonzero(size), 1)]
-        used_basis = factorize(qr, dense(X[:, used]).T, mode="economic", pivoting=True)[
-            0
-        ]
+        used_basis, *_ = factorize(
+            qr, dense(X[:, used]).T, mode="economic", pivoting=True
+        )
         basis = np.zeros((X.shape[1], used_basis.shape[1]))
         basis[used] = used_basis
         return cls(problem, replace(problem, X=X @ basis), basis)
 
     def enter(self, model: Solution) -> Solution:
-        X: ArrayOrCSR = self.linear.X
+        """A model of the original problem, as one of the linear problem."""
+        X = self.linear.features
         if model.W is None:
             return replace(model, W=X.T @ self.linear.dual_coef(model.Q))
         return model if self.basis is None else replace(model, W=self.basis.T @ model.W)

@@ -5,7 +5,8 @@ import numpy as np
 from .._data.arrays import Array
 from .pairs import padded
 
-_LEAST_BYTES = 2**14  # The blocks of a few dozen rows, without which no round can run.
+# However small `cache_size` is, a round needs room for the blocks of a few dozen rows.
+_LEAST_BYTES = 2**14
 
 
 class KernelCache:
@@ -26,6 +27,7 @@ class KernelCache:
         self._free = range(n_slots)
 
     def reserve_blocks(self, n_entries: int) -> None:
+        """Evict the rows that lie in the first `n_entries` of `blocks`."""
         overlap = 4 * n_entries + self.rows.nbytes - self.blocks.nbytes
         n_lost = -(-overlap // (self.rows.shape[1] * self.rows.itemsize))
         if n_lost > self._free.start:

@@ -25,7 +25,7 @@ from .._native.pair_sweeps import KernelChange, ScoreChange
 from .._runtime.threads import thread_map
 from .kernel_cache import KernelCache
 from .kernel_working_set import WorkingSet
-from .kernels import TILE_ENTRIES, KernelMatrix
+from .kernels import EXACT_TILE, KernelMatrix
 from .pairs import Pairs, Scan, float32_scale, padded
 from .problem import Solution, SVMProblem
 
@@ -33,7 +33,8 @@ Item = TypeVar("Item")
 
 # The bound on float32's error is of the first order, and holds only while it is small.
 _MAX_FLOAT32_ERROR = 0.05
-_NOISY_GAP = 100  # Rounding slows descent from this many times its own size.
+# Rounding may hold descent back once the gap is within this factor of its effect.
+_NOISY_GAP = 100
 # Threads share the columns of κ in strips of at most this width. A tile is as many rows
 # of a strip as have this many entries, and stays in the processor's cache.
 _STRIP_WIDTH, _TILE_ENTRIES = 4096, 2**19
@@ -47,27 +48,29 @@ _FEW_COLUMNS = 64
 
 
 class KernelScores:
+    """The scores F, updated by each round's step, and the kernel's cache."""
+
     W = None
-    least_reduction = 0.02  # A new working set is dear, so a round goes far.
+    # A round's sweeps aim to cut the working set's gap to no less than this share of
+    # what it was. A new working set is dear here, so a round goes far.
+    least_reduction = 0.02
 
     def __init__(
         self, problem: SVMProblem, cache_bytes: float, random: np.random.Generator
     ):
         self.problem, self.random = problem, random
         n_rows, n_classes = len(problem.y), problem.n_classes
-        self.diagonal = np.abs(problem.X.diagonal())
+        self.diagonal = np.abs(problem.kernel_matrix.diagonal())
         self.scale = float32_scale(self.diagonal)
         self.F = np.zeros((n_rows, n_classes))
 
-        self.kernel: KernelMatrix = problem.X
+        self.kernel: KernelMatrix = problem.kernel_matrix
         self.rounding: _Rounding | None = None
         rbf = self.kernel.rbf
         if rbf and (error := rbf.float32_error()).max() < _MAX_FLOAT32_ERROR:
             self.kernel = replace(self.kernel, rbf=rbf.in_float32())
             self.rounding = _Rounding(error, n_classes)
-        is_narrow = (
-            rbf and isinstance(rbf.z, np.ndarray) and rbf.z.shape[1] <= _FEW_COLUMNS
-        )
+        is_narrow = rbf and not rbf.z.is_sparse and rbf.z.shape[1] <= _FEW_COLUMNS
         self.reads_blocks_from_cache = not is_narrow
 
         dtype = np.dtype(np.float32 if self.rounding else np.float64)
@@ -101,6 +104,7 @@ class KernelScores:
         list(thread_map(run, items))
 
     def working_set(self, scan: Scan) -> tuple[Array, ScoreChange]:
+        """Choose the rows to sweep, and fill in the blocks of κ that they need."""
         working = WorkingSet.chosen(scan, len(self.cache.blocks), self.random)
         self.cache.reserve_blocks(working.n_entries)
         blocks, index = working.layout()
@@ -112,6 +116,7 @@ class KernelScores:
         return working.rows, KernelChange(self.cache.blocks, *index, self.scale)
 
     def _fill_block(self, corner_and_rows: tuple[int, Array]) -> None:
+        """Write κ among the rows, over `scale`, to the cache from `corner` on."""
         corner, rows = corner_and_rows
         columns = np.zeros(padded(len(rows)), np.intp)  # No step reads the padding.
         columns[: len(rows)] = rows
@@ -157,10 +162,12 @@ class KernelScores:
             self.rounding.add(pairs, step)
 
     def _tiles(self, n_rows: int, width: int) -> list[slice]:
+        """Cut rows of this width into slices that have a tile's entries at most."""
         height = max(self.tile // width, 1)
         return [slice(start, start + height) for start in range(0, n_rows, height)]
 
     def certify(self, model: Solution, tol: float) -> Solution:
+        """Certify from F. If float32 scores pass, they are checked again in float64."""
         problem = self.problem
         certified = problem.certify_kernel(model, self.F, self.diagonal, tol)
         if not self.rounding:
@@ -184,7 +191,11 @@ class KernelScores:
     def _repeat_in_float64(
         self, model: Solution, rounding: "_Rounding", tol: float
     ) -> None:
-        """Each score that has a multiplier, or may lead its row within the bound."""
+        """Compute in float64 each score on which the gap can depend.
+
+        Those are the scores that have a multiplier, and those that may be the largest
+        of their row once the bound on float32's error is allowed for.
+        """
         problem = self.problem
         # The certificate may stretch the scores by a share of less than `tol`.
         error = rounding.bound() + tol * problem.cost.max()
@@ -197,27 +208,30 @@ class KernelScores:
         is_needed[own] = False
         is_needed[own] = is_needed.any(axis=0)
         del scores, error
-        tile = min(max(self.tile // 4, _LEAST_EXACT_TILE), TILE_ENTRIES)
+        tile = min(max(self.tile // 4, _LEAST_EXACT_TILE), EXACT_TILE)
 
         def repeat(k: int) -> None:
             support = np.flatnonzero(R[k])
             others = np.flatnonzero(is_needed[k] & (R[k] == 0))
-            exact = problem.X.expansion(support, R[k, support], others, tile)
+            exact = problem.kernel_matrix.expansion(
+                support, R[k, support], others, tile
+            )
             self.F[np.append(support, others), k] = exact
 
         self._run_in_threads(repeat, range(problem.n_classes), 8 * tile)
 
 
 class _Rounding:
-    """What float32 has done to the scores."""
+    """Running bounds on the error that a float32 kernel has left in the scores."""
 
     def __init__(self, entry_error: Array, n_classes: int):
         self.entry_error = entry_error
         self.total_steps, self.error_of_sums = np.zeros((2, n_classes))
-        self.recent_squares = 0.0  # Of the steps since the scores were last repeated.
+        # The sum of the squared steps since the scores were last computed in float64.
+        self.recent_squares = 0.0
 
     def add(self, pairs: Pairs, step: Array) -> None:
-        """A sum of m steps, each times a κ of at most 1, rounds m + 2 times."""
+        """Count a step. A sum of m terms, each with κ ≤ 1, rounds m + 2 times."""
         n_classes = len(self.total_steps)
         total = np.bincount(pairs.classes, np.abs(step), n_classes)
         n_terms = np.bincount(pairs.classes[step != 0], minlength=n_classes)
@@ -226,11 +240,11 @@ class _Rounding:
         self.error_of_sums += 2.0**-24 * (n_terms + 2) * total
 
     def typical(self) -> float:
-        """The error of a score that matters, if the roundings are independent."""
+        """The likely error of a score, if the roundings are independent."""
         return 2.0**-24 * np.sqrt(self.recent_squares)
 
     def bound(self) -> Array:
-        """In the worst case, as classes × rows."""
+        """The largest possible error of each score, as classes × rows."""
         return (
             np.outer(self.total_steps, self.entry_error) + self.error_of_sums[:, None]
         )

@@ -22,8 +22,8 @@ class WorkingSet:
 
     rows: Array  # In rising order.
     pairs: Pairs
-    members: Array  # The places of these rows' pairs.
-    class_sizes: Array
+    members: Array  # The indices of these rows' pairs.
+    class_sizes: Array  # How many of those pairs each class has.
 
     @classmethod
     def of(cls, rows: Array, pairs: Pairs, n_classes: int) -> "WorkingSet":
@@ -53,6 +53,7 @@ class WorkingSet:
 
     @property
     def n_entries(self) -> int:
+        """The size of the blocks, in whichever of the two layouts is smaller."""
         by_class = int(self.class_sizes @ padded(self.class_sizes))
         return min(by_class, self._shared_entries)
 
@@ -61,7 +62,12 @@ class WorkingSet:
         return len(self.rows) * padded(len(self.rows))
 
     def layout(self) -> tuple[list[tuple[int, Array]], tuple[Array, Array, Array]]:
-        """Each block's corner and rows; and what `KernelChange` needs to find them."""
+        """Where the blocks lie in the cache.
+
+        The list has each block's corner, which is the index of its first entry, and its
+        rows. The arrays are for `KernelChange`: each pair's place among the padded
+        scores, where each class's scores begin, and the corner of each class's block.
+        """
         sizes, members = self.class_sizes, self.members
         classes, rows = self.pairs.classes[members], self.pairs.rows[members]
         places = np.empty(len(self.pairs.r), np.intp)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,20 +14,25 @@ from .._data.arrays import Array, ArrayOrCSR, dense
 from .._data.storage import as_matrix
 from .rbf import RBFRows, has_wide_range, product, transposed
 
-_BLOCK_ENTRIES = 2**19
-# An expansion works on tiles of this size, which stay in the processor's cache.
-TILE_ENTRIES, _TILE_COLUMNS = 2**16, 128
+KernelFunction: TypeAlias = Callable[[ArrayOrCSR, ArrayOrCSR], ArrayOrCSR]
+KernelKind: TypeAlias = str | KernelFunction
+
+_BLOCK_ENTRIES = 2**19  # Prediction holds this many entries of the kernel at a time.
+# An expansion works on tiles of this many entries, which stay in the processor's cache.
+EXACT_TILE, _TILE_COLUMNS = 2**16, 128
 
 
 @dataclass(frozen=True)
 class Kernel:
-    kind: str | Callable[[Any, Any], Any]  # "rbf", "poly", or a function of two X
+    """A kernel function with its parameters."""
+
+    kind: KernelKind  # "rbf", "poly", or the user's function of two matrices of rows.
     gamma: float
     degree: int
     coef0: float
 
     def against(self, B: ArrayOrCSR) -> Callable[[ArrayOrCSR], Array]:
-        """A ↦ κ(A, B), with the work on B done once."""
+        """A function that gives κ(A, B) for any rows A. It prepares B only once."""
         if callable(self.kind):
             return partial(_call_kernel, self.kind, B=B)
         if self.kind == "poly":
@@ -61,9 +66,7 @@ class Kernel:
         return result
 
 
-def _call_kernel(
-    function: Callable[[Any, Any], Any], A: ArrayOrCSR, B: ArrayOrCSR
-) -> Array:
+def _call_kernel(function: KernelFunction, A: ArrayOrCSR, B: ArrayOrCSR) -> Array:
     values = np.asarray(dense(function(A, B)), dtype=np.float64, order="C")
     if values.shape != (A.shape[0], B.shape[0]):
         raise ValueError(
@@ -80,7 +83,7 @@ class KernelMatrix:
 
     X: ArrayOrCSR
     kernel: Kernel | None
-    kept: Array  # the rows of a precomputed X that have weight
+    kept: Array  # The rows that have weight. Only a precomputed X holds others.
     rbf: RBFRows | None = None
     is_indefinite: bool = False
 
@@ -94,7 +97,7 @@ class KernelMatrix:
         )
 
     def against(self, columns: Array | slice) -> Callable[..., Array]:
-        """(rows, out=None) ↦ κ[rows, columns]."""
+        """A function of `rows` and an optional `out` that gives κ[rows, columns]."""
         if (rbf := self.rbf) is not None:
             kernel = rbf[columns].as_columns()
             return lambda rows, out=None: kernel(rbf[rows], out)
@@ -113,7 +116,7 @@ class KernelMatrix:
         return block
 
     def expansion(
-        self, support: Array, r: Array, others: Array, tile_entries: int = TILE_ENTRIES
+        self, support: Array, r: Array, others: Array, tile_entries: int = EXACT_TILE
     ) -> Array:
         """Σ_j κ(x, support_j) r_j for the support's own rows, and then for `others`.
 
@@ -137,6 +140,7 @@ class KernelMatrix:
         return result
 
     def among(self, rows: Array) -> Array:
+        """The square block of the kernel among these rows, checked to be finite."""
         with np.errstate(over="ignore", invalid="ignore"):
             values = self.against(rows)(rows)
         if not np.isfinite(values).all():
@@ -145,7 +149,7 @@ class KernelMatrix:
 
     @cached_property
     def rank(self) -> int:
-        """By a pivoted Cholesky factorisation of the whole matrix."""
+        """The numerical rank, from a pivoted Cholesky factor of the whole matrix."""
         return int(lapack.dpstrf(self.among(np.arange(len(self.kept))).T)[2])
 
     def diagonal(self) -> Array:
@@ -157,7 +161,7 @@ class KernelMatrix:
 
 
 def is_indefinite(eigenvalues: Array) -> bool:
-    """Beyond what rounding to float32 explains."""
+    """Whether the least eigenvalue is negative beyond the rounding of float32."""
     return bool(eigenvalues[0] < -1e-6 * eigenvalues[-1])
 
 

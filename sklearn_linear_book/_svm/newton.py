@@ -23,33 +23,36 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from operator import methodcaller
-from typing import Any
 
 import numpy as np
 from scipy.linalg.blas import dasum
 
 from .._data.arrays import Array
-from .._data.rows import spread_indices
+from .._data.rows import Sum, spread_indices
 from .._data.shards import OneShard
 from .._data.storage import as_matrix
 from .explicit import Explicit
 from .newton_hessian import Hessian
 from .newton_rows import Multipliers
-from .problem import ShardedProblem, Solution, SVMProblem, certify_by_sums
+from .problem import ShardedProblem, Solution, SVMProblem, certify_linear
 
 _MAX_STEPS_PER_ROUND = 40
-_MAX_IDLE_ROUNDS = 12  # that fail to lower the gap by a tenth; the solver has stalled
-_MAX_SIGMA = 1e6  # over the largest margin; beyond, the Hessian drowns its I
-_SAMPLED = 6  # rows for each one of a sample
-_LEAST_SAMPLE = 300
-_LEAST_SAMPLE_ON_DASK = 20_000  # on fewer rows, a step's time goes to the scheduler
+# The solver has stalled after this many rounds that fail to lower the gap by a tenth.
+_MAX_IDLE_ROUNDS = 12
+# The limit of σ times the largest margin. Beyond it, the I in the Hessian is lost in
+# the rounding of the other term.
+_MAX_SIGMA = 1e6
+_SAMPLED = 6  # A cold start comes from a fit on one row in this many.
+_LEAST_SAMPLE = 300  # A sample of fewer rows is not worth a fit.
+_LEAST_SAMPLE_ON_DASK = 20_000  # On fewer rows, a step's time goes to the scheduler.
 
 
 def newton_rounds(
     problem: SVMProblem | ShardedProblem, start: Solution, tol: float
 ) -> Iterator[Solution]:
+    """Yield a certified solution after each round, until the gap stops falling."""
     if isinstance(problem, ShardedProblem):
-        return _rounds(problem, start, tol, partial(_certified_where_it_is, tol), True)
+        return _rounds(problem, start, tol, partial(_certified_on_shards, tol), True)
     explicit = Explicit.of(problem)
 
     def certified(inner: _InnerProblem) -> Solution:
@@ -60,11 +63,13 @@ def newton_rounds(
     return _rounds(linear, explicit.enter(start), tol, certified, problem.is_linear)
 
 
-def _certified_where_it_is(tol: float, inner: "_InnerProblem") -> Solution:
-    def total(function: Callable[[SVMProblem, Array], Any]) -> Any:
+def _certified_on_shards(tol: float, inner: "_InnerProblem") -> Solution:
+    """Certify by sums over the shards, which keep their multipliers."""
+
+    def total(function: Callable[[SVMProblem, Array], Sum]) -> Sum:
         return inner.rows.sum(lambda rows: function(rows.problem, rows.Q))
 
-    return certify_by_sums(inner.model(), tol, inner.problem.fit_intercept, total)
+    return certify_linear(inner.model(), tol, inner.problem.fit_intercept, total)
 
 
 def _rounds(
@@ -74,6 +79,11 @@ def _rounds(
     certified: Callable[["_InnerProblem"], Solution],
     is_inexact: bool,
 ) -> Iterator[Solution]:
+    """The outer loop of the augmented Lagrangian.
+
+    `is_inexact` lets a round end before its inner problem is solved. A kernel cannot
+    allow that: its model is the multipliers, which match W only at the inner optimum.
+    """
     sigma = _first_sigma(problem)
     if start.Q.any():
         sigma *= 30
@@ -90,7 +100,7 @@ def _rounds(
         n_steps = inner.minimize(0.1 * tol * objective, is_inexact)
         solution = certified(inner)
         yield solution
-        n_idle += 1 if solution.gap < 0.9 else 0.25  # early gaps say little
+        n_idle += 1 if solution.gap < 0.9 else 0.25  # A gap near 1 says little.
         if solution.gap < 0.9 * best_gap:
             n_idle = 0.0
         best_gap, objective = min(best_gap, solution.gap), solution.objective
@@ -102,7 +112,10 @@ def _rounds(
 
 
 def _start_from_sample(problem: ShardedProblem, sigma: float) -> Solution:
-    """A start from fewer rows. At W = 0 no row is settled, and steps are dear."""
+    """A start from one round on a sample of the rows, itself started in this way.
+
+    At W = 0 no row is settled, so the first steps on all rows would be the dearest.
+    """
     is_in_memory = isinstance(problem.parts, OneShard)
     least = _LEAST_SAMPLE if is_in_memory else _LEAST_SAMPLE_ON_DASK
     n_rows = problem.n_rows // _SAMPLED
@@ -117,11 +130,14 @@ def _start_from_sample(problem: ShardedProblem, sigma: float) -> Solution:
 
 def _sample(part: SVMProblem) -> SVMProblem:
     rows = spread_indices(len(part.y), max(len(part.y) // _SAMPLED, 1))
-    return replace(part, X=part.X[rows], y=part.y[rows], c=3 * part.c[rows])
+    return replace(part, X=part.features[rows], y=part.y[rows], c=3 * part.c[rows])
 
 
 def _first_sigma(problem: ShardedProblem) -> float:
-    """0.3, or less where c x² is so large that the first Hessian would drown its I."""
+    """The first round's σ, which is 0.3 over the largest margin as a rule.
+
+    It is less where c x² is so large that the Hessian's I would be lost in rounding.
+    """
     squares = problem.parts.sum(lambda part: as_matrix(part.X).column_squares(part.c))
     curvature = squares / problem.n_rows
     typical = np.median(curvature[curvature > 0]) if curvature.any() else 1.0
@@ -129,6 +145,8 @@ def _first_sigma(problem: ShardedProblem) -> float:
 
 
 class _InnerProblem:
+    """The smooth problem of one round, with β and its gradient as they stand."""
+
     def __init__(self, problem: ShardedProblem, start: Solution):
         self.problem, self.largest_margin = problem, problem.cost.max()
         assert start.W is not None
@@ -138,7 +156,7 @@ class _InnerProblem:
         self.hessian = Hessian(problem, self.rows)
 
     def model(self) -> Solution:
-        """Without its multipliers."""
+        """The present weights and intercept, without the multipliers."""
         W, intercept = self.beta[:-1].copy(), self.beta[-1].copy()
         return replace(self.problem.zero(), W=W, intercept=intercept)
 
@@ -164,16 +182,21 @@ class _InnerProblem:
         return gradient
 
     def _error(self) -> float:
-        """What the gradient adds to the gap."""
+        """An estimate of what the remaining gradient adds to the duality gap."""
         of_W, of_intercept = self.gradient[:-1], dasum(self.gradient[-1])
         return float(0.5 * np.vdot(of_W, of_W) + of_intercept * self.largest_margin)
 
     def minimize(self, tol: float, is_inexact: bool) -> int:
-        """Take Newton steps until their error is small beside the round's progress."""
+        """Take Newton steps until their error is small beside the round's progress.
+
+        Returns the number of steps.
+        """
         progress, n_quiet = np.inf, 0
         for n_steps in range(_MAX_STEPS_PER_ROUND):
             error = self._error()
-            if n_steps and error <= 6 * progress:  # else too far off to measure anew
+            # To measure the progress takes a pass, which is spared while it is so far
+            # below the error that the round cannot end yet.
+            if n_steps and error <= 6 * progress:
                 progress = self.rows.sum(Multipliers.squared_move) / self.sigma
             if n_steps and is_inexact and error <= max(2 * progress, tol):
                 return n_steps
@@ -222,11 +245,11 @@ def _line_search(slope_at: Callable[[float], float], first: float) -> float:
         return 1.0
     for _ in range(60):
         t = low - at_low * (high - low) / (at_high - at_low)
-        if high > 4 * low > 0:  # the secant creeps up on a kink; halve the logarithm
+        if high > 4 * low > 0:  # The secant would creep up on a kink, so bisect log t.
             t = np.sqrt(low * high)
         elif low > 0:
             t = min(max(t, 0.8 * low + 0.2 * high), 0.2 * low + 0.8 * high)
-        else:  # and it creeps down a slope that has levelled off
+        else:  # It would also creep down a slope that has levelled off.
             t = min(t, 0.5 * high)
         slope = slope_at(t)
         if abs(slope) <= -0.1 * first:

@@ -11,16 +11,25 @@ from .newton_low_rank import UpdatedFactor, solve_by_free_rows
 from .newton_rows import Multipliers
 from .problem import ShardedProblem
 
+# While the factorisation fails, the diagonal grows by each of these shares in turn.
 _DAMPINGS = (0.0, *np.logspace(-14, 0, 8))
 # A class with no free row has no curvature in its intercept, so it gets this share of a
 # row's. Much more would hold the intercept back wherever a column nearly mimics it.
 _INTERCEPT_RIDGE = 1e-13
-# The free rows' system has to be formed anew for each step, so it must be the smaller.
+# The system of the free rows is formed anew for each step, so it is used only while its
+# side is at most this share of the Hessian's.
 _FREE_ROWS_SHARE = 0.8
-_LOW_RANK_FROM = 300  # unknowns; fewer are factorised in under a millisecond
+# Woodbury's identity pays from this many unknowns. Fewer take under a millisecond.
+_LOW_RANK_FROM = 300
 
 
 class Hessian:
+    """Solves for Newton steps by the cheapest of three means.
+
+    They are an update of the last Cholesky factor, a system in the free rows alone, and
+    a new factor.
+    """
+
     def __init__(self, problem: ShardedProblem, multipliers: Shards):
         self.problem, self.multipliers = problem, multipliers
         n_classes = len(problem.cost)
@@ -51,7 +60,10 @@ class Hessian:
         return (step - step.sum(axis=0) / len(step)).T
 
     def give_up_low_rank(self) -> bool:
-        """Whether the last step was by Woodbury's identity, which cancels digits."""
+        """If the last step used Woodbury's identity, stop using it and return True.
+
+        The identity cancels digits, so a step that failed is worth a try without it.
+        """
         was_low_rank = self.factor is None or bool(self.factor.V.size)
         self.may_use_low_rank &= not was_low_rank
         return was_low_rank
@@ -59,6 +71,7 @@ class Hessian:
     def _by_free_rows(
         self, rows: Multipliers, sigma: float, gradient: Array
     ) -> Array | None:
+        """The step from the free rows; None if they are too many or it is inexact."""
         problem, free = rows.problem, np.flatnonzero(rows.vertex < 0)
         if np.count_nonzero(rows.support) - len(free) > _FREE_ROWS_SHARE * len(self.H):
             return None
@@ -66,10 +79,12 @@ class Hessian:
             _INTERCEPT_RIDGE * sigma * self.mean_c if problem.fit_intercept else None
         )
         support, weight = rows.support[free], sigma * rows.pairs.weight[free]
-        return solve_by_free_rows(problem.X[free], support, weight, ridge, gradient)
+        return solve_by_free_rows(
+            problem.features[free], support, weight, ridge, gradient
+        )
 
     def _factor(self, sigma: float) -> Array:
-        """The lower Cholesky factor, in the room of `H`."""
+        """The lower Cholesky factor, which overwrites `H`."""
         grams = aligned(self.multipliers.update(Multipliers.pair_grams, "pairs"))
         H, ridge = self.H, np.ones(self.width)
         ridge[self.problem.n_features :] = _INTERCEPT_RIDGE * sigma * self.mean_c

@@ -13,10 +13,12 @@ from .._native.support_grams import changed_rows
 from .._runtime.threads import factorize
 from .newton_rows import Multipliers
 
-# Over the side of H. Beyond either, a new factor is quicker.
+# A new factor is quicker than an update once the rows that changed in one step, or the
+# terms gathered in all, exceed these shares of the Hessian's side.
 _NEW_TERMS = 0.15
 _ALL_TERMS = 0.3
-_MAX_CURVATURE = 1e10  # uᵀu; the identity cancels that many digits
+# The identity multiplies rounding errors by about uᵀu, and is not used beyond this.
+_MAX_CURVATURE = 1e10
 
 
 def solve_by_free_rows(
@@ -74,7 +76,7 @@ class UpdatedFactor:
         rows, E = map(np.concatenate, zip(added, removed, strict=True))
         if len(rows) + self.V.shape[1] > _ALL_TERMS * len(self.L):
             return False
-        chosen = as_matrix(dense(problem.X[changed[rows]]))
+        chosen = as_matrix(dense(problem.features[changed[rows]]))
         X = (chosen.with_ones() if problem.fit_intercept else chosen).values
         X *= np.sqrt(self.sigma * weight[changed[rows], None])
         if not np.vdot(X, X) < _MAX_CURVATURE:
@@ -89,6 +91,7 @@ class UpdatedFactor:
         return True
 
     def solve(self, gradient: Array) -> Array:
+        """H⁻¹ gradient, at the supports last followed."""
         half = blas.dtrsv(self.L, gradient, lower=True)
         if self.V.size:
             half -= self.V @ lapack.dgesv(self.capacitance, half @ self.V)[2]
@@ -96,9 +99,10 @@ class UpdatedFactor:
 
 
 def _contrasts(support: Array, base: Array) -> tuple[Array, Array]:
-    """Each one's row, and Helmert's contrast of a class with those before it.
+    """Helmert's contrasts among the classes of each row's support, after their rows.
 
-    The classes of `base` count as the first, and their own contrasts are left out.
+    Each contrast sets one class against those before it. The classes of `base` count
+    as the first, and their own contrasts are left out.
     """
     others = support & ~base
     n_before = base.sum(axis=1, keepdims=True) + others.cumsum(axis=1) - 1

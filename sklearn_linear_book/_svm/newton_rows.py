@@ -3,7 +3,6 @@
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,10 +10,11 @@ from scipy.linalg.blas import daxpy
 from sklearn.utils.extmath import row_norms
 
 from .._data.arrays import Array, ArrayOrCSR
+from .._data.storage import as_matrix
 from .._native import multipliers, row_products
 from .._native.support_grams import changed_rows, update_grams, zero_grams
 from .._runtime.threads import thread_map
-from .problem import SVMProblem
+from .problem import SVMProblem, for_compiled_loops
 
 _BATCH_ROWS = 2048  # So many rows are made dense at a time, for the Gram matrices.
 _WORK_OF_A_TASK = 2**22  # Fewer multiplications than this do not repay a thread.
@@ -28,15 +28,18 @@ class Multipliers:
     """
 
     def __init__(self, problem: SVMProblem, Q: Array | None = None):
-        self.problem = problem = _for_kernels(problem)
+        self.problem = problem = _problem_for_kernels(problem)
+        # Only a dense X has compiled products.
+        self.is_sparse = as_matrix(problem.features).is_sparse
         self.Q = problem.zero().Q if Q is None else np.array(Q, order="C")
         # D is the change in U along a step.
         self.U, self.D = np.empty(self.Q.shape), np.empty(self.Q.shape)
-        self.sigma_factor = _sigma_factor(problem.X)
+        self.sigma_factor = _sigma_factor(problem.features)
         self.c_over_factor = problem.c / self.sigma_factor
         self.pairs = PairGrams(problem, problem.c * self.sigma_factor)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Realign the arrays, which can start at any byte once Dask has sent them."""
         vars(self).update({name: _for_kernels(each) for name, each in state.items()})
 
     def recentre(self, beta: Array, sigma: float) -> Array:
@@ -86,48 +89,52 @@ class Multipliers:
         return self._transposed_product(rows, classes, self.problem.c[rows] * move)
 
     def pair_grams(self) -> Array:
-        """It writes `pairs`."""
-        return self.pairs.at(self.problem.X, self.support, self.vertex)
+        """The Gram matrices at the present supports. It writes `pairs`."""
+        return self.pairs.at(self.problem.features, self.support, self.vertex)
 
     def _find_candidates(self) -> None:
+        """Note the rows whose projection can change along the step D."""
         self.candidates = multipliers.find_candidates(
             self.U, self.D, self.Q, self.problem.y, self.vertex
         )
 
     def _write_scores(self, beta: Array, factor: Array) -> None:
         """D = diag(factor) X̂β"""
-        X = self.problem.X
-        if sparse.issparse(X):
+        X = self.problem.features
+        if self.is_sparse:
             np.multiply(X @ beta[:-1] + beta[-1], factor[:, None], out=self.D)
         else:
             row_products.write_scores(X, beta, factor, self.D)
 
     def _transposed_product(self, rows: Array, classes: Array, values: Array) -> Array:
         """X̂ᵀR, where R[rows, classes] = values, and all its other entries are zero."""
-        X, n_classes = self.problem.X, self.problem.n_classes
-        if not sparse.issparse(X):
+        X, n_classes = self.problem.features, self.problem.n_classes
+        if not self.is_sparse:
             return row_products.transposed_product(X, rows, classes, values, n_classes)
         R = sparse.csc_array((values, (rows, classes)), shape=self.Q.shape)
         return np.vstack([(X.T @ R).toarray(), np.bincount(classes, values, n_classes)])
 
 
-def _for_kernels(value: Any) -> Any:
-    """With the types, the layout and the alignment that the compiled loops need.
+def _problem_for_kernels(problem: SVMProblem) -> SVMProblem:
+    """The problem with the types, layout and alignment that the compiled loops need."""
+    X, c, cost = map(for_compiled_loops, (problem.features, problem.c, problem.cost))
+    y = np.require(problem.y, np.intp, ["A", "C"])
+    return replace(problem, X=X, y=y, c=c, cost=cost)
 
-    An array that Dask has sent to another worker can start at any byte.
-    """
-    require = partial(np.require, requirements=["A", "C"])
+
+def _for_kernels(value: object) -> object:
+    """An attribute of `Multipliers`, with its arrays aligned and in C order."""
     if isinstance(value, SVMProblem):
-        X = value.X if sparse.issparse(value.X) else require(value.X, float)
-        c, cost = require(value.c, float), require(value.cost, float)
-        return replace(value, X=X, y=require(value.y, np.intp), c=c, cost=cost)
+        return _problem_for_kernels(value)
     if isinstance(value, tuple):
-        return tuple(map(require, value))
-    return require(value) if isinstance(value, np.ndarray) else value
+        return tuple(map(_for_kernels, value))
+    if isinstance(value, np.ndarray):
+        return np.require(value, requirements=["A", "C"])
+    return value
 
 
 def _sigma_factor(X: ArrayOrCSR) -> Array:
-    """σ_i / σ. A far-out row gets a shorter step, or its kinks would cut every move."""
+    """σ_i / σ, which is less for a far-out row, whose kinks would cut steps short."""
     length = np.sqrt(1 + row_norms(X, squared=True))
     return np.minimum(np.median(length) / length, 1.0)
 
@@ -137,7 +144,7 @@ class PairGrams:
 
     def __init__(self, problem: SVMProblem, weight: Array):
         self.weight, self.n_updates = weight, 0
-        self.width = problem.X.shape[1] + int(problem.fit_intercept)
+        self.width = problem.features.shape[1] + int(problem.fit_intercept)
         self.grams = zero_grams(problem.n_classes, self.width)
         self.support = np.zeros((len(weight), problem.n_classes), dtype=bool)
 
@@ -147,6 +154,7 @@ class PairGrams:
         return twin
 
     def at(self, X: ArrayOrCSR, support: Array, vertex: Array) -> Array:
+        """Bring the matrices up to date with `support`, and return them."""
         rows = changed_rows(support, self.support)
         self.n_updates += len(rows)
         if self.n_updates > 3 * np.count_nonzero(vertex < 0):
@@ -159,8 +167,9 @@ class PairGrams:
         return self.grams
 
     def _update(self, X: ArrayOrCSR, support: Array, rows: Array) -> None:
+        """Replace the terms of these rows' old supports by those of their new ones."""
         now, before = support.take(rows, axis=0), self.support.take(rows, axis=0)
-        X = X[rows].toarray() if sparse.issparse(X) else X.take(rows, axis=0)
+        X = as_matrix(X).rows(rows).to_dense()
         update = partial(
             update_grams, self.grams, self.width, X, self.weight[rows], now, before
         )

@@ -19,12 +19,12 @@ Length = TypeVar("Length", int, Array)
 
 
 def padded(length: Length) -> Length:
-    """The sweeps read rows in whole groups of columns."""
+    """The length rounded up to whole groups of columns, which the sweeps read."""
     return length + -length % COLUMN_GROUP
 
 
 def float32_scale(diagonal: Array) -> float:
-    """The sweeps divide κ by this, so that float32 holds typical and far-out rows."""
+    """A divisor for κ that keeps both typical and far-out rows within float32."""
     sizes = np.sqrt(diagonal[diagonal > 0])
     return float(np.median(sizes) * sizes.max()) if len(sizes) else 1.0
 
@@ -43,6 +43,7 @@ class Pairs:
 
     @classmethod
     def of(cls, problem: SVMProblem, Q: Array) -> "Pairs":
+        """Each row's own class, and the classes for which it has a multiplier."""
         n_rows, (rows, classes) = len(problem.y), np.nonzero(Q > 0)
         rows, classes = np.append(problem.own[0], rows), np.append(problem.y, classes)
         order = np.argsort(rows, kind="stable")
@@ -57,7 +58,7 @@ class Pairs:
         return matrix
 
     def of_rows(self, rows: Array) -> Array:
-        """The places of these rows' pairs."""
+        """The indices of these rows' pairs."""
         is_chosen = np.zeros(len(self.starts), bool)
         is_chosen[rows] = True
         return np.flatnonzero(is_chosen.take(self.rows))
@@ -80,7 +81,7 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Scan:
-    """What a look at all classes of all rows has found.
+    """The next pairs and the estimated gap, from one pass over all rows and classes.
 
     Each row keeps its own class and those with a multiplier. It gains the few others
     that violate their margins most, if they are within `slack` of the ones it has.
@@ -92,7 +93,7 @@ class Scan:
     weighted_gaps: Array  # c_i times that: the row's part in the duality gap.
     imbalance: Array  # Σ_i r_i, which a free intercept needs to be zero.
     is_free: Array  # Whether a row's multipliers are on no vertex of its simplex.
-    may_move: Array
+    may_move: Array  # Whether a row is worth a visit by the sweeps.
     loss: float
     norm: float  # Σ_k ‖w_k‖²
 
@@ -106,7 +107,7 @@ class Scan:
         slack: float,
         seed: int,
     ) -> "Scan":
-        """F holds the scores without the intercept."""
+        """Scan the scores F, which do not include the intercept."""
         cost = np.ascontiguousarray(problem.cost)
         pairs, findings = pair_scan.scan(
             F, intercept, cost, problem.c, old.starts, old.classes, old.r, slack, seed

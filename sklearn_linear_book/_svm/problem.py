@@ -16,24 +16,29 @@ References
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
-from .._data.arrays import Array
+from .._data.arrays import Array, ArrayOrCSR
+from .._data.rows import Sum
 from .._data.shards import OneShard, Shards
 from .._native.circulation import lower_to_circulation
 from .._native.hinge import class_flow, feasible_dual, hinge_loss
 from .kernels import KernelMatrix
 
-_LAST_DIGITS = 1e-14  # The gap may be that of an X which differs by this share.
+# Where rounding alone keeps the gap open, the certificate may instead be that of an X
+# whose entries differ by this relative amount.
+_LAST_DIGITS = 1e-14
 
 
 @dataclass(frozen=True)
 class Solution:
-    W: Array | None  # (n_features, n_classes); None with a kernel, where Q is the model
+    """A primal model with the dual's multipliers, and how good the two are."""
+
+    W: Array | None  # Features × classes. With a kernel it is None, and Q is the model.
     intercept: Array
-    Q: Array
+    Q: Array  # Rows × classes, with q_i as row i.
     objective: float = np.inf
     gap: float = np.inf
     is_estimate: bool = False  # No certificate has confirmed these two figures.
@@ -41,7 +46,9 @@ class Solution:
 
 @dataclass(frozen=True)
 class SVMProblem:
-    X: Any  # a matrix of features, or a KernelMatrix
+    """The data of the problem above, in memory."""
+
+    X: ArrayOrCSR | KernelMatrix
     y: Array
     c: Array
     cost: Array  # Δ
@@ -56,6 +63,18 @@ class SVMProblem:
         return not isinstance(self.X, KernelMatrix)
 
     @property
+    def features(self) -> ArrayOrCSR:
+        """The X of a linear problem."""
+        assert not isinstance(self.X, KernelMatrix)
+        return self.X
+
+    @property
+    def kernel_matrix(self) -> KernelMatrix:
+        """The X of a problem that is not linear."""
+        assert isinstance(self.X, KernelMatrix)
+        return self.X
+
+    @property
     def n_explicit(self) -> int:
         """The most columns that `Explicit` can have."""
         n_rows = len(self.y)
@@ -63,13 +82,16 @@ class SVMProblem:
 
     @cached_property
     def margins(self) -> Array:
+        """Δ[y_i] for each row."""
         return self.cost[self.y]
 
     @cached_property
     def own(self) -> tuple[Array, Array]:
+        """The index of each row's own class in an array of rows × classes."""
         return np.arange(len(self.y)), self.y
 
     def dual_coef(self, Q: Array) -> Array:
+        """R, with r_i as row i."""
         return -self.c[:, None] * Q
 
     def zero(self) -> Solution:
@@ -84,30 +106,35 @@ class SVMProblem:
 
     def certify(self, model: Solution, tol: float) -> Solution:
         """Fill in a linear model's objective, and its gap (primal − dual) / primal."""
-        return certify_by_sums(
+        return certify_linear(
             model, tol, self.fit_intercept, lambda function: function(self, model.Q)
         )
 
     def confirm(self, model: Solution, tol: float) -> Solution:
-        """Certify any model from the data alone."""
+        """Certify any model from the data alone, with no scores from a solver."""
         if self.is_linear:
             return self.certify(model, tol)
         R, expansion = self.dual_coef(model.Q), np.empty(model.Q.shape)
         support, others = np.flatnonzero(R.any(axis=1)), np.flatnonzero(~R.any(axis=1))
         rows = np.append(support, others)
-        expansion[rows] = self.X.expansion(support, R[support], others)
-        return self.certify_kernel(model, expansion, self.X.diagonal(), tol)
+        kernel = self.kernel_matrix
+        expansion[rows] = kernel.expansion(support, R[support], others)
+        return self.certify_kernel(model, expansion, kernel.diagonal(), tol)
 
     def certify_kernel(
         self, model: Solution, expansion: Array, diagonal: Array, tol: float
     ) -> Solution:
-        """The same for a kernel model, given `expansion` = κR and κ's diagonal."""
+        """`certify` for a kernel model, given `expansion` = κR and κ's diagonal.
+
+        A linear model has a W apart from its multipliers, and the dual's norm is exact.
+        Here the multipliers are the model, and that norm is bounded from above.
+        """
         R = self.dual_coef(model.Q)
         kept = _kept_shares(self.flow(model.Q)) if self.fit_intercept else None
         linear_term, feasible_R = self.feasible(model.Q, kept)
         norm = float(np.vdot(R, expansion))
-        # ‖W + δ‖² for the feasible multipliers. The triangle inequality bounds ‖δ‖,
-        # which spares a product with the kernel.
+        # The feasible multipliers have the weights W + δ. To bound ‖δ‖ in ‖W + δ‖² by
+        # the triangle inequality spares a product with the kernel.
         change = feasible_R - R
         reach = np.sqrt(np.abs(diagonal)) @ np.abs(change)
         dual_norm = norm + 2 * np.vdot(change, expansion) + reach @ reach
@@ -116,11 +143,11 @@ class SVMProblem:
         return _with_gap(model, loss, norm, dual, tol)
 
     def loss(self, products: Array, intercept: Array, stretch: float) -> float:
-        """Σ_i c_i max_k (Δ[y_i, k] + f_ik − f_iy), at the stretched scores."""
+        """The primal's sum of hinges, at the scores stretch (products + intercept)."""
         return hinge_loss(products, intercept, stretch, self.y, self.c, self.cost)
 
     def flow(self, Q: Array) -> Array:
-        """Σ_i c_i q_ik over the rows of each class."""
+        """The flow from each class j to each k: Σ c_i q_ik over the rows of class j."""
         return class_flow(Q, self.y, self.c)
 
     def feasible(self, Q: Array, kept: Array | None) -> tuple[float, Array]:
@@ -144,11 +171,11 @@ class ShardedProblem:
 
     @classmethod
     def of(cls, whole: SVMProblem) -> "ShardedProblem":
-        n_rows, n_features = whole.X.shape
+        n_rows, n_features = whole.features.shape
         return cls(OneShard(whole), n_rows, n_features, whole.cost, whole.fit_intercept)
 
     def zero(self) -> Solution:
-        """Its solutions hold no multipliers."""
+        """Zero weights. Q is empty, since the multipliers stay beside their rows."""
         W = np.zeros((self.n_features, len(self.cost)))
         return Solution(W, np.zeros(len(self.cost)), W[:0])
 
@@ -156,20 +183,30 @@ class ShardedProblem:
         return self.parts.sum(SVMProblem.loss_at_zero)
 
 
-def certify_by_sums(
-    model: Solution, tol: float, fit_intercept: bool, total: Callable[[Any], Any]
+def for_compiled_loops(X: ArrayOrCSR) -> ArrayOrCSR:
+    """X as the compiled loops read it: if dense, in aligned C order and float64."""
+    return np.require(X, float, ["A", "C"]) if isinstance(X, np.ndarray) else X
+
+
+class SumOverParts(Protocol):
+    def __call__(self, function: Callable[[SVMProblem, Array], Sum], /) -> Sum:
+        """Add function(part, the part's Q) over the parts of a linear problem."""
+
+
+def certify_linear(
+    model: Solution, tol: float, fit_intercept: bool, total: SumOverParts
 ) -> Solution:
-    """`total(f)` adds f(problem, Q) over the parts of a linear problem."""
+    """Fill in the objective and the gap from sums over rows, wherever those are."""
     W, intercept = model.W, model.intercept
     assert W is not None
     kept = _kept_shares(total(SVMProblem.flow)) if fit_intercept else None
 
     def dual_sums(part: SVMProblem, Q: Array) -> tuple[float, Array]:
         linear_term, R = part.feasible(Q, kept)
-        return linear_term, R.T @ part.X
+        return linear_term, R.T @ part.features
 
     def loss(stretch: float) -> float:
-        return total(lambda part, Q: part.loss(part.X @ W, intercept, stretch))
+        return total(lambda part, Q: part.loss(part.features @ W, intercept, stretch))
 
     linear_term, dual_W = total(dual_sums)
     norm, dual = float(np.vdot(W, W)), linear_term - 0.5 * np.vdot(dual_W, dual_W)
@@ -185,7 +222,8 @@ def certify_by_sums(
 
 
 def _size_of_dual_terms(part: SVMProblem, Q: Array) -> Array:
-    return np.abs(part.dual_coef(Q)).T @ abs(part.X)
+    """|R|ᵀ|X|, to which the rounding error of RᵀX is proportional."""
+    return np.abs(part.dual_coef(Q)).T @ abs(part.features)
 
 
 def _with_gap(
@@ -195,14 +233,19 @@ def _with_gap(
     dual: float,
     tol: float,
 ) -> Solution:
+    """The model with its objective and gap, given ‖W‖² and a value of the dual.
+
+    `loss` gives the sum of hinges once all scores are multiplied by its argument.
+    """
+
     def primal_and_gap(stretch: float) -> tuple[float, float]:
         primal = 0.5 * stretch**2 * norm + loss(stretch)
         return primal, max(primal - dual, 0.0) / max(abs(primal), 1e-300)
 
     objective, gap = primal_and_gap(1.0)
     if gap > tol and abs(dual - 0.5 * norm) < tol * dual:
-        # A hard margin: C magnifies violations at the level of rounding, which a
-        # slightly longer w removes.
+        # The margin is hard, and C magnifies violations at the level of rounding. A
+        # slightly longer w removes them.
         stretch = 1 + tol / 4
         if (stretched := primal_and_gap(stretch))[1] <= tol:
             W = None if model.W is None else stretch * model.W
@@ -212,6 +255,7 @@ def _with_gap(
 
 
 def _kept_shares(flow: Array) -> Array:
+    """The share of each flow to keep, so that every class gets as much as it gives."""
     flow = flow * (1 - np.eye(len(flow)))
     kept = flow.copy()
     lower_to_circulation(kept)

@@ -10,14 +10,17 @@ References
 
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
-from .._data.arrays import ArrayOrCSR, dense
+from .._data.arrays import dense
 from .explicit import Explicit
 from .problem import Solution, SVMProblem
+
+if TYPE_CHECKING:
+    import cvxpy
 
 # cvxpy would pick OSQP, which returns wrong optima on unscaled data.
 _CLARABEL = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
@@ -30,13 +33,13 @@ def solve_cvxpy(
     import cvxpy as cp
 
     explicit = Explicit.of(problem)
-    X: ArrayOrCSR = explicit.linear.X
+    X = explicit.linear.features
     (n_rows, n_features), n_classes = X.shape, problem.n_classes
     Y = np.eye(n_classes)[problem.y]
     scale = np.maximum(dense(abs(X).max(axis=0)).ravel(), 1.0)
-    unit = min(problem.c.mean(), 1.0)  # the solver's tolerances are partly absolute
+    unit = min(problem.c.mean(), 1.0)  # The solver's tolerances are partly absolute.
 
-    V = cp.Variable((n_features, n_classes))  # W, for columns scaled into [−1, 1]
+    V = cp.Variable((n_features, n_classes))  # W for columns scaled into [−1, 1].
     b = cp.Variable((1, n_classes))
     slack = cp.Variable((n_rows, 1))
     f = X @ sparse.diags_array(1 / scale) @ V + np.ones((n_rows, 1)) @ b
@@ -56,7 +59,8 @@ def solve_cvxpy(
     Q = P / P.sum(axis=1, keepdims=True) * (1 - Y)
     intercept = b.value.ravel() * problem.fit_intercept
     model = Solution(V.value / scale[:, None], intercept, Q)
-    # An interior point leaves every multiplier a little above zero.
+    # An interior point leaves every multiplier a little above zero. Those of slack
+    # constraints are set to zero, unless that opens the gap.
     is_slack = (f_true + slack - f).value - problem.margins > 1e-5 * problem.cost.max()
     for multipliers in (Q * ~is_slack, Q):
         multipliers = multipliers - Y * multipliers.sum(axis=1, keepdims=True)
@@ -67,11 +71,11 @@ def solve_cvxpy(
 
 
 def is_clarabel(options: dict[str, Any]) -> bool:
-    """Any other solver has its own name for `max_iter`, and is not given it."""
+    """Whether cvxpy will run Clarabel, the only solver that is given `max_iter`."""
     return str(options.get("solver", "CLARABEL")).upper() == "CLARABEL"
 
 
-def _run(program: Any, options: dict[str, Any]) -> bool:
+def _run(program: "cvxpy.Problem", options: dict[str, Any]) -> bool:
     """Whether the solver left a point. The duality gap judges how good it is."""
     from cvxpy import SolverError
 

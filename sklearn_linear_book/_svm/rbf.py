@@ -13,6 +13,8 @@ from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from .._data.arrays import Array, ArrayOrCSR, dense
+from .._data.matrix import Matrix
+from .._data.storage import as_matrix
 from .._native.kernel_rows import rbf_from_products
 
 _DENSE_FROM = 0.05  # With this share of entries stored, BLAS beats a sparse product.
@@ -41,37 +43,41 @@ def product(A: ArrayOrCSR, B: ArrayOrCSR, out: Array | None = None) -> Array:
 
 @dataclass(frozen=True)
 class RBFRows:
+    """Rows prepared for the formula above."""
+
     gamma: float
-    z: ArrayOrCSR
-    half_squares: Array
+    z: Matrix
+    half_squares: Array  # ½ ‖z‖² for each row.
     wide: Array  # The columns of wide range, as they were given.
 
     @classmethod
     def of(
         cls, X: ArrayOrCSR, gamma: float, is_wide: Array, may_shift: bool = False
     ) -> "RBFRows":
-        """Rows that only meet each other may be shifted, which leaves more digits."""
-        narrow = X[:, np.flatnonzero(~is_wide)] if is_wide.any() else X
-        if sparse.issparse(X) and narrow.nnz > _DENSE_FROM * np.prod(narrow.shape):
-            narrow = narrow.toarray()
-        z = narrow * np.sqrt(2 * gamma / np.log(2))
-        if not sparse.issparse(z):
-            z = np.ascontiguousarray(z)
+        """Prepare the rows of X.
+
+        Set `may_shift` only if they will be compared with no rows but each other. Dense
+        rows are then centred, which keeps more digits.
+        """
+        narrow = as_matrix(X[:, np.flatnonzero(~is_wide)] if is_wide.any() else X)
+        factor = np.sqrt(2 * gamma / np.log(2))
+        if narrow.is_sparse and narrow.n_stored <= _DENSE_FROM * np.prod(narrow.shape):
+            z = narrow.values * factor
+        else:
+            z = np.ascontiguousarray(narrow.to_dense() * factor)
             if may_shift:
                 z -= z.mean(axis=0)
         wide = dense(X[:, np.flatnonzero(is_wide)])
-        return cls(gamma, z, 0.5 * row_norms(z, squared=True), wide)
+        return cls(gamma, as_matrix(z), 0.5 * row_norms(z, squared=True), wide)
 
     def __getitem__(self, rows: Array | slice) -> "RBFRows":
-        if isinstance(rows, slice) or sparse.issparse(self.z):
-            z = self.z[rows]
-        else:
-            z = self.z.take(rows, axis=0)  # Quicker than an index on short rows.
+        z = self.z.rows(rows)
         return RBFRows(self.gamma, z, self.half_squares[rows], self.wide[rows])
 
     def in_float32(self) -> "RBFRows":
         z, half_squares = (
-            each.astype(np.float32) for each in (self.z, self.half_squares)
+            self.z.astype(np.float32),
+            self.half_squares.astype(np.float32),
         )
         return RBFRows(self.gamma, z, half_squares, self.wide)
 
@@ -85,15 +91,15 @@ class RBFRows:
         if self.wide.size:
             return np.full(len(self.wide), np.inf)
         z, norm = self.z, np.sqrt(2 * np.log(2) * self.half_squares)
-        n_terms = np.diff(z.indptr) if sparse.issparse(z) else z.shape[1]
+        n_terms = np.diff(z.values.indptr) if z.is_sparse else z.shape[1]
         return 2.0**-24 * ((n_terms + 5) * (2 * norm**2 + 1.5 * norm + 0.6) + 8)
 
     def as_columns(self) -> Callable[["RBFRows", Array | None], Array]:
-        """(A, out) ↦ κ(A, these rows)."""
-        right = transposed(self.z)
+        """A function of other rows A and of `out` that gives κ(A, these rows)."""
+        right = transposed(self.z.values)
 
         def kernel(A: RBFRows, out: Array | None) -> Array:
-            out = product(A.z, right, out)
+            out = product(A.z.values, right, out)
             if self.wide.size:
                 out -= self.gamma / np.log(2) * cdist(A.wide, self.wide, "sqeuclidean")
             rbf_from_products(out, A.half_squares, self.half_squares)

@@ -10,11 +10,11 @@ from .._data.storage import as_matrix
 from .._runtime.limits import MAX_ENTRIES
 from .problem import ShardedProblem, SVMProblem
 
-# What a solver can hold at all.
+# A solver is refused beyond these sizes, whose memory it could not hold.
 _MAX_CVXPY_ENTRIES = 20_000_000  # rows × classes × columns
 _MAX_NEWTON_SIZE = 15_000  # columns × classes, the side of its Hessian
 _MAX_KERNEL_ROWS = 500_000
-_MAX_BASIS_ENTRIES = MAX_ENTRIES / 4  # of a wide X, of which its QR holds four copies
+_MAX_BASIS_ENTRIES = MAX_ENTRIES / 4  # The QR of a wide X holds four dense copies.
 
 # cvxpy solves the problem as the textbook states it, and is the default while that
 # takes a few hundredths of a second.
@@ -23,15 +23,16 @@ _CVXPY_LINEAR_ENTRIES = 10_000  # constraints × columns: the size of the wine d
 _CVXPY_KERNEL_ENTRIES = 70_000  # the same for iris with a kernel
 
 # Descent needs more sweeps the more its rows interact, but on classes that can be
-# separated it needs few whatever C is. So it always gets a try if this many are cheap.
+# separated it needs few whatever C is. So its estimate is capped at this many sweeps.
 _SWEEPS_WORTH_A_TRY = 1000
-# Descent may use this share of Newton's work at first, and the second once it is all
-# but done. It also leaves Newton half of the default `max_iter`.
+# Descent gives way to Newton once it has used a share of Newton's estimated work. The
+# share grows from the first figure to the second as the gap falls towards `tol`.
 _BUDGET_AT_START, _BUDGET_AT_END = 0.4, 1.6
-_MAX_ROUNDS = 500
+_MAX_ROUNDS = 500  # This leaves Newton half of the default `max_iter`.
 
 
 def checked_solver(problem: SVMProblem | ShardedProblem, asked: str) -> str:
+    """The solver to start with. It raises if that cannot hold the problem."""
     if isinstance(problem, SVMProblem):
         solver = choose_solver(problem) if asked == "auto" else asked
         _require_size(problem, solver)
@@ -46,17 +47,21 @@ def checked_solver(problem: SVMProblem | ShardedProblem, asked: str) -> str:
 
 
 def choose_solver(problem: SVMProblem) -> str:
+    """The choice of solver="auto"."""
     n_constraints = len(problem.y) * problem.n_classes
     has_few_constraints = n_constraints <= _FEW_CONSTRAINTS
     most = _CVXPY_LINEAR_ENTRIES if problem.is_linear else _CVXPY_KERNEL_ENTRIES
     if has_few_constraints and n_constraints * problem.n_explicit <= most:
         return "cvxpy" if _can_hold(problem, "cvxpy") else "coordinate"
-    if has_few_constraints and not problem.is_linear and problem.X.is_indefinite:
+    is_indefinite = not problem.is_linear and problem.kernel_matrix.is_indefinite
+    if has_few_constraints and is_indefinite:
         return "newton"  # It drops the negative eigenvalues, which leaves an optimum.
     if not (problem.is_linear and _can_hold(problem, "newton")):
         return "coordinate"
-    # The mean eigenvalue of Σ c_i x_i x_iᵀ. Momentum needs sweeps in its square root.
-    coupling = problem.c @ row_norms(problem.X, squared=True) / problem.n_explicit
+    # With momentum, the number of sweeps grows as the square root of the mean
+    # eigenvalue of Σ c_i x_i x_iᵀ.
+    squares = row_norms(problem.features, squared=True)
+    coupling = problem.c @ squares / problem.n_explicit
     n_sweeps = min(2 * np.sqrt(coupling), _SWEEPS_WORTH_A_TRY)
     descent = _descent_work(problem, 0, 2.5 * len(problem.y) * n_sweeps)
     newton = _newton_work(problem, problem.n_explicit)
@@ -76,10 +81,11 @@ def is_crawling(
     work = _descent_work(problem, n_rounds, n_pair_visits)
     if n_rounds >= _MAX_ROUNDS:
         return True
-    # A kernel's rank is Newton's number of columns, and is worth finding only late.
+    # Newton has as many columns as the kernel's rank. That is dear to compute, so first
+    # compare with the work that Newton would need on no columns at all.
     if work <= share * _newton_work(problem, 0):
         return False
-    n_columns = problem.n_explicit if problem.is_linear else problem.X.rank
+    n_columns = problem.n_explicit if problem.is_linear else problem.kernel_matrix.rank
     return bool(work > share * _newton_work(problem, n_columns))
 
 
@@ -102,8 +108,11 @@ def _descent_work(problem: SVMProblem, n_rounds: int, n_pair_visits: float) -> f
 
 
 def _row_length(problem: SVMProblem) -> float:
+    """The mean number of stored entries in a row of X or of the kernel."""
     n_rows = len(problem.y)
-    return as_matrix(problem.X).n_stored / n_rows if problem.is_linear else n_rows
+    if not problem.is_linear:
+        return n_rows
+    return as_matrix(problem.features).n_stored / n_rows
 
 
 def _require_size(problem: SVMProblem, solver: str) -> None:
@@ -114,9 +123,9 @@ def _require_size(problem: SVMProblem, solver: str) -> None:
             'sklearn.kernel_approximation.Nystroem in front of kernel="linear".'
         )
     if not _can_hold(problem, solver):
-        shape = (
-            "a kernel" if not problem.is_linear else f"{problem.X.shape[1]:,} columns"
-        )
+        shape = "a kernel"
+        if problem.is_linear:
+            shape = f"{problem.features.shape[1]:,} columns"
         raise ValueError(
             f'solver="{solver}" cannot hold {len(problem.y):,} rows with {shape} and '
             f'{problem.n_classes} classes. Use solver="{choose_solver(problem)}".'
@@ -126,14 +135,11 @@ def _require_size(problem: SVMProblem, solver: str) -> None:
 def _can_hold(problem: SVMProblem, solver: str) -> bool:
     if solver == "coordinate":
         return True
-    X = problem.X
     n_rows, size = len(problem.y), problem.n_explicit * problem.n_classes
-    if (
-        problem.is_linear
-        and n_rows < X.shape[1]
-        and n_rows * X.shape[1] > _MAX_BASIS_ENTRIES
-    ):
-        return False  # the basis of the row space is dense
+    if problem.is_linear:
+        n_columns = problem.features.shape[1]
+        if n_rows < n_columns and n_rows * n_columns > _MAX_BASIS_ENTRIES:
+            return False  # `Explicit` needs a dense basis of the rows.
     if solver == "newton":
         return size <= _MAX_NEWTON_SIZE
     return n_rows * size <= _MAX_CVXPY_ENTRIES

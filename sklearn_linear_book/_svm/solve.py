@@ -14,7 +14,9 @@ from .problem import ShardedProblem, Solution, SVMProblem
 from .qp import is_clarabel, solve_cvxpy
 from .route import can_move_to_newton, checked_solver, is_crawling
 
-_USEFUL_GAP = 0.03  # From a rougher start, Newton is no quicker than from its own.
+# Newton takes over descent's solution only below this gap. From a rougher start it is
+# no quicker than from its own.
+_USEFUL_GAP = 0.03
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,10 @@ def solve(
     settings: SVMSettings,
     report: Callable[[Solution], bool],
 ) -> SVMResult:
-    """`report` sees each round's solution, and stops the fit by True."""
+    """Solve to the gap `tol`, or else return the best model seen.
+
+    `report` is called with each round's solution, and returns True to stop the fit.
+    """
     result = _solve(problem, start, settings, report)
     if result.stop in (Stop.CONVERGED, Stop.CALLBACK):
         return result
@@ -61,6 +66,7 @@ def _solve(
     settings: SVMSettings,
     report: Callable[[Solution], bool],
 ) -> SVMResult:
+    """Run cvxpy in one step, or another solver round by round."""
     solver = checked_solver(problem, settings.solver)
     if not problem.cost.any():
         solution = replace(problem.zero(), objective=0.0, gap=0.0)
@@ -86,12 +92,13 @@ def _solve(
 
 
 def _iterate(
-    problem: Any,
+    problem: SVMProblem | ShardedProblem,
     start: Solution,
     solver: str,
     settings: SVMSettings,
     report: Callable[[Solution], bool],
 ) -> SVMResult:
+    """Take rounds until the gap closes, a limit is met or the solver gives up."""
     best, stop, n_iter = start, Stop.STALLED, 0
     for used, solution in _rounds(problem, start, solver, settings):
         is_stopped, solver, n_iter = report(solution), used, n_iter + 1
@@ -102,16 +109,22 @@ def _iterate(
             stop = Stop.CALLBACK if is_stopped else Stop.MAX_ITER
             break
     if best.is_estimate:
+        assert isinstance(problem, SVMProblem)  # Only descent estimates its gap.
         best = problem.confirm(best, settings.tol)
     stop = Stop.CONVERGED if best.gap <= settings.tol else stop
     return SVMResult(best, stop, solver, n_iter)
 
 
 def _rounds(
-    problem: Any, start: Solution, solver: str, settings: SVMSettings
+    problem: SVMProblem | ShardedProblem,
+    start: Solution,
+    solver: str,
+    settings: SVMSettings,
 ) -> Iterator[tuple[str, Solution]]:
+    """Each round's solver and solution. Under "auto", Newton follows a slow descent."""
     tol = settings.tol
     if solver == "coordinate":
+        assert isinstance(problem, SVMProblem)
         may_move = can_move_to_newton(problem, settings.solver)
         crawls = partial(is_crawling, problem, tol) if may_move else None
         for solution in coordinate_rounds(

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import eigvalsh
 
 from .._data.arrays import Array, ArrayOrCSR
+from .._data.matrix import Matrix
 from .._data.rows import (
     Block,
+    Rows,
     require_finite_X,
     sampled_centering_offset,
     spread_indices,
@@ -22,62 +23,130 @@ from .._estimator.wrapping import require_square
 from .._runtime.warn import warn
 from .._validation.classes import Classes, Targets, as_class_rows, as_stored
 from ..exceptions import IndefiniteKernelWarning
-from .kernels import Kernel, KernelMatrix, entry_variance, is_indefinite
-from .problem import ShardedProblem, Solution, SVMProblem
+from .kernels import Kernel, KernelKind, KernelMatrix, entry_variance, is_indefinite
+from .problem import ShardedProblem, Solution, SVMProblem, for_compiled_loops
 
 _LARGE_COLUMN = 1e3  # A warning names the columns with a larger root mean square.
 
 
+class SVMParameters(Protocol):
+    """The parameters of the estimator that define its problem."""
+
+    C: float
+    kernel: KernelKind
+    gamma: float | str
+    degree: int
+    coef0: float
+    fit_intercept: bool
+
+
+class FittedSVM(Protocol):
+    """What a warm start reads. Which of the arrays exist depends on the last fit."""
+
+    fit_intercept: bool
+    coef_: Array
+    intercept_: Array
+    support_: Array
+    dual_coef_: Array
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Which of the user's columns the problem holds.
+
+    An empty column has zero weights and adds nothing to a kernel, yet each operation on
+    W would pay for it. Hashed text has hundreds of them for each column in use.
+    """
+
+    n_given: int
+    indices: Array | None = None  # None stands for all columns.
+
+    @classmethod
+    def worth_keeping(cls, X: Matrix) -> "Columns":
+        """Those in use if at least half of the columns are empty, and else all."""
+        used = np.flatnonzero(X.used_columns())
+        drops_empty_columns = 0 < len(used) <= X.shape[1] / 2
+        return cls(X.shape[1], used if drops_empty_columns else None)
+
+    def of(self, X: Matrix) -> Matrix:
+        return X if self.indices is None else X.columns(self.indices)
+
+    def narrow(self, coef: Array) -> Array:
+        """The part of a classes × columns array that the problem holds."""
+        return coef if self.indices is None else coef[:, self.indices]
+
+    def widen(self, coef: Array) -> Array:
+        """The inverse of `narrow`, with zeros for the empty columns."""
+        if self.indices is None:
+            return coef
+        wide = np.zeros((len(coef), self.n_given))
+        wide[:, self.indices] = coef
+        return wide
+
+    def as_given(self, indices: Array) -> Array:
+        """The user's indices for these columns of the problem."""
+        return indices if self.indices is None else self.indices[indices]
+
+
 @dataclass(frozen=True)
 class WeightsTraining:
-    """Of weights alone, since the multipliers stay with their rows."""
+    """A problem, and what is needed to turn its weights into fitted attributes.
 
-    problem: Any
+    This is all that a fit on Dask has, where the multipliers stay beside their rows.
+    """
+
+    problem: SVMProblem | ShardedProblem
     classes: Classes
-    origin: Array  # subtracted from a linear problem's X
+    columns: Columns
+    origin: Array  # What was subtracted from each column of a linear problem.
 
     @classmethod
     def of_rows(
-        cls, svm: Any, rows: Any, classes: Classes, margins: Array
+        cls, svm: SVMParameters, rows: Rows, classes: Classes, margins: Array
     ) -> "WeightsTraining":
+        """The linear problem of rows on Dask, with a part beside each chunk."""
+        from .._dask.rows import DaskRows  # Dask is optional.
+
+        assert isinstance(rows, DaskRows)
         origin = rows.centering_offset() * svm.fit_intercept
-        cost, has_intercept = (
-            margins[np.ix_(classes.live, classes.live)],
-            svm.fit_intercept,
-        )
+        cost = margins[np.ix_(classes.live, classes.live)]
+        has_intercept = svm.fit_intercept
         parts = rows.shifted(origin).shards(partial(_part, svm.C, cost, has_intercept))
         problem = ShardedProblem(
             parts, rows.n_rows, rows.n_features, cost, has_intercept
         )
-        return cls(problem, classes, origin)
+        return cls(problem, classes, Columns(rows.n_features), origin)
 
     def attributes(self, solution: Solution, all_rows: bool = False) -> dict[str, Any]:
+        """The fitted attributes, for the user's classes, columns and origin."""
         model, intercept = {"classes_": self.classes.labels}, solution.intercept
         if solution.W is not None:
-            model["coef_"] = self._stored(solution.W.T)
+            model["coef_"] = self.columns.widen(self._stored(solution.W.T))
             intercept = intercept - self.origin @ solution.W
         return model | {"intercept_": self._stored(intercept, -np.inf)}
 
     def reporter(self, progress: Progress) -> Callable[[Solution], bool]:
+        """The function by which `solve` records a round and learns whether to stop."""
         return lambda solution: progress.iteration(
             partial(self.attributes, solution, all_rows=True),
             objective=solution.objective,
             duality_gap=solution.gap,
         )
 
-    def start_from(self, svm: Any) -> Solution | None:
+    def start_from(self, svm: FittedSVM) -> Solution | None:
         """The fitted weights; None if they were for other classes or columns."""
-        has_same_columns = np.shape(getattr(svm, "coef_", 0))[1:] == self.origin.shape
+        fitted_shape = np.shape(getattr(svm, "coef_", 0))
+        has_same_columns = fitted_shape[1:] == (self.columns.n_given,)
         if not (self.classes.were_fitted_by(svm) and has_same_columns):
             return None
-        W = self._solved(svm.coef_).T
+        W = self._solved(self.columns.narrow(svm.coef_)).T
         intercept = self._solved(svm.intercept_) + self.origin @ W
         return replace(
             self.problem.zero(), W=W, intercept=intercept * svm.fit_intercept
         )
 
     def large_columns(self) -> Array:
-        """Those of a linear problem that dwarf the intercept, the largest first."""
+        """The columns of a linear problem that dwarf the intercept, largest first."""
         problem = self.problem
         if isinstance(problem, SVMProblem):
             if not problem.is_linear:
@@ -85,67 +154,71 @@ class WeightsTraining:
             problem = ShardedProblem.of(problem)
         mean_square = problem.parts.sum(_column_squares) / problem.n_rows
         order = np.argsort(-mean_square, kind="stable")
-        return order[mean_square[order] > _LARGE_COLUMN**2]
+        return self.columns.as_given(order[mean_square[order] > _LARGE_COLUMN**2])
 
     def _stored(self, values: Array, fill: float = 0.0) -> Array:
+        """From a row for each class of the problem to the rows that a model stores."""
         return self.classes.widen(np.ascontiguousarray(as_stored(values)), fill)
 
     def _solved(self, values: Array) -> Array:
+        """The inverse of `_stored`."""
         return as_class_rows(self.classes.narrow(values))
 
 
 def _column_squares(part: SVMProblem) -> Array:
-    return as_matrix(part.X).column_squares(np.ones(len(part.y)))
+    return as_matrix(part.features).column_squares(np.ones(len(part.y)))
 
 
 def _part(C: float, cost: Array, fit_intercept: bool, block: Block) -> SVMProblem:
-    require_finite_X(X := block.X.values)
-    X = X if sparse.issparse(X) else np.require(X, requirements=["A", "C"])
+    """The problem of one block's rows."""
+    require_finite_X(block.X.values)
+    X = for_compiled_loops(block.X.values)
     return SVMProblem(X, np.array(block.y), C * block.weight, cost, fit_intercept)
 
 
 @dataclass(frozen=True)
 class SVMTraining(WeightsTraining):
-    """In memory, with kernels and support vectors."""
+    """A fit in memory, which also has multipliers, support vectors and kernels."""
 
-    X: ArrayOrCSR  # as given
-    kept: Array  # the rows that have weight, which make up the problem
+    problem: SVMProblem
+    X: ArrayOrCSR  # As the user gave it.
+    kept: Array  # The rows that have weight, which make up the problem.
 
     @classmethod
     def of(
-        cls, svm: Any, X: ArrayOrCSR, targets: Targets, margins: Array
+        cls, svm: SVMParameters, X: ArrayOrCSR, targets: Targets, margins: Array
     ) -> "SVMTraining":
         classes, kept = targets.classes, np.flatnonzero(targets.weight)
-        origin = np.zeros(X.shape[1])
-        features: Any
+        columns, origin = Columns(X.shape[1]), np.zeros(0)
+        data: ArrayOrCSR | KernelMatrix
         if svm.kernel == "precomputed":
             require_square(X)
-            features = KernelMatrix(X, None, kept)
+            data = _checked_kernel(KernelMatrix(X, None, kept))
         else:
-            features = X if len(kept) == X.shape[0] else X[kept]
-            features = features.astype(np.float64, copy=False)
-        if svm.kernel == "linear":
-            if svm.fit_intercept:  # a shift then changes only b, and helps all solvers
-                origin = _linear_origin(features)
-            features = as_matrix(features).shifted(origin).values
-            if not sparse.issparse(features):
-                features = np.require(features, requirements=["A", "C"])
-        elif svm.kernel != "precomputed":
-            gamma = _gamma(svm.gamma, features, targets.sample_weight[kept])
-            centre = kernel_origin(svm.kernel, features)
-            features = as_matrix(features).shifted(centre).values
-            kernel = Kernel(svm.kernel, gamma, svm.degree, svm.coef0)
-            features = KernelMatrix.of(features, kernel, kept)
-        if svm.kernel not in ("linear", "rbf"):
-            features = replace(features, is_indefinite=_warn_if_indefinite(features))
+            given = as_matrix(X if len(kept) == X.shape[0] else X[kept])
+            given = given.astype(np.float64)
+            if not callable(svm.kernel):  # A user's function may rely on every column.
+                columns = Columns.worth_keeping(given)
+            used = columns.of(given)
+            if svm.kernel == "linear":
+                # With an intercept a shift changes only b, and it helps every solver.
+                origin = np.zeros(used.shape[1])
+                if svm.fit_intercept:
+                    origin = _linear_origin(used)
+                data = for_compiled_loops(used.shifted(origin).values)
+            else:
+                gamma = _gamma(svm.gamma, given.values, targets.sample_weight[kept])
+                kernel = Kernel(svm.kernel, gamma, svm.degree, svm.coef0)
+                centred = used.shifted(kernel_origin(svm.kernel, used.values))
+                data = _checked_kernel(KernelMatrix.of(centred.values, kernel, kept))
         problem = SVMProblem(
-            features,
+            data,
             classes.live_index(targets.codes)[kept],
             svm.C * targets.weight[kept],
             margins[np.ix_(classes.live, classes.live)],
             svm.fit_intercept,
         )
-        return cls(problem, classes, origin, X, kept)
+        return cls(problem, classes, columns, origin, X, kept)
 
     def attributes(self, solution: Solution, all_rows: bool = False) -> dict[str, Any]:
         """Fitted attributes. `all_rows` gives every iterate the same shapes."""
@@ -156,12 +229,15 @@ class SVMTraining(WeightsTraining):
                 self.problem.dual_coef(solution.Q)[is_support].T
             ),
         }
-        if solution.W is None and (kernel := self.problem.X.kernel) is not None:
+        if (
+            solution.W is None
+            and (kernel := self.problem.kernel_matrix.kernel) is not None
+        ):
             vectors = self.X[self.kept[is_support]].astype(np.float64, copy=False)
             model |= {"support_vectors_": vectors, "gamma_": kernel.gamma}
         return model
 
-    def start_from(self, svm: Any) -> Solution | None:
+    def start_from(self, svm: FittedSVM) -> Solution | None:
         """A feasible point near the fitted model; None if that was for other data."""
         problem = self.problem
         if not (
@@ -174,7 +250,8 @@ class SVMTraining(WeightsTraining):
         Q[np.searchsorted(self.kept, svm.support_)] = -self._solved(svm.dual_coef_).T
         Q = np.maximum(Q, 0.0) / problem.c[:, None]
         Q[problem.own] = 0.0
-        Q /= np.maximum(Q.sum(axis=1, keepdims=True), 1.0)  # C may have fallen
+        # If C has fallen, a row's multipliers must shrink to fit on their simplex.
+        Q /= np.maximum(Q.sum(axis=1, keepdims=True), 1.0)
         Q[problem.own] = -Q.sum(axis=1)
         if not problem.is_linear:
             return Solution(None, self._solved(svm.intercept_) * svm.fit_intercept, Q)
@@ -182,16 +259,18 @@ class SVMTraining(WeightsTraining):
         return weights and replace(weights, Q=Q)
 
 
-def _linear_origin(X: ArrayOrCSR) -> Array:
-    """A trimmed mean; or the median, where a long tail draws even that away.
+def _linear_origin(X: Matrix) -> Array:
+    """Each column's trimmed mean, or its median where a long tail draws that away.
 
-    Seen from afar, all the ordinary rows of a column look like the intercept.
+    About a far-off origin the ordinary rows of a column are nearly constant, so that a
+    solver can hardly tell its weight from the intercept. To keep a sparse X sparse,
+    only its far-off columns are shifted.
     """
-    origin = sampled_centering_offset(as_matrix(X))
-    if sparse.issparse(X):
+    origin = sampled_centering_offset(X)
+    if X.is_sparse:
         return origin
     # NumPy's vectorised sort along the rows of a C array is quicker than its median.
-    sample = as_matrix(X[spread_indices(len(X), 1000)])
+    sample = X.rows(spread_indices(X.shape[0], 1000))
     columns = sample.shifted(origin).values.T.copy()
     columns.sort()
     n = columns.shape[1]
@@ -201,14 +280,18 @@ def _linear_origin(X: ArrayOrCSR) -> Array:
     return origin + np.where(is_drawn_away, median, mean)
 
 
-def kernel_origin(kind: Any, X: ArrayOrCSR) -> Array:
-    """Distances do not depend on the origin, but their digits do."""
+def kernel_origin(kind: KernelKind, X: ArrayOrCSR) -> Array:
+    """What to subtract from the rows before a kernel is computed.
+
+    A shift leaves the RBF kernel as it is, and keeps digits on far-off columns.
+    """
     if kind != "rbf" or X.shape[0] == 0:
         return np.zeros(X.shape[1])
     return sampled_centering_offset(as_matrix(X))
 
 
 def _gamma(gamma: float | str, X: ArrayOrCSR, weight: Array) -> float:
+    """The number that `gamma` stands for. Empty columns count, as they do in `SVC`."""
     if not isinstance(gamma, str):
         return float(gamma)
     if gamma == "auto":
@@ -217,8 +300,13 @@ def _gamma(gamma: float | str, X: ArrayOrCSR, weight: Array) -> float:
     return 1 / (X.shape[1] * variance) if variance > (1e-14 * X[0, 0]) ** 2 else 1.0
 
 
-def _warn_if_indefinite(kernel: KernelMatrix) -> bool:
-    """Judged on a sample of the rows. A kernel that is not symmetric is refused."""
+def _checked_kernel(kernel: KernelMatrix) -> KernelMatrix:
+    """Refuse a kernel that is not symmetric; mark and warn of an indefinite one.
+
+    Both are judged on a sample of the rows. The RBF kernel is never either.
+    """
+    if kernel.rbf is not None:
+        return kernel
     rows = spread_indices(len(kernel.kept), 400)
     block = kernel.among(rows)
     if np.abs(block - block.T).max() > 1e-5 * np.abs(block).max():
@@ -234,4 +322,4 @@ def _warn_if_indefinite(kernel: KernelMatrix) -> bool:
             "similarities, not distances, and keep coef0 at 0 or more.",
             IndefiniteKernelWarning,
         )
-    return is_indefinite(values)
+    return replace(kernel, is_indefinite=is_indefinite(values))

@@ -21,6 +21,7 @@ from sklearn_linear_book import (
     SoftmaxMarginClassifier,
 )
 from sklearn_linear_book._runtime import threads
+from sklearn_linear_book._svm import solve
 from tests.support.long_tails import mixed_indicators
 from tests.support.svm_oracle import hinge_objective, per_class, reference_optimum
 
@@ -127,6 +128,59 @@ def test_search_slices_a_precomputed_kernel():
         ]
     ]
     assert_allclose(*scores)
+
+
+def with_empty_columns(n_columns=400):
+    """Sparse rows, their labels, and the 12 columns in use. The last row has a 13th."""
+    rng = np.random.default_rng(0)
+    used, y = np.sort(rng.choice(n_columns - 1, 12, replace=False)), np.arange(90) % 3
+    X = np.zeros((90, n_columns))
+    X[:, used] = (rng.normal(size=(90, 12)) + y[:, None]) * (rng.random((90, 12)) < 0.4)
+    X[:, used[3]] = 50 + rng.normal(size=90)  # The fit shifts this column.
+    X[-1, -1] = 1.0
+    return sparse.csr_array(X), y, used
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_empty_columns_get_zeros_and_change_no_iterate(solver, n_classes, spy):
+    X, y, used = with_empty_columns()
+    y, weight = y % n_classes, 1.0 * (np.arange(90) < 89)
+    solved = spy(solve, "checked_solver")
+    wide, narrow = (
+        CrammerSingerSVM(solver=solver, warm_start=True, store_iterates=True)
+        for _ in range(2)
+    )
+    for C in (0.1, 0.3):
+        wide.set_params(C=C).fit(X, y, weight)
+        narrow.set_params(C=C).fit(X[:, used], y, weight)
+        assert wide.coef_.shape == (len(narrow.coef_), 400)
+        assert not np.delete(wide.history_["coef"], used, axis=2).any()
+        assert_allclose(wide.history_["coef"][..., used], narrow.history_["coef"])
+        scores = narrow.decision_function(X[:, used])
+        assert_allclose(wide.decision_function(X), scores, atol=1e-10)
+    assert {problem.X.shape[1] for problem, _ in solved} == {12}
+
+
+@pytest.mark.parametrize("gamma", ["scale", "auto"])
+@pytest.mark.parametrize("kernel", ["rbf", "poly", lambda A, B: A[:, 9:] @ B[:, 9:].T])
+def test_a_kernel_and_its_gamma_count_the_empty_columns(kernel, gamma):
+    X, y, _ = with_empty_columns()
+    svm, expected = (
+        CrammerSingerSVM(kernel=kernel, gamma=gamma, C=0.1, tol=1e-7).fit(data, y)
+        for data in (X, X.toarray())
+    )
+    variance = X.toarray().var() if gamma == "scale" else 1
+    assert_allclose(svm.gamma_, 1 / (400 * variance))
+    assert_allclose(svm.objective_, expected.objective_, rtol=1e-6)
+    assert svm.support_vectors_.shape[1] == 400
+
+
+def test_a_warning_names_a_large_column_by_its_place_among_the_empty_ones():
+    X, y, used = with_empty_columns()
+    X.data[X.indices == used[7]] *= 1e6
+    with pytest.warns(ConvergenceWarning, match=rf"large columns \['x{used[7]}'\]"):
+        CrammerSingerSVM(solver="coordinate", max_iter=1).fit(X, y)
 
 
 @pytest.mark.parametrize("n_threads", [1, 16])

@@ -403,7 +403,7 @@ default=None
         loss = half_deviance_loss(family, self._link())
         objective = Objective.of(rows, loss, penalty, self.fit_intercept)
         _, _, rounding = rows.sum_targets(partial(_target_sums, self.family, family))
-        return replace(objective, resolution=rounding)
+        return replace(objective, absolute_tol=rounding)
 
 
 def _leave_one_out_beside_offset(models: Any, X: Any, *args: Any, **more: Any) -> Fits:

@@ -195,9 +195,7 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
     def _training(self, rows: Rows, classes: Classes, strength: float) -> Training:
         n_classes, penalty = len(classes.live), check_penalty(self, strength)
         loss = LogisticLoss() if n_classes == 2 else MultinomialLoss(n_classes)
-        if self.firth and (
-            self.l1_ratio or penalty.factor is not None or penalty.bounds
-        ):
+        if self.firth and check_penalty(self, 1.0).even_ridge != 1:
             raise ValueError(
                 "firth=True is a penalty of its own, and cannot be combined with "
                 "l1_ratio, penalty_factor or bounds. Drop those, or firth."

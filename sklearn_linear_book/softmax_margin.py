@@ -143,12 +143,12 @@ class SoftmaxMarginClassifier(NewtonClassifier):
         live, penalty = classes.live, check_penalty(self, strength)
         margins = check_margins(self.cost_matrix, classes.labels)[np.ix_(live, live)]
         loss: Loss = MultinomialLoss(len(live), margins)
-        if len(live) == 2 and not penalty.is_ridge:
+        if len(live) == 2 and not penalty.is_smooth:
             # Bounds and zeros are for coef_ = w_1 − w_0. With w_1 = −w_0 the problem is
             # a logit in that, with the margin as an offset.
             rows = rows.mapped(partial(_margin_as_offset, margins))
             loss = LogisticLoss()
-            penalty = replace(penalty, l2=penalty.l2 / 2)
+            penalty = replace(penalty, ridge=penalty.ridge / 2)
         objective = Objective.of(rows, loss, penalty, self.fit_intercept)
         return Training.of_classifier(objective, strength, classes)
 

@@ -361,7 +361,7 @@ class _SVMPath:
         svm = self.svm
         rows, classes = classification_rows(svm, X, y, sample_weight, svm.class_weight)
         loss = MultinomialLoss(len(classes.live))
-        objective = Objective.of(rows, loss, Penalty(l2=1.0), svm.fit_intercept)
+        objective = Objective.of(rows, loss, Penalty(ridge=1.0), svm.fit_intercept)
         # The hinge predicts no rare class until the weights are all but full-grown.
         return strength_range(Problem(objective, np.zeros(objective.size)), reach=100)
 

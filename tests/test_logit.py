@@ -16,6 +16,7 @@ from sklearn_linear_book import NewtonLogit
 from sklearn_linear_book._data.memory_rows import MemoryRows
 from sklearn_linear_book._data.rows import Block
 from sklearn_linear_book._data.storage import as_matrix
+from sklearn_linear_book._model.lasso import elastic_net
 from sklearn_linear_book._model.losses import LogisticLoss
 from sklearn_linear_book._model.objective import Objective
 from sklearn_linear_book._model.penalty import Penalty
@@ -236,6 +237,5 @@ def test_the_solver_needs_no_estimator():
 
     assert_allclose(np.exp(solved(Penalty()).theta), [9, 1 / 3])
     # The lasso moves half a row of each group to the other class.
-    assert_allclose(np.exp(solved(Penalty(l1=0.5)).theta), [25 / 9, 3 / 5])
-    with pytest.raises(ValueError, match="plain ridge"):
-        _ = Penalty(l1=1.0).ridge
+    assert_allclose(np.exp(solved(elastic_net(l1=0.5)).theta), [25 / 9, 3 / 5])
+    assert elastic_net(l2=1.0, l1=1.0).even_ridge is None

@@ -112,6 +112,9 @@ class MemoryRows(Rows):
         data = replace(self.data, X=self.data.X.columns(columns))
         return MemoryRows(data, self.n_outputs, self.origin[columns], self.steps)
 
+    def used_columns(self) -> Array:
+        return self.data.X.used_columns()
+
     def shifted(self, origin: Array) -> "MemoryRows":
         if not origin.any():
             return self

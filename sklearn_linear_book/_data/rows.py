@@ -122,6 +122,10 @@ class Rows(ABC):
         rows.n_features, rows.n_stored = len(columns), len(columns) * self.n_rows
         return rows
 
+    def used_columns(self) -> Array:
+        """A mask that is False where a column is known, without a pass, to be empty."""
+        return np.ones(self.n_features, dtype=bool)
+
     @abstractmethod
     def shifted(self, origin: Array) -> "Rows":
         """The same rows with `origin` subtracted from X."""

@@ -46,8 +46,8 @@ def _can_batch(logit: NewtonLogit) -> bool:
         np.array_equal(given[name], defaults[name])
         for name in given.keys() - _BATCHED_PARAMETERS
     )
-    is_textbook = logit.solver != "cg" and logit._strength() > 0
-    return has_defaults and is_textbook and not hasattr(logit, "_skl_callbacks")
+    is_exact = logit.solver != "cg" and logit._strength() > 0
+    return has_defaults and is_exact and not hasattr(logit, "_skl_callbacks")
 
 
 def _blank(estimator: Any, data: Block) -> Any:
@@ -66,7 +66,10 @@ def _logits(logit: NewtonLogit, code: Array, data: Block) -> dict[int, Any]:
         rows, Classes(np.arange(2), np.ones(2)), blank._strength()
     )
     objective = training.problem.objective
-    centred, ridge = rows.shifted(objective.origin).whole(), objective.penalty.ridge
+    centred, ridge = (
+        rows.shifted(objective.layout.origin).whole(),
+        blank._strength(),
+    )
     with np.errstate(all="ignore"):
         results = solve_columns(centred, code, ridge, blank._settings())
     for place, result in results.items():

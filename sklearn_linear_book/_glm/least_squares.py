@@ -40,10 +40,8 @@ def solve(
     problem: Problem, earlier: AnyMoments | None = None, may_iterate: bool = True
 ) -> tuple[LeastSquaresFit, AnyMoments | None]:
     """As `least_squares_route.solve`, to which a plain ridge goes."""
-    if problem.penalty.is_ridge:
-        ridge = plain.Problem(
-            problem.rows, problem.penalty.ridge, problem.fit_intercept
-        )
+    if (alpha := problem.penalty.even_ridge) is not None:
+        ridge = plain.Problem(problem.rows, alpha, problem.fit_intercept)
         return plain.solve(ridge, earlier, may_iterate)
     path = LeastSquaresPath.of(problem, (), earlier, may_iterate)
     return next(path.solve(np.ones(1)))[0], path.moments
@@ -92,7 +90,7 @@ class LeastSquaresPath:
         for target, total in enumerate(squares):
             one = rows.mapped(partial(one_target, target))
             objective = Objective.of(one, SQUARED_ERROR, problem.penalty, fit_intercept)
-            objective = replace(objective, resolution=1e-28 * total)
+            objective = replace(objective, absolute_tol=1e-28 * total)
             problems.append(glm.Problem(objective, np.zeros(objective.size)))
         return cls(
             problems, target_shape, moments, rank, mean, count_rows(problem.rows)
@@ -111,7 +109,7 @@ class LeastSquaresPath:
     def solve(self, strengths: Array) -> Iterator[tuple[LeastSquaresFit, float]]:
         """Each fit with its objective, summed over the targets."""
         paths = (solve_path(problem, strengths, _SETTINGS) for problem in self.problems)
-        unpack = self.problems[0].objective.unpack
+        unpack = self.problems[0].objective.layout.unpack
         for results in zip(*paths, strict=True):
             coefs, intercepts = zip(
                 *(unpack(each.theta) for each in results), strict=True

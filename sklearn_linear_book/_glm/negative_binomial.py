@@ -237,7 +237,7 @@ class ThetaPath:
     def strength_range(self) -> tuple[float, float]:
         problem = with_theta(self.training.problem, self.link, self._null_theta)
         strongest, weakest = strength_range(problem)
-        if not problem.objective.penalty.l1:
+        if not problem.objective.penalty.selects:
             return strongest, weakest
         null = null_model(problem)
         assert null is not None
@@ -251,7 +251,6 @@ class ThetaPath:
     def _has_penalised_weights(
         self, problem: Problem, null: Array, strength: float
     ) -> bool:
-        terms = problem.objective.terms
         result, _ = solve_with_theta(
             at_strength(problem, strength),
             self.link,
@@ -259,7 +258,9 @@ class ThetaPath:
             self.settings,
             theta=self._null_theta,
         )
-        return bool((result.theta != null.ravel())[~terms.is_unpenalised].any())
+        return bool(
+            (result.theta != null.ravel())[~problem.objective.is_unpenalised].any()
+        )
 
     def fits(self, strengths: Array) -> Iterator[dict[str, Any]]:
         start, theta = None, self._null_theta

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._data.arrays import Array
+from .._model.lasso import elastic_net
 from .._model.penalty import Penalty
 from .._runtime.sklearn_private import Interval
 from .._validation.labels import listed
@@ -35,7 +36,7 @@ def check_penalty(model: Any, strength: float) -> Penalty:
     """For the columns that the model is being fitted on, less an offset column."""
     l2, l1 = strength * (1 - model.l1_ratio), strength * model.l1_ratio
     if model.penalty_factor is None and model.bounds is None:
-        return Penalty(l2, l1)
+        return elastic_net(l2, l1)
     columns = _Columns(model)
     factor = columns.values(model.penalty_factor, 1.0, "penalty_factor")
     if (is_bad := ~np.isfinite(factor) | (factor < 0)).any():
@@ -45,12 +46,7 @@ def check_penalty(model: Any, strength: float) -> Penalty:
         )
     if (position := offset_position(model)) is not None:
         factor = np.delete(factor, position)
-    return Penalty(
-        l2=l2 if factor.any() else 0.0,
-        l1=l1 if factor.any() else 0.0,
-        factor=None if (factor == 1).all() else factor,
-        bounds=_check_bounds(model.bounds, columns, position),
-    )
+    return elastic_net(l2, l1, factor, _check_bounds(model.bounds, columns, position))
 
 
 def with_columns_by_position(model: Any, named: Any) -> Any:

@@ -22,8 +22,9 @@ from .._estimator.sharing import (
 from .._runtime.stop import Stop
 from .._runtime.threads import borrow_blas_threads
 from .._solver.leave_one_out import LeftOut, one_step
-from .._solver.path import Neighbours, solve_path
+from .._solver.path import solve_path
 from .._solver.solve import Result
+from .._solver.warm_start import WarmStartCache
 from .._validation.classes import as_stored
 from .._validation.inputs import check_weights, refuse_dask
 from .._validation.offsets import offset_position
@@ -37,7 +38,7 @@ class NewtonFits:
     """Remembers the last fold's path, which is the best start for the next one's."""
 
     def __init__(self) -> None:
-        self.neighbours = Neighbours()
+        self.cache = WarmStartCache()
 
     def __call__(
         self,
@@ -52,7 +53,7 @@ class NewtonFits:
             path = blank._path(X, y, sample_weight, **more)
             strengths = [model._strength() for model in models]
             problem = path.training.problem
-            results = solve_path(problem, strengths, path.settings, self.neighbours)
+            results = solve_path(problem, strengths, path.settings, self.cache)
             for model in models:
                 # Where it ends short of an optimum, a fit depends on its start.
                 if not model._strength() or (r := next(results)).stop != Stop.CONVERGED:

@@ -47,7 +47,7 @@ def leave_one_out(
         )
         fitted = list(fits(models, X, y, sample_weight))
         betas = [_beta(objective, each) for each in fitted]
-        is_smooth = not problem.penalty.l1 and problem.penalty.bounds is None
+        is_smooth = problem.penalty.is_smooth
         method = ridge_residuals if is_smooth else _one_step_by_target
         left_out = method(objective, [each.alpha for each in fitted], betas)
         refit = partial(refitted, X, y, sample_weight, {})
@@ -57,7 +57,7 @@ def leave_one_out(
 
 def _beta(objective: Objective, fitted: Any) -> Array:
     W = np.atleast_2d(fitted.coef_).T
-    return np.vstack([W, fitted.intercept_ + objective.origin @ W])
+    return np.vstack([W, fitted.intercept_ + objective.layout.origin @ W])
 
 
 def _one_step_by_target(

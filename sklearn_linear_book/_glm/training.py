@@ -35,14 +35,14 @@ class Training:
                 f"{listed(classes.labels[classes.live])} have weight, which makes a "
                 "model of their difference. Drop the rows of the other classes."
             )
-        if objective.terms.is_unpenalised[:-1].any():
+        if objective.is_unpenalised[:-1].any():
             # Separation takes the loss to zero, where a relative tol is never met.
-            objective = replace(objective, resolution=1e-15 * classes.totals.sum())
+            objective = replace(objective, absolute_tol=1e-15 * classes.totals.sum())
         problem = Problem(objective, np.zeros(objective.size))
         return cls(problem, 1 / (strength or 1.0), classes)
 
     def attributes(self, theta: Array) -> dict[str, Any]:
-        coef, intercept = self.problem.objective.unpack(theta)
+        coef, intercept = self.problem.objective.layout.unpack(theta)
         if self.offset_column is not None:
             coef = np.insert(coef, self.offset_column, 1.0, axis=1)
         if self.classes is None:

@@ -33,8 +33,10 @@ class ScalarCurvature:
         """a and C such that D_i Z_i = a_i C_i and Z_iᵀ D_i Z_i = Σ a_i C_i²."""
         return self.h[rows, None], Z
 
-    def falls_to(self, later: "ScalarCurvature", share: float) -> bool:
-        return bool((later.h < share * self.h).any())
+    @property
+    def factors(self) -> Array:
+        """If each of these keeps a share of its size, so does D_i."""
+        return self.h
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,14 @@ class SimplexCurvature:
         Z -= np.einsum("ik,ikm->im", p, Z)[:, None]
         return self.s[rows, None] * p, Z
 
-    def falls_to(self, later: "SimplexCurvature", share: float) -> bool:
-        return bool((later.p < share * self.p).any())
+    @property
+    def factors(self) -> Array:
+        return self.p
 
 
 Curvature: TypeAlias = ScalarCurvature | SimplexCurvature
+
+
+def has_lost_curvature(before: Curvature, after: Curvature, share: float) -> bool:
+    """Whether some row's D_i may have fallen below that share of what it was."""
+    return bool((after.factors < share * before.factors).any())

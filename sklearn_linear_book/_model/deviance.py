@@ -1,6 +1,7 @@
 """Half a family's deviance, as a loss in η = g(μ)."""
 
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import erfcx, expit, exprel, log_ndtr
@@ -9,11 +10,11 @@ from .._data.arrays import Array
 from ..links import CLogLog, Identity, Link, Log, Logit, Probit
 from .curvature import ScalarCurvature
 from .families import Binomial, Family, NegativeBinomial, Tweedie, negative_entropy
-from .losses import LEAST_CURVATURE, LogisticLoss, Loss
+from .losses import LEAST_CURVATURE, Edge, LogisticLoss, Loss
 
 
 @dataclass(frozen=True)
-class DevianceLoss:
+class DevianceLoss(Loss):
     """Any family with any link. Its curvature is the expected one: Fisher scoring.
 
     That is IRLS's working weight, W = s (dμ/dη)² / V(μ).
@@ -21,7 +22,6 @@ class DevianceLoss:
 
     family: Family
     link: Link
-    n_outputs = 1
 
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
         eta = z[:, 0]
@@ -35,6 +35,54 @@ class DevianceLoss:
         derivative = self.link.inverse_derivative(z[:, 0])
         return ScalarCurvature(s * derivative * _ratio(derivative, variance))
 
+    @property
+    def kernel_formula(self) -> tuple[str, float] | None:
+        return ("gaussian", 0.0) if self.is_quadratic else None
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self == SQUARED_ERROR
+
+    @property
+    def has_exact_curvature(self) -> bool:
+        return self.is_quadratic
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether the observed curvature is known to equal the expected one."""
+        return self.is_quadratic
+
+    @cached_property
+    def edges(self) -> list[Edge]:
+        """The ends of the mean's range that the link reaches, and cannot pass."""
+        edges = []
+        for mean in self.family.mean_range:
+            with np.errstate(all="ignore"):
+                eta, inside = self.link.link(np.array([mean, 0.5]))
+                inward = np.sign(inside - eta)
+                beyond, y = np.array([eta - 1e-3 * inward]), np.array([min(mean, 1.0)])
+                has_loss = np.isfinite(self.family.half_deviance(self.link, beyond, y))
+            if np.isfinite(eta) and not has_loss:
+                edges.append(Edge(eta, inward, partial(self.family.is_finite_at, mean)))
+        return edges
+
+    @property
+    def nonconvex_power(self) -> float | None:
+        if isinstance(self.family, Tweedie) and type(self.link) is Log:
+            return None if 1 <= self.family.power <= 2 else self.family.power
+        return None
+
+    @property
+    def can_separate(self) -> bool:
+        ends = np.array([0.0, 1.0])
+        return bool(self.open_sides(ends[self.family.admits(ends)]).any())
+
+    def open_sides(self, y: Array) -> Array:
+        """A side is open where the score would have to be infinite to match y."""
+        with np.errstate(all="ignore"):
+            eta = self.link.link(y)
+        return np.where(np.isinf(eta), np.sign(eta), 0.0)[:, None]
+
 
 SQUARED_ERROR = DevianceLoss(Tweedie(0), Identity())
 
@@ -44,9 +92,20 @@ def _ratio(derivative: Array, variance: Array) -> Array:
     return np.divide(derivative, variance, where=variance > 0, out=0 * variance)
 
 
+class ConvexDevianceLoss(DevianceLoss):
+    """A pair of family and link whose observed curvature is never negative.
+
+    Newton's method can then take that curvature, and so converges quadratically.
+    """
+
+    @property
+    def has_exact_curvature(self) -> bool:
+        return True
+
+
 @dataclass(frozen=True)
-class LogLinkLoss(DevianceLoss):
-    """A power from 1 to 2 with the log link, whose true curvature is never negative."""
+class LogLinkLoss(ConvexDevianceLoss):
+    """A power from 1 to 2 with the log link."""
 
     family: Tweedie
 
@@ -62,6 +121,15 @@ class LogLinkLoss(DevianceLoss):
             s * np.maximum((2 - p) * rising + (p - 1) * falling, least)
         )
 
+    @property
+    def kernel_formula(self) -> tuple[str, float]:
+        power = self.family.power
+        return {1.0: "poisson", 2.0: "gamma"}.get(power, "tweedie"), power
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.family.power == 1
+
     def _slope_terms(self, eta: Array, y: Array) -> tuple[Array, Array]:
         """μ^(2 − p) and y μ^(1 − p), from η since μ may underflow."""
         p = self.family.power
@@ -71,7 +139,7 @@ class LogLinkLoss(DevianceLoss):
 
 
 @dataclass(frozen=True)
-class NegativeBinomialLoss(DevianceLoss):
+class NegativeBinomialLoss(ConvexDevianceLoss):
     """With the log link it is a logistic loss of y + θ trials, and so convex."""
 
     family: NegativeBinomial
@@ -86,6 +154,10 @@ class NegativeBinomialLoss(DevianceLoss):
         least = LEAST_CURVATURE * (theta * p + y * q)
         return ScalarCurvature(s * np.maximum((y + theta) * p * q, least))
 
+    @property
+    def kernel_formula(self) -> tuple[str, float]:
+        return "negative_binomial", self.family.theta
+
     def _shares(self, z: Array) -> tuple[Array, Array]:
         """μ / (μ + θ) and θ / (μ + θ)."""
         log_odds = z[:, 0] - np.log(self.family.theta)
@@ -93,7 +165,7 @@ class NegativeBinomialLoss(DevianceLoss):
 
 
 @dataclass(frozen=True)
-class LogConcaveLinkLoss(DevianceLoss):
+class LogConcaveLinkLoss(ConvexDevianceLoss):
     """The binomial with the probit or cloglog link, convex and exact in both tails."""
 
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
@@ -140,6 +212,10 @@ class ShareLoss(LogisticLoss):
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
         value, gradient = super().evaluate(z, y, s)
         return value + float(s @ negative_entropy(y)), gradient
+
+    @property
+    def kernel_formula(self) -> tuple[str, float]:
+        return "binomial", 0.0
 
 
 def half_deviance_loss(family: Family, link: Link) -> Loss:

@@ -26,6 +26,8 @@ from .objective import CurvatureOf, Objective, Point, block_scores
 class FirthObjective(Objective):
     """As if a row of leverage h_i had h_i / 2 more copies in each class."""
 
+    is_plain = False
+
     @cached_property
     def _whitening(self) -> tuple[Array, float]:
         """T that makes X̂T orthonormal, and ln det H − ln det TᵀHT.
@@ -46,7 +48,7 @@ class FirthObjective(Objective):
         if not np.isfinite(log_det):
             return Point(theta, np.inf, plain.gradient)
         correction = self.rows.sum(partial(_score_correction, theta[:, None], root))
-        correction[-1] *= self.fit_intercept
+        correction[-1] *= self.layout.fit_intercept
         return Point(
             theta, plain.value - log_det / 2, plain.gradient - correction.ravel()
         )

@@ -1,13 +1,13 @@
-"""The Hessian H = X̂ᵀWX̂ + ridge I, as a matrix and as its factors.
+"""The Hessian H = X̂ᵀWX̂ + diag(ridge), as a matrix and as its factors.
 
 W is diagonal, and holds the curvature of each row's loss: s p (1 − p) for the logit,
 and for a GLM what `deviance.py` gives. With a score for each class, a row has a small
-matrix D_i in place of its weight, and H = Σ_i x̂_i x̂_iᵀ ⊗ D_i + ridge I.
+matrix D_i in place of its weight, and H = Σ_i x̂_i x̂_iᵀ ⊗ D_i + diag(ridge).
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,7 +19,9 @@ from .._data.precision import float32_columns
 from .._data.rows import Block, Pieces, Rows
 from .._linalg.refined_cholesky import RefinedCholesky
 from .curvature import Curvature, ScalarCurvature
+from .layout import Layout
 from .pair_grams import assemble_hessian, pair_grams
+from .penalty import ByColumn
 
 MAX_EXACT_SIZE = 4000  # coefficients; H is formed unasked up to here, in 128 MB
 
@@ -35,16 +37,18 @@ class InverseHessian:
 
     @classmethod
     def of(
-        cls, solve_free: Callable[[Array], Array], free: Array, is_singular: bool
+        cls,
+        solve_free: Callable[[Array], Array],
+        free: Array,
+        layout: Layout,
+        is_singular: bool = False,
     ) -> "InverseHessian":
-        """From the solver on the coordinates that `Hessian.penalised` leaves free."""
+        """From the solver on the entries that `Hessian.penalised` leaves free."""
 
         def solve(gradient: Array) -> Array:
             step = np.zeros(free.shape)
             step[free] = solve_free(gradient[free.ravel()])
-            if free.shape[1] > 1:
-                step -= step.mean(axis=1, keepdims=True)
-            return step.ravel()
+            return layout.centred(step).ravel()
 
         return cls(solve, is_singular)
 
@@ -52,33 +56,40 @@ class InverseHessian:
 @dataclass(frozen=True)
 class Hessian:
     source: Rows | Pieces
-    piece_of: Callable[[Any], Piece]  # from each part of `source`
-    origin: Array  # what was subtracted from the columns
-    fit_intercept: bool
-    n_outputs: int = 1
-    ridge: float = 0.0
+    piece_of: Callable[[Any], Piece]  # It is applied to each part of `source`.
+    layout: Layout
+    ridge: ByColumn = 0.0
+
+    @cached_property
+    def has_ridge(self) -> bool:
+        return bool(np.any(self.ridge))
 
     def of_loss(self) -> Array:
-        """Without the penalty, indexed [feature, output, feature, output]."""
+        """Without the ridge, indexed [feature, output, feature, output]."""
         grams = self.source.sum(partial(_grams, self.piece_of))
         if isinstance(self.source, Rows):
             self.source.require_finite(grams)
-        return assemble_hessian(grams.astype(np.float64, copy=False), self.n_outputs)
+        return assemble_hessian(grams.astype(float, copy=False), self.layout.n_outputs)
 
     def penalised(self, of_loss: Array) -> tuple[Array, Array]:
-        """H on the coordinates that are free, and their mask. Overwrites `of_loss`."""
-        free: Array = np.ones(of_loss.shape[:2], dtype=bool)
-        free[-1] = self.fit_intercept
-        identity = np.eye(self.n_outputs)
-        if self.n_outputs > 1:
-            # H is singular along "all classes equal". Hold one class still, penalise
-            # W less its mean over classes, and centre the step: the step is the same.
-            identity -= 1 / self.n_outputs
-            free[:, np.diagonal(of_loss[-1, :, -1, :]).argmax()] = False
-        features = np.arange(len(self.origin))
-        of_loss[features, :, features, :] += self.ridge * identity
+        """H on the entries that are free, and their mask. Overwrites `of_loss`.
+
+        With a shift, one class is held still. The ridge is then put on W less its mean
+        over the classes, so that the step, once it is centred, is the true one.
+        """
+        layout = self.layout
+        free = layout.free_entries(np.diagonal(of_loss[-1, :, -1, :]))
+        if self.has_ridge:
+            centring = layout.centred(np.eye(layout.n_outputs))
+            features = np.arange(len(layout.origin))
+            of_loss[features, :, features, :] += np.multiply.outer(self.ridge, centring)
         square, flat = of_loss.reshape(free.size, free.size), free.ravel()
         return square if free.all() else square[flat].compress(flat, axis=1), free
+
+    def inverse(self) -> InverseHessian:
+        """Exact, also along nearly dependent columns."""
+        factor, free = self.factorize()
+        return InverseHessian.of(factor.solve, free, self.layout, factor.is_singular)
 
     def factorize(self, free: Array | None = None) -> tuple[RefinedCholesky, Array]:
         """The factors of H on the coordinates that are free, and their mask.
@@ -90,15 +101,15 @@ class Hessian:
         if free is None:
             square, free = self.penalised(of_loss)
         else:
-            assert not self.ridge
+            assert not self.has_ridge
             square = of_loss.reshape(free.size, -1)[np.ix_(free.ravel(), free.ravel())]
             free = free.reshape(diagonal.shape)
         coarseness = self.coarseness(diagonal[-1], np.diagonal(square), free)
         products = partial(self.free_products, free)
         factor = RefinedCholesky.of(square, products, coarseness)
-        if factor.weak.size and not self.ridge and isinstance(self.source, Rows):
+        if factor.weak.size and not self.has_ridge and isinstance(self.source, Rows):
             # A weak direction may be no more than the rounding of float32 columns.
-            by_row = np.append(float32_columns(self.source, self.origin), False)
+            by_row = np.append(float32_columns(self.source, self.layout.origin), False)
             if (is_float32 := by_row[np.nonzero(free)[0]]).any():
                 factor = RefinedCholesky.of(
                     square, products, coarseness, is_float32=is_float32
@@ -107,16 +118,19 @@ class Hessian:
 
     def coarseness(self, of_intercepts: Array, diagonal: Array, free: Array) -> Array:
         """A column far from zero was rounded at that size, before it was shifted."""
-        shift = np.outer(np.abs(np.append(self.origin, 0.0)), np.sqrt(of_intercepts))
+        shift = np.outer(
+            np.abs(np.append(self.layout.origin, 0.0)), np.sqrt(of_intercepts)
+        )
         return 1 + shift[free] / np.sqrt(diagonal + 1e-300)
 
     def products(self, V: Array) -> tuple[Array, Array]:
         """HV and VᵀHV, from the rows. V is indexed [feature, output, direction]."""
         HV, gram = self.source.sum(partial(_products, self.piece_of, V))
-        if self.ridge:
-            W = V[:-1] - V[:-1].mean(axis=1, keepdims=True) * (self.n_outputs > 1)
-            HV[:-1] += self.ridge * W
-            gram += self.ridge * np.tensordot(W, W, axes=([0, 1], [0, 1]))
+        if self.has_ridge:
+            W = self.layout.centred(V[:-1])
+            of_ridge = np.reshape(self.ridge, (-1, 1, 1)) * W
+            HV[:-1] += of_ridge
+            gram += np.tensordot(W, of_ridge, axes=([0, 1], [0, 1]))
         return HV, gram
 
     def free_products(self, free: Array, directions: Array) -> tuple[Array, Array]:

@@ -3,8 +3,9 @@
 Scores `z` have shape (n_rows, n_outputs), and `s` holds the rows' weights.
 """
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -18,14 +19,81 @@ LEAST_CURVATURE = 1e-10
 _TAIL = 0.1 * LEAST_CURVATURE  # Only a wrong class can have a smaller probability.
 
 
-class Loss(Protocol):
-    @property
-    def n_outputs(self) -> int: ...
+@dataclass(frozen=True)
+class Edge:
+    """An end of the scores' domain, beyond which the loss is infinite."""
 
+    eta: float
+    inward: float  # The sign of a move in η that goes into the domain.
+    can_reach: Callable[[Array], Array]  # Which targets keep a finite loss on the edge.
+
+    def distance(self, eta: Array) -> Array:
+        return self.inward * (eta - self.eta)
+
+
+class Loss(ABC):
+    """A convex, smooth loss that is never negative writes the two abstract methods.
+
+    The solver learns everything else from the properties, and never from the class.
+    """
+
+    n_outputs: int = 1  # The number of scores in a row.
+    # Whether adding one number to all of a row's scores changes nothing.
+    is_shift_invariant = False
+    # Whether D_i ≤ s_i at every score, so that a Hessian in float32 cannot overflow.
+    has_bounded_curvature = False
+
+    def __init_subclass__(cls) -> None:
+        # A subclass with a formula of its own must not run its parent's kernel.
+        if "evaluate" in vars(cls) and "kernel_formula" not in vars(cls):
+            for_numpy = vars(Loss)["kernel_formula"]
+            setattr(cls, "kernel_formula", for_numpy)  # noqa: B010
+
+    @abstractmethod
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
-        """Σ_i s_i loss(z_i, y_i), and its gradient in z."""
+        """Σ_i s_i loss(z_i, y_i), and its gradient in z, which has the shape of z."""
 
-    def curvature(self, z: Array, y: Array, s: Array) -> Curvature: ...
+    @abstractmethod
+    def curvature(self, z: Array, y: Array, s: Array) -> Curvature:
+        """Each row's second derivative D_i, times its weight. None may be zero."""
+
+    @property
+    def kernel_formula(self) -> tuple[str, float] | None:
+        """The loss's name and parameter in the compiled pass, if that has the loss."""
+        return None
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether the Hessian is the same at all scores."""
+        return False
+
+    @property
+    def has_exact_curvature(self) -> bool:
+        """False if `curvature` is only the expected one, as in Fisher scoring."""
+        return True
+
+    @property
+    def edges(self) -> list[Edge]:
+        """The finite ends of the domain. The optimum may lie on one."""
+        return []
+
+    @property
+    def nonconvex_power(self) -> float | None:
+        """The Tweedie power, if the loss is a log link's that may have other minima."""
+        return None
+
+    @property
+    def can_separate(self) -> bool:
+        """Whether `open_sides` is non-zero for some target."""
+        return False
+
+    def open_sides(self, y: Array) -> Array:
+        """Where a row's loss falls for ever, so that the optimum may be infinite.
+
+        With one score, this is 1 or −1 if the loss falls as the score goes that way,
+        and else 0. With a score for each class, it is 1 for all but the row's own.
+        """
+        return np.zeros((len(y), self.n_outputs))
 
 
 def logistic_loss_and_slope(z: Array, y: Array) -> tuple[Array, Array]:
@@ -40,10 +108,10 @@ def logistic_loss_and_slope(z: Array, y: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class LogisticLoss:
-    """For y in [0, 1]."""
+class LogisticLoss(Loss):
+    """ln(1 + e^z) − y z, for y in [0, 1]."""
 
-    n_outputs = 1
+    has_bounded_curvature = True
 
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
         loss, slope = logistic_loss_and_slope(z[:, 0], y)
@@ -56,13 +124,26 @@ class LogisticLoss:
             np.maximum(h, LEAST_CURVATURE * np.abs((z[:, 0] > 0) - y), out=h)
         return ScalarCurvature(s * h)
 
+    @property
+    def kernel_formula(self) -> tuple[str, float]:
+        return "logistic", 0.0
+
+    @property
+    def can_separate(self) -> bool:
+        return True
+
+    def open_sides(self, y: Array) -> Array:
+        return (1.0 * (y == 1) - (y == 0))[:, None]
+
 
 @dataclass(frozen=True)
-class MultinomialLoss:
+class MultinomialLoss(Loss):
     """ln Σ_k exp(Δ[y, k] + z_k − z_y), where Δ is `margin`, or else zero."""
 
     n_outputs: int
     margin: Array | None = None
+    is_shift_invariant = True
+    has_bounded_curvature = True
 
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
         odds, top = self._odds(z, y)
@@ -83,6 +164,13 @@ class MultinomialLoss:
         odds *= 1 / odds.sum(axis=1, keepdims=True)
         return SimplexCurvature(odds, s)
 
+    @property
+    def can_separate(self) -> bool:
+        return True
+
+    def open_sides(self, y: Array) -> Array:
+        return 1.0 * (y[:, None] != np.arange(self.n_outputs))
+
     def _odds(self, z: Array, y: Array) -> tuple[Array, Array]:
         """Each class's odds against the top score, and that score."""
         if self.margin is not None:
@@ -95,17 +183,14 @@ class MultinomialLoss:
 
 
 @dataclass(frozen=True)
-class WithoutTails:
+class WithoutTails(Loss):
     """A logit's loss with no curvature from the classes that a row all but rules out.
 
     Its Hessian is smaller than the true one, and so bounds the gap too.
     """
 
-    loss: LogisticLoss | MultinomialLoss
-
-    @property
-    def n_outputs(self) -> int:
-        return self.loss.n_outputs
+    loss: Loss
+    n_outputs: int
 
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
         return self.loss.evaluate(z, y, s)

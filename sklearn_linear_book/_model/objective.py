@@ -1,9 +1,7 @@
-"""Σ_i s_i loss(β̂ᵀx̂_i + offset_i, y_i) + penalty(W), as a function of a flat vector.
+"""f(θ) = Σ_i s_i loss(βᵀx̂_i + offset_i, y_i) + penalty(W), for a flat vector θ.
 
-β has shape (n_features + 1, n_outputs): the weights W, then the intercepts, which
-stay zero in a model without them. Several outputs are softmax scores. Only their
-differences matter to the loss, so under a plain ridge each row of β is kept
-at sum zero.
+`layout.py` says how β and W lie in θ. The loss and the ridge make up the smooth part of
+f. Every gradient and Hessian is that of the smooth part, whatever the penalty is.
 """
 
 from collections.abc import Callable
@@ -12,16 +10,19 @@ from functools import cached_property, partial
 from typing import Self, TypeAlias
 
 import numpy as np
-from scipy.linalg.blas import dger
 
 from .._data.arrays import Array
+from .._data.empty_columns import columns_worth_keeping
 from .._data.rows import Block, Rows
 from .._linalg.rank import unscale_null_space
+from .._runtime.fast_paths import FastPath
 from .curvature import Curvature
-from .fused_pass import formula_of, fused_loss_and_gradient
+from .fused_pass import fused_loss_and_gradient
 from .hessian import Hessian, InverseHessian, Piece, weighted_rows
+from .layout import Layout
 from .losses import Loss
-from .penalty import Penalty, Terms
+from .penalty import ByColumn, Penalty
+from .terms import Terms
 
 CurvatureOf: TypeAlias = Callable[[Block], Curvature]
 
@@ -29,8 +30,8 @@ CurvatureOf: TypeAlias = Callable[[Block], Curvature]
 @dataclass(frozen=True)
 class Point:
     theta: Array
-    value: float
-    gradient: Array  # with a plain ridge, of the objective; else of the loss alone
+    value: float  # This is of the whole objective,
+    gradient: Array  # and this of its smooth part.
 
 
 def block_scores(block: Block, beta: Array) -> Array:
@@ -50,122 +51,168 @@ def loss_and_gradient(loss: Loss, beta: Array, block: Block) -> tuple[float, Arr
 
 @dataclass(frozen=True)
 class Objective:
-    rows: Rows  # already shifted by `origin`
-    origin: Array
+    rows: Rows  # They are already shifted by the layout's origin.
+    layout: Layout
     loss: Loss
     penalty: Penalty
-    fit_intercept: bool
-    resolution: float = 0.0  # rounding error of the value, where it can reach zero
+    # The value's rounding error. A relative tol is never met where it can reach zero.
+    absolute_tol: float = 0.0
+    is_plain = True  # False in a subclass that adds terms to the loss and the penalty.
 
     @classmethod
     def of(cls, rows: Rows, loss: Loss, penalty: Penalty, fit_intercept: bool) -> Self:
+        """Columns far from zero are shifted, if an intercept can make up for that."""
         origin = rows.centering_offset() if fit_intercept else np.zeros(rows.n_features)
-        return cls(rows.shifted(origin), origin, loss, penalty, fit_intercept)
+        shift = loss.is_shift_invariant
+        layout = Layout.of(origin, fit_intercept, loss.n_outputs, shift)
+        return cls(rows.shifted(origin), layout, loss, penalty)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.rows.n_features + 1, self.loss.n_outputs
+        """The shape of β."""
+        return self.layout.shape
 
     @property
     def size(self) -> int:
         return self.shape[0] * self.shape[1]
 
     def pack(self, coef: Array, intercept: Array) -> Array:
-        """θ for a model given as (n_outputs, n_features) and (n_outputs,)."""
-        beta = np.vstack(
-            [coef.T, (intercept + coef @ self.origin) * self.fit_intercept]
-        )
-        return self.constrain(beta) if self.penalty.is_ridge else beta.ravel()
-
-    def unpack(self, theta: Array) -> tuple[Array, Array]:
-        beta = theta.reshape(self.shape)
-        return beta[:-1].T.copy(), beta[-1] - self.origin @ beta[:-1]
-
-    def constrain(self, beta: Array) -> Array:
-        """Project β on the models that are allowed, flat. β may be overwritten."""
-        if not self.fit_intercept:
-            beta[-1] = 0.0
-        if (n_outputs := self.loss.n_outputs) > 1:
-            ones = np.ones(n_outputs)
-            beta = dger(-1 / n_outputs, ones, beta @ ones, a=beta.T, overwrite_a=True).T
-        return beta.ravel()
+        """θ for a model given as (n_outputs, n_columns) and (n_outputs,)."""
+        beta = self.layout.pack(coef, intercept)
+        # The shift would change a non-smooth penalty, and might cross a bound.
+        return self.layout.constrain(beta) if self.penalty.is_smooth else beta.ravel()
 
     def at(self, theta: Array) -> Point:
+        """One pass over the rows."""
         beta = theta.reshape(self.shape)
-        if formula_of(self.loss):
+        if self.loss.kernel_formula and FastPath.FUSED_PASS.is_on:
             value, gradient = self.rows.sum_in_place(partial(_fused, self.loss, beta))
         else:
             value, gradient = self.rows.sum(partial(loss_and_gradient, self.loss, beta))
         return self.with_penalty(theta, value, gradient)
 
     def with_penalty(self, theta: Array, value: float, gradient: Array) -> Point:
-        """The point at θ, from the value and the gradient of the loss."""
-        beta = theta.reshape(self.shape)
-        gradient = gradient.astype(np.float64, copy=False)
-        if not self.penalty.is_ridge:
-            value += self.penalty_at(theta)
-        elif ridge := self.penalty.ridge:
-            value += 0.5 * ridge * np.vdot(beta[:-1], beta[:-1])
-            gradient[:-1] += ridge * beta[:-1]
-        if not self.fit_intercept:
+        """The point at θ, from the loss's value and gradient. That is overwritten."""
+        W, gradient = self.layout.weights(theta), gradient.astype(float, copy=False)
+        if self.has_ridge:
+            gradient[:-1] += self.ridge[:-1, None] * W
+        if not self.layout.fit_intercept:
             gradient[-1] = 0.0
-        return Point(theta, float(value), gradient.ravel())
+        return Point(theta, float(value) + self.penalty.value(W), gradient.ravel())
+
+    def non_smooth_at(self, theta: Array) -> float:
+        non_smooth = self.penalty.non_smooth
+        return non_smooth.value(self.layout.weights(theta)) if non_smooth else 0.0
+
+    def clip(self, theta: Array) -> Array:
+        """The nearest θ within the bounds, as a new array."""
+        beta = theta.reshape(self.shape).copy()
+        if self.penalty.non_smooth:
+            beta[:-1] = self.penalty.non_smooth.prox(beta[:-1], 0.0)
+        if not self.layout.fit_intercept:
+            beta[-1] = 0.0
+        return beta.ravel()
+
+    @cached_property
+    def ridge(self) -> Array:
+        """For each row of β."""
+        return self._by_row(self.penalty.ridge, 0.0)
+
+    @cached_property
+    def has_ridge(self) -> bool:
+        return bool(self.ridge.any())
+
+    @cached_property
+    def is_unpenalised(self) -> Array:
+        """For each row of β, whether its weights can grow at no cost."""
+        is_unpenalised = self.ridge == 0
+        if self.penalty.non_smooth:
+            is_unpenalised[:-1] &= np.logical_not(self.penalty.non_smooth.is_penalised)
+        return is_unpenalised
 
     @cached_property
     def terms(self) -> Terms:
-        return self.penalty.terms(self.rows.n_features, self.fit_intercept)
+        """For each row of β. An intercept that is not fitted is bounded to zero.
 
-    def penalty_at(self, theta: Array) -> float:
-        """Infinite outside the bounds."""
-        classes = theta.reshape(self.shape).T
-        if (self.terms.clip(classes) != classes).any():
-            return np.inf
-        return sum(map(self.terms.value, classes))
+        They are the whole penalty only if `is_by_entry`. Else they are its ridge.
+        """
+        non_smooth = self.penalty.non_smooth
+        by_entry = non_smooth.by_entry if non_smooth else None
+        l1, lower, upper = by_entry or (0.0, -np.inf, np.inf)
+        reach = np.inf if self.layout.fit_intercept else 0.0
+        bounds = self._by_row(lower, -reach), self._by_row(upper, reach)
+        return Terms(self._by_row(l1, 0.0), self.ridge, *bounds)
 
-    def clip(self, theta: Array) -> Array:
-        """The nearest θ within the bounds."""
-        return self.terms.clip(theta.reshape(self.shape).T).T.ravel()
+    @property
+    def is_by_entry(self) -> bool:
+        """Whether the penalty is a sum over single weights."""
+        non_smooth = self.penalty.non_smooth
+        return non_smooth is None or non_smooth.by_entry is not None
+
+    def _by_row(self, of_weights: ByColumn, of_intercept: float) -> Array:
+        values = np.empty(self.shape[0])
+        values[:-1], values[-1] = of_weights, of_intercept
+        return values
+
+    def without_penalty(self) -> Self:
+        return replace(self, penalty=Penalty())
 
     def on_columns(self, columns: Array) -> Self:
         """The same problem, with the weights of all other columns at zero."""
-        rows, penalty = self.rows.on_columns(columns), self.penalty.on_columns(columns)
-        return replace(self, rows=rows, origin=self.origin[columns], penalty=penalty)
+        rows, layout = self.rows.on_columns(columns), self.layout.on_columns(columns)
+        penalty = self.penalty.on_columns(columns)
+        return replace(self, rows=rows, layout=layout, penalty=penalty)
+
+    def without_empty_columns(self) -> Self:
+        """The same problem on fewer columns. Its layout gives the others zero weights.
+
+        Every vector of the solver is as long as θ, so on hashed features the empty
+        columns would take most of the time.
+        """
+        is_kept = self.rows.used_columns()
+        if bounds := self.penalty.bounds:  # They may force a weight on such a column.
+            is_kept = is_kept | (bounds[0] > 0) | (bounds[1] < 0)
+        columns = columns_worth_keeping(is_kept)
+        return self if columns is None else self.on_columns(columns)
 
     def curvature_at(self, theta: Array) -> CurvatureOf:
         return partial(block_curvature, self.loss, theta.reshape(self.shape))
 
     def hessian(self, theta: Array) -> Hessian:
-        return Hessian(
-            self.rows,
-            partial(_piece, self.curvature_at(theta)),
-            self.origin,
-            self.fit_intercept,
-            self.loss.n_outputs,
-            self.penalty.ridge,
-        )
+        piece_of = partial(_piece, self.curvature_at(theta), None)
+        return Hessian(self.rows, piece_of, self.layout, self.ridge[:-1])
+
+    def hessian_block(self, theta: Array, columns: Array) -> Hessian:
+        """The part of the Hessian that belongs to some columns and the intercept."""
+        piece_of = partial(_piece, self.curvature_at(theta), columns)
+        layout = self.layout.on_columns(columns)
+        return Hessian(self.rows, piece_of, layout, self.ridge[columns])
 
     def design(self) -> Hessian:
         """X̂ᵀSX̂, which is singular where columns are dependent."""
-        return Hessian(self.rows, weighted_rows, self.origin, self.fit_intercept)
+        return Hessian(self.rows, weighted_rows, self.layout.with_one_output())
 
     def inverse_hessian(self, theta: Array) -> InverseHessian:
-        """Exact, also along nearly dependent columns."""
-        factor, free = self.hessian(theta).factorize()
-        return InverseHessian.of(factor.solve, free, factor.is_singular)
+        return self.hessian(theta).inverse()
 
-    def least_norm(self, theta: Array) -> Array:
-        """The θ of least ‖W‖ among those that give every row the same scores."""
-        factor, _ = self.design().factorize()
+    def least_norm(self, theta: Array, columns: Array) -> Array:
+        """The θ with the least weights on `columns` that gives the same scores."""
+        part = (
+            self if len(columns) == self.rows.n_features else self.on_columns(columns)
+        )
+        factor, _ = part.design().factorize()
         if not factor.is_singular:
             return theta
-        weights = slice(self.rows.n_features)
+        weights = slice(len(columns))
         null = factor.orthonormal_null()[weights]
         null = unscale_null_space(null, factor.scale[weights])
-        sums = self.rows.sum(_column_sums)[:, 0]
-        mean = sums[:-1] / sums[-1] * self.fit_intercept
-        beta = theta.reshape(self.shape)
-        idle = null @ (null.T @ beta[:-1])
-        return (beta - np.vstack([idle, -mean @ idle])).ravel()
+        sums = part.rows.sum(_column_sums)[:, 0]
+        mean = sums[:-1] / sums[-1] * self.layout.fit_intercept
+        beta = theta.reshape(self.shape).copy()
+        idle = null @ (null.T @ beta[columns])
+        beta[columns] -= idle
+        beta[-1] += mean @ idle
+        return beta.ravel()
 
 
 def _fused(loss: Loss, beta: Array, block: Block, origin: Array) -> tuple[float, Array]:
@@ -178,5 +225,6 @@ def _column_sums(block: Block) -> Array:
     return block.X.transposed_product(block.weight[:, None])
 
 
-def _piece(curvature_of: CurvatureOf, block: Block) -> Piece:
-    return block.X, curvature_of(block)
+def _piece(curvature_of: CurvatureOf, columns: Array | None, block: Block) -> Piece:
+    X = block.X if columns is None else block.X.columns(columns)
+    return X, curvature_of(block)

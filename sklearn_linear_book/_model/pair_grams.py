@@ -10,6 +10,7 @@ from sklearn.utils import gen_batches
 
 from .._data.arrays import Array, row_products
 from .._data.matrix import Matrix
+from .._runtime.fast_paths import FastPath
 
 # BLAS is slow on narrow Gram matrices, so these are taken all at once. That costs the
 # products of all pairs of columns, which many pairs of classes must repay.
@@ -30,7 +31,8 @@ def pair_grams(X: Matrix, p: Array, s: Array) -> Array:
         # All rows have one p, as at β = 0, so one Gram matrix serves all pairs.
         return np.multiply.outer(p[0, first] * p[0, second], X.gram(s))
     P, width = p * np.sqrt(s)[:, None], X.shape[1] + 1
-    if width > min(_NARROW_PER_PAIR * len(first), _NARROW):
+    is_narrow = width <= min(_NARROW_PER_PAIR * len(first), _NARROW)
+    if not (is_narrow and FastPath.PAIR_GRAMS_AT_ONCE.is_on):
         pairs = zip(first, second, strict=True)
         return np.stack([X.gram(P[:, k] * P[:, m]) for k, m in pairs])
     if len(first) > _MANY_PAIRS:

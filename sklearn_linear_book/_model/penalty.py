@@ -1,100 +1,116 @@
-"""The penalty on the weights W. Intercepts are never penalised."""
+"""The penalty on the weights W: a diagonal ridge, plus an optional non-smooth part.
 
-from dataclasses import dataclass, replace
+    ½ Σ_j ridge_j ‖w_j‖² + P(W)
+
+W has a row w_j for each column of X, and a column for each score. The ridge belongs to
+the objective's smooth part, and so is in its gradient and Hessian. P is in neither.
+Intercepts are never penalised.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from .._data.arrays import Array
 
+ByColumn: TypeAlias = float | Array  # One number stands for all columns of X.
+
+
+def of_columns(values: ByColumn, columns: Array) -> ByColumn:
+    return values[columns] if isinstance(values, np.ndarray) else values
+
+
+class NonSmooth(ABC):
+    """P(W), which is a norm of the weights that it penalises.
+
+    The bound that ends a fit relies on that. Only a penalty that has `by_entry` may
+    be more than a norm, since the solvers for it have bounds of their own.
+    """
+
+    @abstractmethod
+    def value(self, W: Array) -> float:
+        """P(W)."""
+
+    @abstractmethod
+    def prox(self, W: Array, step: float) -> Array:
+        """argmin_V ½ ‖V − W‖² + step P(V). The step may be zero."""
+
+    @abstractmethod
+    def violation(self, gradient: Array) -> Array:
+        """Each column's KKT ratio: its weights are optimal at zero while it is ≤ 1.
+
+        `gradient` is that of the smooth part, and has the shape of W. The largest
+        ratio of a penalised column is the gradient's dual norm.
+        """
+
+    @abstractmethod
+    def times(self, strength: float) -> "NonSmooth | None":
+        """The penalty at a multiple of its strength; None if nothing is left of it."""
+
+    def on_columns(self, columns: Array) -> "NonSmooth":
+        """The penalty of some columns. Override this if it holds a value by column."""
+        return self
+
+    @property
+    def is_penalised(self) -> bool | Array:
+        """Whether each column's weights add to P. One value stands for all."""
+        return True
+
+    @property
+    def by_entry(self) -> tuple[ByColumn, ByColumn, ByColumn] | None:
+        """l1, lower and upper, if P is Σ l1_j |w_jk| within those bounds."""
+        return None
+
 
 @dataclass(frozen=True)
 class Penalty:
-    """Σ_j v_j (l1 |w_j| + ½ l2 w_j²) within bounds, over the weights of all classes."""
+    ridge: ByColumn = 0.0
+    non_smooth: NonSmooth | None = None
 
-    l2: float = 0.0
-    l1: float = 0.0
-    factor: Array | None = None  # v, by column; None for all ones
-    bounds: tuple[Array, Array] | None = None  # by column; None if all are infinite
+    @property
+    def is_smooth(self) -> bool:
+        return self.non_smooth is None
 
     @property
     def is_zero(self) -> bool:
         """Whether the fit is one of maximum likelihood."""
-        return self.is_ridge and not self.l2
+        return self.is_smooth and not np.any(self.ridge)
 
     @property
-    def is_ridge(self) -> bool:
-        is_even = self.factor is None or not self.l2
-        return is_even and not self.l1 and self.bounds is None
+    def even_ridge(self) -> float | None:
+        """λ if the penalty is ½ λ ‖W‖², which no rotation of X changes; else None."""
+        if self.non_smooth or isinstance(self.ridge, np.ndarray):
+            return None
+        return self.ridge
 
     @property
-    def ridge(self) -> float:
-        """λ of ½ λ ‖W‖². Any other penalty raises, so that none is ever ignored."""
-        if not self.is_ridge:
-            raise ValueError(f"Newton's method needs a plain ridge; got {self}.")
-        return self.l2
+    def selects(self) -> bool:
+        """Whether a finite strength sets the penalised weights exactly to zero."""
+        return bool(self.non_smooth and np.any(self.non_smooth.is_penalised))
+
+    @property
+    def bounds(self) -> tuple[ByColumn, ByColumn] | None:
+        """The least and the greatest weight; None if all of them are infinite."""
+        by_entry = self.non_smooth.by_entry if self.non_smooth else None
+        if by_entry is None or not any(np.isfinite(b).any() for b in by_entry[1:]):
+            return None
+        return by_entry[1:]
+
+    def value(self, W: Array) -> float:
+        """Infinite outside the bounds."""
+        if isinstance(self.ridge, np.ndarray):
+            value = 0.5 * float(self.ridge @ np.einsum("jk,jk->j", W, W))
+        else:
+            value = 0.5 * self.ridge * float(np.vdot(W, W)) if self.ridge else 0.0
+        return value + self.non_smooth.value(W) if self.non_smooth else value
 
     def times(self, strength: float) -> "Penalty":
-        return replace(self, l2=strength * self.l2, l1=strength * self.l1)
+        """The penalty at a multiple of its strength. Bounds stay as they are."""
+        non_smooth = self.non_smooth.times(strength) if self.non_smooth else None
+        return Penalty(strength * self.ridge if strength else 0.0, non_smooth)
 
     def on_columns(self, columns: Array) -> "Penalty":
-        factor = None if self.factor is None else self.factor[columns]
-        bounds = self.bounds and (self.bounds[0][columns], self.bounds[1][columns])
-        return replace(self, factor=factor, bounds=bounds)
-
-    def terms(self, n_features: int, fit_intercept: bool) -> "Terms":
-        """A term for each row of β. An intercept that is not fitted is held at zero."""
-        factor = np.ones(n_features) if self.factor is None else self.factor
-        lower, upper = self.bounds or np.outer([-np.inf, np.inf], np.ones(n_features))
-        reach = np.inf if fit_intercept else 0.0
-        factor = np.append(factor, 0.0)
-        bounds = np.append(lower, -reach), np.append(upper, reach)
-        return Terms(self.l1 * factor, self.l2 * factor, *bounds)
-
-
-@dataclass(frozen=True)
-class Terms:
-    """A penalty spelled out: l1 |x| + ½ l2 x² with lower ≤ x ≤ upper, for each x."""
-
-    l1: Array
-    l2: Array
-    lower: Array
-    upper: Array
-
-    def __getitem__(self, index: Array) -> "Terms":
-        return Terms(*(values[index] for values in vars(self).values()))
-
-    def flat(self, n_outputs: int) -> "Terms":
-        """From the rows of β to the entries of θ."""
-        return Terms(*(values.repeat(n_outputs) for values in vars(self).values()))
-
-    @property
-    def is_unpenalised(self) -> Array:
-        return (self.l1 == 0) & (self.l2 == 0)
-
-    @property
-    def is_free(self) -> Array:
-        return self.is_unpenalised & (self.lower == -np.inf) & (self.upper == np.inf)
-
-    def value(self, x: Array) -> float:
-        return float(self.l1 @ np.abs(x) + 0.5 * self.l2 @ x**2)
-
-    def clip(self, x: Array) -> Array:
-        return np.minimum(np.maximum(x, self.lower), self.upper)
-
-    def is_inside(self, x: Array) -> Array:
-        """Where the terms are smooth: on no bound, and not at the kink of |x|."""
-        return (self.lower < x) & (x < self.upper) & ((x != 0) | (self.l1 == 0))
-
-    def face_limits(self, sign: Array) -> tuple[Array, Array]:
-        """How far each x of that sign can go before it meets a bound or its kink."""
-        has_kink = self.l1 > 0
-        low = np.where(has_kink & (sign > 0), np.maximum(self.lower, 0), self.lower)
-        high = np.where(has_kink & (sign < 0), np.minimum(self.upper, 0), self.upper)
-        return low, high
-
-    def steepest_descent(self, x: Array, gradient: Array) -> Array:
-        """Minus the least subgradient of a loss plus these terms: 0 at the optimum."""
-        slope = gradient + self.l2 * x
-        up = -(slope + np.where(x >= 0, self.l1, -self.l1)) * (x < self.upper)
-        down = (slope + np.where(x > 0, self.l1, -self.l1)) * (x > self.lower)
-        return np.maximum(up, 0.0) - np.maximum(down, 0.0)
+        non_smooth = self.non_smooth.on_columns(columns) if self.non_smooth else None
+        return Penalty(of_columns(self.ridge, columns), non_smooth)

@@ -8,15 +8,17 @@ H, and so hide what the other rows have to gain. Separated data never meet it.
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from .._data.arrays import Array
 from .._data.rows import Block
 from .._linalg.cholesky import Cholesky
+from .._model.curvature import has_lost_curvature
+from .._model.hessian import MAX_EXACT_SIZE, InverseHessian
 from .._model.losses import Loss
 from .._model.objective import CurvatureOf, Objective, Point, block_scores
+from .line_search import Step
 
 _LEAST_CURVATURE_KEPT = 0.6  # along a Newton step; under separation it is 1 / e
 
@@ -24,14 +26,14 @@ _LEAST_CURVATURE_KEPT = 0.6  # along a Newton step; under separation it is 1 / e
 @dataclass(frozen=True)
 class Gap:
     size: float = np.inf
-    is_bound: bool = False  # and not just an estimate
+    is_bound: bool = False  # False if the size is only an estimate.
+    is_singular: bool = False  # Whether H₀ left some direction out of the bound.
 
 
-def gap_by_decrement(objective: Objective, start: Point, newton_step: Array) -> Gap:
-    """At the start of an exact step, which bounds the gap at its end."""
-    decrement = -0.5 * float(start.gradient @ newton_step)
-    end = start.theta + newton_step
-    return Gap(decrement, keeps_curvature(objective, start.theta, end))
+def gap_by_decrement(objective: Objective, exact_step: Step) -> Gap:
+    """The gap at the start of a step by H itself, which bounds that at its end."""
+    start, end = exact_step.start.theta, exact_step.end
+    return Gap(exact_step.decrement, keeps_curvature(objective, start, end))
 
 
 def keeps_curvature(
@@ -49,50 +51,71 @@ def gap_by_subset(objective: Objective, point: Point, share: float) -> Gap:
     inverse = subset.inverse_hessian(point.theta)
     if inverse.is_singular:  # the subset misses a column
         return Gap()
-    return gap_by_decrement(subset, point, -inverse.solve(point.gradient))
+    return gap_by_decrement(subset, Step.along(point, -inverse.solve(point.gradient)))
 
 
-def gap_by_penalty(objective: Objective, point: Point) -> Gap:
-    """Solve for the intercepts. For the weights, H₀ is then the penalty alone."""
-    if not (ridge := objective.penalty.ridge):
+def gap_by_ridge(objective: Objective, point: Point) -> Gap:
+    """Solve for the unpenalised weights. For the others, H₀ is then the ridge alone."""
+    columns = np.flatnonzero(objective.ridge[:-1] == 0)
+    is_affordable = len(columns) * objective.layout.n_outputs <= MAX_EXACT_SIZE
+    if not (objective.has_ridge and is_affordable):
         return Gap()
     gradient = point.gradient.reshape(objective.shape)
-    if not objective.fit_intercept:
-        return Gap(float(np.vdot(gradient, gradient)) / (2 * ridge), True)
-    curvature_of = objective.curvature_at(point.theta)
-    total = objective.rows.sum(partial(_total, curvature_of))
-    free = np.arange(len(total)) != (total.diagonal().argmax() if len(total) > 1 else 1)
-    factor = Cholesky.of(total[np.ix_(free, free)])
-    if factor.is_ill_conditioned:
+    if not (objective.layout.fit_intercept or len(columns)):
+        return Gap(ridge_decrement(objective, gradient), True)
+    if (inverse := _unpenalised_inverse(objective, point.theta, columns)) is None:
         return Gap()
-    step = np.zeros(objective.shape)
-    step[-1, free] = -factor.solve(gradient[-1, free])
+    own = gradient[np.append(columns, -1)]
+    step = -inverse.solve(own.ravel()).reshape(own.shape)
     beta = point.theta.reshape(objective.shape)
-    along = partial(_along_intercepts, objective.loss, beta, step[-1])
+    along = partial(_along_unpenalised, objective.loss, beta, columns, step)
     change, n_fallen = objective.rows.sum(along)
-    rest = (gradient + change)[:-1]
-    size = np.vdot(rest, rest) / ridge - gradient[-1] @ step[-1]
-    return Gap(float(size) / 2, not n_fallen)
+    size = ridge_decrement(objective, gradient + change) - 0.5 * np.vdot(own, step)
+    return Gap(float(size), not n_fallen, inverse.is_singular)
+
+
+def ridge_decrement(objective: Objective, gradient: Array) -> float:
+    """½ Σ_j ‖g_j‖² / ridge_j, over the rows of β that have a ridge."""
+    gradient, has_ridge = gradient.reshape(objective.shape), objective.ridge > 0
+    squares = np.einsum("jk,jk->j", gradient, gradient)
+    return 0.5 * float((squares[has_ridge] / objective.ridge[has_ridge]).sum())
+
+
+def _unpenalised_inverse(
+    objective: Objective, theta: Array, columns: Array
+) -> InverseHessian | None:
+    """Of the Hessian's block for those columns and the intercepts."""
+    if len(columns):
+        return objective.hessian_block(theta, columns).inverse()
+    # The intercepts' block is a sum of the rows' curvatures, with no Gram matrix.
+    total = objective.rows.sum(partial(_total, objective.curvature_at(theta)))
+    layout = objective.layout.on_columns(columns)
+    free = layout.free_entries(total.diagonal())
+    factor = Cholesky.of(total[np.ix_(free[0], free[0])])
+    if factor.is_ill_conditioned:
+        return None
+    return InverseHessian.of(factor.solve, free, layout)
 
 
 def _falls(loss: Loss, betas: Array, least: float, block: Block) -> int:
     scores = np.hsplit(block_scores(block, betas), betas.shape[1] // loss.n_outputs)
-    curvatures: Any = (loss.curvature(z, block.y, block.weight) for z in scores)
+    curvatures = (loss.curvature(z, block.y, block.weight) for z in scores)
     first = next(curvatures)
-    return int(any(first.falls_to(later, least) for later in curvatures))
+    return int(any(has_lost_curvature(first, later, least) for later in curvatures))
 
 
 def _total(curvature_of: CurvatureOf, block: Block) -> Array:
     return curvature_of(block).total()
 
 
-def _along_intercepts(
-    loss: Loss, beta: Array, step: Array, block: Block
+def _along_unpenalised(
+    loss: Loss, beta: Array, columns: Array, step: Array, block: Block
 ) -> tuple[Array, int]:
-    """H times a step of the intercepts, and whether a row's curvature falls on it."""
+    """H times a step of the unpenalised weights; and 1 if a curvature falls on it."""
     z = block_scores(block, beta)
-    before: Any = loss.curvature(z, block.y, block.weight)
-    after = loss.curvature(z + step, block.y, block.weight)
-    change = before.times(np.broadcast_to(step, z.shape))
-    has_fallen = before.falls_to(after, _LEAST_CURVATURE_KEPT)
+    move = block.X.columns(columns).scores(step) if len(columns) else step
+    before = loss.curvature(z, block.y, block.weight)
+    after = loss.curvature(z + move, block.y, block.weight)
+    change = before.times(np.broadcast_to(move, z.shape))
+    has_fallen = has_lost_curvature(before, after, _LEAST_CURVATURE_KEPT)
     return block.X.transposed_product(change), int(has_fallen)

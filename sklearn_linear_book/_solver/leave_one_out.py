@@ -33,9 +33,10 @@ from .._data.dense_matrix import DenseMatrix
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
 from .._linalg.refined_cholesky import RefinedCholesky, with_ridge
+from .._model.layout import Layout
 from .._model.losses import Loss
 from .._model.objective import Objective, block_scores
-from .._model.penalty import Penalty, Terms
+from .._model.terms import Terms
 from .._runtime.limits import require_side
 from .step_error import RowSteps, rows_to_refit
 
@@ -52,6 +53,8 @@ class LeftOut:
 
 
 def one_step(objective: Objective, theta: Array) -> LeftOut:
+    if not objective.is_by_entry:
+        raise ValueError('cv="loo" has no step for this penalty. Use cv=5.')
     beta = theta.reshape(objective.shape)
     is_free = objective.terms.is_inside(beta.T).T
     columns = np.flatnonzero(is_free[:-1].any(axis=1) | beta[:-1].any(axis=1))
@@ -64,7 +67,7 @@ def one_step(objective: Objective, theta: Array) -> LeftOut:
         partial(_stepped, objective.loss, terms, beta, whitening)
     )
     scores, errors, losses = zip(*parts, strict=True)
-    total = sum(losses) + objective.resolution
+    total = sum(losses) + objective.absolute_tol
     return LeftOut(np.concatenate(scores), rows_to_refit(np.concatenate(errors), total))
 
 
@@ -76,8 +79,9 @@ def ridge_residuals(
     With TᵀH₀T = I and TᵀPT diagonal, one product XT gives each strength's leverages.
     """
     rows, start = objective.rows, 0
-    if objective.penalty.is_ridge and rows.n_features + 1 >= rows.n_rows:
-        yield from _wide_ridge_residuals(objective, strengths)
+    ridge = objective.penalty.even_ridge
+    if ridge is not None and rows.n_features + 1 >= rows.n_rows:
+        yield from _wide_ridge_residuals(objective, [ridge * s for s in strengths])
         return
     # The scores of those that share a product take a quarter of the room that X does.
     n_together = max(rows.n_stored // 4, 2**22) // (rows.n_rows * betas[0].shape[1])
@@ -101,7 +105,7 @@ def ridge_residuals(
 
 
 def _wide_ridge_residuals(
-    objective: Objective, strengths: Sequence[float]
+    objective: Objective, ridges: Sequence[float]
 ) -> Iterator[LeftOut]:
     """Here both e and 1 − h vanish with the ridge, so it is cancelled from them:
 
@@ -110,12 +114,12 @@ def _wide_ridge_residuals(
     rows: Any = _in_row_space(objective, np.zeros(objective.shape))[0].rows
     block = rows.whole()
     root = np.sqrt(block.weight)[:, None]
-    basis = null_space(root.T) if objective.fit_intercept else np.eye(len(root))
+    basis = null_space(root.T) if objective.layout.fit_intercept else np.eye(len(root))
     left, singular, _ = svd(basis.T @ (root * block.X.to_dense()))
     U, squares = basis @ left, np.pad(singular**2, (0, len(left) - len(singular)))
     rotated = U.T @ (root * block.y)
-    for strength in strengths:
-        of_G = squares + strength * objective.penalty.ridge
+    for ridge in ridges:
+        of_G = squares + ridge
         if of_G.min() <= _LOST_DIGITS**2 * of_G.max():  # repeated rows, and no ridge
             yield LeftOut(block.y.copy(), np.ones(len(root), dtype=bool))
             continue
@@ -130,7 +134,8 @@ def _without_targets(block: Block) -> Block:
 def _in_row_space(objective: Objective, beta: Array) -> tuple[Objective, Array]:
     """Under a plain ridge, wide X can be rotated on as many columns as it has rows."""
     rows: Any = objective.rows
-    is_wide = objective.penalty.is_ridge and rows.n_features > rows.n_rows
+    is_even = objective.penalty.even_ridge is not None
+    is_wide = is_even and rows.n_features > rows.n_rows
     side = (rows.n_rows if is_wide else rows.n_features) * objective.loss.n_outputs
     require_side(side, 'The Hessian that cv="loo" inverts', "Use cv=5.")
     if not is_wide:
@@ -146,15 +151,18 @@ def _in_row_space(objective: Objective, beta: Array) -> tuple[Objective, Array]:
         basis, triangle = qr(wide.T, mode="economic")
         X, W = triangle.T, basis.T @ beta[:-1]
     rows = MemoryRows(replace(block, X=DenseMatrix(X)), objective.loss.n_outputs)
-    penalty = Penalty(l2=objective.penalty.ridge)
-    rotated = replace(objective, rows=rows, origin=np.zeros(len(W)), penalty=penalty)
+    given = objective.layout
+    layout = Layout.of(
+        np.zeros(len(W)), given.fit_intercept, given.n_outputs, given.has_shift
+    )
+    rotated = replace(objective, rows=rows, layout=layout)
     return rotated, np.vstack([W, beta[-1]])
 
 
 def _whitening(objective: Objective, beta: Array) -> Array:
     """T with TTᵀ = H⁻¹ on the free weights, indexed [feature, output, direction]."""
     is_free = objective.terms.is_inside(beta.T).T
-    hessian = replace(objective, penalty=Penalty()).hessian(beta.ravel())
+    hessian = objective.without_penalty().hessian(beta.ravel())
     of_loss, flat = hessian.of_loss(), is_free.ravel()
     l2 = objective.terms.flat(beta.shape[1]).l2[flat]
     square = of_loss.reshape(flat.size, -1)[np.ix_(flat, flat)] + np.diag(l2)

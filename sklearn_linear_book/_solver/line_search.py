@@ -10,10 +10,12 @@ References
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from .._model.objective import Point
+from .._data.arrays import Array
+from .._model.objective import Objective, Point
 
 ARMIJO = 1e-4  # A step must deliver this share of the predicted decrease.
 _VALUE_NOISE = 1e-7  # This share of the objective is lost where large scores cancel.
@@ -24,11 +26,43 @@ _MAX_BISECTIONS = 25
 
 
 @dataclass(frozen=True)
+class Step:
+    """From θ to θ⁺. Both the difference and θ⁺ are kept, as either rounds the other.
+
+    A full step must land exactly on θ⁺, whose zeros and bounds are exact.
+    """
+
+    start: Point
+    direction: Array
+    end: Array
+
+    @classmethod
+    def along(cls, start: Point, direction: Array) -> "Step":
+        return cls(start, direction, start.theta + direction)
+
+    @classmethod
+    def to(cls, start: Point, end: Array) -> "Step":
+        return cls(start, end - start.theta, end)
+
+    @cached_property
+    def decrement(self) -> float:
+        """½ gᵀH⁻¹g for the step −H⁻¹g, which is half of Newton's decrement squared.
+
+        It estimates how far the objective is above its minimum. Unlike the length of
+        the gradient, it does not depend on the units of the columns.
+        """
+        return -0.5 * float(self.start.gradient @ self.direction)
+
+
+@dataclass(frozen=True)
 class Trial:
-    length: float  # as a share of the full step
+    length: float  # This is a share of the full step.
     point: Point
-    value: float
-    slope: float  # along the full step
+    slope: float  # This is per full step.
+
+    @property
+    def value(self) -> float:
+        return self.point.value
 
 
 @dataclass(frozen=True)
@@ -36,9 +70,11 @@ class DescentTest:
     """Armijo's rule; Hager and Zhang's test of the slope where noise hides the fall."""
 
     value: float
-    slope: float  # along the full step
-    resolution: float
-    is_slope_a_bound: bool = False  # from above, so that any negative one is a descent
+    slope: float
+    absolute_tol: float
+    is_slope_a_bound: (
+        bool  # If it bounds the true slope, any negative one is a descent.
+    )
 
     @property
     def is_in_noise(self) -> bool:
@@ -46,7 +82,7 @@ class DescentTest:
 
     def accepts(self, trial: Trial) -> bool:
         rise, size = trial.value - self.value, abs(self.value)
-        rounding = 1e-14 * size + self.resolution
+        rounding = 1e-14 * size + self.absolute_tol
         descends = rise <= ARMIJO * trial.length * self.slope + rounding
         # A slope that is still negative after the full step shows a descent. A short
         # step must also level it, or noise could accept steps that go nowhere.
@@ -58,21 +94,41 @@ class DescentTest:
 
 
 def search_line(
-    trial_at: Callable[[float], Trial],
-    test: DescentTest,
-    n_steps_taken: int,
-    length: float = 1.0,
-) -> Trial | None:
-    """None if no length descends."""
+    objective: Objective, step: Step, length: float, n_steps_taken: int
+) -> tuple[Point, float]:
+    """The new point, and the share of the step that leads there: 0 if none descends.
+
+    A non-smooth penalty has no slope, so its chord stands in. That lies above the
+    penalty, and thus overstates the objective along the step.
+    """
+    start, is_smooth = step.start, objective.penalty.is_smooth
+    if not step.direction.any():
+        return start, 1.0
+    chord = objective.non_smooth_at(step.end) - objective.non_smooth_at(start.theta)
+
+    def slope_at(point: Point) -> float:
+        return float(point.gradient @ step.direction) + chord
+
+    def trial_at(length: float) -> Trial:
+        theta = step.end
+        if length != 1:
+            theta = start.theta + length * step.direction
+            theta = theta if is_smooth else objective.clip(theta)
+        point = objective.at(theta)
+        return Trial(length, point, slope_at(point))
+
+    test = DescentTest(
+        start.value, slope_at(start), objective.absolute_tol, not is_smooth
+    )
     with np.errstate(all="ignore"):
         for n_halvings in range(_MAX_HALVINGS):
             if test.accepts(trial := trial_at(length)):
                 is_crawling = n_steps_taken >= _USUAL_STEPS and not test.is_in_noise
                 if is_crawling and (n_halvings or trial.slope > 0):
-                    return _bisect(trial_at, test.slope, trial)
-                return trial
+                    trial = _bisect(trial_at, test.slope, trial)
+                return trial.point, trial.length
             length /= 2
-    return None
+    return start, 0.0
 
 
 def _bisect(

@@ -11,7 +11,7 @@ One Newton step, W = −G⁺gA⁺, stands for the unpenalised fit. A penalty λP
 s at W then costs the loss at most λP(W), and at most about ½ λ² tr(sᵀG⁺sA⁺).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -21,7 +21,6 @@ from .._data.arrays import Array
 from .._data.rows import Block
 from .._linalg.rank import GRAM_ROUNDING
 from .._model.objective import CurvatureOf, Objective
-from .._model.penalty import Penalty
 
 _LEAST_REMAINING = 1e-8  # This share of the loss is taken to remain in a perfect fit.
 
@@ -38,12 +37,12 @@ class NullQuadratic:
 
     @classmethod
     def of(cls, objective: Objective, beta: Array) -> Self:
-        point = replace(objective, penalty=Penalty()).at(beta.ravel())
+        point = objective.without_penalty().at(beta.ravel())
         curvature_of = objective.curvature_at(point.theta)
         sums, squares, between = objective.rows.sum(partial(_sums, curvature_of))
         objective.rows.require_finite(point.gradient, squares)
         total = np.trace(between) or 1.0
-        mean = sums / total * objective.fit_intercept
+        mean = sums / total * objective.layout.fit_intercept
         diagonal = squares - mean * sums
         diagonal[diagonal <= GRAM_ROUNDING * squares] = 0.0
         gradient = point.gradient.reshape(objective.shape)
@@ -60,7 +59,7 @@ class NullQuadratic:
 
     def along(self, W: Array) -> float:
         """The second derivative of the loss in the direction W."""
-        hessian = replace(self.objective, penalty=Penalty()).hessian(self.beta.ravel())
+        hessian = self.objective.without_penalty().hessian(self.beta.ravel())
         return float(hessian.products(self._with_intercepts(W)[:, :, None])[1][0, 0])
 
     def harmless_strength(self, n_columns: int, share: float) -> float:
@@ -79,8 +78,12 @@ class NullQuadratic:
 
         terms = self.objective.terms[columns]
         penalty = sum(map(terms.value, W.T))
+        if not self.objective.is_by_entry:
+            penalty = self.objective.penalty.on_columns(columns).value(W)
         if not (allowed > 0 and penalty > 0):
             return np.inf
+        if not self.objective.is_by_entry:  # Its slope is not known.
+            return allowed / penalty
         # The signs in the slope of L1 are averaged over, since rounding may set them.
         of_l1 = terms.l1**2 @ np.diagonal(inverse) * np.trace(between)
         slope = terms.l2[:, None] * W
@@ -91,7 +94,7 @@ class NullQuadratic:
         """Those that would lower the loss most by themselves, whatever their units."""
         varying = np.flatnonzero(self.diagonal)
         gain = np.square(self.gradient[varying]).sum(axis=1) / self.diagonal[varying]
-        gain[self.objective.terms.is_unpenalised[varying]] = np.inf
+        gain[self.objective.is_unpenalised[varying]] = np.inf
         return np.sort(varying[np.argsort(-gain, kind="stable")[:n_columns]])
 
     def _inverse_gram(self, columns: Array) -> Array:
@@ -111,7 +114,7 @@ class NullQuadratic:
         step[columns] = W
         theta = (self.beta + self._with_intercepts(step)).ravel()
         with np.errstate(all="ignore"):
-            after = replace(self.objective, penalty=Penalty()).at(theta).value
+            after = self.objective.without_penalty().at(theta).value
         return max(np.fmin(after, self.value), _LEAST_REMAINING * self.value)
 
     def _with_intercepts(self, W: Array) -> Array:

@@ -1,65 +1,151 @@
 """Which route to the optimum is quickest. Only time is at stake.
 
-Work is counted in the multiplications that BLAS does in the same time.
+`plan` makes every choice that can be made before the first step. A few fast paths are
+chosen later by an inner solver, from how its steps go. All have a switch in `FastPath`.
 `python -m benchmarks sweep` times the choice against each solver.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
 
-from .._data.arrays import Array
+from .._data.memory_rows import MemoryRows
+from .._model.hessian import MAX_EXACT_SIZE
 from .._model.objective import Objective
+from .._runtime.fast_paths import FastPath
+from .._runtime.limits import require_side
+from .cost import hessian_cost_in_passes, hessian_share
+from .inner.cholesky import exact_steps
+from .inner.conjugate_gradient import (
+    ConjugateGradientSteps,
+    ExactConjugateGradientSteps,
+)
+from .inner.coordinate_steps import CoordinateSteps
+from .inner.hessian_steps import HessianSteps, QuadraticSteps
+from .inner.proximal_gradient import ProximalGradientSteps
+from .inner.quasi_newton import QuasiNewtonSteps
+from .inner_solver import InnerSolver
 
-_EXACT_WORK = 2e7  # rows × coefficients²; below, overhead outweighs any saving
-_QUASI_NEWTON_SIZE = 500  # coefficients; up to here, H is factorised in no time
-_QUASI_NEWTON_PASSES = 40  # a dearer H loses to all the products of conjugate gradients
-_HESSIAN_ROWS_PER_COEFFICIENT = 10  # a sampled H is then good to about a third
+# Below this many rows × coefficients², overhead outweighs any saving on exact steps.
+_EXACT_WORK = 2e7
+# A Hessian of up to this many coefficients is factorised in no time.
+_QUASI_NEWTON_SIZE = 500
+# One that costs more than this many passes loses to conjugate gradients.
+_QUASI_NEWTON_PASSES = 40
+# Up to this many coefficients and entries of X, conjugate gradients solve exactly. That
+# costs next to nothing there, and gives the coefficients more digits.
+_TINY_SIZE, _TINY_ENTRIES = 150, 50_000
+# From this many rows × classes, the exponentials take most of the time of a pass.
+_FLOAT32_SCORES = 20_000
 
-_SCALAR = 400  # a step outside BLAS: an exponential, or a product of sparse entries
-_READ = 20  # an entry of X fetched from memory
-_WEIGHTED_COPY = 60  # an entry of X scaled and stored, for a Gram matrix
-_DENSE_OUTPUT = 4  # an entry's two products with one more class
-_PASS_OVERHEAD = 2e6  # the interpreter's, in each pass
+# A lasso of up to this many coefficients has a cheap Hessian, and needs no working set.
+_FEW_COEFFICIENTS = 400
+# On dense X its Hessian beats sweeps up to this many, or as many as there are rows.
+_DENSE_HESSIAN_SIZE = 1500
+
+# A sample with this many rows for each coefficient misjudges the objective by 1 / 300.
+_SAMPLE_ROWS_PER_COEFFICIENT = 150
+# With fewer than this many, or fewer rows in all, a sample is no better than two steps.
+_LEAST_ROWS_PER_COEFFICIENT, _LEAST_SAMPLE_ROWS = 50, 2000
+# A sample of this share of the rows and this many entries costs next to nothing.
+_CHEAP_SHARE, _CHEAP_ENTRIES = 1 / 32, 2**20
+# All rows must outnumber a sample by this factor. It is larger with several classes,
+# since the sample more often misses a rare one.
+_LEAST_SAVING, _LEAST_SAVING_WITH_CLASSES = 5, 12
 
 
-def choose_solver(objective: Objective) -> str:
-    if is_small(objective):
+@dataclass(frozen=True)
+class Plan:
+    solver: str  # The name that the estimator gives as `solver_`.
+    inner_solver: Callable[[Objective, float], InnerSolver]  # It takes the tol.
+    n_sample_rows: int = 0  # A cold fit starts from a fit to so many rows.
+    starts_in_float32: bool = False  # Whether a cold fit takes its first steps so.
+    has_working_set: bool = False  # If so, each working set gets a plan of its own.
+
+
+def plan(objective: Objective, solver: str) -> Plan:
+    """The route for a value of the estimators' parameter `solver`."""
+    if not objective.penalty.is_smooth:
+        return _proximal_plan(objective, solver)
+    if solver == "auto":
+        solver = _quickest_smooth_solver(objective)
+    if solver == "cholesky":
+        require_side(objective.size, "The Hessian", 'Use solver="cg" or "auto".')
+        return Plan(solver, exact_steps)
+    if solver == "cg":
+        n_stored = objective.rows.n_stored
+        if objective.size <= _TINY_SIZE and n_stored <= _TINY_ENTRIES:
+            return Plan(solver, ExactConjugateGradientSteps)
+        return Plan(solver, ConjugateGradientSteps)
+    return Plan(
+        solver, QuasiNewtonSteps, _n_sample_rows(objective), _repays_float32(objective)
+    )
+
+
+def _quickest_smooth_solver(objective: Objective) -> str:
+    if _is_small(objective):
         return "cholesky"
     cost = hessian_cost_in_passes(objective, hessian_share(objective))
     is_cheap = cost <= _QUASI_NEWTON_PASSES or objective.size <= _QUASI_NEWTON_SIZE
-    return "quasi-newton" if is_cheap else "cg"
+    can_form = objective.size <= MAX_EXACT_SIZE
+    if not is_cheap and (FastPath.CONJUGATE_GRADIENT.is_on or not can_form):
+        return "cg"
+    return "quasi-newton" if FastPath.QUASI_NEWTON.is_on else "cholesky"
 
 
-def is_small(objective: Objective) -> bool:
+def _is_small(objective: Objective) -> bool:
     return objective.rows.n_rows * objective.size**2 <= _EXACT_WORK
 
 
-def hessian_share(objective: Objective) -> float:
-    """The share of rows to form H from; at least as many as one pass would cost."""
-    share = max(
-        _HESSIAN_ROWS_PER_COEFFICIENT * objective.size / objective.rows.n_rows,
-        1 / hessian_cost_in_passes(objective, 1.0),
-    )
-    return share if share < 0.5 else 1.0  # drawing half the rows saves nothing
+def _n_sample_rows(objective: Objective) -> int:
+    """The size of the sample to start from; zero if none would pay."""
+    n_rows, size = objective.rows.n_rows, objective.size
+    n_wanted = max(_SAMPLE_ROWS_PER_COEFFICIENT * size, _LEAST_SAMPLE_ROWS)
+    n_cheap = min(int(_CHEAP_SHARE * n_rows), _CHEAP_ENTRIES // size)
+    has_classes = objective.layout.n_outputs > 1
+    least_saving = _LEAST_SAVING_WITH_CLASSES if has_classes else _LEAST_SAVING
+    n_sampled = min(max(n_wanted, n_cheap), n_rows // least_saving)
+    is_enough = n_sampled >= max(_LEAST_ROWS_PER_COEFFICIENT * size, _LEAST_SAMPLE_ROWS)
+    return n_sampled if is_enough and FastPath.SAMPLED_START.is_on else 0
 
 
-def hessian_cost_in_passes(objective: Objective, share: float) -> float:
-    """The time to form and factorise H, over that of a gradient."""
-    rows, (width, n_outputs) = objective.rows, objective.shape
-    filled = rows.n_stored / rows.n_rows + 1
-    n_grams = max(n_outputs * (n_outputs - 1) / 2, 1)
-    one_gram = min(width**2, _SCALAR * filled**2) + _WEIGHTED_COPY * filled
-    hessian = share * rows.n_rows * n_grams * one_gram
-    factorise = objective.size**3 / 3 + _SCALAR * objective.size**2
-    per_entry = (
-        _READ * n_outputs if rows.is_sparse else _READ + _DENSE_OUTPUT * n_outputs
-    )
-    one_pass = rows.n_rows * (filled * per_entry + _SCALAR * n_outputs) + _PASS_OVERHEAD
-    return (hessian + factorise) / one_pass
+def _repays_float32(objective: Objective) -> bool:
+    rows, n_outputs = objective.rows, objective.layout.n_outputs
+    has_many_scores = n_outputs > 2 and rows.n_rows * n_outputs >= _FLOAT32_SCORES
+    return has_many_scores and rows.keeps_blocks and FastPath.FLOAT32_START.is_on
 
 
-def class_blocks_cost_in_products(n_rows: Array, width: int, n_stored: int) -> float:
-    """The time to invert blocks of that many rows each, over that of a product H v."""
-    side = np.minimum(n_rows, width).astype(float)
-    each = n_rows * width * (side + 3 * _WEIGHTED_COPY) + 2 * side**3 + _PASS_OVERHEAD
-    product = n_stored * (_READ + _DENSE_OUTPUT * len(n_rows)) + _PASS_OVERHEAD
-    return float(each.sum() / product)
+def _proximal_plan(objective: Objective, solver: str) -> Plan:
+    if not objective.is_by_entry:
+        return Plan("proximal-newton", ProximalGradientSteps)
+    if solver == "cg" and not isinstance(objective.rows, MemoryRows):
+        raise ValueError(
+            'With l1_ratio or bounds, solver="cg" works by columns, and so in memory '
+            'only. Use solver="auto" on Dask.'
+        )
+    inner_solver: Callable[[Objective, float], InnerSolver]
+    if solver == "cg" or (solver == "auto" and _suits_sweeps(objective)):
+        inner_solver = CoordinateSteps
+    elif objective.loss.is_quadratic and FastPath.CONSTANT_HESSIAN.is_on:
+        inner_solver = QuadraticSteps
+    else:
+        may_be_stale = FastPath.STALE_HESSIAN.is_on and not _is_small(objective)
+        is_exact = solver == "cholesky" or not may_be_stale
+        inner_solver = partial(HessianSteps, has_exact_hessian=is_exact)
+    has_working_set = objective.size > _FEW_COEFFICIENTS and FastPath.WORKING_SET.is_on
+    return Plan("proximal-newton", inner_solver, has_working_set=has_working_set)
+
+
+def _suits_sweeps(objective: Objective) -> bool:
+    rows, size = objective.rows, objective.size
+    if size <= _FEW_COEFFICIENTS or not isinstance(rows, MemoryRows):
+        return False
+    if size <= MAX_EXACT_SIZE and not FastPath.COORDINATE_DESCENT.is_on:
+        return False
+    most = max(min(rows.n_rows, _DENSE_HESSIAN_SIZE), _FEW_COEFFICIENTS)
+    most = _FEW_COEFFICIENTS if rows.is_sparse else most
+    # Coordinate descent solves for the unpenalised weights by their Hessian anyway.
+    n_penalised = np.count_nonzero(~objective.is_unpenalised) * objective.shape[1]
+    return bool(n_penalised > max(most, size / 2))

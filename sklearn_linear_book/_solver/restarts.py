@@ -11,9 +11,7 @@ import numpy as np
 
 from .._data.arrays import Array
 from .._data.rows import Block
-from .._model.deviance import DevianceLoss
 from .._model.families import Tweedie
-from .._model.firth import FirthObjective
 from .._model.objective import Objective, block_scores
 from ..links import Log
 
@@ -26,16 +24,11 @@ _GIVEN_UP = 1 / 3
 
 def other_starts(objective: Objective, theta: Array) -> Iterator[Array]:
     """Multiples of a minimum's weights. None are needed for a convex objective."""
-    loss = objective.loss
-    if isinstance(objective, FirthObjective):
+    if not objective.is_plain:  # Firth's is the only such objective.
         if objective.rows.n_rows <= _FIRTH_ROWS_PER_COEFFICIENT * objective.size:
             yield from (stretch * theta for stretch in _STRETCHES)
-    elif (
-        type(loss) is DevianceLoss
-        and isinstance(loss.family, Tweedie)
-        and type(loss.link) is Log
-    ):
-        yield from _log_link_starts(objective, loss.family, theta)
+    elif (power := objective.loss.nonconvex_power) is not None:
+        yield from _log_link_starts(objective, Tweedie(power), theta)
 
 
 def _log_link_starts(

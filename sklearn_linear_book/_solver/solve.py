@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,20 +9,20 @@ from .._data.arrays import Array
 from .._model.objective import Objective, Point
 from .._runtime.stop import Stop
 from .barrier import edge_weight, minimize_with_barrier
-from .minimize import NewtonResult, WarmStart, minimize
+from .minimize import Minimum, minimize
 from .newton import Iterations, never
 from .restarts import other_starts
 from .separation.check import SeparationCheck
 from .separation.search import Separation
-from .working_set import Memory
+from .warm_start import WarmStart
 
-_RESTART_STEPS = 30
+_RESTART_STEPS = 30  # A further start gets so many steps to find a lower minimum.
 
 
 @dataclass(frozen=True)
 class Problem:
     objective: Objective
-    cold_start: Array  # a θ at which the objective is finite
+    cold_start: Array  # A θ at which the objective is finite.
 
 
 @dataclass(frozen=True)
@@ -39,9 +38,10 @@ class Result:
     value: float
     stop: Stop
     solver: str
-    separation: Separation | Exception | None = None  # or why the search gave up
+    # An exception says why the search for separation gave up.
+    separation: Separation | Exception | None = None
     end: WarmStart | None = None
-    values: tuple[float, ...] = ()  # after each step
+    values: tuple[float, ...] = ()  # The objective after each step.
 
 
 def solve(
@@ -49,79 +49,75 @@ def solve(
     start: Array | WarmStart | None,
     settings: Settings,
     report: Callable[[Point], bool] = never,
-    memory: Memory | None = None,
 ) -> Result:
-    """`start` is an earlier θ. `report` sees each iterate; True stops the fit."""
-    objective = problem.objective
-    cold = objective.clip(problem.cold_start)
-    if isinstance(start, np.ndarray) and not (memory and memory.holds(start)):
-        start = objective.clip(start)
-        start = start if _is_no_worse(objective, start, cold) else None
-    check = SeparationCheck(objective, settings.tol)
+    """Minimise the objective. `report` sees each iterate, and True stops the fit.
+
+    A `start` that is a bare θ is used only if it is no worse than the cold start.
+    """
+    objective, solver, tol = problem.objective, settings.solver, settings.tol
+    if isinstance(start, np.ndarray):
+        start = _if_no_worse(problem, start)
+    check = SeparationCheck(objective, tol)
     iterations = Iterations(settings.max_iter, report)
-    options: dict[str, Any] = {
-        "solver": settings.solver,
-        "tol": settings.tol,
-        "is_separated": check.ends_the_fit,
-    }
     if edge_weight(objective):
-        start = start.point.theta if isinstance(start, WarmStart) else start
-        inside = cold if start is None else objective.clip(0.99 * start + 0.01 * cold)
-        result = minimize_with_barrier(objective, inside, iterations, **options)
-    else:
-        options |= {"is_warm": start is not None, "memory": memory}
-        result = minimize(
-            objective, cold if start is None else start, iterations, **options
+        inside = objective.clip(problem.cold_start)
+        if start is not None:  # An earlier optimum may lie on an edge.
+            inside = objective.clip(0.99 * start.point.theta + 0.01 * inside)
+        minimum = minimize_with_barrier(
+            objective, inside, iterations, solver, tol, check.ends_the_fit
         )
-        if result.stop is Stop.CONVERGED and not iterations.stop:
-            lower = _lower_minimum(objective, result.point, settings)
-            if lower is not None:
-                options["is_warm"] = True
-                result = minimize(objective, lower, iterations, **options)
-    separation = _separation(check, result)
-    was_converged = result.stop is Stop.CONVERGED
-    stop = (
-        Stop.SEPARATED if separation and (check.found or was_converged) else result.stop
-    )
-    point, end = result.point, WarmStart(result.point, result.inverse)
-    values = tuple(iterations.values)
+    else:
+        first = start or objective.clip(problem.cold_start)
+        minimum = minimize(
+            objective, first, iterations, solver, tol, check.ends_the_fit
+        )
+        has_steps_left = minimum.stop is Stop.CONVERGED and not iterations.stop
+        if has_steps_left and (lower := _lower_minimum(objective, minimum, settings)):
+            minimum = minimize(
+                objective, lower, iterations, solver, tol, check.ends_the_fit
+            )
+    separation, stop = _separation(check, minimum), minimum.stop
+    if separation and (check.found or stop is Stop.CONVERGED):
+        stop = Stop.SEPARATED
+    point, values = minimum.point, tuple(iterations.values)
     return Result(
-        point.theta, point.value, stop, result.solver, separation, end, values
+        point.theta, point.value, stop, minimum.solver, separation, minimum.end, values
     )
+
+
+def _if_no_worse(problem: Problem, theta: Array) -> WarmStart | None:
+    """After a change of data or units, the old model can be worse than none."""
+    objective = problem.objective
+    with np.errstate(all="ignore"):
+        warm = objective.at(objective.clip(theta))
+        cold = objective.at(objective.clip(problem.cold_start))
+    return WarmStart(warm) if warm.value <= cold.value else None
 
 
 def _lower_minimum(
-    objective: Objective, point: Point, settings: Settings
-) -> Array | None:
-    """The best θ that other starts lead to, if it is clearly better than `point`."""
-    solver, tol = settings.solver, settings.tol
-    best, to_beat = None, point.value - 10 * tol * abs(point.value)
-    for start in other_starts(objective, point.theta):
+    objective: Objective, found: Minimum, settings: Settings
+) -> WarmStart | None:
+    """The best point that other starts lead to, if it clearly beats `found`."""
+    solver, tol, value = settings.solver, settings.tol, found.point.value
+    best, to_beat = None, value - 10 * tol * abs(value)
+    for theta in other_starts(objective, found.point.theta):
         with np.errstate(all="ignore"):
-            first = objective.at(start)
+            first = objective.at(theta)
             if not np.isfinite(first.value + first.gradient @ first.gradient):
                 continue
             steps = Iterations(_RESTART_STEPS)
-            end = minimize(
-                objective, start, steps, solver=solver, tol=tol, is_warm=True
-            )
-        if end.point.value < to_beat - objective.resolution:
-            best, to_beat = end.point.theta, end.point.value
+            end = minimize(objective, WarmStart(first), steps, solver, tol).point
+        if end.value < to_beat - objective.absolute_tol:
+            best, to_beat = WarmStart(end), end.value
     return best
 
 
-def _is_no_worse(objective: Objective, warm: Array, cold: Array) -> bool:
-    """After a change of data or units, the old model can be worse than none."""
-    with np.errstate(all="ignore"):
-        return objective.at(warm).value <= objective.at(cold).value
-
-
 def _separation(
-    check: SeparationCheck, result: NewtonResult
+    check: SeparationCheck, minimum: Minimum
 ) -> Separation | Exception | None:
     # A bounded gap proves that an optimum exists, unless curvature has underflowed.
-    is_converged = result.stop is Stop.CONVERGED
-    if result.stop is Stop.CALLBACK or (is_converged and not result.may_be_singular):
+    is_converged = minimum.stop is Stop.CONVERGED
+    if minimum.stop is Stop.CALLBACK or (is_converged and not minimum.may_be_singular):
         return None
-    check.run(result.point, is_converged)
+    check.run(minimum.point, is_converged)
     return check.found or check.failure

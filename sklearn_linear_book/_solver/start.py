@@ -9,8 +9,8 @@ import numpy as np
 from .._data.arrays import Array
 from .._data.rows import Block
 from .._model.curvature import ScalarCurvature
-from .._model.deviance import SQUARED_ERROR, DevianceLoss
-from .._model.edges import BarrierLoss, finite_edges
+from .._model.deviance import SQUARED_ERROR
+from .._model.edges import BarrierLoss
 from .._model.families import Family
 from .._model.losses import Loss
 from .._model.objective import Objective
@@ -22,11 +22,10 @@ from .newton import Iterations
 def glm_start(objective: Objective, family: Family, link: Link) -> Array:
     mean = _reachable_mean(objective, link)
     inner = objective
-    if isinstance(objective.loss, DevianceLoss):  # on an edge is not yet inside
-        loss = BarrierLoss(objective.loss, finite_edges(objective.loss), 0.0)
-        inner = replace(objective, loss=loss)
+    if objective.loss.edges:  # A barrier of no strength refuses a start on an edge.
+        inner = replace(objective, loss=BarrierLoss(objective.loss, 0.0))
     plain = objective.clip(np.zeros(objective.size))
-    if objective.fit_intercept and not plain.any():
+    if objective.layout.fit_intercept and not plain.any():
         plain[-1], value = _best_intercept(inner, linked(link, mean.value))
         if np.isfinite(value) and mean.is_of_all_rows:
             return plain
@@ -106,7 +105,7 @@ def _fitted_starts(
     objective: Objective, family: Family, link: Link, mean: float
 ) -> Iterator[Array]:
     """Least squares on linked targets; then any η inside ever wider limits."""
-    working = replace(objective, penalty=objective.penalty.times(0), resolution=0.0)
+    working = replace(objective, penalty=objective.penalty.times(0), absolute_tol=0.0)
     theta = objective.clip(np.zeros(objective.size))
     for shrinkage in (0.5, 0.9, 1.0):
         rows = objective.rows.mapped(partial(_linked_target, link, mean, shrinkage))
@@ -125,8 +124,8 @@ def _fitted_starts(
 
 def _minimize_loosely(objective: Objective, start: Array, max_iter: int) -> Array:
     at_start = objective.at(start).value
-    objective = replace(objective, resolution=1e-20 * at_start)
-    result = minimize(objective, start, Iterations(max_iter), solver="auto", tol=1e-4)
+    objective = replace(objective, absolute_tol=1e-20 * at_start)
+    result = minimize(objective, start, Iterations(max_iter), "auto", tol=1e-4)
     return result.point.theta
 
 
@@ -142,12 +141,11 @@ def _linked_target(link: Link, mean: float, shrinkage: float, block: Block) -> B
 
 
 @dataclass(frozen=True)
-class _Outside:
+class _Outside(Loss):
     """Half the squared distance from η to an interval."""
 
     lower: float
     upper: float
-    n_outputs = 1
 
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
         distance = z - z.clip(self.lower, self.upper)

@@ -12,7 +12,7 @@ import numpy as np
 from .._data.arrays import Array
 from .._data.rows import Block
 from .._model.losses import Loss
-from .._model.penalty import Terms
+from .._model.terms import Terms
 
 _TOLERANCE = 0.03  # The rows that are not refitted may err by this share of the loss.
 

@@ -12,7 +12,7 @@ import numpy as np
 from .._data.arrays import Array
 from .._data.rows import Rows
 from .._model.hessian import MAX_EXACT_SIZE
-from .._model.penalty import Penalty
+from .._model.lasso import elastic_net
 from .null_quadratic import NullQuadratic
 from .solve import Problem, Settings, solve
 
@@ -35,7 +35,7 @@ def strength_range(
     Where the columns are not ordinary, the weak end goes `reach` times further.
     """
     objective, terms = problem.objective, problem.objective.terms
-    is_penalised = ~terms.is_unpenalised[:-1]
+    is_penalised = ~objective.is_unpenalised[:-1]
     if not is_penalised.any():
         raise ValueError(
             "penalty_factor is zero for every column, so the strength has no effect. "
@@ -55,9 +55,10 @@ def strength_range(
         return 1.0, _LASSO_SPAN
 
     n_rows = n_rows or count_rows(objective.rows)
-    is_wide = len(gradient) > n_rows
-    if objective.penalty.l1:
-        ratios = np.abs(gradient[is_penalised]) / terms.l1[:-1][is_penalised, None]
+    is_wide = objective.layout.n_columns > n_rows
+    if objective.penalty.selects:
+        assert objective.penalty.non_smooth is not None
+        ratios = objective.penalty.non_smooth.violation(gradient)[is_penalised]
         top = float(ratios.max()) * (1 + 1e-9)  # beyond rounding, for exact zeros
         span = _WIDE_LASSO_SPAN if is_wide else _LASSO_SPAN
     else:
@@ -89,12 +90,12 @@ def null_model(problem: Problem) -> Array | None:
     None if that is outside the link's domain.
     """
     objective, terms = problem.objective, problem.objective.terms
-    is_penalised = ~terms.is_unpenalised[:-1]
+    is_penalised = ~objective.is_unpenalised[:-1]
     zero = terms.clip(np.zeros(len(terms.l1)))
     lower, upper = np.where(
         is_penalised, zero[:-1], [terms.lower[:-1], terms.upper[:-1]]
     )
-    held = replace(objective, penalty=Penalty(bounds=(lower, upper)))
+    held = replace(objective, penalty=elastic_net(bounds=(lower, upper)))
     columns = np.flatnonzero((lower != 0) | (upper != 0))
     rows, beta = np.append(columns, -1), np.zeros(objective.shape)
     start = problem.cold_start.reshape(objective.shape)[rows].ravel()

@@ -8,9 +8,7 @@ import numpy as np
 
 from .._data.arrays import Array
 from .._data.rows import Block
-from .._model.firth import FirthObjective
 from .._model.objective import Objective, Point
-from .._model.penalty import Penalty
 from .._runtime.limits import require_side
 from .._solver.separation.cone import Undecided
 from .._solver.solve import Problem, Settings, solve
@@ -68,7 +66,7 @@ class Analysis:
 
     @property
     def deviance(self) -> float:
-        plain = replace(self.model.objective, penalty=Penalty())
+        plain = self.model.objective.without_penalty()
         return max(2 * Objective.at(plain, self.theta).value, 0.0)
 
     @property
@@ -132,7 +130,7 @@ def _require_meaning(
             'coefficients. Weights are counts here. Pass weights="sampling" or '
             '"precision", or scale them to sum to the number of observations.'
         )
-    if isinstance(model.objective, FirthObjective) and assumed.weights == "sampling":
+    if not model.objective.is_plain and assumed.weights == "sampling":
         raise ValueError(
             "Firth's correction depends on the scale of the weights, which survey "
             'weights lack. Fit without firth, or drop weights="sampling".'
@@ -161,7 +159,7 @@ def _with_mean_weight_one(model: Model, census: Census) -> Model:
         objective,
         rows=objective.rows.mapped(partial(_times_weight, factor)),
         penalty=objective.penalty.times(factor),
-        resolution=factor * objective.resolution,
+        absolute_tol=factor * objective.absolute_tol,
     )
     return replace(model, objective=scaled)
 
@@ -176,7 +174,7 @@ def _penalised(bare: Analysis, fitted: Point) -> Analysis:
         settings = Settings("auto", model.tol, max_iter=2)
         least = solve(Problem(objective, fitted.theta), fitted.theta, settings).value
     require_optimum(model, fitted, fitted.value - least)
-    if objective.penalty.l1 or objective.penalty.l2:
+    if objective.penalty.selects or objective.has_ridge:
         return bare.noting(
             "A penalty biases estimates, which rules out p-values. Refit with "
             f"{model.without_penalty}."
@@ -195,7 +193,7 @@ def _unpenalised(bare: Analysis, fitted: Point, selection: str | None) -> Analys
             "Some means lie on the edge of their range, where errors do not hold. Use "
             "the log or the logit link."
         )
-    may_separate = not isinstance(objective, FirthObjective)
+    may_separate = objective.is_plain
     try:
         optimum = reduce_and_polish(objective, fitted, model.tol, may_separate)
     except Undecided as reason:

@@ -22,7 +22,7 @@ from sklearn.utils import gen_batches
 from .._data.arrays import Array, ArrayOrCSR
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
-from .._model.deviance import SQUARED_ERROR, DevianceLoss, LogLinkLoss
+from .._model.deviance import DevianceLoss
 from .._model.losses import Loss
 from .._model.objective import Objective, block_scores
 from ..links import Link
@@ -96,15 +96,10 @@ def _expected(hidden: Array, correction: float) -> tuple[Array, ...]:
 def _with_bread(objective: Objective, information: Information, meat: Array) -> Array:
     """H⁻¹ M H⁻¹, all whitened. H is the observed Hessian here."""
     loss = objective.loss
-    if not isinstance(loss, DevianceLoss) or _is_canonical(loss):
+    if not isinstance(loss, DevianceLoss) or loss.is_canonical:
         return meat
     bread = np.linalg.inv(objective.rows.sum(partial(_observed, loss, information)))
     return bread @ meat @ bread.T
-
-
-def _is_canonical(loss: DevianceLoss) -> bool:
-    is_poisson = isinstance(loss, LogLinkLoss) and loss.family.power == 1
-    return is_poisson or loss == SQUARED_ERROR
 
 
 def _squares(

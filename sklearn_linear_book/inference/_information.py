@@ -31,8 +31,7 @@ class Information:
         if isinstance(loss, DevianceLoss):
             loss = DevianceLoss(loss.family, loss.link)
         # The plain likelihood's, where the fit's objective may be Firth's.
-        rows, origin, penalty = objective.rows, objective.origin, objective.penalty
-        plain = Objective(rows, origin, loss, penalty, objective.fit_intercept)
+        plain = Objective(objective.rows, objective.layout, loss, objective.penalty)
         factor, _ = plain.hessian(theta).factorize(free)
         # Where the rows' curvature leaves mere rounding, the errors are vast, not zero.
         thinnest = factor.null / factor.scale[:, None]

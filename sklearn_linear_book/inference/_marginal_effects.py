@@ -144,7 +144,7 @@ def marginal_effects(
     for j, name in enumerate(inputs.columns.names):
         if not len(own := inputs.feeds[j]):
             continue
-        change = change_of(inputs, j, objective.origin[own])
+        change = change_of(inputs, j, objective.layout.origin[own])
         if isinstance(change, Levels):
             firsts.append(f"{name}_{change.labels[0]}")
             names += [f"{name}_{label}" for label in change.labels[1:]]

@@ -17,6 +17,7 @@ from .._estimator.pipelines import (
 from .._estimator.training_rows import classification_rows, regression_rows
 from .._glm.parameters import check_penalty
 from .._model.families import Binomial
+from .._model.lasso import BoundedLasso
 from .._model.objective import Objective
 from .._rescale.linear import rescaled_linear_model
 from .._validation.classes import Classes
@@ -142,7 +143,9 @@ def _without_idle_bounds(model: Model) -> Model:
     W, (lower, upper) = model.theta.reshape(objective.shape)[:-1].T, penalty.bounds
     if not ((lower < W) & (upper > W)).all():
         return model
-    objective = replace(objective, penalty=replace(penalty, bounds=None))
+    assert isinstance(penalty.non_smooth, BoundedLasso)
+    lasso = BoundedLasso(penalty.non_smooth.l1) if penalty.selects else None
+    objective = replace(objective, penalty=replace(penalty, non_smooth=lasso))
     note = "No weight is on a bound. Intervals take no account of the bounds."
     return replace(model, objective=objective, notes=(*model.notes, note))
 

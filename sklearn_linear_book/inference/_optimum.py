@@ -13,7 +13,7 @@ from .._model.objective import Objective, Point
 from .._solver.inner.quasi_newton import QuasiNewtonSteps
 from .._solver.newton import Iterations, newton
 from .._solver.separation.cone import Deadline
-from .._solver.separation.pairs import can_separate, separated_pairs, support
+from .._solver.separation.pairs import separated_pairs, support
 from .._solver.separation.search import Separation, find_separation
 from ._models import Model
 
@@ -94,7 +94,7 @@ def moves_along(functions: ArrayOrCSR, directions: Array) -> Array:
 def require_optimum(
     model: Model, fitted: Point, gain: float, score_rounding: float = 0.0
 ) -> None:
-    allowed = 100 * (model.tol * abs(fitted.value) + model.objective.resolution)
+    allowed = 100 * (model.tol * abs(fitted.value) + model.objective.absolute_tol)
     # This is what ½‖r‖² gains when the residuals r move by the scores' rounding.
     allowed += score_rounding * (score_rounding + np.sqrt(2 * abs(fitted.value)))
     if not gain <= allowed:
@@ -116,7 +116,7 @@ def reduce_and_polish(
     objective: Objective, fitted: Point, tol: float, may_separate: bool
 ) -> Optimum:
     separation = None
-    if may_separate and can_separate(objective.loss):
+    if may_separate and objective.loss.can_separate:
         deadline = Deadline.after(_SEPARATION_SECONDS)
         separation = find_separation(objective, fitted, tol, deadline, True)
     width, n_outputs = objective.shape
@@ -125,7 +125,7 @@ def reduce_and_polish(
         beta = beta + 60 * separation.direction
 
     # Separating columns go first: as the reference, one would make its peers infinite.
-    first = [width - 1] * objective.fit_intercept
+    first = [width - 1] * objective.layout.fit_intercept
     first += [] if separation is None else sorted(separation.columns)
     order = np.array(list(dict.fromkeys([*first, *range(width - 1)])))
     design, is_in_model = objective.design().factorize()

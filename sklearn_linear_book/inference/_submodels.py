@@ -1,6 +1,5 @@
 """The best fit with some columns left out."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,9 +7,7 @@ from scipy.special import xlogy
 
 from .._data.arrays import Array
 from .._data.rows import Block
-from .._model.firth import FirthObjective
 from .._model.objective import Objective
-from .._model.penalty import Penalty
 from .._runtime.stop import Stop
 from .._solver.solve import Problem, Settings, solve
 from .._solver.start import glm_start
@@ -25,9 +22,10 @@ _PERFECT_DEVIANCE = 1e-18
 def least_value(model: Model, columns: Array) -> float:
     """Of the objective on those columns. NaN if no fit reaches it."""
     objective = model.objective
-    if isinstance(objective, FirthObjective):  # its penalty stays the full model's
+    if not objective.is_plain:  # Firth's penalty stays the full model's
         free = np.append(
-            np.isin(np.arange(objective.size - 1), columns), objective.fit_intercept
+            np.isin(np.arange(objective.size - 1), columns),
+            objective.layout.fit_intercept,
         )
         return restricted_minimum(
             objective, np.zeros(objective.size), 1e-14, free
@@ -40,15 +38,17 @@ def null_deviance(model: Model) -> float:
     objective = model.objective
     if model.classes is not None:
         totals = objective.rows.sum_targets(partial(_class_totals, len(model.classes)))
-        shares = totals / totals.sum() if objective.fit_intercept else 1 / len(totals)
+        shares = (
+            totals / totals.sum() if objective.layout.fit_intercept else 1 / len(totals)
+        )
         return float(-2 * xlogy(totals, shares).sum())
-    plain = replace(objective, penalty=Penalty())
+    plain = objective.without_penalty()
     return 2 * _least_loss(model, plain.on_columns(np.empty(0, np.intp)))
 
 
 def is_perfect(model: Model, optimum: Optimum) -> bool:
     """Whether the residuals are mere rounding, which says nothing about errors."""
-    rounding = model.objective.resolution + optimum.score_rounding**2
+    rounding = model.objective.absolute_tol + optimum.score_rounding**2
     negligible = np.fmax(rounding, _PERFECT_DEVIANCE * null_deviance(model))
     return bool(2 * optimum.point.value <= negligible)
 
@@ -59,7 +59,7 @@ def _class_totals(n_classes: int, block: Block) -> Array:
 
 def _least_loss(model: Model, objective: Objective) -> float:
     start, likelihood = np.zeros(objective.size), model.likelihood
-    if not (objective.rows.n_features or objective.fit_intercept):
+    if not (objective.rows.n_features or objective.layout.fit_intercept):
         return objective.at(start).value
     if model.classes is None:
         try:

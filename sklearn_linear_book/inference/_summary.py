@@ -168,7 +168,7 @@ def _predictor(analysis: Analysis) -> Predictor | None:
     model = analysis.model
     return Predictor(
         model.steps,
-        model.objective.origin,
+        model.objective.layout.origin,
         analysis.estimate,
         analysis.optimum,
         model.likelihood,

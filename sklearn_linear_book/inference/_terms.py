@@ -24,8 +24,8 @@ class Terms:
     def of(cls, model: Model, reference: Any) -> "Terms":
         objective, classes = model.objective, model.classes
         width, n_outputs = objective.shape
-        columns = np.roll(np.arange(width), 1)[not objective.fit_intercept :]
-        last_row = sparse.csr_array(np.append(-objective.origin, 1.0)[None])
+        columns = np.roll(np.arange(width), 1)[not objective.layout.fit_intercept :]
+        last_row = sparse.csr_array(np.append(-objective.layout.origin, 1.0)[None])
         unshift = sparse.vstack([sparse.eye_array(width - 1, width), last_row], "csr")
         contrasts = np.eye(1)
         if classes is not None:
@@ -42,7 +42,7 @@ class Terms:
             )
         parts = [sparse.kron(unshift[columns], row[None], "csr") for row in contrasts]
         matrix = sparse.vstack(parts, "csr")
-        names = ["intercept"] * objective.fit_intercept + model.columns
+        names = ["intercept"] * objective.layout.fit_intercept + model.columns
         return cls(names, matrix, np.tile(columns, len(contrasts)), classes, reference)
 
     def shaped(self, values: Array) -> Array:

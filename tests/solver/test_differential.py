@@ -13,7 +13,8 @@ from scipy import sparse
 from scipy.special import expit
 
 from sklearn_linear_book import GeneralizedLinearModel, NewtonLogit, SeparationWarning
-from sklearn_linear_book._data import matrix
+from sklearn_linear_book._data.dense_matrix import DenseMatrix
+from sklearn_linear_book._data.sparse_matrix import SparseMatrix
 from sklearn_linear_book._native import glm_pass
 from sklearn_linear_book._solver.inner import (
     conjugate_gradient,
@@ -128,7 +129,8 @@ def ran(monkeypatch):
     spy(glm_pass, "loss_and_gradient", "fused")
     spy(conjugate_gradient, "diagonal_inverse", "diagonal")
     spy(preconditioners.KroneckerInverse, "__call__", "kronecker")
-    spy(matrix, "scores", "float32", lambda X, _: X.dtype == np.float32)
+    for kind in (DenseMatrix, SparseMatrix):
+        spy(kind, "scores", "float32", lambda X, _: X.dtype == np.float32)
     return names
 
 

@@ -21,6 +21,7 @@ from sklearn_linear_book._model.losses import LogisticLoss, MultinomialLoss
 from sklearn_linear_book._model.objective import Objective
 from sklearn_linear_book._model.penalty import Penalty
 from sklearn_linear_book._runtime.threads import borrow_blas_threads, factorize
+from sklearn_linear_book._solver import inner_solver
 from sklearn_linear_book._solver.inner import hessian_products, quasi_newton, subsample
 from sklearn_linear_book._solver.inner.class_blocks import ClassBlocks
 from sklearn_linear_book._solver.inner.float32 import in_float32
@@ -42,11 +43,12 @@ pytestmark = pytest.mark.kernels
 def test_each_way_to_the_pairs_gram_matrices(
     route, n_classes, n_features, n_calls, spy
 ):
-    calls, rng = spy(pair_grams, route), np.random.default_rng(0)
+    owner = DenseMatrix if route == "gram" else pair_grams
+    calls, rng = spy(owner, route), np.random.default_rng(0)
     X, s = rng.normal(size=(30, n_features)), rng.random(30)
     p, X_hat = rng.dirichlet(np.ones(n_classes), 30), np.column_stack([X, np.ones(30)])
     expected = np.einsum("i,ik,il,ij,im->kljm", s, p, p, X_hat, X_hat)
-    grams = pair_grams.pair_grams(X, p, s)
+    grams = pair_grams.pair_grams(as_matrix(X), p, s)
     assert_allclose(grams, expected[np.triu_indices(n_classes, 1)], atol=1e-14)
     assert len(calls) == n_calls
 
@@ -61,7 +63,7 @@ def test_products_without_the_negligible_rows_are_close_to_the_exact_ones():
     )
     fast.move_to(theta)
     exact.move_to(theta)
-    assert fast.pieces.sum(lambda piece: len(piece[0])) < 1200
+    assert fast.pieces.sum(lambda piece: piece[0].shape[0]) < 1200
     assert norm(fast.times(v) - exact.times(v)) < 0.03 * norm(exact.times(v))
 
 
@@ -72,7 +74,7 @@ def test_hessians_in_both_precisions_equal_the_formula(size, container, spy):
     rng = np.random.default_rng(0)
     X, y, s = rng.normal(size=(90, 3)), rng.integers(4, size=90), rng.random(90)
     rows = MemoryRows(Block(as_matrix(container(X)), y, s))
-    objective = Objective.of(rows, MultinomialLoss(4), Penalty(l2=0.5), True)
+    objective = Objective.of(rows, MultinomialLoss(4), Penalty(ridge=0.5), True)
     theta, v = size * rng.normal(size=16), rng.normal(size=16)
     X = np.column_stack([X, np.ones(90)])
     P = softmax(X @ theta.reshape(4, 4), axis=1)
@@ -186,7 +188,7 @@ def test_a_step_that_leaves_next_to_nothing_is_the_last(monkeypatch):
     tolerances = np.logspace(-4, -11, 8)
     early = [book.NewtonLogit(tol=tol).fit(X, y) for tol in tolerances]
     assert all(model.objective_ <= least * (1 + model.tol) for model in early)
-    monkeypatch.setattr(quasi_newton, "SPARE", -1)
+    monkeypatch.setattr(inner_solver, "SPARE", -1)
     late = [book.NewtonLogit(tol=tol).fit(X, y) for tol in tolerances]
     assert sum(m.n_iter_ for m in early) < sum(m.n_iter_ for m in late)
 

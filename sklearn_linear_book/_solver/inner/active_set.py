@@ -16,7 +16,7 @@ import numpy as np
 
 from ..._data.arrays import Array
 from ..._linalg.refined_cholesky import Products, RefinedCholesky, with_ridge
-from ..._model.penalty import Terms
+from ..._model.terms import Terms
 
 _LEAST_JOINING = 16  # or half as many as the face has; of more, most would leave again
 _TIE = 1e-10  # a violation of this share of l1 is rounding, as between two duplicates
@@ -63,13 +63,15 @@ class ActiveSet:
         self.gain = 0.0  # by which the model has fallen
         self.is_solved = self.is_singular = self.is_ill_conditioned = False
 
-    def solve(self, resolution: float) -> "ActiveSet":
-        """A gain below `resolution` is rounding, and worth no further round."""
+    def solve(self, absolute_tol: float) -> "ActiveSet":
+        """A gain below `absolute_tol` is rounding, and worth no further round."""
         terms, joining = self.terms, np.zeros(len(self.x))
         for _ in range(100 + 2 * len(self.x)):
             gain = self.gain
             self._minimize_on_face(joining)
-            was_useless = joining.any() and self.gain <= gain * (1 + 1e-13) + resolution
+            was_useless = (
+                joining.any() and self.gain <= gain * (1 + 1e-13) + absolute_tol
+            )
             joining = terms.steepest_descent(self.x, self.gradient)
             is_inside = self.terms.is_inside(self.x)
             joining[is_inside | (np.abs(joining) <= _TIE * terms.l1)] = 0.0

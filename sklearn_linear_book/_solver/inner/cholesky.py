@@ -1,27 +1,41 @@
-"""Fisher scoring: Newton's method with the expected Hessian, as IRLS takes it."""
+"""The textbook's step: form H from all rows, and solve H d = −g by Cholesky."""
 
-from ..._data.arrays import Array
-from ..._model.deviance import DevianceLoss
 from ..._model.objective import Objective, Point
-from ..newton import ExactSteps, Steps
+from ..certificate import Gap, gap_by_decrement
+from ..inner_solver import InnerSolver
+from ..line_search import Step
 from .bfgs import SecantPairs
 
-_NEAR = 1e-3  # a step that gains a smaller share hardly changes H
+_NEAR = 1e-3  # A step that gains a smaller share of the objective hardly changes H.
+
+
+class ExactSteps(InnerSolver):
+    has_exact_hessian = True
+
+    def propose(self, point: Point) -> Step:
+        inverse = self.objective.inverse_hessian(point.theta)
+        self.solve, self.may_be_singular = inverse.solve, inverse.is_singular
+        self.step = Step.along(point, -inverse.solve(point.gradient))  # −H⁻¹g
+        return self.step
+
+    def gap(self, point: Point) -> Gap:
+        return gap_by_decrement(self.objective, self.step)
 
 
 class ScoringSteps(ExactSteps):
-    """Near the optimum, BFGS makes up what the expected H lacks.
+    """Fisher scoring: H is the expected Hessian, as IRLS takes it.
 
-    Without that, the steps swing or creep where the model fits badly.
+    Near the optimum, BFGS updates make up what that lacks. Without them, the steps
+    swing or creep where the model fits badly.
     """
 
     def __init__(self, objective: Objective, tol: float):
         super().__init__(objective, tol)
         self.pairs = SecantPairs()
 
-    def propose(self, point: Point) -> Array:
+    def propose(self, point: Point) -> Step:
         super().propose(point)
-        return -self.pairs.solve(self.inverse.solve, point.gradient)
+        return Step.along(point, -self.pairs.solve(self.solve, point.gradient))
 
     def observe(self, before: Point, after: Point, length: float) -> None:
         is_near = before.value - after.value < _NEAR * abs(before.value)
@@ -29,6 +43,6 @@ class ScoringSteps(ExactSteps):
             self.pairs.clear()
 
 
-def exact_steps(objective: Objective, tol: float) -> Steps:
-    is_expected = type(objective.loss) is DevianceLoss
-    return (ScoringSteps if is_expected else ExactSteps)(objective, tol)
+def exact_steps(objective: Objective, tol: float) -> InnerSolver:
+    kind = ExactSteps if objective.loss.has_exact_curvature else ScoringSteps
+    return kind(objective, tol)

@@ -1,8 +1,9 @@
 """A preconditioner of one block for each class, which is that class's own Hessian:
 
-    M_k = ridge I + X̂ᵀ diag(p_k (1 − p_k)) X̂
+    M_k = diag(ridge) + X̂ᵀ diag(p_k (1 − p_k)) X̂
 
-Near the optimum few rows are in doubt about class k. They enter M_k exactly, by
+Near the optimum few rows have a large IRLS weight p_k (1 − p_k) in class k.
+They enter M_k exactly, by
 Woodbury's identity if they are fewer than the columns, and the rest by a diagonal.
 """
 
@@ -19,7 +20,7 @@ from ..._data.rows import Pieces
 from ..._model.hessian import Piece
 from ..._model.objective import Objective
 from ..._runtime.threads import thread_map
-from ..plan import class_blocks_cost_in_products
+from ..cost import class_blocks_cost_in_products
 
 _REST = 0.05  # of a class's curvature; the diagonal takes the rows that add up to this
 _WOODBURY_ROWS = 0.7  # per column; with more, a product with M_k⁻¹ itself is quicker
@@ -30,18 +31,18 @@ _MAX_ENTRIES = 2**25  # of all blocks together, or else half of X
 class ClassBlocks:
     objective: Objective
     parts: list[tuple[Matrix, Array]]  # rows, and their p (1 − p)
-    least: Array  # the p (1 − p) from which a row is in doubt, for each class
-    n_rows: Array  # in doubt, for each class
+    least: Array  # the p (1 − p) from which a row enters a class's block exactly
+    n_rows: Array  # that enter each block exactly
 
     @classmethod
     def of(cls, objective: Objective, pieces: Pieces) -> Self:
-        parts = pieces.sum(_rows_and_doubts)
-        doubts = np.concatenate([doubt.T for _, doubt in parts], axis=1)
-        doubts.sort(axis=1)
-        running = doubts.cumsum(axis=1, dtype=np.float64)
+        parts = pieces.sum(_rows_and_irls_weights)
+        by_class = np.concatenate([irls_weight.T for _, irls_weight in parts], axis=1)
+        by_class.sort(axis=1)
+        running = by_class.cumsum(axis=1, dtype=np.float64)
         first = (running >= _REST * running[:, -1:]).argmax(axis=1)
-        least = doubts[np.arange(len(first)), first]
-        return cls(objective, parts, least, (doubts >= least[:, None]).sum(axis=1))
+        least = by_class[np.arange(len(first)), first]
+        return cls(objective, parts, least, (by_class >= least[:, None]).sum(axis=1))
 
     @property
     def cost_in_products(self) -> float:
@@ -61,7 +62,7 @@ class ClassBlocks:
                 gradient.reshape(objective.shape).T, scale, order="C"
             )
             steps = [each(g) for each, g in zip(solvers, by_class, strict=True)]
-            return objective.constrain(
+            return objective.layout.constrain(
                 np.multiply(np.array(steps).T, scale.T, order="C")
             )
 
@@ -71,14 +72,17 @@ class ClassBlocks:
         """Of the ridge and the other rows, for each class."""
         squares = np.zeros(self.objective.shape[0])
         rest, total = np.zeros((2, len(self.least)))
-        for X, doubt in self.parts:
-            trace = doubt.sum(axis=1, keepdims=True)
+        for X, irls_weight in self.parts:
+            trace = irls_weight.sum(axis=1, keepdims=True)
             squares += X.mapped(np.square).transposed_product(trace)[:, 0]
-            rest += doubt.sum(axis=0, where=doubt < self.least)
-            total += doubt.sum(axis=0)
+            rest += irls_weight.sum(axis=0, where=irls_weight < self.least)
+            total += irls_weight.sum(axis=0)
         diagonal = np.outer(rest, squares / (squares[-1] + 1e-300))
-        diagonal[:, :-1] += self.objective.penalty.ridge
-        diagonal[:, -1] += 1e-3 * total + 1e-30  # the intercept has no ridge
+        diagonal += self.objective.ridge
+        # Where a weight has no ridge, a small share of its curvature stands in.
+        bare = np.flatnonzero(self.objective.ridge == 0)
+        mean_squares = squares[bare] / (squares[-1] + 1e-300)
+        diagonal[:, bare] += 1e-3 * np.outer(total, mean_squares) + 1e-30
         return diagonal
 
     def _solver(self, class_and_scale: tuple[int, Array]) -> Callable[[Array], Array]:
@@ -86,11 +90,14 @@ class ClassBlocks:
         k, scale = class_and_scale
         dtype = np.result_type(*(X.dtype for X, _ in self.parts))
         Z, start = np.empty((self.n_rows[k], len(scale)), dtype), 0
-        for X, doubt in self.parts:
-            rows = np.flatnonzero(doubt[:, k] >= self.least[k])
-            root, part = np.sqrt(doubt[rows, k]), Z[start : start + len(rows)]
+        for X, irls_weight in self.parts:
+            rows = np.flatnonzero(irls_weight[:, k] >= self.least[k])
+            root, part = np.sqrt(irls_weight[rows, k]), Z[start : start + len(rows)]
             np.multiply(X.rows(rows).to_dense(), root[:, None], out=part[:, :-1])
-            part[:, -1], start = root * self.objective.fit_intercept, start + len(rows)
+            part[:, -1], start = (
+                root * self.objective.layout.fit_intercept,
+                start + len(rows),
+            )
         Z *= scale.astype(dtype)
         if len(Z) > _WOODBURY_ROWS * len(scale):
             inverse = _inverse_plus_identity(Z.T @ Z)
@@ -99,7 +106,7 @@ class ClassBlocks:
         return lambda g: g - inverse @ (Z @ g.astype(dtype)) @ Z
 
 
-def _rows_and_doubts(piece: Piece) -> list[tuple[Matrix, Array]]:
+def _rows_and_irls_weights(piece: Piece) -> list[tuple[Matrix, Array]]:
     return [(piece[0], piece[1].diagonal())]
 
 

@@ -11,12 +11,13 @@ References
 import numpy as np
 from scipy.linalg.blas import daxpy
 
-from ..._data.arrays import Array
 from ..._data.memory_rows import MemoryRows
 from ..._model.hessian import MAX_EXACT_SIZE
 from ..._model.objective import Objective, Point
-from ..certificate import Gap, gap_by_decrement, gap_by_penalty
-from ..newton import Steps
+from ..._runtime.fast_paths import FastPath
+from ..certificate import Gap, gap_by_decrement, gap_by_ridge
+from ..inner_solver import InnerSolver
+from ..line_search import Step
 from .cholesky import exact_steps
 from .class_blocks import ClassBlocks
 from .hessian_products import HessianProducts
@@ -37,12 +38,9 @@ _MAX_PRODUCTS = 500  # in one step; needing more means a poor preconditioner
 # The squared residual, over the objective, of a system that counts as solved. Only a
 # curvature of 1e-16 of the preconditioner's could then hide a gain of 1e-8.
 _SOLVED = 1e-24
-# Up to here exact steps cost next to nothing, and give the coefficients more digits.
-_TINY_SIZE = 150  # coefficients
-_TINY_ENTRIES = 50_000
 
 
-class ConjugateGradientSteps(Steps):
+class ConjugateGradientSteps(InnerSolver):
     """Solved loosely, from products that skip negligible rows and may be float32."""
 
     is_exact = False
@@ -52,18 +50,21 @@ class ConjugateGradientSteps(Steps):
         self.hessian = HessianProducts(objective, self.is_exact)
         (width, n_outputs), rows = objective.shape, objective.rows
         self.may_use_blocks = (
-            isinstance(rows, MemoryRows) and not objective.penalty.is_zero
+            isinstance(rows, MemoryRows)
+            and objective.has_ridge
+            and FastPath.CLASS_BLOCKS.is_on
         )
-        # With few rows for each column, few stay in doubt, and blocks soon take over.
+        # With few rows for each column, the blocks are small and soon take over.
         is_brief = self.may_use_blocks and rows.n_rows < _FEW_ROWS_PER_COLUMN * width
         is_kronecker = n_outputs > 1 and gram_is_cheap(objective)
+        is_kronecker &= FastPath.KRONECKER.is_on
         self.without_blocks = KroneckerInverse() if is_kronecker else diagonal_inverse
         self.build = diagonal_inverse if is_brief else self.without_blocks
         self.has_blocks, self.saving = False, 0.0  # the products that new blocks spare
         self.is_near = False  # the optimum, where H changes too little to matter
         self.forcing = 1e-2  # the factor by which the squared residual falls at the end
 
-    def propose(self, point: Point) -> Array:
+    def propose(self, point: Point) -> Step:
         self.hessian.move_to(point.theta)
         precondition = self._preconditioner()
         step, residual = np.zeros_like(point.gradient), -point.gradient
@@ -91,19 +92,20 @@ class ConjugateGradientSteps(Steps):
             # Single coefficients are losing their curvature, as under separation.
             self.build, self.is_near = block_inverse, False
         self.saving = _saving(n_products, gain / (self.allowed_gap(point) + 1e-300))
-        self.start, self.step = point, step
-        return step
+        self.step = Step.along(point, step)
+        return self.step
 
     def observe(self, before: Point, after: Point, length: float) -> None:
         self.is_stuck = not self.is_solved
 
     def gap(self, point: Point) -> Gap:
-        gap = gap_by_penalty(self.objective, point)
+        gap = gap_by_ridge(self.objective, point)
+        self.may_be_singular = gap.is_singular or not gap.is_bound
         if gap.size > self.allowed_gap(point):  # aim to close it in one more step
             self.forcing = max(0.03 * self.allowed_gap(point) / gap.size, 1e-6)
         return gap
 
-    def stronger(self) -> Steps | None:
+    def stronger(self) -> InnerSolver | None:
         return ExactConjugateGradientSteps(self.objective, self.tol)
 
     def _preconditioner(self) -> Preconditioner:
@@ -135,10 +137,10 @@ class ExactConjugateGradientSteps(ConjugateGradientSteps):
         self.is_stuck = not (self.is_solved or (gains and is_last_resort))
 
     def gap(self, point: Point) -> Gap:
-        gap = gap_by_decrement(self.objective, self.start, self.step)
+        gap = gap_by_decrement(self.objective, self.step)
         return gap if self.is_solved else Gap(gap.size)
 
-    def stronger(self) -> Steps | None:
+    def stronger(self) -> InnerSolver | None:
         is_small = self.objective.size <= MAX_EXACT_SIZE
         return exact_steps(self.objective, self.tol) if is_small else None
 
@@ -155,9 +157,3 @@ def _saving(n_products: int, gain_in_tolerances: float) -> float:
     """Each solve to come cuts the gain about a hundredfold."""
     n_solves = np.log10(np.clip(gain_in_tolerances, 1, 100**_SOLVES_ON_BLOCKS)) / 2
     return n_solves * (n_products - _QUICK_SOLVE / 2) * (n_products > _QUICK_SOLVE)
-
-
-def conjugate_gradient_steps(objective: Objective, tol: float) -> Steps:
-    is_tiny = objective.size <= _TINY_SIZE and objective.rows.n_stored <= _TINY_ENTRIES
-    kind = ExactConjugateGradientSteps if is_tiny else ConjugateGradientSteps
-    return kind(objective, tol)

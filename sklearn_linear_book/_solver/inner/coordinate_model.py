@@ -9,8 +9,9 @@ from ..._data.arrays import Array
 from ..._data.matrix import Matrix
 from ..._model.curvature import Curvature, SimplexCurvature
 from ..._model.objective import Point
-from ..._model.penalty import Terms
+from ..._model.terms import Terms
 from ..._native import lasso_sweep
+from ..._runtime.fast_paths import FastPath
 
 _EXTRAPOLATE_EVERY = 5  # sweeps
 _EXTRA_SWEEPS = (4, 32)  # over ever fewer of the rarest columns, after each full one
@@ -73,6 +74,7 @@ class CoordinateModel:
             n: int(np.searchsorted(work, work[-1] / (2 * n))) for n in _EXTRA_SWEEPS
         }
         self.extra_sweeps = [end for n, end in ends.items() for _ in range(n) if end]
+        self.extra_sweeps *= FastPath.RARE_COLUMN_SWEEPS.is_on
         self.earlier: list[tuple[Array, Array]] = []
 
     def sweep(self, value: float) -> float:
@@ -86,7 +88,8 @@ class CoordinateModel:
         total, worst = sweep(self.classes, *state)
         for n_short in self.extra_sweeps:
             sweep(self.classes[:n_short], *state)
-        self.earlier.append((self.x.copy(), self.Z.copy()))
+        if FastPath.EXTRAPOLATION.is_on:
+            self.earlier.append((self.x.copy(), self.Z.copy()))
         return float(total + worst * value)
 
     def extrapolate(self) -> None:

@@ -20,14 +20,14 @@ import numpy as np
 from ..._data.arrays import Array
 from ..._model.curvature import Curvature
 from ..._model.hessian import MAX_EXACT_SIZE
-from ..._model.losses import LogisticLoss, MultinomialLoss
 from ..._model.objective import Objective, Point
-from ..._model.penalty import Terms
+from ..._model.terms import Terms
 from ..certificate import Gap, keeps_curvature
-from ..proximal_newton import ProximalSteps
+from ..inner_solver import InnerSolver
 from .active_set import ActiveSet
 from .coordinate_model import CoordinateModel, Design
 from .hessian_steps import HessianSteps, quadratic_at
+from .proximal import EntrywiseSteps
 
 _MAX_SWEEPS = 300  # in one step
 _EARLY_SWEEPS = 5  # in a step far from the optimum, whose model is soon out of date
@@ -35,27 +35,29 @@ _MAX_EARLY_STEPS = 15
 _FIRST_RADIUS = 2.0  # of the trust region; over such a move, odds change sevenfold
 
 
-class CoordinateSteps(ProximalSteps):
+class CoordinateSteps(EntrywiseSteps):
     finest_tol = 1e-10  # the bound is linear in the gradient's rounding
 
-    def __init__(self, objective: Objective):
-        super().__init__(objective)
+    def __init__(self, objective: Objective, tol: float):
+        super().__init__(objective, tol)
         rows: Any = objective.rows
         self.block, self.may_give_up = rows.whole(), objective.size <= MAX_EXACT_SIZE
         self.design = Design(self.block.X)
         # A rare column has little curvature, and its step would cut short all others'.
         # So no weight may move a score by more than `radius`.
-        is_logit = isinstance(objective.loss, LogisticLoss | MultinomialLoss)
-        self.radius = _FIRST_RADIUS if is_logit else np.inf
-        self.n_early = 0
+        is_bounded = objective.loss.has_bounded_curvature
+        self.radius = _FIRST_RADIUS if is_bounded else np.inf
+        self.n_early = self.n_unsolved = 0
+        self.given_tol = tol
         self.rng = np.random.default_rng(0)
 
-    def restart(self) -> None:
-        self.is_stuck, self.n_unsolved = False, 0
+    def restart(self, objective: Objective) -> None:
+        super().restart(objective)
+        self.n_unsolved = 0
 
-    def propose(self, point: Point, terms: Terms, allowed: float) -> tuple[Array, Gap]:
+    def minimize_model(self, point: Point, allowed: float) -> tuple[Array, Gap]:
+        value, point, terms = point.value, self.of_loss(point), self.terms
         curvature = self.objective.curvature_at(point.theta)(self.block)
-        value = point.value + terms.value(point.theta)
         is_penalised = ~terms.is_unpenalised
         gap = Gap(_tangent_gap(point.theta, point.gradient, terms, is_penalised, value))
         if gap.size <= allowed:
@@ -68,8 +70,10 @@ class CoordinateSteps(ProximalSteps):
         self.radius *= 2 * length
         self.is_stuck = length == 0 or (self.n_unsolved > 1 and self.may_give_up)
 
-    def stronger(self) -> ProximalSteps | None:
-        return HessianSteps(self.objective) if self.may_give_up else None
+    def stronger(self) -> InnerSolver | None:
+        return (
+            HessianSteps(self.objective, self.given_tol) if self.may_give_up else None
+        )
 
     def _descend(
         self,
@@ -117,12 +121,12 @@ class CoordinateSteps(ProximalSteps):
         self, point: Point, terms: Terms, curvature: Curvature, value: float
     ) -> Gap:
         """Solve for the unpenalised weights, and bound the rest by the tangent."""
-        objective, is_open = self.objective, terms.is_unpenalised
+        objective, is_open = self.loss_alone, terms.is_unpenalised
         columns = np.flatnonzero(is_open.reshape(objective.shape)[:-1, 0])
         H = quadratic_at(objective.on_columns(columns), point.theta[is_open])
         solved = ActiveSet(
             H, point.theta[is_open], point.gradient[is_open], terms[is_open]
-        ).solve(objective.resolution)
+        ).solve(objective.absolute_tol)
         theta = point.theta.copy()
         theta[is_open] = solved.x
         X, step = self.block.X, (theta - point.theta).reshape(objective.shape)

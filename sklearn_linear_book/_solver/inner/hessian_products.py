@@ -12,6 +12,7 @@ from ..._data.rows import Block
 from ..._model.hessian import Piece
 from ..._model.losses import Loss
 from ..._model.objective import Objective, block_curvature
+from ..._runtime.fast_paths import FastPath
 from .float32 import COPY_UP_TO, in_float32
 from .subsample import row_importance
 
@@ -33,7 +34,8 @@ class HessianProducts:
 
     def move_to(self, theta: Array) -> None:
         objective = self.objective
-        piece = _whole_piece if self.is_exact else _piece
+        may_skip = FastPath.NEGLIGIBLE_ROWS.is_on and not self.is_exact
+        piece = _piece if may_skip else _whole_piece
         beta = theta.reshape(objective.shape)
         self.pieces = self.blocks.keep(partial(piece, objective.loss, beta))
 
@@ -43,8 +45,13 @@ class HessianProducts:
         one_pass = _centred_product if self.is_exact and V.shape[1] > 1 else _product
         product = self.pieces.sum(partial(one_pass, _Casts(V)))
         product = product.astype(np.float64, copy=False)
-        product[-1] *= self.objective.fit_intercept
-        return daxpy(v, product.ravel(), n=V[:-1].size, a=self.objective.penalty.ridge)
+        product[-1] *= self.objective.layout.fit_intercept
+        if (
+            ridge := self.objective.penalty.even_ridge
+        ) is not None:  # This needs no copy.
+            return daxpy(v, product.ravel(), n=V[:-1].size, a=ridge)
+        product += self.objective.ridge[:, None] * V
+        return product.ravel()
 
 
 def _whole_piece(loss: Loss, beta: Array, block: Block) -> Piece:

@@ -12,16 +12,15 @@ from functools import partial
 import numpy as np
 
 from ..._data.arrays import Array
-from ..._model.deviance import DevianceLoss
-from ..._model.losses import LogisticLoss, MultinomialLoss, WithoutTails
+from ..._model.losses import WithoutTails
 from ..._model.objective import Objective, Point
-from ..._model.penalty import Terms
+from ..._model.terms import Terms
 from ..._runtime.limits import require_side
 from ..certificate import Gap, keeps_curvature
-from ..plan import hessian_cost_in_passes
-from ..proximal_newton import ProximalSteps
+from ..cost import hessian_cost_in_passes
 from .active_set import ActiveSet, Quadratic
 from .bfgs import SecantPairs
+from .proximal import EntrywiseSteps
 
 _ROWS_PER_COEFFICIENT = 400  # of the subset; a step then cuts the gap a hundredfold
 _LEAST_SUBSET = 5000  # rows; on fewer, H costs less than the steps that it saves
@@ -34,16 +33,19 @@ _SAFETY = 1.5  # on the gain by the corrected H, which is not quite that by H₀
 _SHORT_STEP = 0.25  # a step that is cut below this length discredits its Hessian
 
 
-class HessianSteps(ProximalSteps):
-    def __init__(self, objective: Objective, is_textbook: bool = False):
-        """With `is_textbook`, each step forms H on all rows."""
-        super().__init__(objective)
+class HessianSteps(EntrywiseSteps):
+    def __init__(
+        self, objective: Objective, tol: float, has_exact_hessian: bool = False
+    ):
+        """With `has_exact_hessian`, each step forms H on all rows."""
+        super().__init__(objective, tol)
         n_rows = max(_ROWS_PER_COEFFICIENT * objective.size, _LEAST_SUBSET)
-        share = 1.0 if is_textbook else n_rows / objective.rows.n_rows
+        share = 1.0 if has_exact_hessian else n_rows / objective.rows.n_rows
         # Half the rows that are wanted still steer well enough.
         self._take_subset(share if share <= _MAX_SHARE else share / 2)
-        self.is_textbook, self.pairs = is_textbook, SecantPairs()
+        self.has_exact_hessian, self.pairs = has_exact_hessian, SecantPairs()
         self.model: Quadratic | None = None
+        self.gain = np.inf  # by the model of the last step
         self.is_new = False  # the Hessian of the last step
         self.n_extra_steps = 0  # beyond one for each penalty, since H was formed
 
@@ -51,14 +53,21 @@ class HessianSteps(ProximalSteps):
     def is_exact(self) -> bool:
         return self.share == 1
 
-    def restart(self) -> None:
-        self.gain, self.is_stuck = np.inf, False
+    def restart(self, objective: Objective) -> None:
+        super().restart(objective)
+        self.gain = np.inf
         if self.n_extra_steps >= hessian_cost_in_passes(self.objective, self.share):
             self.model = None
 
-    def propose(self, point: Point, terms: Terms, allowed: float) -> tuple[Array, Gap]:
+    def minimize_model(self, point: Point, allowed: float) -> tuple[Array, Gap]:
+        self.start = self.of_loss(point)
+        return self._minimize(self.start, self.terms, allowed)
+
+    def _minimize(
+        self, point: Point, terms: Terms, allowed: float
+    ) -> tuple[Array, Gap]:
         was_new, self.is_new = self.is_new, False
-        if self.model is not None and not self.is_textbook:
+        if self.model is not None and not self.has_exact_hessian:
             old = self._solve(self.model, point, terms)
             # The least share of the old H that bounds the gap, with room to spare.
             kept = max(
@@ -84,7 +93,7 @@ class HessianSteps(ProximalSteps):
         if not self.is_exact and (bound.is_singular or bound.is_ill_conditioned):
             self._take_subset(1.0)
             self.model = None
-            return self.propose(point, terms, allowed)
+            return self._minimize(point, terms, allowed)
         if bound.gain > allowed:
             if is_slow or new.gain < 0.01 * self.share * allowed:
                 self._take_subset(4 * self.share)  # it misses something rare
@@ -101,9 +110,9 @@ class HessianSteps(ProximalSteps):
     def _gap_without_tails(self, point: Point, terms: Terms, estimate: float) -> Gap:
         """The L1 term can be level along a tail, and the steps down it never end."""
         loss = self.objective.loss
-        if not isinstance(loss, LogisticLoss | MultinomialLoss):
+        if not loss.has_bounded_curvature:
             return Gap(estimate)
-        lesser = replace(self.objective, loss=WithoutTails(loss))
+        lesser = replace(self.loss_alone, loss=WithoutTails(loss, loss.n_outputs))
         bound = self._solve(quadratic_at(lesser, point.theta), point, terms)
         if bound.is_solved and keeps_curvature(lesser, point.theta, bound.x):
             return Gap(bound.gain, is_bound=True)
@@ -132,6 +141,7 @@ class HessianSteps(ProximalSteps):
             self.model = None
             self.pairs.clear()
             return
+        before, after = self.start, self.of_loss(after)
         if self.gain > _NEAR * abs(before.value):
             self.pairs.clear()
         if self.pairs.add(before, after):
@@ -139,7 +149,7 @@ class HessianSteps(ProximalSteps):
 
     def _steering(self, H: Quadratic) -> Quadratic:
         """BFGS makes up what the H of a subset, or of Fisher scoring, lacks."""
-        if self.is_exact and type(self.objective.loss) is not DevianceLoss:
+        if self.is_exact and self.objective.loss.has_exact_curvature:
             self.pairs.clear()
         model = H if self.is_exact else H.times(1 / self.share)
         for s, y in list(self.pairs)[-4:]:
@@ -147,13 +157,14 @@ class HessianSteps(ProximalSteps):
         return model
 
     def _solve(self, H: Quadratic, point: Point, terms: Terms) -> ActiveSet:
-        if (n_outputs := self.objective.shape[1]) > 1:
+        if self.objective.layout.has_shift:
+            n_outputs = self.objective.layout.n_outputs
             # Adding to all classes' scores changes nothing, so hold one class still.
             largest = np.diagonal(H.matrix)[-n_outputs:].argmax()
             is_held = terms.is_free & (np.arange(len(H.matrix)) % n_outputs == largest)
             lower, upper = np.where(is_held, point.theta, [terms.lower, terms.upper])
             terms = replace(terms, lower=lower, upper=upper)
-        rounding = self.objective.resolution + 1e-15 * point.value
+        rounding = self.objective.absolute_tol + 1e-15 * point.value
         return ActiveSet(H, point.theta, point.gradient, terms).solve(rounding)
 
     def _take_subset(self, share: float) -> None:
@@ -162,23 +173,21 @@ class HessianSteps(ProximalSteps):
             self.share = share
             rows = self.objective.rows
             self.subset = replace(
-                self.objective, rows=rows if share == 1 else rows.subset(share)
+                self.loss_alone, rows=rows if share == 1 else rows.subset(share)
             )
 
 
-class QuadraticSteps(ProximalSteps):
+class QuadraticSteps(EntrywiseSteps):
     """For least squares, whose one Hessian makes the model exact everywhere."""
 
-    def __init__(self, objective: Objective):
-        super().__init__(objective)
-        self.H = quadratic_at(objective, np.zeros(objective.size))
+    def __init__(self, objective: Objective, tol: float):
+        super().__init__(objective, tol)
+        self.H = quadratic_at(self.loss_alone, np.zeros(objective.size))
 
-    def restart(self) -> None:
-        self.is_stuck = False
-
-    def propose(self, point: Point, terms: Terms, allowed: float) -> tuple[Array, Gap]:
-        model = ActiveSet(self.H, point.theta, point.gradient, terms)
-        model.solve(self.objective.resolution)
+    def minimize_model(self, point: Point, allowed: float) -> tuple[Array, Gap]:
+        gradient = self.of_loss(point).gradient
+        model = ActiveSet(self.H, point.theta, gradient, self.terms)
+        model.solve(self.objective.absolute_tol)
         return model.x, Gap(model.gain, model.is_solved)
 
     def observe(self, before: Point, after: Point, length: float) -> None:

@@ -35,7 +35,7 @@ def diagonal_inverse(objective: Objective, pieces: Pieces) -> Preconditioner:
     sums, squares, by_class = (a.astype(float) for a in pieces.sum(_column_sums))
     objective.rows.require_finite(squares)
     total = max(by_class.sum(), 1e-300)
-    mean = sums[:, 0] / total * objective.fit_intercept
+    mean = sums[:, 0] / total * objective.layout.fit_intercept
     mean[-1] = 0.0
     spread = np.maximum(squares[:, 0] - total * mean**2, 1e-12 * squares[:, 0])
     inverse = _inverse_with_penalty(np.outer(spread, by_class / total), objective)
@@ -45,7 +45,7 @@ def diagonal_inverse(objective: Objective, pieces: Pieces) -> Preconditioner:
         step = dger(-1.0, gradient[-1], mean, a=gradient.T).T
         step *= inverse
         step[-1] -= mean @ step
-        return objective.constrain(step)
+        return objective.layout.constrain(step)
 
     return solve
 
@@ -65,22 +65,22 @@ class KroneckerInverse:
         a, class_axes = _class_axes(between_classes)
         axes: Any = self.axes
         diagonal = np.outer(self.of_gram, a * np.trace(between_classes))
-        diagonal += (
-            objective.penalty.ridge * (axes[:-1] ** 2).sum(axis=0)[:, None] + 1e-30
-        )
+        diagonal += (objective.ridge @ axes**2)[:, None] + 1e-30
 
         def solve(gradient: Array) -> Array:
             rotated = axes.T @ gradient.reshape(objective.shape) @ class_axes
-            return objective.constrain(axes @ (rotated / diagonal) @ class_axes.T)
+            return objective.layout.constrain(
+                axes @ (rotated / diagonal) @ class_axes.T
+            )
 
         return solve
 
     def _decompose(self, objective: Objective, pieces: Pieces, trace: float) -> None:
         gram = pieces.sum(_gram_by_trace)
         objective.rows.require_finite(gram)
-        if not objective.fit_intercept:
+        if not objective.layout.fit_intercept:
             gram[-1] = gram[:, -1] = 0.0
-        self.axes = axes = _common_axes(gram, objective.penalty.ridge)
+        self.axes = axes = _common_axes(gram, objective.ridge)
         # Along dependent columns G is mere rounding, which must not be magnified.
         gram[np.diag_indices_from(gram)] *= 1 + 1e-8
         self.of_gram = np.einsum("jm,jm->m", axes, gram @ axes) / (trace + 1e-300)
@@ -97,20 +97,18 @@ def block_inverse(objective: Objective, pieces: Pieces) -> Preconditioner:
     n_columns = None if gram_is_cheap(objective) else _BLOCK_COLUMNS
     columns = np.sort(np.argsort(-size[:-1, 0])[:n_columns])
     a, class_axes = _class_axes(between_classes)
+    ridge = objective.ridge[columns] / a.mean()
     factor, free = Hessian(
         pieces,
         partial(_columns_by_trace, columns),
-        objective.origin[columns],
-        objective.fit_intercept,
-        ridge=objective.penalty.ridge / a.mean(),
+        objective.layout.on_columns(columns).with_one_output(),
+        ridge,
     ).factorize()
     axes, block = factor.whitening(), np.append(columns, -1)[free[:, 0]]
     curvature = np.outer(np.ones(axes.shape[1]), a)
-    if objective.penalty.ridge and len(a) > 1:
+    if ridge.any() and len(a) > 1:
         weights = axes[: len(columns)]
-        from_penalty, rotation = eigh(
-            objective.penalty.ridge / a.mean() * weights.T @ weights
-        )
+        from_penalty, rotation = eigh((weights.T * ridge) @ weights)
         axes = axes @ rotation
         curvature += np.outer(from_penalty.clip(0, 1), a.mean() - a)
     inverse = _inverse_with_penalty(np.maximum(diagonal, 1e-10 * size), objective)
@@ -118,18 +116,18 @@ def block_inverse(objective: Objective, pieces: Pieces) -> Preconditioner:
         inverse[block] = 0.0  # the block is then exact
 
     def solve(gradient: Array) -> Array:
-        gradient = objective.constrain(gradient.reshape(objective.shape).copy())
+        gradient = objective.layout.constrain(gradient.reshape(objective.shape).copy())
         gradient = gradient.reshape(objective.shape)
         step = inverse * gradient
         rotated = axes.T @ gradient[block] @ class_axes
         step[block] += axes @ (rotated / curvature) @ class_axes.T
-        return objective.constrain(step)
+        return objective.layout.constrain(step)
 
     return solve
 
 
 def _inverse_with_penalty(diagonal: Array, objective: Objective) -> Array:
-    diagonal[:-1] += objective.penalty.ridge
+    diagonal += objective.ridge[:, None]
     diagonal[diagonal < 1e-300] = np.inf
     return np.reciprocal(diagonal, out=diagonal)
 
@@ -141,9 +139,8 @@ def _class_axes(between_classes: Array) -> tuple[Array, Array]:
     return np.maximum(a[first:], 1e-12), axes[:, first:]
 
 
-def _common_axes(gram: Array, penalty: float) -> Array:
+def _common_axes(gram: Array, ridge: Array) -> Array:
     """Axes on which a Gram matrix and the penalty are both diagonal, in any units."""
-    ridge = np.append(np.full(len(gram) - 1, penalty), 0.0)
     both, scale = equilibrate(gram + np.diag(ridge))
     np.fill_diagonal(both, 1 + 1e-10)
     return factorize(eigh, np.diag(ridge / scale**2), both)[1] / scale[:, None]

@@ -8,13 +8,21 @@ from functools import cached_property
 import numpy as np
 
 from ..._data.arrays import Array
-from ..._model.fused_pass import formula_of
 from ..._model.hessian import InverseHessian
 from ..._model.objective import Objective, Point
+from ..._runtime.fast_paths import FastPath
 from ..._runtime.stop import Stop
-from ..certificate import Gap, gap_by_decrement, gap_by_penalty, gap_by_subset
-from ..newton import SPARE, Iterations, Steps, newton
-from ..plan import hessian_cost_in_passes, hessian_share
+from ..certificate import (
+    Gap,
+    gap_by_decrement,
+    gap_by_ridge,
+    gap_by_subset,
+    ridge_decrement,
+)
+from ..cost import hessian_cost_in_passes, hessian_share
+from ..inner_solver import InnerSolver, is_spare
+from ..line_search import Step
+from ..newton import Iterations, newton
 from .bfgs import SecantPairs
 from .cholesky import exact_steps
 from .float32 import in_float32
@@ -28,16 +36,8 @@ _SUBSET_PASSES = 0.5  # what a subset's H may cost; one more step shrinks it ten
 _SAFETY = 3  # on an estimate of the gap, so that the first subset is seldom too small
 _GROWTH = 4  # of the share of rows, which halves the error of a sampled H
 _LOOSE_TOL = 1e-3  # of a start
-_FLOAT32_SCORES = 20_000  # rows × classes, from which their exponentials fill a pass
 
-# The start on tall data: a loose fit to a sample, if that has few enough of the rows.
-_SAMPLE_ROWS_PER_COEFFICIENT = 150  # its objective is then off by about 1 / 300
-_LEAST_SAMPLE_ROWS = 2000
-_CHEAP_SHARE = 1 / 32  # of the rows; a fit to so few costs a third of a pass over all
-_CHEAP_ENTRIES = 2**20  # of X; a sample of no more is quick to gather
-_LEAST_ROWS_PER_COEFFICIENT = 50  # with fewer, a sample is no better than two steps
-_LEAST_SAVING = 5  # all rows over the sample's
-_LEAST_SAVING_WITH_CLASSES = 12  # more, as the sample more often misses a rare class
+# The start on tall data is a loose fit to a sample.
 _MAX_SAMPLE_STEPS = 10  # a slower sample has missed something rare
 _MAX_SAMPLE_OPTIMISM = 1.2  # so has one that all rows score higher by this factor
 _FIRST_HESSIAN_SHARE = 0.7  # of the rows that a later Hessian would be formed from
@@ -46,7 +46,9 @@ _FIRST_HESSIAN_SHARE = 0.7  # of the rows that a later Hessian would be formed f
 _NARROW_SHARE = 1 / 3
 
 
-class QuasiNewtonSteps(Steps):
+class QuasiNewtonSteps(InnerSolver):
+    may_seem_level = True
+
     def __init__(
         self, objective: Objective, tol: float, inverse: InverseHessian | None = None
     ):
@@ -55,12 +57,20 @@ class QuasiNewtonSteps(Steps):
         self.share = hessian_share(objective)
         cost = hessian_cost_in_passes(objective, self.share)
         self.patience = min(cost / 2, _MAX_SLOW_STEPS)
-        self.needs_exact_hessian = False
+        self.needs_exact_hessian = self.may_start_optimal = False
 
-    def propose(self, point: Point) -> Array:
+    def start_with(self, inverse: InverseHessian) -> None:
+        self.inverse, self.may_start_optimal = inverse, True
+
+    def propose(self, point: Point) -> Step | None:
+        is_first, self.may_start_optimal = self.may_start_optimal, False
+        if is_first and self.is_all_but_optimal(point):
+            return None
         if self.inverse is not None:
-            step = -self.pairs.solve(self.inverse.solve, point.gradient)
-            decrement = -0.5 * float(point.gradient @ step)
+            step = Step.along(
+                point, -self.pairs.solve(self.inverse.solve, point.gradient)
+            )
+            decrement = step.decrement
             is_slow = not 0 <= decrement <= _SLOW * self.decrement
             # A stale Hessian may also understate the decrement, and so seem to be done.
             is_last = decrement <= self.tol * abs(point.value)
@@ -70,8 +80,8 @@ class QuasiNewtonSteps(Steps):
         self.pairs.clear()
         self.can_improve = self.share < 1
         self.inverse = self.new_inverse(point.theta)
-        step = -self.inverse.solve(point.gradient)
-        self.decrement = -0.5 * float(point.gradient @ step)
+        step = Step.along(point, -self.inverse.solve(point.gradient))
+        self.decrement = step.decrement
         return step
 
     def new_inverse(self, theta: Array) -> InverseHessian:
@@ -102,14 +112,13 @@ class QuasiNewtonSteps(Steps):
         self.inverse = None
 
     def is_all_but_optimal(self, point: Point) -> bool:
-        if self.inverse is None:
+        if self.inverse is None or not FastPath.EARLY_STOP.is_on:
             return False
         step = self.pairs.solve(self.inverse.solve, point.gradient)
-        decrement = 0.5 * float(point.gradient @ step)
-        return 0 <= decrement <= SPARE * self.tol * abs(point.value)
+        return is_spare(point.gradient, step, self.tol * abs(point.value))
 
     def gap(self, point: Point) -> Gap:
-        bounds = [self._gap_by_penalty, self._gap_by_subset]
+        bounds = [self._gap_by_ridge, self._gap_by_subset]
         cost = hessian_cost_in_passes(self.objective, self._least_subset)
         if cost <= _SUBSET_PASSES:  # the penalty's bound takes three passes
             bounds.reverse()
@@ -119,22 +128,22 @@ class QuasiNewtonSteps(Steps):
         self.inverse = self.objective.inverse_hessian(point.theta)
         self.pairs.clear()
         self.may_be_singular, self.decrement = self.inverse.is_singular, np.inf
-        step = -self.inverse.solve(point.gradient)
-        return gap_by_decrement(self.objective, point, step)
+        step = Step.along(point, -self.inverse.solve(point.gradient))
+        return gap_by_decrement(self.objective, step)
 
-    def stronger(self) -> Steps:
+    def stronger(self) -> InnerSolver:
         return exact_steps(self.objective, self.tol)
 
-    def _gap_by_penalty(self, point: Point) -> Gap | None:
+    def _gap_by_ridge(self, point: Point) -> Gap | None:
         """Where the penalty all but bounds the gap, no Hessian is worth forming."""
-        if not (ridge := self.objective.penalty.ridge):
+        if not (self.objective.has_ridge and FastPath.RIDGE_BOUND.is_on):
             return None
         allowed = self.allowed_gap(point)
-        estimate = float(point.gradient @ point.gradient) / (2 * ridge)
+        estimate = ridge_decrement(self.objective, point.gradient)
         if estimate > allowed:  # one more step gains about a factor of 1 / _SLOW
             return Gap(estimate) if _SLOW * estimate < allowed else None
-        gap = gap_by_penalty(self.objective, point)
-        self.may_be_singular = not gap.is_bound
+        gap = gap_by_ridge(self.objective, point)
+        self.may_be_singular = gap.is_singular or not gap.is_bound
         return gap if gap.is_bound else None
 
     @property
@@ -144,7 +153,8 @@ class QuasiNewtonSteps(Steps):
 
     def _gap_by_subset(self, point: Point) -> Gap | None:
         """A share of the rows bounds the gap by about its estimate over that share."""
-        if self.inverse is None or self.needs_exact_hessian:
+        is_off = not FastPath.SUBSET_BOUND.is_on
+        if self.inverse is None or self.needs_exact_hessian or is_off:
             return None
         objective, allowed = self.objective, self.allowed_gap(point) + 1e-300
         step = self.pairs.solve(self.inverse.solve, point.gradient)
@@ -163,18 +173,10 @@ class QuasiNewtonSteps(Steps):
 
 
 def start_from_sample(
-    objective: Objective, start: Array, tol: float
-) -> tuple[Point, Steps]:
-    """On tall data, take the start and the first Hessian from a fit to a sample."""
-    n_rows = max(_SAMPLE_ROWS_PER_COEFFICIENT * objective.size, _LEAST_SAMPLE_ROWS)
-    # With few columns a larger sample costs next to nothing, and saves steps.
-    n_cheap = int(_CHEAP_SHARE * objective.rows.n_rows)
-    n_rows = max(n_rows, min(n_cheap, _CHEAP_ENTRIES // objective.size))
-    has_classes = objective.loss.n_outputs > 1
-    least_saving = _LEAST_SAVING_WITH_CLASSES if has_classes else _LEAST_SAVING
-    n_rows = min(n_rows, objective.rows.n_rows // least_saving)
-    least = max(_LEAST_ROWS_PER_COEFFICIENT * objective.size, _LEAST_SAMPLE_ROWS)
-    if n_rows >= least:
+    objective: Objective, start: Array, tol: float, n_rows: int
+) -> tuple[Point, QuasiNewtonSteps]:
+    """Take the start and the first Hessian from a fit to so many rows, if any."""
+    if n_rows:
         sample = replace(objective, rows=objective.rows.sample(n_rows))
         if fit := _fit_sample(sample, start):
             theta, ceiling = fit
@@ -188,9 +190,7 @@ def descend_in_float32(
     point: Point, steps: QuasiNewtonSteps, iterations: Iterations
 ) -> Point:
     """Far from the optimum float32 serves, and its exponentials are much cheaper."""
-    rows, n_outputs = steps.objective.rows, steps.objective.loss.n_outputs
-    has_many_scores = n_outputs > 2 and rows.n_rows * n_outputs >= _FLOAT32_SCORES
-    if not (has_many_scores and rows.keeps_blocks) or steps.float32 is steps.objective:
+    if steps.float32 is steps.objective:
         return point
     with steps.loosely_in_float32():
         point, _ = newton(point, steps, iterations)
@@ -219,8 +219,9 @@ def _first_point(
     """
     share, inverse = hessian_share(objective), None
     # A subclass, such as Firth's, adds terms that the fused pass would leave out.
-    is_fused = type(objective) is Objective and formula_of(objective.loss)
-    if is_fused and not objective.rows.is_sparse and share < _NARROW_SHARE:
+    is_fused = objective.is_plain and objective.loss.kernel_formula
+    is_on = FastPath.HESSIAN_IN_PASS.is_on and FastPath.FUSED_PASS.is_on
+    if is_on and is_fused and not objective.rows.is_sparse and share < _NARROW_SHARE:
         share = max(
             _FIRST_HESSIAN_SHARE * share, sample.rows.n_rows / objective.rows.n_rows
         )

@@ -43,7 +43,7 @@ def subsampled_inverse_hessian(
     factor = Cholesky.of(square)
     if factor.is_ill_conditioned:
         return None
-    return InverseHessian.of(factor.solve, free, is_singular=False)
+    return InverseHessian.of(factor.solve, free, objective.layout)
 
 
 def point_with_inverse_hessian(
@@ -65,7 +65,7 @@ def point_with_inverse_hessian(
         return point, None
     if factor.is_ill_conditioned or factor.lower.diagonal().min() ** 2 < _FLOAT32_PIVOT:
         return point, None
-    return point, InverseHessian.of(factor.solve, free, is_singular=False)
+    return point, InverseHessian.of(factor.solve, free, objective.layout)
 
 
 def _sums_with_gram(

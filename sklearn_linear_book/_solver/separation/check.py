@@ -8,7 +8,6 @@ import numpy as np
 from ..._model.objective import Objective, Point
 from .cone import Deadline, Undecided
 from .freedom import Freedom
-from .pairs import can_separate
 from .search import Separation, find_separation
 
 _LEAST_SECONDS = 2.0  # that the check may take; a longer fit allows it as long again
@@ -17,9 +16,12 @@ _LEAST_SECONDS = 2.0  # that the check may take; a longer fit allows it as long 
 class SeparationCheck:
     def __init__(self, objective: Objective, tol: float):
         self.objective, self.tol = objective, tol
-        is_open = objective.penalty.is_zero or Freedom.of(objective).is_open[:-1].any()
-        is_likelihood = type(objective) is Objective  # and not Firth's
-        self.applies = is_open and is_likelihood and can_separate(objective.loss)
+        is_open = objective.penalty.is_zero or (
+            objective.is_unpenalised[:-1].any()
+            and Freedom.of(objective).is_open[:-1].any()
+        )
+        # Firth's correction keeps every optimum finite.
+        self.applies = is_open and objective.is_plain and objective.loss.can_separate
         self.found: Separation | None = None
         self.failure: Exception | None = None
         self.started, self.seconds, self.n_asked = monotonic(), 0.0, 0

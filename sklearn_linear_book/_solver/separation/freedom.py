@@ -18,9 +18,9 @@ class Freedom:
     @classmethod
     def of(cls, objective: Objective) -> "Freedom":
         terms = objective.terms
-        may_rise = terms.is_unpenalised & (terms.upper == np.inf)
-        may_fall = terms.is_unpenalised & (terms.lower == -np.inf)
-        if objective.shape[1] > 1:
+        may_rise = objective.is_unpenalised & (terms.upper == np.inf)
+        may_fall = objective.is_unpenalised & (terms.lower == -np.inf)
+        if objective.layout.has_shift:
             # To raise all other classes is to lower this one, so one side is enough.
             may_rise = may_fall = may_rise | may_fall
         return cls(may_rise, may_fall)

@@ -12,42 +12,20 @@ import numpy as np
 from ..._data.arrays import Array
 from ..._data.rows import Block, Rows
 from ..._model.curvature import ScalarCurvature, SimplexCurvature
-from ..._model.deviance import DevianceLoss
 from ..._model.hessian import Hessian, Piece
-from ..._model.losses import LogisticLoss, Loss, MultinomialLoss
+from ..._model.losses import Loss
 from ..._model.objective import Objective
 
 Mask: TypeAlias = Callable[[Block], Array]  # of a block's pairs: (n_rows, n_outputs)
-
-
-def can_separate(loss: Loss) -> bool:
-    if isinstance(loss, DevianceLoss):
-        edges = np.array([0.0, 1.0])
-        return bool(sides(loss, edges[loss.family.admits(edges)]).any())
-    return isinstance(loss, LogisticLoss | MultinomialLoss)
-
-
-def sides(loss: Loss, y: Array) -> Array:
-    """Non-zero for the pairs that may have a margin; for one score, with its sign.
-
-    A single score has one where it would have to be infinite to match y.
-    """
-    if loss.n_outputs > 1:
-        return 1.0 * (y[:, None] != np.arange(loss.n_outputs))
-    if not isinstance(loss, DevianceLoss):
-        return (1.0 * (y == 1) - (y == 0))[:, None]
-    with np.errstate(all="ignore"):
-        eta = loss.link.link(y)
-    return np.where(np.isinf(eta), np.sign(eta), 0.0)[:, None]
 
 
 def margins(loss: Loss, block: Block, directions: Array) -> Array:
     """Directions (width, n_outputs, m) → margins (n_rows, n_outputs, m)."""
     flat = directions.reshape(len(directions), -1)
     z = block.X.scores(flat).reshape(len(block.y), *directions.shape[1:])
-    if loss.n_outputs > 1:
+    if loss.is_shift_invariant:
         return z[np.arange(len(z)), block.y][:, None] - z
-    return z * sides(loss, block.y)[:, :, None]
+    return z * loss.open_sides(block.y)[:, :, None]
 
 
 def margins_along(loss: Loss, direction: Array, block: Block) -> Array:
@@ -73,13 +51,9 @@ def support(
 
     It is of `columns` alone, if they are given.
     """
-    return Hessian(
-        rows,
-        partial(_support_piece, left_out, columns),
-        objective.origin if columns is None else objective.origin[columns],
-        objective.fit_intercept,
-        objective.loss.n_outputs,
-    )
+    layout = objective.layout
+    layout = layout if columns is None else layout.on_columns(columns)
+    return Hessian(rows, partial(_support_piece, left_out, columns), layout)
 
 
 def _support_piece(left_out: Mask, columns: Array | None, block: Block) -> Piece:

@@ -32,7 +32,6 @@ from .pairs import (
     margins,
     margins_along,
     separated_pairs,
-    sides,
     support,
 )
 
@@ -66,7 +65,7 @@ def find_separation(
     single = _by_single_columns(objective)
     if single and not is_exhaustive:
         return single
-    slack = 300 * (tol * abs(point.value) + objective.resolution)
+    slack = 300 * (tol * abs(point.value) + objective.absolute_tol)
     floor = (1e-4 if tol else 1e-8) / objective.loss.n_outputs
     vanished = partial(_vanished, objective.loss, beta, slack, floor)
     known = single.direction if single else np.zeros(objective.shape)
@@ -89,7 +88,7 @@ def _complete_separation(
     loss = objective.loss
 
     def has_margin(block: Block) -> Array:
-        return sides(loss, block.y) != 0
+        return loss.open_sides(block.y) != 0
 
     if objective.rows.sum_targets(lambda b: int(not has_margin(b).any(axis=1).all())):
         return None
@@ -109,8 +108,8 @@ def _by_single_columns(objective: Objective) -> Separation | None:
     loss = objective.loss
 
     def count_signs(block: Block) -> tuple[Array, Array]:
-        signs, wanted = block.X.mapped(np.sign), sides(loss, block.y)
-        if loss.n_outputs > 1:
+        signs, wanted = block.X.mapped(np.sign), loss.open_sides(block.y)
+        if loss.is_shift_invariant:
             wanted = 1 - 2 * wanted  # the own class up, and the others down
         filled = signs.mapped(np.abs).transposed_product(np.ones((len(wanted), 1)))
         return signs.transposed_product(wanted), filled
@@ -136,7 +135,7 @@ def _vanished(
     _, loss_gradient = loss.evaluate(block_scores(block, beta), block.y, block.weight)
     s = block.weight[:, None]
     return (np.abs(loss_gradient) < np.clip(slack, floor * s, 0.3 * s)) & (
-        sides(loss, block.y) != 0
+        loss.open_sides(block.y) != 0
     )
 
 

@@ -1,0 +1,52 @@
+"""A switch for each fast path, so that a benchmark can tell what the path is worth.
+
+A fast path changes the time of a fit, and never its optimum. All of them are on, unless
+a benchmark or a test turns one off. A switch holds for all threads of this process.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum, unique
+
+
+@unique
+class FastPath(Enum):
+    EMPTY_COLUMNS = "The empty columns of a sparse X are left out."
+    FUSED_PASS = "A compiled pass gives the loss and its gradient."
+    PAIR_GRAMS_AT_ONCE = "One product gives the Gram matrices of all pairs of classes."
+    QUASI_NEWTON = "A Hessian serves several steps, with BFGS updates."
+    SAMPLED_HESSIAN = "That Hessian is formed from a sample of the rows."
+    SAMPLED_START = "A fit to tall data starts from a fit to a sample."
+    HESSIAN_IN_PASS = "The first pass draws the rows for the first Hessian."
+    FLOAT32_HESSIAN = "Hessians and their products are in float32."
+    FLOAT32_START = "A multinomial fit takes its first steps in float32."
+    EARLY_STOP = "A point that seems all but optimal is certified without a step."
+    RIDGE_BOUND = "The ridge bounds the gap of quasi-Newton steps."
+    SUBSET_BOUND = "The Hessian of some rows bounds the gap of quasi-Newton steps."
+    CONJUGATE_GRADIENT = "A large Hessian is never formed."
+    KRONECKER = "A Kronecker product preconditions conjugate gradients."
+    CLASS_BLOCKS = "A block for each class preconditions conjugate gradients."
+    NEGLIGIBLE_ROWS = "Hessian products skip the rows that have next to no curvature."
+    WORKING_SET = "A lasso works on the columns that may get a weight."
+    STALE_HESSIAN = "A lasso keeps the Hessian of some rows for several steps."
+    CONSTANT_HESSIAN = "A lasso with the squared error forms its Hessian once."
+    COORDINATE_DESCENT = "A large lasso sweeps its columns, and forms no Hessian."
+    EXTRAPOLATION = "Those sweeps are extrapolated by Anderson's method."
+    RARE_COLUMN_SWEEPS = "Those sweeps visit rare columns more often."
+    WARM_START_CACHE = "A fold's path starts from the last fold's fits."
+
+    @property
+    def is_on(self) -> bool:
+        return self not in _TURNED_OFF
+
+
+_TURNED_OFF: list[FastPath] = []
+
+
+@contextmanager
+def turned_off(path: FastPath) -> Iterator[None]:
+    _TURNED_OFF.append(path)
+    try:
+        yield
+    finally:
+        _TURNED_OFF.remove(path)

@@ -1,0 +1,72 @@
+"""What a fit leaves for the next: along a path, and from one fold to another."""
+
+from dataclasses import dataclass, field
+
+from .._data.arrays import Array
+from .._model.hessian import InverseHessian
+from .._model.layout import Layout
+from .._model.objective import Objective, Point
+from .inner_solver import is_spare
+from .working_set import WorkingSet
+
+_KEPT_ENTRIES = 2**23  # The cache holds Hessians of so many entries in all, or 64 MB.
+
+
+@dataclass
+class WarmStart:
+    """A point of the objective, with the costly parts of a similar fit."""
+
+    point: Point
+    inverse: InverseHessian | None = None
+    working_set: WorkingSet | None = None
+
+    def is_all_but_optimal(self, tol: float) -> bool:
+        """By an estimate of the gap, which proves nothing."""
+        if self.inverse is None:
+            return False
+        gradient, allowed = self.point.gradient, tol * abs(self.point.value)
+        return is_spare(gradient, self.inverse.solve(gradient), allowed)
+
+    def take_working_set(self) -> WorkingSet | None:
+        """Hand it over, so that its Hessian is freed as soon as it is outgrown."""
+        working_set, self.working_set = self.working_set, None
+        return working_set
+
+    def moved(self, old: Objective, new: Objective) -> "WarmStart":
+        """For an objective that differs only in its penalty. This reads no rows."""
+        theta, W = self.point.theta, new.layout.weights(self.point.theta)
+        value = self.point.value - old.penalty.value(W) + new.penalty.value(W)
+        gradient = self.point.gradient + ridge_change_times(old, new, theta)
+        point = Point(theta, value, gradient)
+        return WarmStart(point, self.inverse, self.take_working_set())
+
+
+def ridge_change_times(old: Objective, new: Objective, v: Array) -> Array:
+    """(H_new − H_old) v, for objectives that differ only in their penalty."""
+    return ((new.ridge - old.ridge)[:, None] * v.reshape(new.shape)).ravel()
+
+
+@dataclass
+class WarmStartCache:
+    """By strength, the optimum and H⁻¹ of the last rows that a path was fitted to."""
+
+    _fits: dict[float, tuple[Layout, Array, InverseHessian | None]] = field(
+        default_factory=dict
+    )
+
+    def add(self, strength: float, objective: Objective, end: WarmStart) -> None:
+        has_room = (len(self._fits) + 1) * objective.size**2 <= _KEPT_ENTRIES
+        inverse = end.inverse if has_room else None
+        self._fits[strength] = objective.layout, end.point.theta, inverse
+
+    def get(
+        self, strength: float, layout: Layout
+    ) -> tuple[Array, InverseHessian | None] | None:
+        """θ in that layout, and H⁻¹. None if there is no fit of the same shape."""
+        if strength not in self._fits:
+            return None
+        source, theta, inverse = self._fits[strength]
+        if (source.n_columns, source.n_outputs) != (layout.n_columns, layout.n_outputs):
+            return None
+        inverse = inverse if layout.has_columns_of(source) else None
+        return layout.translate(theta, source), inverse

@@ -5,6 +5,7 @@ may be wrong without a word, so each part that it made is tried on rows of many 
 """
 
 import warnings
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -15,7 +16,6 @@ from .._data.arrays import Array
 from .._validation.labels import listed
 from .foreign import session
 from .graph import ForeignPart, Graph
-from .probes import probes
 
 Arrays: TypeAlias = dict[str, Array]
 
@@ -23,6 +23,12 @@ TOLERANCE = 1e-4  # absolute up to 1, and beyond that relative to the largest va
 _NUDGED_COLUMNS = 200  # the largest
 _NUDGED_ENTRIES = 2**16  # so that few rows of a wide matrix take part
 EXACT_INTEGERS = 2**24  # in float32
+_ROWS = 24  # of each kind and distance
+_MOST_ENTRIES = 2**17  # which makes those fewer for wide rows
+# Shares of each value. The small ones stay among the data of a column far from zero.
+_RELATIVE_DISTANCES = (1e-8, 1e-6, 1e-4, 1e-2, 0.1, 1, 10)
+# These move a value that happens to be zero or tiny.
+_ABSOLUTE_DISTANCES = (1e-3, 0.1, 1, 10, 1000)
 
 
 def check_graph(
@@ -83,7 +89,7 @@ def _inputs_of_parts(
 
 def check_part(part: ForeignPart, examples: Array) -> None:
     runtime = session(part.model)
-    for oddity, X in probes(examples):
+    for oddity, X in _probes(examples):
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
                 expected = part.in_python(X)
@@ -100,6 +106,29 @@ def check_part(part: ForeignPart, examples: Array) -> None:
                 f"it{amount} on {oddity}. Use another estimator. If the columns "
                 "are far from zero, a StandardScaler in front may be enough."
             )
+
+
+def _probes(examples: Array) -> Iterator[tuple[str, Array]]:
+    """Batches near the examples and far from them, and what is odd about each.
+
+    They are apart because a model may refuse a whole batch for one negative value.
+    """
+    rng, width = np.random.default_rng(0), examples.shape[1]
+    n_rows = int(np.clip(_MOST_ENTRIES // width, 2, _ROWS))
+    X = np.nan_to_num(examples[rng.integers(len(examples), size=n_rows)])
+    distances = [share * np.abs(X) for share in _RELATIVE_DISTANCES]
+    moved = [
+        X + d * rng.normal(size=X.shape) for d in (*distances, *_ABSOLUTE_DISTANCES)
+    ]
+    yield "the given rows", examples
+    for rows in moved:
+        yield "other values than the given ones", rows
+        if (rows < 0).any():
+            yield "other values than the given ones", np.abs(rows)
+    yield "whole numbers", np.abs(X + rng.normal(size=X.shape)).round()
+    yield "zeros", X * (rng.random(X.shape) < np.linspace(0, 1, n_rows)[:, None])
+    for rows in moved:
+        yield "rows with gaps", np.where(rng.random(X.shape) < 0.3, np.nan, rows)
 
 
 def _error(values: Array, expected: Array) -> float:

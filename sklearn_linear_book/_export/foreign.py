@@ -5,7 +5,7 @@ importing, and our own converters work without it.
 """
 
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -13,11 +13,16 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from sklearn.base import OneToOneFeatureMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+from sklearn.model_selection import TunedThresholdClassifierCV
 
 from .._data.arrays import Array, dense
 from .graph import ML_DOMAIN, ML_OPSET, ForeignPart, Graph, Tensor
-from .known_faults import refuse_known_faults
 from .table import Table
 from .trees import refuse_inexact_splits
 
@@ -31,7 +36,7 @@ def skl2onnx_failure() -> ImportError | None:
 
 
 def _require_converter(model: Any, table: Table) -> None:
-    refuse_known_faults(model, table)
+    _refuse_known_faults(model, table)
     if error := skl2onnx_failure():
         raise ImportError(
             f"Exporting {type(model).__name__} needs skl2onnx, which does not import "
@@ -210,3 +215,48 @@ def tensor_type(dtype: Any, shape: list[int | None]) -> Any:
     is_text = np.dtype(dtype).kind in "OU"
     ((_, example),) = guess_data_type(np.zeros((1, 1), str if is_text else dtype))
     return type(example)(shape)
+
+
+def _refuse_known_faults(estimator: Any, table: Table) -> None:
+    name = type(estimator).__name__
+    if any(column.is_text for column in table.columns):
+        raise TypeError(
+            f"{name} cannot be exported on columns of text. Put a OneHotEncoder or an "
+            "OrdinalEncoder in front of it."
+        )
+    for part in _estimators_within(estimator):
+        if fault := _known_fault(part):
+            place = "" if part is estimator else f" inside {name}"
+            raise TypeError(
+                f"{type(part).__name__} cannot be exported{place}, since skl2onnx's "
+                f"graph of it {fault}."
+            )
+
+
+def _known_fault(part: BaseEstimator) -> str | None:
+    if isinstance(part, TunedThresholdClassifierCV):
+        return "ignores the threshold. Use RescaledClassifier with a cost_matrix"
+    if isinstance(part, CalibratedClassifierCV) and part.method == "isotonic":
+        return 'does not interpolate. Use method="sigmoid"'
+    if isinstance(part, HistGradientBoostingClassifier | HistGradientBoostingRegressor):
+        return "rounds the splits to float32. Use a forest"
+    if hasattr(part, "kneighbors") and _may_have_tied_neighbours(part):
+        return "chooses others among equally near neighbours. Use another estimator"
+    return None
+
+
+def _may_have_tied_neighbours(model: Any) -> bool:
+    """Whether the last neighbour of some training row is as near as the next."""
+    if getattr(model, "n_samples_fit_", 0) < model.n_neighbors + 2:
+        return True  # another estimator holds the fitted copy, or there is no next
+    distances, _ = model.kneighbors(n_neighbors=model.n_neighbors + 1)
+    return bool(np.isclose(distances[:, -2], distances[:, -1], 1e-12, 0).any())
+
+
+def _estimators_within(value: Any) -> Iterator[BaseEstimator]:
+    if isinstance(value, BaseEstimator):
+        yield value
+        value = list(value.get_params(deep=False).values())
+    if isinstance(value, list | tuple):
+        for each in value:
+            yield from _estimators_within(each)

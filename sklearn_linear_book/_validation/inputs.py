@@ -1,4 +1,9 @@
-"""Checks of X and of what comes with each row."""
+"""Checks of X and of the values that come with each row.
+
+Arrays and pandas frames that are plainly valid skip scikit-learn's checks. Those checks
+load a library for frames on first use, which takes as long as a fit to 50,000 rows. Any
+doubtful input goes on to them, and gets their error messages.
+"""
 
 from typing import Any
 
@@ -11,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._data.arrays import Array, ArrayOrCSR, aligned, is_dask
 from .._runtime.sklearn_private import check_sample_weight
 from .column_types import refuse_non_numeric_columns, refuse_times
-from .plain_numbers import plain_numbers, start_plain_fit
 from .sparse_format import well_formed
 
 
@@ -113,7 +117,41 @@ def check_numbers(values: Any, name: str) -> Array:
     """A finite float64 vector or matrix."""
     refuse_dask(values, name)
     refuse_times(values, name)
-    if (plain := plain_numbers(values, 1)) is not None and np.isfinite(plain).all():
+    if (plain := _plain_numbers(values, 1)) is not None and np.isfinite(plain).all():
         return aligned(plain.astype(np.float64, copy=False))
     numbers = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
     return aligned(numbers)
+
+
+def _plain_numbers(values: Any, ndim: int) -> Array | None:
+    """As float32 if that is their common type, and else as float64."""
+    kind = type(values)
+    is_pandas = kind.__module__.partition(".")[0] == "pandas" and hasattr(kind, "iloc")
+    if not (kind is np.ndarray or is_pandas):
+        return None
+    if values.ndim != ndim or not values.size:
+        return None
+    dtypes = set(values.dtypes) if is_pandas and ndim == 2 else {values.dtype}
+    if not all(map(_is_real, dtypes)):
+        return None
+    dtype = np.float32 if np.result_type(*dtypes) == np.float32 else np.float64
+    return values.to_numpy(dtype) if is_pandas else np.asarray(values, dtype)
+
+
+def _is_real(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.isnative
+
+
+def start_plain_fit(estimator: Any, X: Any) -> Array | None:
+    """A plain X as an array, with its columns recorded on the estimator; else None."""
+    if (numbers := _plain_numbers(X, 2)) is None:
+        return None
+    labels = list(getattr(X, "columns", ()))
+    types = set(map(type, labels))
+    if len(set(labels)) < len(labels) or types not in ({str}, {int}, set()):
+        return None
+    estimator.n_features_in_ = numbers.shape[1]
+    vars(estimator).pop("feature_names_in_", None)
+    if types == {str}:
+        estimator.feature_names_in_ = np.array(labels, dtype=object)
+    return numbers

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from sklearn_linear_book._validation.plain_numbers import start_plain_fit
+from sklearn_linear_book._validation.inputs import start_plain_fit
 
 X = np.arange(6).reshape(3, 2)
 FRAME = pd.DataFrame(X, columns=["a", "b"])

@@ -40,7 +40,12 @@ MODELS = [
         (book.RescaledClassifier(strategy=name, n_estimators=2, random_state=0), LABELS)
         for name in ("reweight", "undersample", "easy_ensemble")
     ),
-    (book.ECOCClassifier(code="ovo", decoding="loss", class_weight="balanced"), LABELS),
+    (
+        book.ECOCClassifier(
+            code="ovo", decoding="loss", class_weight="balanced", random_state=0
+        ),
+        LABELS,
+    ),
     (book.NewtonLogit(alpha=20, l1_ratio=1, bounds=(None, 0.5)), LABELS),
     (book.LeastSquares(alpha=50, l1_ratio=1), COUNTS),
 ]
@@ -354,7 +359,9 @@ def test_a_cluster_shuffles_in_a_fixed_order(on_cluster):
 
 @pytest.mark.slow
 def test_columns_and_searches_spread_through_joblib(on_cluster):
-    ecoc = book.ECOCClassifier(LogisticRegression(), decoding="loss", n_jobs=2)
+    ecoc = book.ECOCClassifier(
+        LogisticRegression(), decoding="loss", n_jobs=2, random_state=0
+    )
     search = GridSearchCV(book.NewtonLogit(), {"C": [0.01, 1]}, n_jobs=2)
     for model in (ecoc, search):
         expected = clone(model).set_params(n_jobs=1).fit(X[:, :3], LABELS)

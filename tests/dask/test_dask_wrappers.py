@@ -156,7 +156,8 @@ def test_learners_share_each_pass():
     )
     book.NewtonLogit().fit(lazy, y == 0)
     for_one = reads.pop(0)
-    model = book.ECOCClassifier(code="exhaustive", decoding="loss").fit(lazy, y)
+    model = book.ECOCClassifier(code="exhaustive", decoding="loss", random_state=0)
+    model.fit(lazy, y)
     assert len(model.estimators_) == 31
     assert reads[0] <= 3 * for_one
     expected = clone(model).fit(tall, y).decision_function(tall)
@@ -201,7 +202,11 @@ def test_path_of_an_svm():
         (book.NewtonLogit(), {"C": [0.01, 1]}, "neg_log_loss"),
         (book.FisherLDA(), {"shrinkage": [0.1, 0.9]}, None),
         (book.CrammerSingerSVM(tol=1e-8), {"C": [0.01, 0.1]}, "balanced_accuracy"),
-        (book.ECOCClassifier(code_loss="softmax"), {"C": [0.01, 1]}, "roc_auc_ovr"),
+        (
+            book.ECOCClassifier(code_loss="softmax", random_state=0),
+            {"C": [0.01, 1]},
+            "roc_auc_ovr",
+        ),
         (book.RescaledClassifier(), {"cost_matrix": [None, COSTS]}, cost_scorer(COSTS)),
         (book.LeastSquares(), {"alpha": [1, 500]}, "neg_mean_absolute_error"),
     ],

@@ -1,5 +1,7 @@
 """Exported graphs, run by onnxruntime on rows that the export has not seen."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from imblearn.over_sampling import SMOTE
@@ -29,7 +31,8 @@ from tests.support.onnx_graphs import (
     skl2onnx,
 )
 
-ecoc, rescaled = book.ECOCClassifier, book.RescaledClassifier
+ecoc = partial(book.ECOCClassifier, random_state=0)
+rescaled = partial(book.RescaledClassifier, random_state=0)
 CLASSIFIERS = [
     book.NewtonLogit(),
     book.NewtonLogit(alpha=1e4, l1_ratio=1),
@@ -127,7 +130,9 @@ def test_sparse_weights_make_a_small_graph():
 def test_discriminant_as_a_transformer():
     lda = book.FisherLDA(n_components=2).fit(X, LABELS)
     assert_allclose(run(to_onnx(lda, X, transform=True), NEW)[0], lda.transform(NEW))
-    model = make_sampling_pipeline(SMOTE(), lda, book.NewtonLogit()).fit(X, LABELS)
+    model = make_sampling_pipeline(SMOTE(random_state=0), lda, book.NewtonLogit()).fit(
+        X, LABELS
+    )
     assert_same(model, to_onnx(model, X), NEW)
 
 

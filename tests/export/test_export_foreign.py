@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -50,7 +51,10 @@ from tests.support.onnx_graphs import (
     skl2onnx,
 )
 
-ecoc, rescaled = book.ECOCClassifier, book.RescaledClassifier
+# The wrappers seed their learners. A few random forests tie two classes in some row,
+# and rounding then decides the label.
+ecoc = partial(book.ECOCClassifier, random_state=0)
+rescaled = partial(book.RescaledClassifier, random_state=0)
 
 
 @pytest.mark.slow
@@ -74,7 +78,7 @@ def test_learners_of_other_libraries(learner):
     models = [ecoc(learner, code="ovr", decoding=name) for name in ("learned", "loss")]
     models += [rescaled(learner)] * hasattr(learner, "predict_proba")
     for model in models:
-        model.set_params(random_state=0).fit(X, LABELS)
+        model.fit(X, LABELS)
         assert_same(model, to_onnx(model, X), NEW, 1e-4)
 
 

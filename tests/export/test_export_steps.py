@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import (
 )
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
     Binarizer,
@@ -159,7 +159,7 @@ def test_imputed_text_and_unknown_categories():
         OrdinalEncoder(
             encoded_missing_value=5, handle_unknown="use_encoded_value", unknown_value=7
         ),
-        TargetEncoder(),
+        TargetEncoder(cv=KFold(5, shuffle=True, random_state=0)),
         OneHotEncoder(handle_unknown="ignore"),
     ],
     ids=repr,

@@ -6,7 +6,7 @@ Importing this module also registers this package's estimators with skl2onnx.
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 try:
     import onnx
@@ -52,7 +52,7 @@ __all__ = ["to_onnx"]
 
 _CHECKED_ROWS = 100
 
-if not skl2onnx_failure():  # otherwise nobody can call its functions
+if not skl2onnx_failure():  # Without skl2onnx there is nothing to register with.
     register(
         CrammerSingerSVM,
         ECOCClassifier,
@@ -126,7 +126,7 @@ def to_onnx(model: Any, X: Any, *, transform: bool = False) -> onnx.ModelProto:
     values = graph.checked(results[-1]).astype(real)
     results[-1] = values.reshape(0, *expected[last].shape[1:])
 
-    # A column may well be called "label".
+    # An output gets a prefix if an input has its name, as a column "label" would.
     outputs = {f"output_{k}" if k in feeds else k: v for k, v in expected.items()}
     for result, name in zip(results, outputs, strict=True):
         graph.name_as(result, name)
@@ -136,11 +136,12 @@ def to_onnx(model: Any, X: Any, *, transform: bool = False) -> onnx.ModelProto:
     return exported
 
 
-def _transformed(model: Any, X: Any) -> dict[str, Array]:
+def _transformed(model: BaseEstimator, X: Any) -> dict[str, Array]:
     return {"transformed": np.asarray(dense(transformed(fitted_steps(model), X)))}
 
 
-def _predictions(model: Any, X: Any) -> dict[str, Array]:
+def _predictions(model: BaseEstimator, X: Any) -> dict[str, Array]:
+    """The Python model's results, keyed by the names of the graph's outputs."""
     if not is_classifier(model):
         return {"prediction": np.asarray(model.predict(X))}
     labels = {"label": model.predict(X).astype(storable_labels(model.classes_).dtype)}
@@ -149,13 +150,14 @@ def _predictions(model: Any, X: Any) -> dict[str, Array]:
     return labels | {"scores": decision_values(model, X)}
 
 
-def _deciding_values(classifier: Any, X: Any) -> Array:
+def _deciding_values(classifier: BaseEstimator, X: Any) -> Array:
+    """The values, one for each class, of which the largest gives the label."""
     if hasattr(classifier, "decision_function"):
         return decision_values(classifier, X)
     return classifier.predict_proba(X)
 
 
-def _outputs(model: Any, table: Table) -> list[Tensor]:
+def _outputs(model: BaseEstimator, table: Table) -> list[Tensor]:
     if is_classifier(model):
         return list(labels_and_values(model, table))
     return [predict(*last_with_input(model, table))]

@@ -18,7 +18,7 @@ from .table import Column, Inexact, Table
 
 
 def _log1p(x: Tensor) -> Tensor:
-    """ONNX lacks it. The quotient undoes the rounding of 1 + x."""
+    """log(1 + x), which ONNX lacks. The quotient undoes the rounding of 1 + x."""
     rounded = 1 + x
     return rounded.op("Equal", 1.0).where(x, rounded.log() * (x / (rounded - 1)))
 
@@ -42,7 +42,7 @@ _OPERATIONS: dict[np.ufunc, Callable[[Tensor, Array], Tensor]] = {
     np.minimum: lambda x, high: (x > high).where(high, x),
 }
 _INEXACT = (np.exp, np.log, np.log1p, np.log10)
-_EVEN = (np.abs, np.square)  # the other functions increase
+_EVEN = (np.abs, np.square)  # The other functions are increasing.
 
 
 def function_of(table: Table, function: np.ufunc) -> Table:
@@ -60,7 +60,7 @@ def function_of(table: Table, function: np.ufunc) -> Table:
             inexact = Inexact(function.__name__, is_narrow, _exact_comparison(column))
         elif inexact and function in _EVEN:
             inexact = replace(inexact, at_least=None)
-        inexact = _behind(inexact, lambda x: function(x.astype(dtype)))
+        inexact = _after_increasing(inexact, lambda x: function(x.astype(dtype)))
         result.columns[j] = result.columns[j]._replace(inexact=inexact)
     return result
 
@@ -68,29 +68,34 @@ def function_of(table: Table, function: np.ufunc) -> Table:
 def in_place(table: Table, operation: np.ufunc, operand: Array | float) -> Table:
     """`operation(X, operand, out=X)`, with one operand for all columns or for each."""
     dtype, width = table.dtype, len(table.columns)
-    if isinstance(operand, int | float):  # NumPy gives a Python number the type of X
+    if isinstance(operand, int | float):  # NumPy gives a Python number the type of X.
         operand = np.asarray(operand, dtype)
     operands = np.broadcast_to(operand, width).astype(float)
 
     def in_python(j: int, x: Array) -> Array:
         return operation(x.astype(dtype), operands[j]).astype(dtype)
 
-    # With two axes, onnxruntime does not take a lone factor for a float32 attribute.
+    # onnxruntime would fold a lone factor into a float32 attribute and lose digits. It
+    # does not do that with a constant of two axes.
     values = _OPERATIONS[operation](table.numbers(), operands[None])
     result = Table.of(rounded(values, dtype), width).typed(dtype)
     for j, column in enumerate(table.columns):
         if inexact := column.inexact:
             if operation in (np.multiply, np.divide) and operands[j] <= 0:
                 inexact = replace(inexact, at_least=None)
-            inexact = _behind(inexact, partial(in_python, j))
+            inexact = _after_increasing(inexact, partial(in_python, j))
             result.columns[j] = result.columns[j]._replace(inexact=inexact)
     return result
 
 
 def box_cox(log_x: Tensor, powers: Array) -> Tensor:
-    """(x^power - 1) / power, and NaN where x is zero or infinite, as Python refuses."""
-    powers = np.where(powers == 0, 1e-30, powers)[None]  # Its limit there is log x.
-    z = log_x * powers + (log_x - log_x)
+    """(x^power - 1) / power, from log x.
+
+    The result is NaN where x is zero or infinite, since Python refuses such values.
+    """
+    # At a power of zero the formula is undefined. A tiny power gives its limit, log x.
+    powers = np.where(powers == 0, 1e-30, powers)[None]
+    z = log_x * powers + (log_x - log_x)  # The difference is NaN for an infinity.
     # This is exp(z) - 1, without the loss of digits near zero.
     return (z / 2).op("Tanh") * (z.exp() + 1) / powers
 
@@ -101,7 +106,7 @@ def yeo_johnson(x: Tensor, powers: Array) -> Tensor:
 
 
 def unit_rows(X: Tensor, norm: str) -> Tensor:
-    """Each row over its norm. A row of zeros stays as it is."""
+    """Each row divided by its norm. A row of zeros stays as it is."""
     if norm == "l2":
         size = (X * X).reduce("ReduceSum").op("Sqrt")
     else:
@@ -110,32 +115,41 @@ def unit_rows(X: Tensor, norm: str) -> Tensor:
 
 
 def rounded(values: Tensor, dtype: np.dtype) -> Tensor:
-    """Still in float64, but with the digits of `dtype` alone."""
+    """The values rounded to `dtype`, but still held in float64."""
     return values if dtype == np.float64 else values.astype(dtype).astype(float)
 
 
 def _of_integers(table: Table, function: np.ufunc, dtype: np.dtype) -> Table:
-    """A cast to a narrow type drops the high bits, as an overflow in NumPy does."""
+    """`function_of` for a result in integers.
+
+    The graph computes in int64. Its cast to a narrower type then drops the high bits,
+    as an overflow in NumPy does.
+    """
     if function is np.abs and dtype.kind in "bu":
         return table
     X = table.graph.side_by_side([c.tensor.astype(np.int64) for c in table.columns])
     values, width = FUNCTIONS[function](X).astype(dtype), len(table.columns)
     if all(column.source.dtype.kind != "f" for column in table.columns):
         return Table.of(values, width, dtype)
-    # Integers with gaps come in as floats.
+    # Integer columns with gaps reach the graph as floats, and must keep their NaN.
     with_gaps = table.numbers().is_nan().where(np.nan, values.astype(float))
     return Table.of(with_gaps, width).typed(dtype)
 
 
 def _exact_comparison(column: Column) -> Callable[[Array], Tensor] | None:
+    """The function that compares the column with edges as Python does, if any."""
     if column.inexact:
         return column.inexact.at_least
     return lambda edges: column.at_least(edges, "")
 
 
-def _behind(
+def _after_increasing(
     inexact: Inexact | None, increasing: Callable[[Array], Array]
 ) -> Inexact | None:
+    """The mark of a column after an increasing function has been applied to it.
+
+    Its exact comparison maps the edges back through the function.
+    """
     if inexact is None or (at_least := inexact.at_least) is None:
         return inexact
     return replace(

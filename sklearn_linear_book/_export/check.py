@@ -1,7 +1,8 @@
 """Running a new graph, to refuse it where it is not the model.
 
 This package's converters decide from the fitted model what they can export. skl2onnx's
-may be wrong without a word, so each part that it made is tried on rows of many kinds.
+converters can be silently wrong, so each part that they made is tried on rows of many
+kinds.
 """
 
 import warnings
@@ -19,15 +20,20 @@ from .graph import ForeignPart, Graph
 
 Arrays: TypeAlias = dict[str, Array]
 
-TOLERANCE = 1e-4  # absolute up to 1, and beyond that relative to the largest value
-_NUDGED_COLUMNS = 200  # the largest
-_NUDGED_ENTRIES = 2**16  # so that few rows of a wide matrix take part
-EXACT_INTEGERS = 2**24  # in float32
-_ROWS = 24  # of each kind and distance
-_MOST_ENTRIES = 2**17  # which makes those fewer for wide rows
-# Shares of each value. The small ones stay among the data of a column far from zero.
+# The tolerance is absolute for values up to 1, and else relative to the largest value.
+TOLERANCE = 1e-4
+# Only this many columns, those with the largest values, are tested for coarse rounding.
+_NUDGED_COLUMNS = 200
+# That test reads at most this many entries, so it takes few rows of a wide matrix.
+_NUDGED_ENTRIES = 2**16
+EXACT_INTEGERS = 2**24  # float32 holds every integer up to this one.
+# A batch of probes has _PROBE_ROWS rows, or fewer to stay within _PROBE_ENTRIES.
+_PROBE_ROWS = 24
+_PROBE_ENTRIES = 2**17
+# Probes move each value by these fractions of itself. In a column far from zero, only
+# the small fractions keep it within the range of the data.
 _RELATIVE_DISTANCES = (1e-8, 1e-6, 1e-4, 1e-2, 0.1, 1, 10)
-# These move a value that happens to be zero or tiny.
+# Probes also move by these fixed distances, since a value may be zero or tiny.
 _ABSOLUTE_DISTANCES = (1e-3, 0.1, 1, 10, 1000)
 
 
@@ -38,15 +44,17 @@ def check_graph(
     expected: Arrays,
     scores: Array | None,
 ) -> None:
-    """`expected` is what the Python model says of `feeds`, by the kind of output.
+    """Raise ValueError unless the graph gives the Python model's results.
 
-    `scores` are those by which a classifier chooses its labels.
+    `expected` holds the Python model's results for `feeds`, by the kind of output.
+    `scores` are the values by which a classifier chooses its labels. Where the best two
+    are tied, the graph may choose either label.
     """
     try:
         runtime = session(model)
         *labels, values = runtime.run(None, feeds)
         examples = _inputs_of_parts(model, graph, feeds)
-    except Exception as failure:  # onnxruntime's errors have no base class of their own
+    except Exception as failure:  # onnxruntime's errors have no common base class.
         raise ValueError(
             f"The model cannot be exported, since onnxruntime cannot run its graph: "
             f"{failure}"
@@ -79,6 +87,7 @@ def check_graph(
 def _inputs_of_parts(
     model: onnx.ModelProto, graph: Graph, feeds: Arrays
 ) -> list[Array]:
+    """The rows that reach each foreign part when the graph runs on `feeds`."""
     if not graph.foreign_parts:
         return []
     opened, names = onnx.ModelProto(), [part.input.name for part in graph.foreign_parts]
@@ -88,33 +97,35 @@ def _inputs_of_parts(
 
 
 def check_part(part: ForeignPart, examples: Array) -> None:
+    """Raise ValueError if skl2onnx's graph differs from Python on any probe."""
     runtime = session(part.model)
-    for oddity, X in _probes(examples):
+    for description, X in _probes(examples):
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
                 expected = part.in_python(X)
-        except (ValueError, IndexError):  # these rows are not for this model
+        except (ValueError, IndexError):  # The model itself refuses these rows.
             continue
         try:
             error = _error(runtime.run(None, {"X": X})[0], expected)
-        except Exception:  # the runtime refuses rows that Python takes
+        except Exception:  # The runtime refuses rows that Python takes.
             error = np.inf
         if error > TOLERANCE:
             amount = f" by {error:.2g}" if np.isfinite(error) else ""
             raise ValueError(
                 f"{part.name} cannot be exported: skl2onnx's graph of it differs from "
-                f"it{amount} on {oddity}. Use another estimator. If the columns "
+                f"it{amount} on {description}. Use another estimator. If the columns "
                 "are far from zero, a StandardScaler in front may be enough."
             )
 
 
 def _probes(examples: Array) -> Iterator[tuple[str, Array]]:
-    """Batches near the examples and far from them, and what is odd about each.
+    """Batches of rows near the examples and far from them, each with a description.
 
-    They are apart because a model may refuse a whole batch for one negative value.
+    They cover kinds of values that a few examples lack. The batches are separate
+    because a model may refuse a whole batch for one negative value.
     """
     rng, width = np.random.default_rng(0), examples.shape[1]
-    n_rows = int(np.clip(_MOST_ENTRIES // width, 2, _ROWS))
+    n_rows = int(np.clip(_PROBE_ENTRIES // width, 2, _PROBE_ROWS))
     X = np.nan_to_num(examples[rng.integers(len(examples), size=n_rows)])
     distances = [share * np.abs(X) for share in _RELATIVE_DISTANCES]
     moved = [
@@ -132,7 +143,10 @@ def _probes(examples: Array) -> Iterator[tuple[str, Array]]:
 
 
 def _error(values: Array, expected: Array) -> float:
-    """The largest. Where Python's value is not finite, any such value is right."""
+    """The largest difference, scaled as `TOLERANCE` describes.
+
+    Where Python's value is NaN or infinite, any value that is not finite is right.
+    """
     if values.shape != expected.shape:
         return np.inf
     is_finite = np.isfinite(expected)
@@ -146,7 +160,11 @@ def _error(values: Array, expected: Array) -> float:
 def _coarse_columns(
     runtime: onnxruntime.InferenceSession, feeds: Arrays, are_probabilities: bool
 ) -> list[str]:
-    """Those in float32 whose rounding, by half a step, would move the result."""
+    """The names of the float32 columns whose rounding would change the result.
+
+    Each column is moved to the next float32, twice. Rounding moves a value by at most
+    half such a step, so a step may change the result by twice the tolerance.
+    """
 
     def results(changed: Arrays) -> Array:
         values = runtime.run(None, feeds | changed)[-1].astype(float)
@@ -173,9 +191,11 @@ def _coarse_columns(
         once = _nudged(feeds[name], j)
         try:
             path = [given, results({name: once}), results({name: _nudged(once, j)})]
-        except Exception:  # the numbers are categories, and the nudged ones unknown
+        except Exception:
+            # The numbers are categories, and the nudged ones are unknown.
             continue
-        # A slope shows in both steps. A jump in one is a category's or a bin's edge.
+        # A slope changes the result in both steps. A change in only one is the edge of
+        # a category or a bin, and does not count.
         with np.errstate(invalid="ignore"):
             change = np.abs(np.diff(path, axis=0)).min(axis=0)
         if (change > 2 * TOLERANCE * scale).any():
@@ -184,7 +204,7 @@ def _coarse_columns(
 
 
 def _nudged(X: Array, j: int) -> Array:
-    """With the next float32 in column j, wherever that may have been rounded."""
+    """A copy in which each possibly rounded value of column j is the next float32."""
     X = X.copy()
     x = X[:, j]
     is_rounded = np.isfinite(x) & ((x != x.round()) | (np.abs(x) > EXACT_INTEGERS))

@@ -17,6 +17,7 @@ _LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def decoded_scores(decoder: Decoder, margins: Tensor, soft: Tensor) -> Tensor:
+    """The score of each class, from the learners' margins and soft outputs (2p − 1)."""
     distances = _distances(decoder, margins, soft)
     if decoder.takes_logarithms:
         distances = (distances + 1e-300).log()
@@ -24,6 +25,7 @@ def decoded_scores(decoder: Decoder, margins: Tensor, soft: Tensor) -> Tensor:
 
 
 def _distances(decoder: Decoder, margins: Tensor, soft: Tensor) -> Tensor:
+    """How far the learners' outputs are from each row of the code."""
     M, signs = decoder.code, (margins > 0).where(1, -1)
     if decoder.decoding == "hamming":
         return M.shape[1] / 2 - signs @ (M.T / 2)

@@ -47,7 +47,7 @@ def one_hot(encoder: OneHotEncoder, table: Table) -> Table:
 
 
 def by_category(encoder: OrdinalEncoder | TargetEncoder, table: Table) -> Table:
-    """A table of what the encoder itself makes of each category."""
+    """A look-up table of the values that the encoder itself gives each category."""
     unnamed, parts = for_arrays(encoder), []
     first = np.array([categories[0] for categories in encoder.categories_], object)
     unknown = getattr(encoder, "target_mean_", getattr(encoder, "unknown_value", None))
@@ -56,7 +56,8 @@ def by_category(encoder: OrdinalEncoder | TargetEncoder, table: Table) -> Table:
         rows = np.tile(first, (len(categories), 1))
         rows[:, j] = categories
         values = np.hsplit(np.asarray(unnamed.transform(rows), float), len(first))[j]
-        if unknown is not None:  # else the runtime raises, as the encoder does
+        # With no row for an unknown category, the runtime raises as the encoder does.
+        if unknown is not None:
             values = np.vstack([values, unknown])
         encoded = table.graph.op("Gather", values, places[j])
         parts.append(Table.of(encoded.reshape(0, values.shape[1]), values.shape[1]))
@@ -67,6 +68,7 @@ def binarised(step: Binarizer, table: Table) -> Table:
     table.require_finite()
     dtype = table.dtype if table.dtype.kind == "f" else np.float64
     threshold = np.result_type(dtype, step.threshold).type(step.threshold)
+    # "Above the threshold" is the same as "at least the next float".
     edge = np.nextafter([float(threshold)], np.inf)
     if any(column.inexact for column in table.columns):
         above = table.graph.side_by_side(
@@ -86,7 +88,7 @@ def binned(step: KBinsDiscretizer, table: Table) -> Table:
         if column.source.dtype == np.float32:
             _refuse_coarse_bins(edges)
         lower = np.append(-np.inf, edges[1:-1]).astype(float)
-        if dtype == np.float32:  # the step rounds each value before it compares
+        if dtype == np.float32:  # The step rounds each value before it compares.
             lower = least_reaching(lambda x: x.astype(np.float32), lower)
         is_past = column.at_least(lower, "KBinsDiscretizer")
         place = is_past.astype(float).reduce("ReduceSum") - 1
@@ -109,12 +111,15 @@ def _refuse_coarse_bins(edges: Array) -> None:
 
 
 def _slots(encoder: OneHotEncoder, j: int) -> Array:
-    """Each category's output column, then that of an unknown one; −1 for none."""
+    """The output column of each category of feature j, and last that of an unknown one.
+
+    A category without a column of its own, such as a dropped one, gets −1.
+    """
     categories = encoder.categories_[j]
     infrequent = getattr(encoder, "infrequent_categories_", [None] * (j + 1))[j]
     is_rare = np.zeros(len(categories), bool)
     if infrequent is not None:
-        rare = set(map(str, infrequent))  # so that NaN equals itself
+        rare = set(map(str, infrequent))  # As a string, NaN equals itself.
         is_rare = np.array([str(category) in rare for category in categories])
     slots = np.where(is_rare, np.sum(~is_rare), np.cumsum(~is_rare) - 1)
     joins_rare = is_rare.any() and encoder.handle_unknown != "ignore"
@@ -126,7 +131,7 @@ def _slots(encoder: OneHotEncoder, j: int) -> Array:
 
 
 def _category(column: Column, categories: Array) -> Tensor:
-    """Each value's index among them; their number for an unknown one."""
+    """Each value's index among the categories, or their count if it is unknown."""
     if column.inexact:
         raise column.inexact.refusal("An encoder of categories")
     known = [each for each in categories if not is_missing(each)]
@@ -179,6 +184,7 @@ def _number_category(column: Column, categories: Array) -> Tensor:
     are_whole = {values.dtype.kind, column.source.dtype.kind} <= set("iu")
     x = column.tensor.astype(dtype := np.int64 if are_whole else np.float64)
     matches = x.op("Equal", values.astype(dtype)).astype(float)
+    # A match with category k subtracts len(values) - k, and no match subtracts nothing.
     place = len(values) - matches @ np.arange(len(values), 0, -1)[:, None]
     if gaps:
         place = x.is_nan().where(gaps[-1], place)

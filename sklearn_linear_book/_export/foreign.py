@@ -8,11 +8,12 @@ import warnings
 from collections.abc import Callable, Collection, Iterator
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnx
 import onnxruntime
+from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import (
@@ -26,8 +27,12 @@ from .graph import ML_DOMAIN, ML_OPSET, ForeignPart, Graph, Tensor
 from .table import Table
 from .trees import refuse_inexact_splits
 
+if TYPE_CHECKING:
+    from skl2onnx.common.data_types import TensorType
+
 
 def skl2onnx_failure() -> ImportError | None:
+    """The error with which skl2onnx fails to import, or None if it imports."""
     try:
         import skl2onnx  # noqa: F401
     except ImportError as error:
@@ -35,7 +40,7 @@ def skl2onnx_failure() -> ImportError | None:
     return None
 
 
-def _require_converter(model: Any, table: Table) -> None:
+def _require_converter(model: BaseEstimator, table: Table) -> None:
     _refuse_known_faults(model, table)
     if error := skl2onnx_failure():
         raise ImportError(
@@ -46,7 +51,7 @@ def _require_converter(model: Any, table: Table) -> None:
 
 def session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # its errors are raised as well
+    options.log_severity_level = 4  # Log nothing, since errors are raised as well.
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
     )
@@ -56,11 +61,12 @@ def session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
 class Converted:
     """An estimator, and the graph that skl2onnx has made of it."""
 
-    estimator: Any
+    estimator: BaseEstimator
     model: onnx.ModelProto
-    dtype: type  # of its input
+    dtype: type  # The type of the graph's input.
 
     def on(self, X: Tensor) -> list[Tensor]:
+        """Include the graph with X as its input, and return its outputs."""
         return X.graph.include(self.model, [X.astype(self.dtype)])
 
     def checked_values(
@@ -69,7 +75,11 @@ class Converted:
         values_of: Callable[[Tensor, list[Tensor]], Tensor],
         in_python: Callable[[Array], Array],
     ) -> tuple[list[Tensor], Tensor]:
-        """Its outputs and the values read from them, which `check_graph` will try."""
+        """Include the graph, and record it as a part that `check_graph` will try.
+
+        `values_of` reads the values from the graph's input and outputs, and `in_python`
+        computes the same values with the estimator. Returns the outputs and the values.
+        """
         name, width = type(self.estimator).__name__, len(table.columns)
         alone, rows = Graph(table.graph.opset), np.ones((1, width))
         entry = Tensor(alone, "X")
@@ -79,6 +89,7 @@ class Converted:
         X = table.numbers()
         table.graph.foreign_parts.append(ForeignPart(name, X, width, model, in_python))
         try:
+            # If the estimator refuses NaN, the graph must give NaN for such rows.
             with warnings.catch_warnings(action="ignore"):
                 in_python(rows * np.nan)
         except ValueError:
@@ -87,7 +98,7 @@ class Converted:
         return outputs, values_of(X, outputs)
 
 
-def foreign_transform(step: Any, table: Table) -> Table:
+def foreign_transform(step: BaseEstimator, table: Table) -> Table:
     _require_converter(step, table)
     converted = _converted(step, table)
     try:
@@ -109,7 +120,7 @@ def foreign_transform(step: Any, table: Table) -> Table:
     return Table.of(values, width, float, inexact)
 
 
-def foreign_prediction(regressor: Any, table: Table) -> Tensor:
+def foreign_prediction(regressor: BaseEstimator, table: Table) -> Tensor:
     _require_converter(regressor, table)
     return _converted(regressor, table).checked_values(
         table,
@@ -119,11 +130,14 @@ def foreign_prediction(regressor: Any, table: Table) -> Tensor:
 
 
 def foreign_classification(
-    classifier: Any, table: Table, as_scores: bool = False
+    classifier: BaseEstimator, table: Table, as_scores: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """Labels, and a column for each class: probabilities, or scores if it has none."""
+    """The labels, and a column of values for each class.
+
+    The values are probabilities, unless the classifier has none or scores are wanted.
+    """
     _require_converter(classifier, table)
-    allowed = converter_options(classifier)
+    allowed = _converter_options(classifier)
     are_scores = as_scores or not hasattr(classifier, "predict_proba")
     wanted = {"zipmap": False, "raw_scores": are_scores}
     options = {name: value for name, value in wanted.items() if name in allowed}
@@ -141,21 +155,23 @@ def foreign_classification(
         )
 
     convertible = copy(classifier)
-    if (dtype := classifier.classes_.dtype).kind == "b":  # which some converters refuse
+    # Some converters refuse boolean labels.
+    if (dtype := classifier.classes_.dtype).kind == "b":
         vars(convertible).update(classes_=classifier.classes_.astype(int))
     converted = _converted(convertible, table, options)
     (labels, *_), values = converted.checked_values(table, values_of, in_python)
-    # skl2onnx makes integers of labels that are floats, too.
+    # skl2onnx turns float labels into integers, so they are cast back too.
     return labels.astype(dtype) if dtype.kind in "bf" else labels, values
 
 
-def decision_values(classifier: Any, X: Any) -> Array:
-    """With a column for each class. Of two, the first has the score 0."""
+def decision_values(classifier: BaseEstimator, X: Any) -> Array:
+    """A column of scores for each class. Of two classes, the first has the score 0."""
     scores = classifier.decision_function(X)
     return np.outer(scores, [0, 1]) if scores.ndim == 1 else scores
 
 
-def converter_options(model: Any) -> Collection[str]:
+def _converter_options(model: BaseEstimator) -> Collection[str]:
+    """The names of the options that skl2onnx's converter for this model accepts."""
     from skl2onnx._supported_operators import sklearn_operator_name_map
     from skl2onnx.common._registration import get_converter
 
@@ -165,8 +181,9 @@ def converter_options(model: Any) -> Collection[str]:
 
 
 def _converted(
-    estimator: Any, table: Table, options: dict[str, bool] | None = None
+    estimator: BaseEstimator, table: Table, options: dict[str, bool] | None = None
 ) -> Converted:
+    """skl2onnx's graph of the estimator: in float64 if possible, else in float32."""
     name, width = type(estimator).__name__, len(table.columns)
     # Some operators exist in float32 alone, and trees split on values rounded to it.
     try:
@@ -174,11 +191,11 @@ def _converted(
         session(model)
         if not _has_trees(model):
             return Converted(estimator, model, np.float64)
-    except Exception:  # if the type was not the cause, it recurs in float32
+    except Exception:  # If float64 was not the cause, the error recurs below.
         pass
     try:
         model = _convert(estimator, np.float32, width, options, table.graph.opset)
-    except Exception as error:  # its converters fail with errors of every kind
+    except Exception as error:  # Its converters fail with errors of every kind.
         reason = str(error).strip().partition("\n")[0][:200]
         raise TypeError(
             f"{name} cannot be exported, since skl2onnx cannot convert it or a part of "
@@ -194,11 +211,15 @@ def _has_trees(model: onnx.ModelProto) -> bool:
 
 
 def _convert(
-    estimator: Any, dtype: type, width: int, options: dict[str, bool] | None, opset: int
+    estimator: BaseEstimator,
+    dtype: type,
+    width: int,
+    options: dict[str, bool] | None,
+    opset: int,
 ) -> onnx.ModelProto:
     import skl2onnx
 
-    with warnings.catch_warnings():  # of the attributes that it reads
+    with warnings.catch_warnings():  # skl2onnx reads deprecated attributes.
         warnings.simplefilter("ignore", FutureWarning)
         return skl2onnx.convert_sklearn(
             estimator,
@@ -208,8 +229,8 @@ def _convert(
         )
 
 
-def tensor_type(dtype: Any, shape: list[int | None]) -> Any:
-    """skl2onnx's."""
+def tensor_type(dtype: DTypeLike, shape: list[int | None]) -> "TensorType":
+    """skl2onnx's description of a tensor of this type and shape."""
     from skl2onnx.common.data_types import guess_data_type
 
     is_text = np.dtype(dtype).kind in "OU"
@@ -217,7 +238,11 @@ def tensor_type(dtype: Any, shape: list[int | None]) -> Any:
     return type(example)(shape)
 
 
-def _refuse_known_faults(estimator: Any, table: Table) -> None:
+def _refuse_known_faults(estimator: BaseEstimator, table: Table) -> None:
+    """Refuse what skl2onnx converts wrongly only at special values.
+
+    The probes of `check_part` could miss those values.
+    """
     name = type(estimator).__name__
     if any(column.is_text for column in table.columns):
         raise TypeError(
@@ -234,6 +259,7 @@ def _refuse_known_faults(estimator: Any, table: Table) -> None:
 
 
 def _known_fault(part: BaseEstimator) -> str | None:
+    """The end of a sentence that says what is wrong with skl2onnx's graph, or None."""
     if isinstance(part, TunedThresholdClassifierCV):
         return "ignores the threshold. Use RescaledClassifier with a cost_matrix"
     if isinstance(part, CalibratedClassifierCV) and part.method == "isotonic":
@@ -245,15 +271,17 @@ def _known_fault(part: BaseEstimator) -> str | None:
     return None
 
 
-def _may_have_tied_neighbours(model: Any) -> bool:
+def _may_have_tied_neighbours(model: BaseEstimator) -> bool:
     """Whether the last neighbour of some training row is as near as the next."""
     if getattr(model, "n_samples_fit_", 0) < model.n_neighbors + 2:
-        return True  # another estimator holds the fitted copy, or there is no next
+        # Either a wrapper holds the fitted copy, or there are too few rows to tell.
+        return True
     distances, _ = model.kneighbors(n_neighbors=model.n_neighbors + 1)
     return bool(np.isclose(distances[:, -2], distances[:, -1], 1e-12, 0).any())
 
 
-def _estimators_within(value: Any) -> Iterator[BaseEstimator]:
+def _estimators_within(value: object) -> Iterator[BaseEstimator]:
+    """Every estimator in a value, including those among an estimator's parameters."""
     if isinstance(value, BaseEstimator):
         yield value
         value = list(value.get_params(deep=False).values())

@@ -1,20 +1,28 @@
-"""An ONNX graph that is written as arithmetic, in float64."""
+"""An ONNX graph that is written as ordinary arithmetic, in float64.
 
-from collections.abc import Callable, Iterable
+A `Tensor` names a value in a `Graph`. Each operation on it adds a node to the graph and
+returns the tensor of the result, so a converter reads like the NumPy code that it
+repeats.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 from .._data.arrays import Array
 
 OPSET = 18
 ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 3
-# From these opsets on, the axes are an input and no longer an attribute.
+# From these opsets on, an operator takes its axes as an input, not as an attribute.
 _AXES_AS_INPUT = {"ReduceSum": 13, "ReduceMin": 18, "ReduceMax": 18}
+
+Operand: TypeAlias = "Tensor | ArrayLike"
 
 
 @dataclass(frozen=True)
@@ -23,32 +31,35 @@ class ForeignPart:
 
     name: str
     input: "Tensor"
-    width: int  # of the input
-    model: onnx.ModelProto  # the part alone, from the input X to its values
-    in_python: Callable[[Array], Array]
+    width: int  # The number of columns of the input.
+    model: onnx.ModelProto  # The part as a model of its own, with the input "X".
+    in_python: Callable[[Array], Array]  # The function that `model` should equal.
 
 
 @dataclass
 class Graph:
+    """The nodes and constants that the converters have added so far."""
+
     opset: int = OPSET
-    prefix: str = "book:"  # of its own names, which keeps them apart from the inputs'
-    nodes: list[Any] = field(default_factory=list)
-    constants: list[Any] = field(default_factory=list)
+    # Generated names start with this, so that none equals the name of an input.
+    prefix: str = "book:"
+    nodes: list[onnx.NodeProto] = field(default_factory=list)
+    constants: list[onnx.TensorProto] = field(default_factory=list)
     domains: dict[str, int] = field(default_factory=dict)
-    # Each has one column, which is NaN in the rows that Python refuses and else 0.
+    # Each check is one column: NaN in the rows that Python refuses, and 0 elsewhere.
     row_checks: list["Tensor"] = field(default_factory=list)
     foreign_parts: list[ForeignPart] = field(default_factory=list)
-    _numbers: Any = field(default_factory=count)
+    _numbers: Iterator[int] = field(default_factory=count)
 
-    def op(self, kind: str, *inputs: Any, **attributes: Any) -> "Tensor":
-        """An input that is no tensor becomes a constant."""
+    def op(self, kind: str, *inputs: Operand, **attributes: Any) -> "Tensor":
+        """Add an ONNX operator. An input that is not a tensor becomes a constant."""
         return self.op_with_outputs(1, kind, *inputs, **attributes)[0]
 
     def op_with_outputs(
         self,
         n_outputs: int,
         kind: str,
-        *inputs: Any,
+        *inputs: Operand,
         domain: str = "",
         **attributes: Any,
     ) -> list["Tensor"]:
@@ -63,7 +74,8 @@ class Graph:
             self.domains[domain] = ML_OPSET if domain == ML_DOMAIN else 1
         return [Tensor(self, name) for name in outputs]
 
-    def tensor(self, value: Any) -> "Tensor":
+    def tensor(self, value: Operand) -> "Tensor":
+        """The value itself if it is a tensor, or else a new constant that holds it."""
         if isinstance(value, Tensor):
             return value
         values, name = np.asarray(value), self._new_name("constant")
@@ -75,13 +87,17 @@ class Graph:
         return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=1)
 
     def checked(self, values: "Tensor") -> "Tensor":
-        """With NaN in the rows that some step refuses in Python."""
+        """The values, with NaN in the rows that some step refuses in Python."""
         return values + self.op("Sum", *self.row_checks) if self.row_checks else values
 
     def as_model(
         self, inputs: dict[str, Array], outputs: dict[str, Array], title: str
     ) -> onnx.ModelProto:
-        """`inputs` and `outputs` are examples of tensors, by their names."""
+        """The finished ONNX model.
+
+        `inputs` and `outputs` hold an example array for each name, from which the type
+        and shape are taken.
+        """
         entries, exits = (
             [
                 helper.make_tensor_value_info(
@@ -110,8 +126,8 @@ class Graph:
             )
         )
 
-    def include(self, model: Any, inputs: list["Tensor"]) -> list["Tensor"]:
-        """Another model's graph on those inputs, and its outputs."""
+    def include(self, model: onnx.ModelProto, inputs: list["Tensor"]) -> list["Tensor"]:
+        """Copy another model's graph into this one, and return its outputs."""
         inner = onnx.compose.add_prefix_graph(model.graph, self._new_name("part") + "/")
         for tensor, entry in zip(inputs, inner.input, strict=True):
             self.name_as(tensor, entry.name)
@@ -130,30 +146,33 @@ class Graph:
 
 @dataclass(frozen=True)
 class Tensor:
+    """A named value in a graph. Its methods add nodes to that graph."""
+
     graph: Graph
     name: str
-    __array_ufunc__ = None  # so that an array on the left leaves the operation to us
+    __array_ufunc__ = None  # This makes NumPy leave `array + tensor` to the tensor.
 
-    def op(self, kind: str, *others: Any, **attributes: Any) -> "Tensor":
+    def op(self, kind: str, *others: Operand, **attributes: Any) -> "Tensor":
         return self.graph.op(kind, self, *others, **attributes)
 
-    def astype(self, dtype: Any) -> "Tensor":
+    def astype(self, dtype: DTypeLike) -> "Tensor":
         return self.op("Cast", to=element_type(dtype))
 
     def reshape(self, *shape: int) -> "Tensor":
-        """0 keeps the length of an axis."""
+        """As in ONNX, a 0 in the shape keeps the length of that axis."""
         return self.op("Reshape", np.array(shape, np.int64))
 
-    def columns(self, indices: Any) -> "Tensor":
+    def columns(self, indices: ArrayLike) -> "Tensor":
         return self.op("Gather", np.array(indices, np.int64), axis=1)
 
     def reduce(self, kind: str) -> "Tensor":
-        """Over the last axis, which is kept."""
+        """Reduce over the last axis, which stays with a length of 1."""
         if self.graph.opset < _AXES_AS_INPUT[kind]:
             return self.op(kind, axes=[-1])
         return self.op(kind, np.array([-1], np.int64))
 
-    def where(self, if_true: Any, if_false: Any) -> "Tensor":
+    def where(self, if_true: Operand, if_false: Operand) -> "Tensor":
+        """`np.where` in float64, with this tensor as the condition."""
         return self.op("Where", _real(if_true), _real(if_false))
 
     def clip(self, low: float = -np.inf, high: float = np.inf) -> "Tensor":
@@ -170,7 +189,7 @@ class Tensor:
         return self.op("Equal", self).op("Not")
 
     def looked_up(self, index: dict[str, int], default: int) -> "Tensor":
-        """For text."""
+        """The number that `index` gives each string, or else `default`."""
         entries = {"keys_strings": list(index), "values_int64s": list(index.values())}
         return self.op(
             "LabelEncoder", domain=ML_DOMAIN, default_int64=default, **entries
@@ -179,22 +198,22 @@ class Tensor:
     def is_among(self, texts: Iterable[str]) -> "Tensor":
         return self.looked_up(dict.fromkeys(texts, 1), 0).astype(bool)
 
-    def __add__(self, other: Any) -> "Tensor":
+    def __add__(self, other: Operand) -> "Tensor":
         return self.op("Add", _real(other))
 
-    def __sub__(self, other: Any) -> "Tensor":
+    def __sub__(self, other: Operand) -> "Tensor":
         return self.op("Sub", _real(other))
 
-    def __rsub__(self, other: Any) -> "Tensor":
+    def __rsub__(self, other: Operand) -> "Tensor":
         return self.graph.op("Sub", _real(other), self)
 
-    def __mul__(self, other: Any) -> "Tensor":
+    def __mul__(self, other: Operand) -> "Tensor":
         return self.op("Mul", _real(other))
 
-    def __truediv__(self, other: Any) -> "Tensor":
+    def __truediv__(self, other: Operand) -> "Tensor":
         return self.op("Div", _real(other))
 
-    def __rtruediv__(self, other: Any) -> "Tensor":
+    def __rtruediv__(self, other: Operand) -> "Tensor":
         return self.graph.op("Div", _real(other), self)
 
     def __matmul__(self, other: Array) -> "Tensor":
@@ -206,15 +225,16 @@ class Tensor:
     def __abs__(self) -> "Tensor":
         return self.op("Abs")
 
-    def __gt__(self, other: Any) -> "Tensor":
+    def __gt__(self, other: Operand) -> "Tensor":
         return self.op("Greater", _real(other))
 
     __radd__, __rmul__ = __add__, __mul__
 
 
-def element_type(dtype: Any) -> int:
+def element_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def _real(value: Any) -> Any:
+def _real(value: Operand) -> Operand:
+    """A tensor as it is, or a constant in float64."""
     return value if isinstance(value, Tensor) else np.asarray(value, np.float64)

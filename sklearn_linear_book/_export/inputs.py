@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from .._data.arrays import Array
-from .._validation.inputs import as_frame
-from .._validation.labels import is_missing
+from .._data.arrays import Array, dense
+from .._validation.column_types import as_frame
+from .._validation.labels import as_array, is_missing
 from .graph import Graph, Tensor
 from .table import GAPS, Column, Table
 
@@ -15,13 +14,9 @@ NUMBERS = (int, float, np.number, np.bool_)
 
 
 def feeds_of(X: Any) -> dict[str, Array]:
-    """By the input's name, the rows as a runtime takes them."""
+    """The rows as a runtime takes them, keyed by the name of each input."""
     if not hasattr(X, "columns"):
-        values = (
-            X.toarray()
-            if sparse.issparse(X)
-            else np.asarray(X, object if isinstance(X, list | tuple) else None)
-        )
+        values = as_array(dense(X))
         values = values.reshape(len(values), -1)
         if values.dtype != object or len({_is_text(each) for each in values.T}) == 1:
             return {"X": _typed(values, _is_text(values))}
@@ -47,6 +42,7 @@ def _is_text(values: Array) -> bool:
 
 
 def _typed(values: Array, is_text: bool) -> Array:
+    """The values in a type that ONNX has. A gap becomes empty text or NaN."""
     if is_text:
         texts = [GAPS[0] if is_missing(v) else str(v) for v in values.flat]
         return np.array(texts, dtype=object).reshape(values.shape)
@@ -57,7 +53,10 @@ def _typed(values: Array, is_text: bool) -> Array:
 
 
 def input_table(graph: Graph, X: Any, feeds: dict[str, Array]) -> Table:
-    """Dates become inputs of text, which a step may drop but not read."""
+    """The graph's inputs as a table.
+
+    Dates become inputs of text, which a step may drop but not read.
+    """
     frame, dates = as_frame(X), set()
     if frame is not None:
         dates = {str(c.name) for c in frame.iter_columns() if c.dtype.is_temporal()}
@@ -76,8 +75,10 @@ def input_table(graph: Graph, X: Any, feeds: dict[str, Array]) -> Table:
     return Table(graph, columns, list(feeds), str(frame.implementation))
 
 
-def _with_pandas_type(column: Column, dtype: Any) -> Column:
+def _with_pandas_type(column: Column, dtype: object) -> Column:
+    """The column, marked as nullable if its numbers have one of pandas' own types."""
     if isinstance(dtype, np.dtype) or column.source.dtype.kind not in "biuf":
         return column
-    held = getattr(dtype, "numpy_dtype", column.dtype)  # a category has none
+    # A categorical has no numpy_dtype.
+    held = getattr(dtype, "numpy_dtype", column.dtype)
     return column._replace(dtype=held, is_nullable=True)

@@ -1,32 +1,33 @@
 """Scores that are linear in the columns or in a kernel, and the links."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
 from .. import links
-from .._data.arrays import Array, dense
+from .._data.arrays import Array, ArrayOrCSR, dense
 from .._data.storage import as_matrix
 from .._estimator.prediction import RULED_OUT_LOGIT
 from .._svm.rbf import has_wide_range
 from .._svm.training import kernel_origin
+from ..svm import CrammerSingerSVM
 from .graph import Tensor
 from .table import Table
 
 
-def weighted_sums(table: Table, coef: Any) -> Tensor:
-    """X coefᵀ. Columns without a weight, most of a lasso's, are left out."""
+def weighted_sums(table: Table, coef: ArrayOrCSR) -> Tensor:
+    """X coefᵀ. Columns without a weight are left out, which keeps a lasso small."""
     coef = coef.reshape(-1, coef.shape[-1])
-    used = np.union1d(coef.nonzero()[1], [0])  # one column at least, to count the rows
+    # The first column is always read, so that the result has the right number of rows.
+    used = np.union1d(coef.nonzero()[1], [0])
     return table.take(used).numbers() @ dense(coef[:, used]).T
 
 
-def kernel_sums(svm: Any, table: Table) -> Tensor:
+def kernel_sums(svm: CrammerSingerSVM, table: Table) -> Tensor:
     """Σ_j κ(x, vector_j) dual_coef_j."""
-    if not hasattr(svm, "support_vectors_"):  # the input is the kernel
+    if not hasattr(svm, "support_vectors_"):  # The input is a precomputed kernel.
         return weighted_sums(table.take(svm.support_), svm.dual_coef_)
     fitted, vectors, gamma = svm._as_fitted(), svm.support_vectors_, svm.gamma_
     if callable(fitted.kernel):
@@ -43,14 +44,15 @@ def kernel_sums(svm: Any, table: Table) -> Tensor:
     is_wide, B = has_wide_range(B, gamma), B * root
     narrow = B * ~is_wide
     squares = (X * X) @ ~is_wide[:, None] - X @ (2 * narrow.T) + (narrow**2).sum(axis=1)
-    for j in np.flatnonzero(is_wide):  # there the product would cancel
+    # In a column of wide range, x² − 2xb + b² would cancel, so (x − b)² is used.
+    for j in np.flatnonzero(is_wide):
         difference = X.columns([j]) - B[:, j]
         squares += difference * difference
     return (-squares).exp() @ svm.dual_coef_.T
 
 
 def class_scores(sums: Tensor, intercept: Array) -> Tensor:
-    """A column for each class. Of two, the first has the score 0."""
+    """A column of scores for each class. Of two classes, the first has the score 0."""
     if len(intercept) > 1:
         return without_classes(
             sums + np.nan_to_num(intercept, neginf=0), np.isinf(intercept)
@@ -61,7 +63,7 @@ def class_scores(sums: Tensor, intercept: Array) -> Tensor:
 
 
 def without_classes(scores: Tensor, is_ruled_out: Array) -> Tensor:
-    """As `finite_scores` has them: far below the rest."""
+    """Put ruled-out classes far below the rest, as `finite_scores` does."""
     if not is_ruled_out.any():
         return scores
     least = scores.columns(np.flatnonzero(~is_ruled_out)).reduce("ReduceMin")
@@ -74,14 +76,18 @@ def softmax(scores: Tensor) -> Tensor:
 
 
 def _normal_cdf(z: Tensor) -> Tensor:
-    """Runtimes lack erf in float64. Φ(−x) e^(x²/2) is smooth in t = (4−x)/(4+x)."""
+    """Φ(z), although runtimes have no erf in float64.
+
+    For x = |z|, the scaled tail Φ(−x) e^(x²/2) is a smooth function of t = (4 − x) / (4
+    + x), and so a polynomial in t matches it closely.
+    """
 
     def scaled_tail(t: Array) -> Array:
         return erfcx(4 * (1 - t) / (1 + t) / np.sqrt(2)) / 2
 
     series = Chebyshev.interpolate(scaled_tail, 20).convert(kind=Polynomial).coef
     t = 8 / (4 + abs(z)) - 1
-    total: Any = series[-1]
+    total = series[-1]
     for coefficient in series[-2::-1]:  # Horner's rule
         total = t * total + coefficient
     tail = total * (z * z / -2).exp()

@@ -1,10 +1,12 @@
 """What each of our estimators predicts, as a graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import singledispatch
-from typing import Any
+from functools import reduce, singledispatch
+from operator import add
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.discriminant_analysis import (
     LinearDiscriminantAnalysis,
     QuadraticDiscriminantAnalysis,
@@ -47,13 +49,15 @@ from .trees import boosted_scores, forest_probabilities
 
 @dataclass(frozen=True)
 class Classification:
-    """Each has a column for every class."""
+    """A classifier's outputs, each with a column for every class."""
 
-    scores: Tensor  # the highest wins; of two decision values, the first is 0
+    # The class with the highest score wins. Of two decision values, the first is 0.
+    scores: Tensor
     probabilities: Tensor | None
 
 
-def last_with_input(model: Any, table: Table) -> tuple[Any, Table]:
+def last_with_input(model: BaseEstimator, table: Table) -> tuple[BaseEstimator, Table]:
+    """The model's last step, and the table that reaches it."""
     *earlier, last = fitted_steps(model)
     for convert in (classify, predict):
         if convert.dispatch(type(last)) is not convert.dispatch(object):
@@ -62,9 +66,12 @@ def last_with_input(model: Any, table: Table) -> tuple[Any, Table]:
 
 
 def labels_and_values(
-    model: Any, table: Table, as_scores: bool = False
+    model: BaseEstimator, table: Table, as_scores: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """The values are probabilities, unless the model has none or scores are wanted."""
+    """The labels, and a column of values for each class.
+
+    The values are probabilities, unless the model has none or scores are wanted.
+    """
     last, table = last_with_input(model, table)
     if (own := classify(last, table)) is None:
         return foreign_classification(last, table, as_scores)
@@ -77,6 +84,7 @@ def labels_and_values(
 
 
 def storable_labels(classes: Array) -> Array:
+    """The labels in a type that an ONNX tensor can hold."""
     if classes.dtype.kind in "iu":
         return classes.astype(np.int64)
     if all(isinstance(label, str) for label in classes.tolist()):
@@ -90,8 +98,8 @@ def storable_labels(classes: Array) -> Array:
 
 
 @singledispatch
-def classify(model: Any, table: Table) -> Classification | None:
-    """None for another library's classifier."""
+def classify(model: BaseEstimator, table: Table) -> Classification | None:
+    """A classifier's outputs, or None if it is left to skl2onnx."""
     return None
 
 
@@ -138,11 +146,12 @@ def _bagged(model: BaggingClassifier, table: Table) -> Classification | None:
     members, n_classes = model.estimators_, len(model.classes_)
     if hasattr(model, "decision_function") or not hasattr(members[0], "predict_proba"):
         return None
-    total: Any = 0.0
+    votes = []
     for member, columns in zip(members, model.estimators_features_, strict=True):
         own = table.typed(table.dtype).take(columns)
-        total += labels_and_values(member, own)[1] @ np.eye(n_classes)[member.classes_]
-    probabilities = total / [[len(members)]]
+        own_classes = np.eye(n_classes)[member.classes_]
+        votes.append(labels_and_values(member, own)[1] @ own_classes)
+    probabilities = reduce(add, votes) / [[len(members)]]
     return Classification(probabilities, probabilities)
 
 
@@ -157,7 +166,7 @@ def _quadratic(qda: QuadraticDiscriminantAnalysis, table: Table) -> Classificati
         by_class.append((Z * Z).reduce("ReduceSum") + np.log(variances).sum())
     scores = table.graph.side_by_side(by_class) / -2 + np.log(qda.priors_)
     return Classification(
-        _decided(scores, np.zeros(len(by_class), bool)), softmax(scores)
+        _as_decision_values(scores, np.zeros(len(by_class), bool)), softmax(scores)
     )
 
 
@@ -169,20 +178,24 @@ def _output_code(ecoc: ECOCClassifier, table: Table) -> Classification:
     is_ruled_out = placed.sum(axis=0) == 0
     logits = scores / np.full(len(is_ruled_out), ecoc.temperature_)
     logits += np.where(is_ruled_out, -np.inf, 0)
-    return Classification(_decided(scores, is_ruled_out), softmax(logits))
+    return Classification(_as_decision_values(scores, is_ruled_out), softmax(logits))
 
 
-def _decided(scores: Tensor, is_ruled_out: Array) -> Tensor:
+def _as_decision_values(scores: Tensor, is_ruled_out: Array) -> Tensor:
+    """The scores as `Classification` holds them, with ruled-out classes far below."""
     scores = without_classes(scores, is_ruled_out)
     return scores - scores.columns([0]) if len(is_ruled_out) == 2 else scores
 
 
 def _learners_outputs(ecoc: ECOCClassifier, table: Table) -> tuple[Tensor, Tensor]:
+    """The margins and the soft outputs (2p − 1), with a column for each learner."""
     if linear := Learners(ecoc.estimators_, None).linear:
         table.require_finite()
         margins = weighted_sums(table, linear[0]) + linear[1]
         return margins, (margins / 2).op("Tanh")
-    columns: list[Any] = ecoc._kernel_columns or [None] * len(ecoc.estimators_)
+    columns: Sequence[Array | None] = ecoc._kernel_columns or [None] * len(
+        ecoc.estimators_
+    )
     pairs = [
         _margin_and_soft_output(learner, table.take(own))
         for learner, own in zip(ecoc.estimators_, columns, strict=True)
@@ -193,7 +206,9 @@ def _learners_outputs(ecoc: ECOCClassifier, table: Table) -> tuple[Tensor, Tenso
     return margins, soft
 
 
-def _margin_and_soft_output(learner: Any, table: Table) -> tuple[Tensor, Tensor]:
+def _margin_and_soft_output(
+    learner: BaseEstimator, table: Table
+) -> tuple[Tensor, Tensor]:
     last, table = last_with_input(learner, table)
     margin = None
     if hasattr(last, "decision_function"):
@@ -211,21 +226,22 @@ def _margin_and_soft_output(learner: Any, table: Table) -> tuple[Tensor, Tensor]
 
 @classify.register
 def _rescaled(model: RescaledClassifier, table: Table) -> Classification:
-    total: Any = 0.0
+    rescaled = []
     for inner, columns in zip(model.estimators_, model._kernel_columns, strict=True):
         seen = encode_as(np.asarray(inner.classes_), model.classes_)
         factors = np.diag(np.exp(model._log_prior_ratio()))[seen]
-        total += labels_and_values(inner, table.take(columns))[1] @ factors
+        rescaled.append(labels_and_values(inner, table.take(columns))[1] @ factors)
+    total = reduce(add, rescaled)
     size = total.reduce("ReduceSum")
     p = (size > 0).where(total / size, model.target_prior_)
     return Classification(
-        _decided(p @ -model.cost_matrix_, model.fitted_prior_ == 0), p
+        _as_decision_values(p @ -model.cost_matrix_, model.fitted_prior_ == 0), p
     )
 
 
 @singledispatch
-def predict(regressor: Any, table: Table) -> Tensor:
-    """A column for each target."""
+def predict(regressor: BaseEstimator, table: Table) -> Tensor:
+    """A regressor's prediction, with a column for each target."""
     return foreign_prediction(regressor, table)
 
 
@@ -245,14 +261,15 @@ def _log_linear(model: LogLinearRegression, table: Table) -> Tensor:
 def _glm(glm: GeneralizedLinearModel, table: Table) -> Tensor:
     refuse_separate_offset(glm)
     fitted = glm._as_fitted()
-    offset = offset_position(fitted)  # which is -inf for no exposure
+    # The offset need not be finite, since it is -inf for an exposure of zero.
+    offset = offset_position(fitted)
     table.take([j for j in range(len(table.columns)) if j != offset]).require_finite()
     return inverse_link(
         fitted._link(), weighted_sums(table, glm.coef_) + glm.intercept_
     )
 
 
-def refuse_separate_offset(model: Any) -> None:
+def refuse_separate_offset(model: BaseEstimator) -> None:
     if isinstance(model, GeneralizedLinearModel) and model._had_offset:
         raise ValueError(
             "This model was fitted with offset=, for which the graph has no input. Put "

@@ -19,7 +19,8 @@ from .encoders import for_arrays
 from .graph import Tensor
 from .table import Column, Table
 
-_LEAST_JUMP = 1e-9  # the basis functions lie between 0 and 1
+# A smaller step at a knot counts as rounding. Basis functions lie between 0 and 1.
+_LEAST_JUMP = 1e-9
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,11 @@ class Piece:
 
     @property
     def points(self) -> Array:
+        """The points inside the piece at which its polynomial is interpolated."""
         return self.start + self.length * np.linspace(0, 1, self.degree + 3)[1:-1]
 
     def coefficients(self, values: Array, most_degree: int) -> Array:
-        """From the basis at `points`: a row for each power of u."""
+        """A row of coefficients for each power of u, from the basis at `points`."""
         if self.degree == 0:
             return np.pad(values, ((0, most_degree), (0, 0)))
         u = (self.points - self.start) / self.length
@@ -69,6 +71,7 @@ def spline_basis(step: SplineTransformer, table: Table) -> Table:
 
 
 def _inner_pieces(knots: Array, degree: int) -> Iterator[Piece]:
+    """Each knot as a piece of length zero, with the stretches between the knots."""
     for left, right in pairwise(knots):
         yield Piece(left, 0, 0)
         yield Piece(left, right - left, degree)
@@ -76,12 +79,12 @@ def _inner_pieces(knots: Array, degree: int) -> Iterator[Piece]:
 
 
 def _polynomials(step: SplineTransformer, pieces: list[list[Piece]]) -> list[Array]:
-    """For each column, coefficients by piece, power and basis function."""
+    """For each column, coefficients indexed by piece, power and basis function."""
     points = [np.concatenate([piece.points for piece in own]) for own in pieces]
     X = np.column_stack([np.resize(x, max(map(len, points))) for x in points])
     try:
         basis = np.asarray(dense(for_arrays(step).transform(X)))
-    except ValueError:  # the step refuses gaps, or to extrapolate
+    except ValueError:  # The step refuses gaps, or refuses to extrapolate.
         basis = np.full((len(X), step.n_features_out_), np.nan)
     found = []
     for own, values in zip(pieces, np.hsplit(basis, len(pieces)), strict=True):
@@ -94,7 +97,10 @@ def _polynomials(step: SplineTransformer, pieces: list[list[Piece]]) -> list[Arr
 
 
 def _within_period(column: Column, knots: Array) -> Column:
-    """Rounded as in Python, since a periodic spline jumps at a repeated knot."""
+    """The column wrapped into one period.
+
+    It is rounded as in Python, since a periodic spline jumps at a repeated knot.
+    """
     period = np.ptp(knots)
     rest = (column.tensor.astype(float) - knots[0]).op("Mod", period, fmod=1)
     wrapped = (-rest > 0).where(rest + period, rest) + knots[0]
@@ -105,8 +111,9 @@ def _within_period(column: Column, knots: Array) -> Column:
 def _evaluated(
     column: Column, knots: Array, pieces: list[Piece], coef: Array
 ) -> Tensor:
+    """The basis functions at each row, from the polynomial of that row's piece."""
     x, graph = column.tensor.astype(float), column.tensor.graph
-    if _is_continuous(coef):  # then rounding may choose either side of a knot
+    if _is_continuous(coef):  # Then it does not matter on which side of a knot x falls.
         column = column._replace(inexact=None)
     edges = np.column_stack([knots, np.nextafter(knots, np.inf)]).ravel()
     is_past = column.at_least(edges, "A SplineTransformer with jumps")
@@ -125,7 +132,11 @@ def _evaluated(
 
 
 def _is_continuous(coef: Array) -> bool:
-    """Stretches and knots take turns. The first stretch runs leftwards."""
+    """Whether the polynomials meet at every knot.
+
+    The pieces in `coef` alternate between stretches and knots. A stretch starts at its
+    left knot, except for the first, which runs leftwards from the lowest knot.
+    """
     at_knots, stretches = coef[1::2, 0], coef[::2]
     from_left = np.vstack([stretches[0, 0], stretches[1:-1].sum(axis=1)])
     jumps = np.abs([from_left - at_knots, stretches[1:, 0] - at_knots])

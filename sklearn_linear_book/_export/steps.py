@@ -1,16 +1,16 @@
-"""The steps in front of a model.
+"""The preprocessing steps in front of a model.
 
-Those written here are the ones that skl2onnx cannot convert, or not for a frame as
-people hold it: with gaps, with integers or truth values beside other numbers, and to
-the last digit where bins or trees follow.
+A step has a converter here if skl2onnx cannot convert it, or cannot for real frames.
+Those have gaps, and integers or truth values beside other numbers. Where bins or trees
+follow, the graph must also match Python to the last digit.
 """
 
 from dataclasses import replace
 from functools import singledispatch
 from itertools import groupby
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.feature_selection import SelectorMixin
@@ -58,7 +58,8 @@ from .text import tf_idf, vectorised
 _METHODS = ("transform", "predict", "predict_proba", "decision_function")
 
 
-def through(steps: list[Any], table: Table) -> Table:
+def through(steps: list[BaseEstimator], table: Table) -> Table:
+    """The table after the steps. Samplers are skipped, as they are in a prediction."""
     for step in steps:
         if is_sampler(step):
             continue
@@ -70,8 +71,8 @@ def through(steps: list[Any], table: Table) -> Table:
     return table
 
 
-def refuse_overridden(model: Any) -> None:
-    """Our converter of a class knows nothing of the methods of a user's subclass."""
+def refuse_overridden(model: BaseEstimator) -> None:
+    """Refuse a user's subclass that overrides a method which the graph stands for."""
     for kind in type(model).__mro__:
         if kind.__module__.partition(".")[0] in ("sklearn", "sklearn_linear_book"):
             return
@@ -83,20 +84,23 @@ def refuse_overridden(model: Any) -> None:
                 )
 
 
-def _output_library(step: Any) -> str | None:
-    """That of the frames which `set_output` has asked for."""
+def _output_library(step: BaseEstimator) -> str | None:
+    """The frame library that `set_output` has chosen for the step, or None."""
     library = get_output_config("transform", step)["dense"]
     return None if library == "default" or not hasattr(step, "set_output") else library
 
 
-def _stacked(step: Any, table: Table, parts: list[Table]) -> Table:
+def _stacked(
+    step: ColumnTransformer | FeatureUnion, table: Table, parts: list[Table]
+) -> Table:
     """The parts side by side. Only a frame lets each keep its type."""
     whole = Table.joined(table.graph, parts)
     return whole if _output_library(step) else whole.typed(whole.dtype)
 
 
 @singledispatch
-def transform(step: Any, table: Table) -> Table:
+def transform(step: BaseEstimator, table: Table) -> Table:
+    """The step's output. A step with no converter here goes to skl2onnx."""
     return foreign_transform(step, table)
 
 
@@ -182,7 +186,8 @@ def _normalised(step: Normalizer, table: Table) -> Table:
 def _products(step: PolynomialFeatures, table: Table) -> Table:
     table.require_finite()
     dtype, width = table.floating().dtype, len(table.columns)
-    X = table.numbers().op("Pad", np.array([0, 0, 0, 1]), 1.0)  # a column of ones
+    # A last column of ones fills up the terms that have fewer factors.
+    X = table.numbers().op("Pad", np.array([0, 0, 0, 1]), 1.0)
     # Python multiplies each term's columns from the last to the first.
     terms = [np.repeat(np.arange(width), powers)[::-1] for powers in step.powers_]
     factors = np.full((max(1, *map(len, terms)), len(terms)), width)
@@ -199,7 +204,7 @@ def _products(step: PolynomialFeatures, table: Table) -> Table:
 @transform.register
 def _selection(selector: SelectorMixin, table: Table) -> Table:
     if not (table.library == "pandas" and _output_library(selector)):
-        table = table.typed(table.dtype)  # the selector makes an array, and checks it
+        table = table.typed(table.dtype)  # The selector makes an array, and checks it.
         if not get_tags(selector).input_tags.allow_nan:
             table.require_finite()
     return table.take(selector.get_support(indices=True))
@@ -254,7 +259,8 @@ def _union(step: FeatureUnion, table: Table) -> Table:
     return _stacked(step, table, parts)
 
 
-def _weighted(step: Any, name: str, part: Table) -> Table:
+def _weighted(step: ColumnTransformer | FeatureUnion, name: str, part: Table) -> Table:
+    """A transformer's output times its entry in `transformer_weights`, if any."""
     if (weight := (step.transformer_weights or {}).get(name)) is None:
         return part
     return in_place(part.floating(), np.multiply, weight)

@@ -20,11 +20,11 @@ from .table import Inexact, Table
 
 _DOTTED_I = lookup("LATIN CAPITAL LETTER I WITH DOT ABOVE")
 _SIGMAS = {lookup("GREEK SMALL LETTER SIGMA"), lookup("GREEK SMALL LETTER FINAL SIGMA")}
-# The patterns that take each run of letters and digits of some least length.
+# This matches each token_pattern that takes whole words of some minimum length.
 _WHOLE_WORDS = re.compile(
     r"(?:\(\?u\))?(?:\\b)?(?P<before>(?:\\w)*)\\w(?:\+|\{(?P<least>[1-9]\d*),\})(?:\\b)?"
 )
-_LETTER = r"[\pL\pN_]"  # Python's \w, in the syntax of RE2
+_LETTER = r"[\pL\pN_]"  # This is Python's \w in the syntax of RE2.
 # Python lowers a dotted I to an i and a separate dot, at which the word ends.
 _INNER_LETTER = rf"(?:[^\pC\pM\pP\pS\pZ{_DOTTED_I}]|_)"
 _FIXED_OPTIONS = ("input", "analyzer", "preprocessor", "strip_accents", "tokenizer")
@@ -66,7 +66,7 @@ def _refuse_other_tokens(step: CountVectorizer) -> None:
 
 
 def _word_pattern(step: CountVectorizer) -> str:
-    """Its `token_pattern` for RE2, which reads the text before it is lowered."""
+    """The step's `token_pattern` for RE2, which reads the text before it is lowered."""
     if not (match := _WHOLE_WORDS.fullmatch(step.token_pattern)):
         raise TypeError(
             f"{type(step).__name__} can be exported only with a token_pattern of whole "
@@ -80,7 +80,7 @@ def _word_pattern(step: CountVectorizer) -> str:
 
 
 def _word_numbers(step: CountVectorizer, text: Tensor, index: dict[str, int]) -> Tensor:
-    """A row of words for each text, padded with unknown ones."""
+    """For each text, a row of its words' numbers in `index`, padded with `_UNKNOWN`."""
     words = text.reshape(-1).op(
         "Tokenizer",
         domain="com.microsoft",
@@ -106,7 +106,7 @@ def _word_numbers(step: CountVectorizer, text: Tensor, index: dict[str, int]) ->
     numbers = words.looked_up(index, _UNKNOWN)
     if not stop_words:
         return numbers
-    # A stable sort moves the stop words to the end, so that their neighbours meet.
+    # A stable sort moves the stop words to the end, so that n-grams span their places.
     is_kept = numbers.op("Greater", _STOP_WORD).astype(np.int64)
     length = shape.op("Gather", np.array([1]))
     _, order = text.graph.op_with_outputs(2, "TopK", is_kept, length)
@@ -114,6 +114,7 @@ def _word_numbers(step: CountVectorizer, text: Tensor, index: dict[str, int]) ->
 
 
 def _counts(words: Tensor, terms: list[list[int]], lengths: tuple[int, int]) -> Tensor:
+    """How often each term, given as a list of word numbers, occurs in each row."""
     order = sorted(range(len(terms)), key=lambda k: len(terms[k]))
     sizes = np.array([len(term) for term in terms])
     return words.op(

@@ -18,7 +18,7 @@ from .table import Table
 
 
 class Tree(NamedTuple):
-    """Each has an entry for every node. A row goes left if x <= threshold."""
+    """A tree, with an array entry for each node. Rows with x <= threshold go left."""
 
     is_leaf: Array
     feature: Array
@@ -26,13 +26,14 @@ class Tree(NamedTuple):
     left: Array
     right: Array
     gap_goes_left: Array
-    value: Array  # a row for every node
+    value: Array  # Its shape is (n_nodes, n_outputs).
 
 
 def refuse_inexact_splits(name: str, table: Table) -> None:
-    """For trees that round to float32. On discrete data a value can meet a split.
+    """Refuse inexact float32 columns in front of trees that round X to float32.
 
-    That rounding hides the last digits of a float64, but not those of a float32.
+    On discrete data a value can lie exactly on a split, so its last digit matters. The
+    trees' rounding hides the last digits of a float64, but not those of a float32.
     """
     for column in table.columns:
         if column.inexact and column.inexact.is_narrow:
@@ -61,16 +62,18 @@ def forest_probabilities(model: BaseEstimator, table: Table) -> Tensor:
         )
         for tree in (member.tree_ for member in members)
     ]
-    X = rounded(table.numbers(), np.dtype(np.float32))  # as scikit-learn rounds it
+    # scikit-learn's trees round X to float32.
+    X = rounded(table.numbers(), np.dtype(np.float32))
     # The votes are divided last, so that a tie among them stays exact.
     return _sum_of_leaves(trees, X) / [[len(trees)]]
 
 
 def boosted_scores(model: HistGradientBoostingClassifier, table: Table) -> Tensor:
-    """A column for each class; one alone for two classes."""
+    """A column of scores for each class, or a single column for two classes."""
     _refuse_categorical_splits(model, [model])
     for column in table.columns:
-        if column.inexact:  # its splits are quantiles, and so values of the data
+        # The splits are quantiles, so values of the data lie exactly on them.
+        if column.inexact:
             raise column.inexact.refusal(type(model).__name__)
     one_hot = np.eye(model.n_trees_per_iteration_)
     fields = ("feature_idx", "num_threshold", "left", "right", "missing_go_to_left")
@@ -99,7 +102,11 @@ def _refuse_categorical_splits(
 
 
 def _sum_of_leaves(trees: list[Tree], X: Tensor) -> Tensor:
-    """The operator finds each tree's leaf, whose values are then read in float64."""
+    """The sum over the trees of the values in each row's leaf.
+
+    ONNX's operator returns float32, so it only finds the number of each leaf. The
+    values are then looked up in float64.
+    """
     nodes = Tree._make(map(np.concatenate, zip(*trees, strict=True)))
     sizes, is_leaf = [len(tree.is_leaf) for tree in trees], nodes.is_leaf
     owner = np.repeat(np.arange(len(trees)), sizes)

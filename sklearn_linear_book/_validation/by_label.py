@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Array
-from .inputs import as_frame
+from .column_types import as_frame
 from .labels import declared_ranks, encode_as, listed
 
 # The parameters that hold a value for each class, and how each can name its classes.
@@ -20,7 +20,11 @@ _BY_CLASS = {
 
 
 def check_prior(prior: Any, classes: Array, name: str) -> Array:
-    """Class shares from an array, a dict or a Series."""
+    """The share of each class, from an array, a dict or a Series.
+
+    Labels that are not among `classes` are dropped, and the rest is scaled to sum to
+    one.
+    """
     labels = None
     if hasattr(prior, "items"):
         labels, prior = zip(*prior.items(), strict=True) if len(prior) else ((), ())
@@ -45,7 +49,7 @@ def check_prior(prior: Any, classes: Array, name: str) -> Array:
 
 
 def check_costs(cost_matrix: Any, classes: Array) -> Array:
-    """costs[true, predicted] from an array or a DataFrame; by default 0/1."""
+    """costs[true, predicted] from an array or a frame. By default an error costs 1."""
     if cost_matrix is None:
         return 1 - np.eye(len(classes))
     costs = _numbers(cost_matrix, "cost_matrix")
@@ -67,7 +71,7 @@ def check_costs(cost_matrix: Any, classes: Array) -> Array:
 
 
 def check_margins(cost_matrix: Any, classes: Array) -> Array:
-    """Costs that serve as margins Δ."""
+    """`check_costs` for costs that serve as the margins Δ of a loss."""
     costs = check_costs(cost_matrix, classes)
     if (costs < 0).any() or np.diagonal(costs).any():
         raise ValueError(
@@ -80,9 +84,10 @@ def check_margins(cost_matrix: Any, classes: Array) -> Array:
 def refuse_ambiguous_order(
     parameters: Mapping[str, Any], y: Any, classes: Array
 ) -> None:
-    """Refuse a bare array by class if y declares another order than that of `classes`.
+    """Refuse unlabelled values by class if y declares another order than `classes`.
 
-    Its author may have had either order in mind, unless both read the same.
+    The user may have had either order in mind. Values that read the same in both orders
+    are accepted.
     """
     for name, labelled_form in _BY_CLASS.items():
         given = parameters.get(name)
@@ -112,7 +117,8 @@ def _header(table: Any) -> list[str]:
     return [] if frame.columns == made_up else frame.columns
 
 
-def is_labelled(cost_matrix: Any) -> bool:
+def is_labelled(cost_matrix: object) -> bool:
+    """Whether the matrix has labels on both axes, as a pandas DataFrame has."""
     return hasattr(cost_matrix, "columns") and hasattr(cost_matrix, "index")
 
 
@@ -129,12 +135,13 @@ def _numbers(values: Any, name: str) -> Array:
 def positions(labels: Any, classes: Array, name: str) -> Array:
     """Where each class stands among `labels`, which must name each exactly once.
 
-    A fold may lack a class, so further labels are a fault only beside missing ones.
+    A fold may lack a class, so extra labels are an error only if a class is missing
+    too.
     """
     labels = labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
     times = np.array([labels.count(label) for label in classes.tolist()])
     if (times != 1).any():
-        encode_as(labels, classes, name)
+        encode_as(labels, classes, name)  # A misspelt label gets its own error.
         raise ValueError(
             f"{name} must name every class once, but lacks or repeats "
             f"{listed(classes[times != 1])}."

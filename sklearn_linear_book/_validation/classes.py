@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._data.arrays import Array, ArrayOrCSR
 from .._data.memory_rows import MemoryRows
@@ -18,7 +19,10 @@ CLASS_WEIGHT_CONSTRAINT = [dict, StrOptions({"balanced"}), None]
 
 
 def as_stored(values: Array) -> Array:
-    """A row per class, but for two classes only the second's less the first's."""
+    """Rows by class in the form of `coef_`.
+
+    For two classes that is one row, the second minus the first.
+    """
     return np.diff(values, axis=0) if len(values) == 2 else values
 
 
@@ -29,17 +33,26 @@ def as_class_rows(values: Array) -> Array:
 
 @dataclass(frozen=True)
 class Classes:
-    """A class of no weight keeps its place in `labels`, but is left out of the fit."""
+    """The labels of y with their weights.
+
+    A class is live if its weight is positive. Any other class keeps its place in
+    `labels`, but is left out of the fit.
+    """
 
     labels: Array
-    totals: Array  # each class's sum of weights
+    totals: Array  # Each class's sum of weights.
 
     @property
     def live(self) -> Array:
+        """The indices of the live classes."""
         return np.flatnonzero(self.totals)
 
     def live_index(self, codes: Array) -> Array:
-        """Indices among the live classes. Rows of the others have no weight."""
+        """Turn indices among all classes into indices among the live ones.
+
+        Rows of other classes get some valid index, which is harmless as they have no
+        weight.
+        """
         if self.totals.all():
             return codes
         return np.maximum(np.cumsum(self.totals > 0) - 1, 0)[codes]
@@ -57,14 +70,17 @@ class Classes:
                 "another class."
             )
 
-    def were_fitted_by(self, model: Any) -> bool:
+    def were_fitted_by(self, model: BaseEstimator) -> bool:
         """Whether a fitted model has these classes, with the same ones live."""
         if getattr(model, "classes_", np.empty(0)).tolist() != self.labels.tolist():
             return False
         return bool((np.isfinite(model.intercept_) == (self.totals > 0)).all())
 
     def widen(self, values: Array, fill: float) -> Array:
-        """Rows for the live classes → rows for all. One row stands for a difference."""
+        """Turn rows for the live classes into rows for all, with `fill` in the others.
+
+        A single row is read as the difference between two classes, as in `as_stored`.
+        """
         if self.totals.all():
             return values
         wide = np.full((len(self.labels), *values.shape[1:]), fill)
@@ -78,15 +94,18 @@ class Classes:
 
 @dataclass(frozen=True)
 class Targets:
+    """A classifier's checked y and weights."""
+
     classes: Classes
-    codes: Array  # indices into `classes.labels`
+    codes: Array  # Each row's index into `classes.labels`.
     sample_weight: Array
-    weight: Array  # sample weight times class weight
+    weight: Array  # The sample weight times the class weight.
 
     def rows(self, X: ArrayOrCSR, live_only: bool = True) -> MemoryRows:
         """Rows with y as indices among the live classes, or else among all."""
         if not self.weight.all():
-            require_finite_X(X)  # no sum will see the weightless rows
+            # NaN is usually found in the sums, but those skip rows without weight.
+            require_finite_X(X)
         if not live_only:
             return MemoryRows(Block(as_matrix(X), self.codes, self.weight))
         n_live = len(self.classes.live)
@@ -95,7 +114,11 @@ class Targets:
 
 
 def check_targets(
-    estimator: Any, y: Any, sample_weight: Any, n_rows: int, class_weight: Any = None
+    estimator: BaseEstimator,
+    y: Any,
+    sample_weight: Any,
+    n_rows: int,
+    class_weight: Any = None,
 ) -> Targets:
     require_y(estimator, y)
     labels, codes = encode(label_array(y))
@@ -122,7 +145,8 @@ def class_factors(class_weight: Any, labels: Array, totals: Array) -> Array:
         return np.divide(even, totals, where=totals > 0, out=np.zeros(len(totals)))
     known = labels.tolist()
     if not all(label in class_weight for label in known):
-        # A fold may lack a class, so extra keys are a fault only beside missing ones.
+        # A fold may lack a class, so extra keys are an error only if a class is missing
+        # too. This call raises that error.
         encode_as(class_weight, labels, "class_weight")
     factor = np.array([class_weight.get(label, 1.0) for label in known], dtype=float)
     if not (np.isfinite(factor) & (factor >= 0)).all():

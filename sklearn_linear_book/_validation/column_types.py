@@ -1,17 +1,24 @@
-"""Values that NumPy would turn into numbers, although they are none.
+"""The types of columns, and the refusal of those that only look like numbers to NumPy.
 
-A time becomes a count of ticks, in whatever unit it happens to be stored. A postcode
-in a column of text or categories becomes a quantity with a slope.
+NumPy would turn a time into a count of ticks, in whatever unit it happens to be stored.
+It would turn a postcode in a column of text or categories into a quantity, which then
+gets a slope.
 """
 
+from collections.abc import Hashable
 from datetime import date, time, timedelta
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 from .._data.arrays import is_pydata_sparse
 
+if TYPE_CHECKING:
+    import narwhals.stable.v2 as narwhals
+    import pandas as pd
+
 Kind = Literal["number", "time", "category", "text"]
+ColumnKinds: TypeAlias = list[tuple[Hashable, Kind]]
 
 TIMES = (np.datetime64, np.timedelta64, date, time, timedelta)
 _TIME_FIX = (
@@ -20,9 +27,18 @@ _TIME_FIX = (
 )
 
 
+def as_frame(X: Any) -> "narwhals.DataFrame[Any] | None":
+    """A frame of any library, wrapped by narwhals, or None if X is not a frame."""
+    import narwhals.stable.v2 as narwhals
+
+    frame = narwhals.from_native(X, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, narwhals.DataFrame) else None
+
+
 def refuse_non_numeric_columns(
     X: Any, encoder: str = "OneHotEncoder in a ColumnTransformer"
 ) -> None:
+    """Refuse times, categories and text. The message recommends `encoder`."""
     if not (kinds := _column_kinds(X)):
         return
     fix = f"Drop them, encode them with {encoder}, or cast true quantities to float."
@@ -37,13 +53,16 @@ def refuse_non_numeric_columns(
 
 
 def refuse_times(values: Any, name: str) -> None:
-    """For a target, weights or an offset, where a category can only mean its value."""
+    """Refuse times in a target, weights or an offset.
+
+    Categories are allowed there, since one can only stand for its own value.
+    """
     if any(kind == "time" for _, kind in _column_kinds(values)):
         raise ValueError(f"{name} holds dates, times or durations. {_TIME_FIX}")
 
 
-def _column_kinds(values: Any) -> list[tuple[Any, Kind]]:
-    """Columns by name or position, with their kinds. Numeric ones may be left out."""
+def _column_kinds(values: Any) -> ColumnKinds:
+    """Each column's name or position, with its kind. Numeric ones may be left out."""
     if isinstance(values, np.ndarray | list | tuple | np.generic):
         return _array_kinds(values)
     if hasattr(values, "iloc") or hasattr(values, "categories"):
@@ -55,8 +74,8 @@ def _column_kinds(values: Any) -> list[tuple[Any, Kind]]:
     return []
 
 
-def _array_kinds(values: Any) -> list[tuple[Any, Kind]]:
-    """Judged by the first row, since a column has one type."""
+def _array_kinds(values: Any) -> ColumnKinds:
+    """The kinds in an array or a list, judged by the first row alone."""
     if isinstance(values, np.ndarray) and values.dtype.kind not in "mMOSU":
         return []
     is_scalar = getattr(values, "ndim", 1) == 0
@@ -69,8 +88,11 @@ def _array_kinds(values: Any) -> list[tuple[Any, Kind]]:
     ]
 
 
-def _pandas_kinds(values: Any) -> list[tuple[Any, Kind]]:
-    """Without narwhals, which is slow on wide frames and refuses repeated names."""
+def _pandas_kinds(values: "pd.DataFrame | pd.Series") -> ColumnKinds:
+    """The kinds in a pandas object.
+
+    This avoids narwhals, which is slow on wide frames and refuses repeated names.
+    """
     if values.ndim == 1:
         return [(0, _pandas_kind(values))]
     return [
@@ -80,19 +102,19 @@ def _pandas_kinds(values: Any) -> list[tuple[Any, Kind]]:
     ]
 
 
-def _pandas_kind(column: Any) -> Kind:
+def _pandas_kind(column: "pd.Series | pd.Index") -> Kind:
     from pandas.api.types import infer_dtype
 
     if column.dtype.kind in "biufc":
         return "number"
     if hasattr(column.dtype, "categories"):
         return "time" if _pandas_kind(column.dtype.categories) == "time" else "category"
-    if "dictionary" in str(column.dtype):  # Arrow's form of a category
+    if "dictionary" in str(column.dtype):  # This is Arrow's form of a category.
         return "category"
     content = infer_dtype(column)
     if column.dtype.kind in "mM" or content.startswith(("date", "time", "period")):
         return "time"
-    if content.startswith(("mixed", "unknown")):  # Objects of several types
+    if content.startswith(("mixed", "unknown")):  # The objects have several types.
         values = column.dropna().tolist()
         if any(isinstance(value, TIMES) for value in values):
             return "time"
@@ -100,17 +122,18 @@ def _pandas_kind(column: Any) -> Kind:
     return "text" if content in ("string", "bytes", "interval") else "number"
 
 
-def _frame_kinds(table: Any) -> list[tuple[Any, Kind]]:
-    """Of polars, Arrow and any other library that narwhals knows."""
+def _frame_kinds(table: Any) -> ColumnKinds:
+    """The kinds in a frame of polars, Arrow or another library that narwhals knows."""
     import narwhals.stable.v2 as narwhals
 
-    own_types = getattr(table, "dtypes", [None])  # Quicker to read, in a wide frame.
+    # In a wide frame, the library's own types are quicker to read than narwhals'
+    # schema.
+    own_types = getattr(table, "dtypes", [None])
     if all(hasattr(own, "is_numeric") and own.is_numeric() for own in own_types):
         return []
-    frame = narwhals.from_native(table, eager_only=True, pass_through=True)
-    if not isinstance(frame, narwhals.DataFrame):
+    if (frame := as_frame(table)) is None:
         return []
-    kinds: list[tuple[Any, Kind]] = []
+    kinds: ColumnKinds = []
     for name, dtype in frame.schema.items():
         if dtype.is_temporal():
             kinds.append((name, "time"))

@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.arrays import Array, ArrayOrCSR, aligned, is_dask
 from .._runtime.sklearn_private import check_sample_weight
+from .column_types import as_frame as as_frame
 from .column_types import refuse_non_numeric_columns, refuse_times
 from .sparse_format import well_formed
 
 
-def refuse_dask(values: Any, name: str) -> None:
-    """NumPy and scikit-learn would load it without a word."""
+def refuse_dask(values: object, name: str) -> None:
+    """Refuse a Dask collection, which NumPy would silently load into memory."""
     if is_dask(values):
         fix = "see the manual's page on Dask for the calls that run there"
         raise TypeError(
@@ -29,12 +31,16 @@ def refuse_dask(values: Any, name: str) -> None:
         )
 
 
-def check_X(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> ArrayOrCSR:
-    """X as an aligned float ndarray or a tidy CSR array, copied only if need be.
+def check_X(
+    estimator: BaseEstimator, X: Any, *, reset: bool, finite: bool = True
+) -> ArrayOrCSR:
+    """X as an aligned float ndarray or a canonical CSR array, copied only if need be.
 
-    With `finite=False` the caller answers for NaN, through `Rows.require_finite`.
+    `reset` records X's columns on the estimator, as a fit does. With `finite=False` the
+    caller must look for NaN and infinity itself, through `Rows.require_finite`.
     """
     refuse_dask(X, "X")
+    # A model saved by version 0.2.0 or earlier still casts any column to numbers.
     if reset or not getattr(estimator, "_casts_any_column", False):
         refuse_non_numeric_columns(X)
     if reset and not finite and (plain := start_plain_fit(estimator, X)) is not None:
@@ -50,27 +56,25 @@ def check_X(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Arra
     return aligned(as_csr(checked))
 
 
-def as_frame(X: Any) -> Any:
-    """Any library's frame as narwhals has it; None for anything else."""
-    import narwhals.stable.v2 as narwhals
-
-    frame = narwhals.from_native(X, eager_only=True, pass_through=True)
-    return frame if isinstance(frame, narwhals.DataFrame) else None
-
-
 def as_csr(X: ArrayOrCSR) -> ArrayOrCSR:
-    """The result of `well_formed` as a tidy CSR array; a dense X as it is."""
+    """A sparse X as a CSR array with sorted, distinct indices, and a dense X as it is.
+
+    A sparse X must have passed `well_formed`.
+    """
     if sparse.issparse(X):
         X = X if isinstance(X, sparse.csr_array) else sparse.csr_array(X)
-        if not X.has_canonical_format:  # SciPy would tidy the caller's arrays in place
+        # Without a copy, SciPy would sort the caller's arrays in place.
+        if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
     return X
 
 
-def check_fitted_X(estimator: Any, X: Any) -> ArrayOrCSR:
+def check_fitted_X(estimator: BaseEstimator, X: Any) -> ArrayOrCSR:
+    """`check_X` for a prediction, after checking that the estimator is fitted."""
     check_is_fitted(estimator)
-    # A search scores the same rows many times, and the checks outlast the product.
+    # A search scores the same rows many times, and the full checks would take longer
+    # than the prediction itself.
     is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.size
     has_same_columns = is_plain and X.shape[1:] == (estimator.n_features_in_,)
     has_names = hasattr(estimator, "feature_names_in_")
@@ -79,7 +83,7 @@ def check_fitted_X(estimator: Any, X: Any) -> ArrayOrCSR:
     return check_X(estimator, X, reset=False)
 
 
-def require_y(estimator: Any, y: Any) -> None:
+def require_y(estimator: BaseEstimator, y: object) -> None:
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y "
@@ -114,7 +118,7 @@ def check_weights(sample_weight: Any, n_rows: int, allow_zero: bool = False) -> 
 
 
 def check_numbers(values: Any, name: str) -> Array:
-    """A finite float64 vector or matrix."""
+    """The values as a float64 vector or matrix. NaN and infinity are refused."""
     refuse_dask(values, name)
     refuse_times(values, name)
     if (plain := _plain_numbers(values, 1)) is not None and np.isfinite(plain).all():
@@ -124,7 +128,11 @@ def check_numbers(values: Any, name: str) -> Array:
 
 
 def _plain_numbers(values: Any, ndim: int) -> Array | None:
-    """As float32 if that is their common type, and else as float64."""
+    """A plainly valid array or pandas object as floats, or None for anything else.
+
+    As in scikit-learn, the result is float32 if that is the common type of the columns,
+    and else float64.
+    """
     kind = type(values)
     is_pandas = kind.__module__.partition(".")[0] == "pandas" and hasattr(kind, "iloc")
     if not (kind is np.ndarray or is_pandas):
@@ -142,8 +150,11 @@ def _is_real(dtype: object) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.isnative
 
 
-def start_plain_fit(estimator: Any, X: Any) -> Array | None:
-    """A plain X as an array, with its columns recorded on the estimator; else None."""
+def start_plain_fit(estimator: BaseEstimator, X: Any) -> Array | None:
+    """Do the work of `validate_data` for a plainly valid X, or else return None.
+
+    This records X's columns on the estimator, and returns X as an array.
+    """
     if (numbers := _plain_numbers(X, 2)) is None:
         return None
     labels = list(getattr(X, "columns", ()))

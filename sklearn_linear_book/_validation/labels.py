@@ -8,17 +8,25 @@ from sklearn.utils import column_or_1d
 from .._data.arrays import Array, is_dask
 from .inputs import refuse_dask
 
-MANY_CLASSES = 10_000  # Beyond this, y is judged by its rows, whatever their weights.
+# With more classes than this, `refuse_identifiers` counts rows and ignores weights.
+MANY_CLASSES = 10_000
+
+
+def as_array(values: Any) -> Array:
+    """`np.asarray`, except that the items of a list or tuple keep their own types.
+
+    Left to choose a type, NumPy would turn a number or a NaN among strings into text.
+    """
+    return np.asarray(values, object if isinstance(values, list | tuple) else None)
 
 
 def label_array(y: Any, first_row: int = 0) -> Array:
-    """y as a vector in its own type, refusing missing and continuous labels."""
+    """y as a vector in its own type. Missing and continuous labels are refused.
+
+    `first_row` is the number of y's first row in the whole data, for error messages.
+    """
     refuse_dask(y, "y")
-    if isinstance(y, list | tuple):  # NumPy would turn [1, "a"] and NaN into text
-        y = np.array(y, dtype=object)
-    elif hasattr(y, "to_numpy"):
-        y = y.to_numpy()
-    y = np.asarray(y)
+    y = np.asarray(y.to_numpy()) if hasattr(y, "to_numpy") else as_array(y)
     if y.ndim != 1:
         y = column_or_1d(y, warn=True)
     if y.dtype == object:
@@ -36,6 +44,7 @@ def label_array(y: Any, first_row: int = 0) -> Array:
 
 
 def _with_native_type(y: Array, first_row: int) -> Array:
+    """Cast labels of type object to a numeric type, if all of them are numbers."""
     values = y.tolist()
     types = set(map(type, values))
     if all(issubclass(kind, str) for kind in types):
@@ -53,10 +62,10 @@ def _with_native_type(y: Array, first_row: int) -> Array:
     return y
 
 
-_TRUE = {True}  # a set, because `in` then compares hashes and never asks NA for a bool
+_TRUE = {True}  # `in` compares hashes for a set, and so never asks NA for a bool.
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     # pandas' NA answers a comparison with NA, and NaN with False.
     return value is None or (value == value) not in _TRUE
 
@@ -74,7 +83,7 @@ def encode(y: Array) -> tuple[Array, Array]:
         classes = np.array(sorted(set(y.tolist())), dtype=object)
         return classes, encode_as(y, classes)
     if y.dtype.kind in "bi" and len(y) and y.min() >= 0 and y.max() < len(y):
-        whole = y.astype(np.intp, copy=False)  # counting is faster than sorting
+        whole = y.astype(np.intp, copy=False)  # Counting is faster than sorting.
         is_seen = np.bincount(whole) > 0
         return np.flatnonzero(is_seen).astype(y.dtype), (is_seen.cumsum() - 1)[whole]
     classes = np.unique(y)
@@ -84,7 +93,7 @@ def encode(y: Array) -> tuple[Array, Array]:
 def encode_groups(groups: Any, first_row: int = 0) -> tuple[Array, Array]:
     """`encode` for the names of clusters, which may be any values but missing ones."""
     refuse_dask(groups, "groups")
-    values = np.asarray(groups, object if isinstance(groups, list | tuple) else None)
+    values = as_array(groups)
     if values.shape[1:] not in ((), (1,)) or not values.ndim:
         raise ValueError(
             f"groups has shape {values.shape}, but needs one value per row, or two to "
@@ -132,7 +141,8 @@ def encode_as(labels: Any, classes: Array, name: str = "y") -> Array:
 
 
 def as_column(y: Any) -> Any:
-    """A frame's one column, or y itself. Dask's Series has `columns` too."""
+    """The only column of a frame, or else y itself."""
+    # Dask's Series has `columns` too, so the number of dimensions is needed.
     is_frame = hasattr(y, "columns") and getattr(y, "ndim", 2) == 2
     return y[y.columns[0]] if is_frame else y
 
@@ -146,7 +156,7 @@ def has_declared_order(y: Any) -> bool:
 def declared_ranks(y: Any, classes: Array) -> Array:
     """Each class's place in the order that y declares, or else in the sorted one."""
     if is_dask(y := as_column(y)) and hasattr(y, "cat"):
-        y = y.head(0)  # Dask may know the categories only once it has read a chunk
+        y = y.head(0)  # Dask may know the categories only once it has read a chunk.
     if not has_declared_order(y):
         return np.arange(len(classes))
     places = encode_as(classes, label_array(y.dtype.categories))
@@ -154,9 +164,10 @@ def declared_ranks(y: Any, classes: Array) -> Array:
 
 
 def refuse_identifiers(classes: Array, counts: Array, totals: Array) -> None:
-    """Stop a y that is an ID or a measurement before anything is sized by it.
+    """Refuse a y that is an ID or a measurement, before arrays are sized by it.
 
-    A class has `counts` rows, whose weights add up to `totals` and count as copies.
+    `counts` and `totals` are each class's number of rows and sum of weights. A weight
+    counts as that many copies of its row.
     """
     copies = np.maximum(counts, totals) if len(classes) <= MANY_CLASSES else counts
     if np.count_nonzero(copies < 2) > 20 and 2 * len(classes) > copies.sum():
@@ -168,5 +179,6 @@ def refuse_identifiers(classes: Array, counts: Array, totals: Array) -> None:
 
 
 def listed(values: Any, most: int = 12) -> str:
+    """The first few values, written as a list for an error message."""
     items = [repr(value) for value in np.asarray(values, dtype=object)[:most].tolist()]
     return "[" + ", ".join(items + ["..."] * (len(values) > most)) + "]"

@@ -1,10 +1,11 @@
-"""Offsets, which may be infinite, as the log of an exposure of zero is."""
+"""Checks of offsets, which may be infinite, as the log of a zero exposure is."""
 
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import has_fit_parameter
 
@@ -17,8 +18,8 @@ from .inputs import refuse_dask, require_length
 from .labels import listed
 
 
-def offset_position(model: Any) -> int | None:
-    """Where its `offset_column` stands in the X that the model has seen."""
+def offset_position(model: BaseEstimator) -> int | None:
+    """The position of the model's `offset_column` in X, or None if it has none."""
     column, n_columns = getattr(model, "offset_column", None), model.n_features_in_
     if column is None:
         return None
@@ -51,7 +52,7 @@ def offset_position(model: Any) -> int | None:
 def split_offset(
     X: ArrayOrCSR, position: int, offset: Any, link: Any
 ) -> tuple[ArrayOrCSR, Array]:
-    """X without that column, and the column plus any further `offset`."""
+    """X without its offset column, and that column plus any further `offset`."""
     column = check_offset(dense(X[:, [position]])[:, 0], X.shape[0], link)
     if offset is not None:
         column = column + check_offset(offset, len(column), link)
@@ -59,15 +60,17 @@ def split_offset(
 
 
 def refuse_scaled_offset(column: Array, link: Link | None) -> None:
-    """A model cannot see the steps in front of it, but a scaler leaves its mark.
+    """Refuse an offset column that looks as if a scaler had changed it.
 
-    The log of an exposure has no such mark by chance. An offset in the units of y may
-    well be a share or a standard score, so the identity link only warns.
+    A model cannot see the steps in front of it, but a scaler sets some statistic of the
+    column to exactly 1. That does not happen by chance to the log of an exposure. An
+    offset in the units of y may well be a share or a standard score, so with the
+    identity link this only warns.
     """
-    if (mark := _mark_of_scaler(column)) is None:
+    if (statistic := _statistic_of_one(column)) is None:
         return
     message = (
-        f"offset_column has {mark}, as if a scaler had changed it. Let it through "
+        f"offset_column has {statistic}, as if a scaler had changed it. Let it through "
         'unchanged, by "passthrough" in a ColumnTransformer. If it is an exposure, '
         "take its logarithm. If these are the true offsets, pass them as offset=."
     )
@@ -76,8 +79,11 @@ def refuse_scaled_offset(column: Array, link: Link | None) -> None:
     warn(message)
 
 
-def _mark_of_scaler(column: Array) -> str | None:
-    """The statistic that a scaler would have set to 1. The column may be Dask's."""
+def _statistic_of_one(column: Array) -> str | None:
+    """A phrase for the statistic of the column that equals 1, or None if none does.
+
+    The column may be a Dask array.
+    """
     # Values that were typed in or rounded can meet such a statistic exactly.
     if not np.isfinite(column).all() or np.abs(column - column.round(3)).max() < 1e-6:
         return None
@@ -88,8 +94,10 @@ def _mark_of_scaler(column: Array) -> str | None:
         "a largest absolute value of 1": np.abs(column).max(),
         "an interquartile range of 1": upper - lower,
     }
-    marks = (mark for mark, value in statistics.items() if abs(value - 1) < 2e-7)
-    return next(marks, None)
+    matches = (
+        statistic for statistic, value in statistics.items() if abs(value - 1) < 2e-7
+    )
+    return next(matches, None)
 
 
 def without_column(X: ArrayOrCSR, position: int) -> ArrayOrCSR:
@@ -99,6 +107,7 @@ def without_column(X: ArrayOrCSR, position: int) -> ArrayOrCSR:
 
 
 def check_offset(offset: Any, n_rows: int, link: Link) -> Array:
+    """An offset for each row. It may be infinite where the link's mean stays finite."""
     refuse_dask(offset, "offset")
     refuse_times(offset, "offset")
     if isinstance(offset, Real):
@@ -119,7 +128,11 @@ def check_offset(offset: Any, n_rows: int, link: Link) -> Array:
 
 
 def with_offset(block: Block, offset: Any, link: Link | None) -> Block:
-    """An infinite offset fixes a row's mean, so that row says nothing about β."""
+    """The block with its checked offset.
+
+    An infinite offset fixes a row's mean, so that row says nothing about β and gets a
+    weight of zero.
+    """
     if offset is None or link is None:
         return block
     offset = check_offset(offset, len(block.y), link)
@@ -145,10 +158,12 @@ def no_rows_error() -> ValueError:
 
 
 def _fixed_mean(offset: Array, link: Link) -> Array:
+    """The mean that an infinite offset gives a row, whatever its X."""
     with np.errstate(all="ignore"):
         return link.inverse(offset)
 
 
-def refuse_offset(estimator: Any, offset: Any) -> None:
+def refuse_offset(estimator: BaseEstimator, offset: object) -> None:
+    """Refuse an offset if the estimator's `fit` takes none."""
     if offset is not None and not has_fit_parameter(estimator, "offset"):
         raise ValueError(f"{type(estimator).__name__} has no offset. Leave it out.")

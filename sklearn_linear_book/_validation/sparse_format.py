@@ -44,7 +44,8 @@ def _require_usable_shape(X: ArrayOrCSR, name: str) -> None:
             "with reshape(1, -1) for one row, or reshape(-1, 1) for one column."
         )
     require_columns(X.shape[1], name)
-    # Other formats can claim any number of rows for free, but CSR stores each one.
+    # Other formats can claim any number of rows without using memory, but CSR stores a
+    # pointer for each row.
     if X.shape[0] > MAX_ENTRIES and X.format != "csr" and X.shape[0] > X.nnz:
         raise ValueError(
             f"{name} has {X.shape[0]:,} rows but only {X.nnz:,} entries. Check its "
@@ -63,11 +64,13 @@ def _checked_csr(X: ArrayOrCSR) -> ArrayOrCSR:
             return _checked_diagonals(X).tocsr()
         case "lil":
             _require_matching_lists(X)
-    # From lists or a dictionary, the conversion copies indices without following them.
+    # The conversion from lists or a dictionary only copies the indices, so it is safe
+    # to check them afterwards.
     return _checked_compressed(X.tocsr())
 
 
 def _checked_compressed(X: ArrayOrCSR) -> ArrayOrCSR:
+    """A new CSR, CSC or BSR matrix around the same arrays, with its indices checked."""
     data, n_places = _plain(X.data), X.shape[0 if X.format == "csc" else 1]
     if X.format == "bsr":
         block = data.shape[1:]
@@ -102,6 +105,7 @@ def _require_matching_lists(X: ArrayOrCSR) -> None:
 
 
 def _index_arrays(*given: Array) -> tuple[Array, ...]:
+    """The arrays in one type: int32 if all of them are, and else int64."""
     arrays = [np.asarray(each) for each in given]
     for each in arrays:
         if each.dtype.kind not in "iu":
@@ -111,7 +115,7 @@ def _index_arrays(*given: Array) -> tuple[Array, ...]:
 
 
 def _plain(values: Array, dtype: type | None = None) -> Array:
-    """Contiguous, aligned and in the machine's byte order."""
+    """The values in a contiguous, aligned array in the machine's byte order."""
     values = np.asarray(values, dtype, order="C")
     if values.flags.aligned and values.dtype.isnative:
         return values

@@ -1,1 +1,5 @@
-"""Training and prediction on Dask collections. Its modules import Dask."""
+"""Training and prediction on Dask collections.
+
+These modules import Dask, which is optional, so the rest of the package imports them
+only once it has been given a Dask collection.
+"""

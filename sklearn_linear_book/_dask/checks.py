@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from .._data.arrays import ArrayOrCSR
 from .._runtime.limits import require_columns
 from .._validation.column_types import refuse_non_numeric_columns
 from .._validation.sparse_format import well_formed
@@ -30,7 +31,8 @@ def one_row_like(X: Any) -> Any:
     return pd.DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)
 
 
-def numeric_chunk(X: Any) -> Any:
+def numeric_chunk(X: Any) -> ArrayOrCSR:
+    """A chunk of X as a float array or a CSR matrix. It may still hold NaN."""
     refuse_non_numeric_columns(X, "dask.dataframe.get_dummies(X.categorize())")
     dtypes = [np.float64, np.float32]
     X = well_formed(X)

@@ -4,24 +4,26 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import pairwise
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed, delayed
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .._data.arrays import Array, ArrayOrCSR, is_dask, is_pydata_sparse
-from .._data.rows import (
-    add,
-)
+from .._data.rows import Sum, add
+from .._validation.labels import as_array
 from .._validation.sparse_format import well_formed
+
+_FAN_IN = 8  # Each task of a tree of sums adds this many results.
 
 
 def chunks_of(values: Any) -> list[Delayed]:
-    """One task for each run of whole rows."""
-    if not _is_array(values):
+    """The chunks of an array or a frame, as tasks that each give whole rows."""
+    if not isinstance(values, da.Array):
         return list(values.to_delayed())
     grid = values.to_delayed()
     if is_pydata_sparse(values._meta):
@@ -31,18 +33,20 @@ def chunks_of(values: Any) -> list[Delayed]:
     return [delayed(_side_by_side)(*row) for row in grid]
 
 
-def _is_array(values: Any) -> bool:
-    return isinstance(values, da.Array)
-
-
 def _side_by_side(*parts: ArrayOrCSR) -> ArrayOrCSR:
+    return concatenate([well_formed(part) for part in parts], axis=1)
+
+
+def concatenate(parts: Sequence[ArrayOrCSR], axis: Literal[0, 1]) -> ArrayOrCSR:
+    """`np.concatenate`, but sparse parts give a CSR matrix."""
     if sparse.issparse(parts[0]):
-        return sparse.hstack([well_formed(part) for part in parts], "csr")
-    return np.hstack(parts)
+        return (sparse.hstack if axis else sparse.vstack)(parts, "csr")
+    return np.concatenate(parts, axis)
 
 
 def known_lengths(values: Any) -> list[int] | None:
-    if _is_array(values) and not np.isnan(values.chunks[0]).any():
+    """Each chunk's number of rows, or None if Dask would have to compute it."""
+    if isinstance(values, da.Array) and not np.isnan(values.chunks[0]).any():
         return list(values.chunks[0])
     return None
 
@@ -57,8 +61,11 @@ def _n_rows(chunk: Any) -> int:
     return int(chunk.shape[0])
 
 
-def split_like(values: Any, lengths: list[int], name: str) -> list[Any]:
-    """`values`, from Dask or from memory, cut into chunks of the given lengths."""
+def split_like(values: Any, lengths: list[int], name: str) -> Sequence[Delayed | None]:
+    """`values`, from Dask or from memory, cut into chunks of the given lengths.
+
+    None stays None in every chunk, and a single weight or offset is repeated.
+    """
     if values is None:
         return [None] * len(lengths)
     if isinstance(values, Real) and name.endswith(("weight", "offset")):
@@ -71,10 +78,7 @@ def split_like(values: Any, lengths: list[int], name: str) -> list[Any]:
         )
     spans = list(pairwise(np.cumsum([0, *lengths])))
     if not is_dask(values):
-        # Left to choose, NumPy would turn a NaN among words into the word "nan".
-        values = np.asarray(
-            values, object if isinstance(values, list | tuple) else None
-        )
+        values = as_array(values)
         return [delayed(values[start:stop], traverse=False) for start, stop in spans]
     chunks, edges = chunks_of(values), np.cumsum([0, *own])
     if own == lengths:
@@ -89,16 +93,20 @@ def split_like(values: Any, lengths: list[int], name: str) -> list[Any]:
     return [gather(*span) for span in spans]
 
 
-def _joined(rows: slice, *parts: Any) -> Array:
+def _joined(rows: slice, *parts: ArrayLike) -> Array:
+    """A slice of the rows of consecutive chunks."""
     return np.concatenate([np.asarray(part) for part in parts] or [np.empty(0)])[rows]
 
 
 def tree_sum(tasks: Sequence[Delayed]) -> Any:
-    """Add on the workers, in a fixed order."""
+    """The sum of the tasks' results, added on the workers in a fixed order."""
     while len(tasks) > 1:
-        tasks = [delayed(_add_all)(*tasks[k : k + 8]) for k in range(0, len(tasks), 8)]
+        tasks = [
+            delayed(_add_all)(*tasks[k : k + _FAN_IN])
+            for k in range(0, len(tasks), _FAN_IN)
+        ]
     return tasks[0].compute()
 
 
-def _add_all(*parts: Any) -> Any:
+def _add_all(*parts: Sum) -> Sum:
     return reduce(add, parts)

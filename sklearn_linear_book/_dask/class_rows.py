@@ -8,6 +8,7 @@ from typing import Any
 import dask
 import numpy as np
 from dask.delayed import delayed
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from .._data.arrays import Array, ArrayOrCSR
@@ -18,12 +19,12 @@ from .rows import DaskRows
 
 @dataclass(frozen=True)
 class ClassRows(CheckedRows):
-    rows: DaskRows  # y indexes `classes.labels`
+    rows: DaskRows  # Their y holds indices into `classes.labels`.
     classes: Classes
-    header: Any  # a row with X's columns
+    header: Any  # A row of zeros with X's columns, from which a fit takes their names.
 
     def for_fit(
-        self, estimator: Any, class_weight: Any, live_only: bool, reset: bool
+        self, estimator: BaseEstimator, class_weight: Any, live_only: bool, reset: bool
     ) -> tuple[DaskRows, Classes]:
         validate_data(estimator, self.header, reset=reset, skip_check_array=True)
         labels, index = self.classes.labels, np.arange(len(self.classes.labels))
@@ -48,7 +49,7 @@ class ClassRows(CheckedRows):
     def transformed(
         self, function: Callable[[ArrayOrCSR], Array], width: int
     ) -> "ClassRows":
-        """With `function(X)` in place of X, computed anew on each pass."""
+        """The same rows with `function(X)` in place of X, computed on each pass."""
         task, rows = delayed(function, traverse=False), self.rows
         chunks = [replace(chunk, X=task(chunk.X)) for chunk in rows.chunks]
         recipe = replace(rows.recipe, origin=np.zeros(width))
@@ -57,7 +58,12 @@ class ClassRows(CheckedRows):
         )
 
     def drawn(self, draw: Callable[[Array], list[Array]]) -> "ClassRows":
-        """Only some rows. From each class's number, `draw` gives its chosen ranks."""
+        """Only some of the rows.
+
+        A row's rank is its position among the weighted rows of its class, over all
+        chunks. `draw` gets the number of such rows in each class, and returns the ranks
+        to keep for each class.
+        """
         counts = np.array([chunk.counts for chunk in self.rows.chunks])
         ranks = delayed(partial(draw, counts.sum(axis=0)))()
         kept = dask.persist(
@@ -83,7 +89,10 @@ class ClassRows(CheckedRows):
 
 
 def _only_ranks(first: Array, ranks: list[Array], targets: Block) -> Block:
-    """`first` has the rank of this chunk's first row in each class."""
+    """A chunk's targets, with a weight of zero in the rows that were not drawn.
+
+    `first` holds the rank of the chunk's first row in each class.
+    """
     weight = np.zeros(len(targets.y))
     for k, chosen in enumerate(ranks):
         members = np.flatnonzero((targets.y == k) & (targets.weight > 0))
@@ -95,5 +104,6 @@ def _only_ranks(first: Array, ranks: list[Array], targets: Block) -> Block:
 
 
 def _tally(n_classes: int, targets: Block) -> tuple[Array, Array]:
+    """Each class's number of weighted rows, and its sum of weights."""
     counts = np.bincount(targets.y[targets.weight > 0], minlength=n_classes)
     return counts, np.bincount(targets.y, targets.weight, n_classes)

@@ -6,6 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
+from sklearn.base import BaseEstimator
 
 from .._data.arrays import Array, is_dask
 from .._runtime.sklearn_private import safe_indexing
@@ -15,17 +16,20 @@ from .order import aligned_chunks
 
 
 def gathered(X: Any, **arguments: Any) -> tuple[int, dict[str, Any]]:
-    """The number of rows, and the arguments in memory, as splitters need them."""
+    """The number of rows of X, and the arguments of a fit loaded into memory.
+
+    A splitter needs y and the groups in memory.
+    """
     names = ("y", "sample_weight", "offset", "groups")
     per_row = {k: v for k, v in arguments.items() if is_dask(v) or k in names}
-    aligned_chunks(X, **per_row)  # refuses rows that cannot be paired
-    # Each by itself, as the fits will compute them.
+    aligned_chunks(X, **per_row)  # This refuses rows that cannot be paired.
+    # Each is computed separately, as in a fit, which is the order that was checked.
     values = {k: v.compute() for k, v in per_row.items() if is_dask(v)}
     return sum(chunk_lengths(X)), arguments | values
 
 
 def take_rows(X: Any, rows: Array) -> Any:
-    """Lazily, and with no row leaving its chunk. `rows` must be sorted."""
+    """Select rows lazily, without moving any to another chunk. `rows` is sorted."""
     edges = np.cumsum([0, *chunk_lengths(X)])
     parts = np.split(rows, np.searchsorted(rows, edges[1:-1]))
     taken = [
@@ -47,13 +51,13 @@ def _rows_of_chunk(rows: Array, chunk: Any) -> Any:
 
 
 class Computed:
-    """A fitted model, but one whose predictions come back, as a scorer needs them."""
+    """A fitted model whose predictions come back in memory, as a scorer needs."""
 
-    def __init__(self, model: Any):
+    def __init__(self, model: BaseEstimator):
         self.model = model
 
     def __getattr__(self, name: str) -> Any:
-        if "model" not in vars(self):  # while it is unpickled
+        if "model" not in vars(self):  # It is not yet set during unpickling.
             raise AttributeError(name)
         value = getattr(self.model, name)
         if not name.startswith(("predict", "decision_function")):

@@ -1,11 +1,15 @@
-"""X and y are computed apart and paired by position, so their order must be fixed."""
+"""Refusing input whose order of rows changes from one computation to the next.
+
+X and y are computed separately and paired by position, so each must come out in the
+same order every time.
+"""
 
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask
 import numpy as np
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 
 from .._data.arrays import Array, dense, is_dask
 from .._data.rows import spread_indices
@@ -14,13 +18,24 @@ from .._validation.sparse_format import well_formed
 from .chunks import chunk_lengths, chunks_of, split_like
 from .pairing import is_dask_frame, is_marked_as_paired, require_same_order, task_names
 
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+    from dask.dataframe.dask_expr._expr import Expr
+
 _PERSIST = "Call df = df.persist() before selecting X and y from it"
-_ON_DISK = ("zpartd",)  # the task that makes a disk shuffle's store
+# These are prefixes of the names of tasks. The first makes the store of a shuffle on
+# disk, and the others move rows by the hash of a key.
+_ON_DISK = ("zpartd",)
 _BY_HASH = ("taskshuffle", "simpleshuffle", "p2pshuffle", "hashjoin", "broadcastjoin")
 
 
-def aligned_chunks(X: Any, **per_row: Any) -> dict[int, tuple[Any, ...]]:
-    """By its first row, each chunk of X that has rows, with what comes with them."""
+def aligned_chunks(X: Any, **per_row: Any) -> dict[int, tuple[Delayed, ...]]:
+    """Each chunk of X that has rows, with the matching chunks of the other values.
+
+    The key is the number of the chunk's first row. The tuple holds X, and then the
+    values of `per_row` in their order.
+    """
     lengths = chunk_lengths(X)
     if not sum(lengths):
         raise ValueError("X has no rows. Check the filters that made it.")
@@ -36,11 +51,12 @@ def aligned_chunks(X: Any, **per_row: Any) -> dict[int, tuple[Any, ...]]:
 
 
 def require_fixed_order(X: Any, lengths: list[int], per_row: dict[str, Any]) -> None:
+    """Refuse X and `per_row` unless their rows can be paired by position."""
     if not any(lengths) or is_marked_as_paired(X):
         return
     for name, values in {"X": X, **per_row}.items():
-        if is_dask(values) and _is_shuffled_apart(values, X, lengths):
-            _require_sorted_since(values, name)
+        if is_dask(values) and _has_unstable_shuffle(values, X, lengths):
+            _require_sorted_after_shuffle(values, name)
     first = chunks_of(X)[np.flatnonzero(lengths)[0]]
     once, again = (delayed(_fingerprint)(first).compute() for _ in range(2))
     if not np.allclose(once, again, 1e-5, 1e-10, equal_nan=True):
@@ -51,9 +67,12 @@ def require_fixed_order(X: Any, lengths: list[int], per_row: dict[str, Any]) -> 
     require_same_order(X, per_row)
 
 
-def _is_shuffled_apart(values: Any, X: Any, lengths: list[int]) -> bool:
-    """A shuffle on disk has no fixed order. That of any other depends on the number
-    of partitions, which Dask's optimiser sets by the columns that are read."""
+def _has_unstable_shuffle(values: Any, X: Any, lengths: list[int]) -> bool:
+    """Whether a shuffle may give the values an order that does not match X's.
+
+    A shuffle on disk has no fixed order. The order of any other shuffle depends on the
+    number of partitions, which Dask's optimiser chooses by the columns that are read.
+    """
     tasks = task_names(values)
     if any(task.startswith(_ON_DISK) for task in tasks):
         return True
@@ -61,8 +80,11 @@ def _is_shuffled_apart(values: Any, X: Any, lengths: list[int]) -> bool:
     return is_hashed and chunk_lengths(values) != lengths
 
 
-def _require_sorted_since(values: Any, name: str) -> None:
-    """A sort by keys without ties fixes the order again. An array hides its keys."""
+def _require_sorted_after_shuffle(values: Any, name: str) -> None:
+    """Refuse shuffled values, unless a sort without ties has fixed their order again.
+
+    An array is always refused, since the keys of its sort cannot be inspected.
+    """
     if is_dask_frame(values) and (
         _is_sorted_by_columns(values) or _is_sorted_by_index(values)
     ):
@@ -74,7 +96,8 @@ def _require_sorted_since(values: Any, name: str) -> None:
     )
 
 
-def _is_sorted_by_columns(frame: Any) -> bool:
+def _is_sorted_by_columns(frame: "dd.DataFrame | dd.Series") -> bool:
+    """Whether the last step that moved rows was a sort by keys without ties."""
     from dask.dataframe import DataFrame
 
     steps = _last_steps_across_partitions(frame.expr)
@@ -84,8 +107,8 @@ def _is_sorted_by_columns(frame: Any) -> bool:
     return not any(dask.compute(*(part.duplicated().any() for part in keys)))
 
 
-def _last_steps_across_partitions(step: Any) -> dict[str, Any]:
-    """By name, the steps after which no row of a frame leaves its partition."""
+def _last_steps_across_partitions(step: "Expr") -> dict[str, "Expr"]:
+    """The last steps that may move rows between partitions, keyed by their names."""
     found, seen, pending = {}, set(), [step]
     while pending:
         step = pending.pop()
@@ -99,14 +122,14 @@ def _last_steps_across_partitions(step: Any) -> dict[str, Any]:
     return found
 
 
-def _is_sorted_by_index(frame: Any) -> bool:
+def _is_sorted_by_index(frame: "dd.DataFrame | dd.Series") -> bool:
     steps = {type(step).__name__ for step in frame.expr.walk()}
     if not (frame.known_divisions or "SetIndex" in steps):
         return False
     return all(dask.compute(*map(delayed(_is_sorted), chunks_of(frame))))
 
 
-def _is_sorted(chunk: Any) -> bool:
+def _is_sorted(chunk: "pd.DataFrame | pd.Series") -> bool:
     return bool(chunk.index.is_unique and chunk.index.is_monotonic_increasing)
 
 

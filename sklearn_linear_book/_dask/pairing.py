@@ -5,7 +5,7 @@ Where one of these may have happened, the indices must show that the rows still 
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask
 import dask.array as da
@@ -16,17 +16,23 @@ from dask.utils import key_split
 from .._data.arrays import is_dask
 from .chunks import chunk_lengths, chunks_of
 
-_SHUFFLES = ("shuffle", "hashjoin", "broadcastjoin")  # parts of the names of tasks
-_SORTS = {"SortValues", "SetIndex"}  # steps of a frame's expression
+if TYPE_CHECKING:
+    import pandas as pd
+    from dask.dataframe.dask_expr._expr import Expr
+
+# The name of a task that shuffles rows contains one of these.
+_SHUFFLES = ("shuffle", "hashjoin", "broadcastjoin")
+_SORTS = {"SortValues", "SetIndex"}  # These steps of a frame's expression sort it.
 
 
 def require_same_order(X: Any, per_row: dict[str, Any]) -> None:
+    """Refuse values whose rows Dask may have put in another order than those of X."""
     is_X_moved, X_index = _may_be_reordered(X), None
     for name, values in per_row.items():
         if values is None or np.isscalar(values):
             continue
         is_moved = _may_be_reordered(values)
-        is_suspect = is_X_moved or is_moved or _is_mixed_beside_lost_index(values, X)
+        is_suspect = is_X_moved or is_moved or _is_unsorted_beside_lost_index(values, X)
         if not (is_suspect or _is_persisted(X) or _is_persisted(values)):
             continue
         X_index, index = X_index or _index_of(X), _index_of(values)
@@ -58,7 +64,8 @@ def require_same_order(X: Any, per_row: dict[str, Any]) -> None:
 def as_paired(X: Any) -> Any:
     """X with a mark that its order was checked, which selections of its rows inherit.
 
-    A search brings y into memory after that check, where its order cannot be traced.
+    After that check a search loads y into memory, where its order can no longer be
+    traced. A second check would therefore refuse every fold.
     """
     if not _may_be_reordered(X):
         return X
@@ -76,6 +83,7 @@ def as_paired(X: Any) -> Any:
 
 
 def _checked_order(chunk: Any) -> Any:
+    """Do nothing. The name of this task in a graph is the mark of `as_paired`."""
     return chunk
 
 
@@ -84,10 +92,11 @@ def is_marked_as_paired(X: Any) -> bool:
 
 
 def task_names(values: Any) -> set[str]:
+    """The names, without their hashes, of all tasks that compute the values."""
     return {key_split(key) for key in delayed(list)(chunks_of(values)).dask}
 
 
-def is_dask_frame(values: Any) -> bool:
+def is_dask_frame(values: object) -> bool:
     return hasattr(values, "known_divisions")
 
 
@@ -97,6 +106,7 @@ def _is_persisted(values: Any) -> bool:
 
 
 def _comes_from_frame(values: Any) -> bool:
+    """Whether the values are a Dask frame, or a Dask array that was made from one."""
     if not is_dask(values):
         return False
     return is_dask_frame(values) or any("values" in task for task in task_names(values))
@@ -107,6 +117,11 @@ def _is_shuffled(values: Any) -> bool:
 
 
 def _may_be_reordered(values: Any) -> bool:
+    """Whether Dask may have moved the rows.
+
+    An array no longer shows whether `from_pandas` sorted its frame. It may have, if the
+    frame's index is sorted and is not the default one.
+    """
     if not is_dask(values):
         return False
     if _is_shuffled(values):
@@ -119,30 +134,33 @@ def _may_be_reordered(values: Any) -> bool:
     )
 
 
-def _may_sort(step: Any) -> bool:
+def _may_sort(step: "Expr") -> bool:
     kind = type(step).__name__
     if kind == "FromPandas":
         return step.sort and not step.operand("frame").index.is_monotonic_increasing
     if kind == "FromGraph":  # A persisted frame has forgotten how it came to be sorted.
         return step.known_divisions and not _is_default(step._meta.index)
-    if kind == "Sample":  # Of all rows, it is a shuffle within each partition.
+    if kind == "Sample":  # A sample of all rows shuffles each partition.
         return step.operand("frac") == 1
     return kind in _SORTS
 
 
-def _is_mixed_beside_lost_index(values: Any, X: Any) -> bool:
-    """Whether pandas values have an unsorted index, and X has lost its frame's."""
+def _is_unsorted_beside_lost_index(values: Any, X: Any) -> bool:
+    """Whether pandas values have an unsorted index, while X is an array from a frame.
+
+    That frame may have been sorted, and X has no index left to show it.
+    """
     if is_dask(values) or not hasattr(values, "sort_index") or is_dask_frame(X):
         return False
     return not values.index.is_monotonic_increasing and _comes_from_frame(X)
 
 
-def _is_default(index: Any) -> bool:
+def _is_default(index: "pd.Index") -> bool:
     return type(index).__name__ == "RangeIndex"
 
 
-def _source_indices(array: da.Array) -> list[Any]:
-    """Of the partitions of the pandas frame that an array was made from, if any."""
+def _source_indices(array: da.Array) -> list["pd.Index"]:
+    """The index of each partition of the pandas frame behind an array, if any."""
     graph = array.__dask_graph__()
     keys = sorted(key for key in graph if key_split(key) == "frompandas")
     parts: list[Any] = [getattr(graph[key], "value", graph[key]) for key in keys]
@@ -168,13 +186,16 @@ class _IndexHash:
 
 
 def _is_permuted(index: _IndexHash | None, other: _IndexHash | None) -> bool:
-    """Whether it has the other's labels in another order, and was not renumbered."""
+    """Whether `index` has the other's labels in another order.
+
+    A default index does not count, since its rows may have been renumbered.
+    """
     if index is None or other is None or index.is_default:
         return False
     return index.labels == other.labels and index.order != other.order
 
 
-def _hash_index(index: Any) -> _IndexHash:
+def _hash_index(index: "pd.Index") -> _IndexHash:
     from pandas.util import hash_pandas_object
 
     hashes = hash_pandas_object(index).to_numpy()
@@ -183,7 +204,7 @@ def _hash_index(index: Any) -> _IndexHash:
 
 
 def _index_of(values: Any) -> _IndexHash | None:
-    """None if the values have no index, or have lost it."""
+    """The hash of the values' index, or None if they have none or have lost it."""
     if not is_dask(values):
         return _hash_index(values.index) if hasattr(values, "sort_index") else None
     if is_dask_frame(values):

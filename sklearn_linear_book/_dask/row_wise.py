@@ -8,18 +8,24 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.arrays import Array
+from .._data.rows import Sum
 from .checks import one_row_like
 from .chunks import chunk_lengths, chunks_of, known_lengths, split_like, tree_sum
 from .order import aligned_chunks, require_fixed_order
 
 
-def predict_lazily(method: Any, estimator: Any, X: Any, **per_row: Any) -> Any:
+def predict_lazily(
+    method: Callable[..., Array], estimator: BaseEstimator, X: Any, **per_row: Any
+) -> da.Array:
+    """A Dask array of `method(estimator, X, **per_row)`. Nothing is predicted yet."""
     check_is_fitted(estimator)
-    function = partial(method, copy(estimator))  # a later refit leaves the result alone
-    with np.errstate(all="ignore"):  # only its type and shape are used
+    # The estimator is copied so that a later fit does not change the lazy result.
+    function = partial(method, copy(estimator))
+    with np.errstate(all="ignore"):  # Only the sample's type and shape are used.
         sample = function(one_row_like(X), **dict.fromkeys(per_row, np.zeros(1)))
     lengths = known_lengths(X)
     if per_row:
@@ -28,7 +34,7 @@ def predict_lazily(method: Any, estimator: Any, X: Any, **per_row: Any) -> Any:
     return _map_chunks(function, X, lengths, sample, **per_row)
 
 
-def sum_chunks(function: Callable[..., Any], X: Any, **per_row: Any) -> Any:
+def sum_chunks(function: Callable[..., Sum], X: Any, **per_row: Any) -> Sum:
     """Add `function(X, **per_row)` over the chunks that have rows."""
     chunks = aligned_chunks(X, **per_row)
     task = delayed(function)
@@ -41,14 +47,19 @@ def sum_chunks(function: Callable[..., Any], X: Any, **per_row: Any) -> Any:
 
 
 def _map_chunks(
-    function: Callable[..., Array], X: Any, lengths: Any, sample: Array, **per_row: Any
+    function: Callable[..., Array],
+    X: Any,
+    lengths: list[int] | None,
+    sample: Array,
+    **per_row: Any,
 ) -> da.Array:
     """A lazy array of `function` on each chunk, whose results look like `sample`.
 
-    The chunks' `lengths` may be None where there is nothing `per_row`.
+    `lengths` holds each chunk's number of rows. It may be None only if `per_row` is
+    empty.
     """
     chunks = chunks_of(X)
-    extras = {name: split_like(v, lengths, name) for name, v in per_row.items()}
+    extras = {name: split_like(v, lengths or [], name) for name, v in per_row.items()}
     apply = delayed(partial(_unless_empty, function, sample[:0]))
     parts = [
         da.from_delayed(
@@ -64,4 +75,5 @@ def _map_chunks(
 def _unless_empty(
     function: Callable[..., Array], empty: Array, X: Any, **per_row: Any
 ) -> Array:
+    """Call the function, except on a chunk without rows, which it would refuse."""
     return function(X, **per_row) if X.shape[0] else empty

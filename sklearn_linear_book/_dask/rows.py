@@ -3,36 +3,41 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import getitem
 from typing import Any, TypeAlias
 
 import dask
 import numpy as np
 from dask.delayed import Delayed, delayed
-from scipy import sparse
 
 from .._data.arrays import Array, ArrayOrCSR
 from .._data.memory_rows import MemoryRows
 from .._data.rows import ORIGIN_ROWS, Block, Pieces, Rows, Sum, spread_indices
 from .._data.storage import as_matrix, no_columns
-from .chunks import tree_sum
+from .chunks import concatenate, tree_sum
 from .shards import DaskShards
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """X is read anew on every pass, unless the user persisted it. Targets are kept."""
+    """The tasks that give one chunk of rows.
+
+    X is read again on every pass, unless the user has persisted it. The targets stay in
+    the workers' memory.
+    """
 
     X: Delayed
-    targets: Delayed  # a Block whose X has no columns
-    counts: Array  # of its rows of positive weight, by class if there are any
-    first_row: int = 0  # its number in X
+    targets: Delayed  # It gives a Block whose X has no columns.
+    counts: Array  # The number of rows of positive weight, by class if there are any.
+    first_row: int = 0  # The number of the chunk's first row in the whole of X.
 
     @property
     def n_rows(self) -> int:
         return int(self.counts.sum())
 
 
-Work: TypeAlias = list[tuple[Chunk, Callable[[ArrayOrCSR, Block], Any]]]
+ChunkFunction: TypeAlias = Callable[[ArrayOrCSR, Block], object]  # It takes X, targets.
+Work: TypeAlias = list[tuple[Chunk, ChunkFunction]]
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,8 @@ class _Recipe:
     n_outputs: int
     origin: Array
     steps: tuple[Callable[[Block], Block], ...] = ()
-    relabelling: tuple[Array, Array] | None = None  # by class: new index, weight factor
+    # For each class, its new index and the factor on its weights.
+    relabelling: tuple[Array, Array] | None = None
 
     def relabelled(self, X: ArrayOrCSR, targets: Block) -> Block:
         if self.relabelling is None:
@@ -66,16 +72,20 @@ class _Recipe:
         return self.rows(X, targets).sum_in_place(function)
 
     def sum_targets(
-        self, function: Callable[[Block], Sum], _: Any, targets: Block
+        self, function: Callable[[Block], Sum], _: None, targets: Block
     ) -> Sum:
         return self.rows(targets.X.values, targets).sum_targets(function)
 
     def on_whole(
-        self, function: Callable[[Block], Any], X: ArrayOrCSR, targets: Block
-    ) -> Any:
+        self, function: Callable[[Block], object], X: ArrayOrCSR, targets: Block
+    ) -> object:
         return function(self.rows(X, targets).whole())
 
     def take_weighted(self, rows: Array, X: ArrayOrCSR, targets: Block) -> list[Block]:
+        """The rows at these positions among those of positive weight.
+
+        The block comes in a list, so that a sum over chunks collects the blocks.
+        """
         block = self.relabelled(X, targets)
         return [block.take(np.flatnonzero(block.weight)[rows])]
 
@@ -97,7 +107,8 @@ class DaskRows(Rows):
 
     def __post_init__(self) -> None:
         self.n_rows = sum(chunk.n_rows for chunk in self.chunks)
-        self.n_stored = self.n_rows * self.n_features  # at most; it only guides choices
+        # This is an upper bound for sparse X. It only guides the choice of a method.
+        self.n_stored = self.n_rows * self.n_features
 
     def sum(self, function: Callable[[Block], Sum]) -> Sum:
         of_chunk = partial(self.recipe.sum, function)
@@ -112,9 +123,10 @@ class DaskRows(Rows):
         return self.add_up([(chunk, of_chunk) for chunk in self.chunks], reads_X=False)
 
     def add_up(self, work: Work, reads_X: bool = True) -> Any:
+        """Run each function on its chunk, and add the results."""
         return tree_sum(_tasks(work, reads_X))
 
-    def shards(self, make: Callable[[Block], Any]) -> DaskShards:
+    def shards(self, make: Callable[[Block], object]) -> DaskShards:
         """What `make` gives for each whole chunk, kept on the workers."""
         arguments = [(chunk.X, chunk.targets) for chunk in self.chunks]
         return DaskShards.of(partial(self.recipe.on_whole, make), arguments)
@@ -126,16 +138,15 @@ class DaskRows(Rows):
         chunks = []
         for chunk in self.chunks:
             counts = np.bincount(index, chunk.counts * (factor > 0), n_classes)
-            chunks += [replace(chunk, counts=counts.astype(np.int64))] * bool(
-                counts.any()
-            )
+            if counts.any():
+                chunks.append(replace(chunk, counts=counts.astype(np.int64)))
         if self.recipe.relabelling is not None:
             earlier_index, earlier_factor = self.recipe.relabelling
             index, factor = index[earlier_index], earlier_factor * factor[earlier_index]
         recipe = replace(self.recipe, relabelling=(index, factor))
         return replace(self, chunks=chunks, recipe=recipe)
 
-    def keep(self, function: Callable[[Block], Any]) -> Pieces:
+    def keep(self, function: Callable[[Block], object]) -> Pieces:
         return _Recomputed(self, function)
 
     def mapped(self, function: Callable[[Block], Block]) -> "DaskRows":
@@ -159,7 +170,7 @@ class DaskRows(Rows):
         return drawn.add_up([(drawn.chunks[0], drawn.recipe.centering_offset)])
 
     def draws(self, n_rows: int) -> Work:
-        """Evenly spread rows, as a list of one block from each chunk."""
+        """Work whose sum is a list of blocks with evenly spread rows."""
         chosen = spread_indices(self.n_rows, n_rows)
         edges = np.cumsum([0, *(chunk.n_rows for chunk in self.chunks)])
         parts = np.split(chosen, np.searchsorted(chosen, edges[1:-1]))
@@ -170,7 +181,9 @@ class DaskRows(Rows):
         ]
 
     def _spread(self, n_rows: int) -> "DaskRows":
-        blocks = (task[0] for task in _tasks(self.draws(n_rows), reads_X=True))
+        """Evenly spread rows as a single chunk, which is not yet computed."""
+        draws = _tasks(self.draws(n_rows), reads_X=True)
+        blocks = (delayed(getitem)(draw, 0) for draw in draws)
         X, targets = delayed(partial(stack, self.n_rows), nout=2)(*blocks)
         chunk = Chunk(X, targets, np.array([min(n_rows, self.n_rows)]))
         return replace(
@@ -178,7 +191,7 @@ class DaskRows(Rows):
         )
 
 
-def _tasks(work: Work, reads_X: bool) -> list[Any]:
+def _tasks(work: Work, reads_X: bool) -> list[Delayed]:
     return [
         delayed(f)(chunk.X if reads_X else None, chunk.targets) for chunk, f in work
     ]
@@ -186,28 +199,28 @@ def _tasks(work: Work, reads_X: bool) -> list[Any]:
 
 def stack(n_rows: int, *blocks: Block) -> tuple[ArrayOrCSR, Block]:
     """X and the targets of a sample, weighted up to stand for `n_rows`."""
-
-    def joined(name: str) -> Any:
-        parts = [getattr(block, name) for block in blocks]
-        return None if parts[0] is None else np.concatenate(parts)
-
-    parts = [block.X.values for block in blocks]
-    X = sparse.vstack(parts, "csr") if blocks[0].X.is_sparse else np.concatenate(parts)
-    weight = n_rows / X.shape[0] * joined("weight")
-    return X, Block(no_columns(len(weight)), joined("y"), weight, joined("offset"))
+    X = concatenate([block.X.values for block in blocks], axis=0)
+    y = np.concatenate([block.y for block in blocks])
+    weight = n_rows / len(y) * np.concatenate([block.weight for block in blocks])
+    offsets = [block.offset for block in blocks if block.offset is not None]
+    offset = np.concatenate(offsets) if offsets else None
+    return X, Block(no_columns(len(y)), y, weight, offset)
 
 
 @dataclass(frozen=True)
 class _Recomputed:
-    """Pieces hold X, which may not fit in the workers' memory, so none is kept."""
+    """`Pieces` that are computed again for each sum.
+
+    A piece may hold its block of X, and all of X may not fit in the workers' memory.
+    """
 
     rows: DaskRows
-    make: Callable[[Block], Any]
+    make: Callable[[Block], object]
 
     def sum(self, function: Callable[[Any], Sum]) -> Sum:
         make = self.make
         return self.rows.sum(lambda block: function(make(block)))
 
-    def keep(self, function: Callable[[Any], Any]) -> "_Recomputed":
+    def keep(self, function: Callable[[Any], object]) -> "_Recomputed":
         make = self.make
         return _Recomputed(self.rows, lambda block: function(make(block)))

@@ -1,5 +1,6 @@
 """The input checks, for Dask: each runs on the chunks, and only counts come back."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils import column_or_1d
 from sklearn.utils.validation import validate_data
 
@@ -42,8 +44,9 @@ from .rows import Chunk, DaskRows
 
 
 def class_rows(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, reset: bool = True
+    estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, reset: bool = True
 ) -> ClassRows:
+    """Check a classifier's input, and agree on the classes across the chunks."""
     require_y(estimator, y)
     validate_data(estimator, one_row_like(X), reset=reset, skip_check_array=True)
     chunks = aligned_chunks(X, y=y, sample_weight=sample_weight)
@@ -67,26 +70,32 @@ def class_rows(
 
 
 def _encode(first_row: int, y: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
+    """A chunk's own labels, each row's index among them, and the checked weights."""
     labels, codes = encode(label_array(y, first_row))
-    if len(labels) > MANY_CLASSES:  # else the labels themselves would leave the workers
+    # A column of IDs is refused here, before all its values are sent to the client.
+    if len(labels) > MANY_CLASSES:
         counts = np.bincount(codes)
         refuse_identifiers(labels, counts, counts)
     return labels, codes, check_weights(sample_weight, len(codes), allow_zero=True)
 
 
 def _tally(encoded: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-    """A chunk's labels with their rows, their weight, and their rows with weight."""
+    """A chunk's labels, and three sums for each label.
+
+    They are its number of rows, its total weight and its number of weighted rows.
+    """
     labels, codes, weight = encoded
     return labels, np.array([np.bincount(codes, w) for w in (None, weight, weight > 0)])
 
 
 def _recode(labels: Array, encoded: tuple[Array, Array, Array]) -> Block:
+    """A chunk's targets, with y as indices into the labels of all chunks."""
     own, codes, weight = encoded
     return Block(no_columns(len(codes)), encode_as(own, labels)[codes], weight)
 
 
 def regression_rows(
-    estimator: Any,
+    estimator: BaseEstimator,
     X: Any,
     y: Any,
     sample_weight: Any,
@@ -94,6 +103,7 @@ def regression_rows(
     link: Link | None,
     reset: bool,
 ) -> tuple[DaskRows, tuple[int, ...]]:
+    """Check a regressor's input. Return its rows, and the shape of one row's y."""
     validate_data(estimator, one_row_like(X), reset=reset, skip_check_array=True)
     chunks = aligned_chunks(X, y=y, sample_weight=sample_weight, offset=offset)
     is_single = not estimator.__sklearn_tags__().target_tags.multi_output
@@ -111,7 +121,8 @@ def regression_rows(
     return _rows(X, chunks, targets, np.c_[list(n_weighted)], position), shapes[0]
 
 
-def _with_offset_column(position: int, link: Any, X: Any, offset: Any) -> Array:
+def _with_offset_column(position: int, link: Link | None, X: Any, offset: Any) -> Array:
+    """A chunk's offset: its column of X, plus any further `offset`."""
     return split_offset(as_csr(numeric_chunk(X)), position, offset, link)[1]
 
 
@@ -125,14 +136,15 @@ def _numeric_targets(
 
 
 def _size(targets: Block) -> tuple[int, tuple[int, ...]]:
+    """A chunk's number of weighted rows, and the shape of one row's y."""
     return int(np.count_nonzero(targets.weight)), targets.y.shape[1:]
 
 
 def _rows(
     X: Any,
-    chunks: Any,
-    targets: Any,
-    counts: Any,
+    chunks: dict[int, tuple[Delayed, ...]],
+    targets: Sequence[Delayed],
+    counts: Sequence[Array] | Array,
     offset_column: int | None = None,
 ) -> DaskRows:
     n_columns = one_row_like(X).shape[1]
@@ -152,6 +164,7 @@ def _rows(
 def _numeric_X(
     n_columns: int, offset_column: int | None, X: Any, targets: Block
 ) -> ArrayOrCSR:
+    """A checked chunk of X, without its offset column."""
     X = as_csr(numeric_chunk(X))
     if X.shape != (expected := (len(targets.y), n_columns)):
         raise ValueError(
@@ -161,7 +174,8 @@ def _numeric_X(
     if offset_column is not None:
         X = without_column(X, offset_column)
     if not targets.weight.all():
-        require_finite_X(X)  # no sum will see the weightless rows
+        # NaN is usually found in the sums, but those skip rows without weight.
+        require_finite_X(X)
     return X
 
 

@@ -32,7 +32,10 @@ MAX_OPTIMAL_CLASSES = 10
 
 
 def make_code(
-    design: str, n_classes: int, n_columns: int | None = None, random_state: Any = None
+    design: str,
+    n_classes: int,
+    n_columns: int | None = None,
+    random_state: int | np.random.RandomState | None = None,
 ) -> Array:
     """Build a code that needs no data.
 
@@ -170,10 +173,12 @@ def check_code(code: Any, classes: Any) -> Array:
 
 
 def two_sided(code: Array) -> Array:
+    """A mask of the columns that hold both a +1 and a −1."""
     return (code.max(axis=0) > 0) & (code.min(axis=0) < 0)
 
 
 def _entries(code: Any) -> Array:
+    """The code as an integer matrix, after a check of its shape and values."""
     code = np.asarray(code)
     if code.ndim != 2 or len(code) < 2 or code.shape[1] == 0:
         raise ValueError(
@@ -186,6 +191,7 @@ def _entries(code: Any) -> Array:
 
 
 def _unopposed(code: Array) -> Array:
+    """The pairs of classes to which no column gives opposite signs."""
     opposed = (code > 0).astype(np.float32) @ (code < 0).astype(np.float32).T
     return np.argwhere(np.triu(opposed + opposed.T == 0, 1))
 
@@ -225,7 +231,7 @@ def _all_splits(K: int, is_sparse: bool) -> Array:
 
 
 def _distinct_splits(columns: Array) -> Array:
-    """The two-sided columns, less any that repeats or mirrors an earlier one."""
+    """The two-sided columns, without any that repeats or negates an earlier one."""
     columns = columns[:, two_sided(columns)]
     first_sign = columns[(columns != 0).argmax(axis=0), np.arange(columns.shape[1])]
     first_seen: dict[bytes, int] = {}
@@ -237,12 +243,18 @@ def _distinct_splits(columns: Array) -> Array:
 def _best_draw(
     K: int, width: int, n_splits: int, is_sparse: bool, rng: np.random.RandomState
 ) -> Array:
+    """Of many random codes, the one whose closest rows are furthest apart.
+
+    Each code is drawn from one pool of distinct splits. A tie goes to the code with the
+    fewest pairs of rows at that distance.
+    """
     if width == n_splits:
         return _all_splits(K, is_sparse)
     entries = (-1, 0, 0, 1) if is_sparse else (-1, 1)
     pool = np.empty((K, 0), dtype=int)
     while pool.shape[1] < max(width + 1, min(4 * width, n_splits // 2)):
         pool = _distinct_splits(np.hstack([pool, rng.choice(entries, (K, 4 * width))]))
+    # Large codes get fewer draws, which bounds the work.
     n_draws = int(np.clip(3e8 / (K * K * width + 2000 * width), 5, 200))
     draws = rng.random_sample((n_draws, pool.shape[1])).argsort(axis=1)[:, :width]
     distances = _row_distances(pool.T.astype(np.float32)[draws].mT)
@@ -251,7 +263,8 @@ def _best_draw(
     for draw in draws[np.lexsort((n_closest, -least))]:
         if not len(_unopposed(pool[:, draw])):
             return pool[:, draw]
-    # Too few columns for chance: the bits of each class's number tell all apart.
+    # No draw opposed every pair of classes. The binary digits of a number for each
+    # class do, so they become the first columns.
     bits = rng.permutation(K)[:, None] >> np.arange(ceil(log2(K))) & 1
     return _distinct_splits(np.hstack([2 * bits - 1, pool]))[:, :width]
 
@@ -291,14 +304,15 @@ def _optimal(K: int, width: int) -> Array:
 def _most_distant(
     splits: Array, width: int, most_copies: int
 ) -> tuple[Array | None, bool]:
-    """max d over the copies of each split, with every two rows at least d apart.
+    """Choose how many copies of each split maximise d, the least distance of rows.
 
-    Returns the best copies that were found, if any, and whether they are optimal.
+    Returns the best numbers of copies that were found, if any, and whether they are
+    proven optimal.
     """
     K, n_splits = splits.shape
     first, second = np.triu_indices(K, 1)
     separates = splits[first] != splits[second]
-    is_split = np.append(np.ones(n_splits), 0.0)  # the last variable is d
+    is_split = np.append(np.ones(n_splits), 0.0)  # The last variable is d.
     result = milp(
         c=is_split - 1,
         integrality=np.ones_like(is_split),
@@ -317,8 +331,13 @@ def _most_distant(
 
 
 def _distance_bound(K: int, width: int) -> int:
-    """Plotkin's bound, sharpened: a parity column raises an odd distance by one."""
-    per_column = (K // 2) * (K - K // 2)  # the most pairs that a column separates
+    """An upper bound on the least distance of rows, by Plotkin's argument.
+
+    A parity column raises an odd distance by one. An odd bound is therefore lowered if
+    the bound for one more column would not allow that.
+    """
+    # A column separates at most this many pairs of classes.
+    per_column = (K // 2) * (K - K // 2)
     n_pairs = K * (K - 1) // 2
     bound = width * per_column // n_pairs
     return bound - (bound % 2 == 1 and bound + 1 > (width + 1) * per_column // n_pairs)

@@ -132,6 +132,7 @@ class CLogLog(Link):
         return np.exp(-self._hazard(eta))
 
     def _hazard(self, eta: Array) -> Array:
+        """e^η, with η capped so that it does not overflow."""
         return np.exp(np.minimum(eta, 700.0))
 
 

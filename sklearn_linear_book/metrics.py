@@ -1,9 +1,11 @@
 """Scores for model selection."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length
 
 from ._data.arrays import Array, is_dask
@@ -57,7 +59,12 @@ class CostScorer(Scorer):
     """What :func:`cost_scorer` returns: it reads the order of ``classes_``."""
 
     def _score(
-        self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **kwargs: Any
+        self,
+        method_caller: Callable[..., Array],
+        estimator: BaseEstimator,
+        X: Any,
+        y_true: Any,
+        **kwargs: Any,
     ) -> float:
         if self._kwargs["cost_matrix"] is None:
             return -_own_cost(estimator, X, y_true, kwargs.get("sample_weight"))
@@ -66,7 +73,7 @@ class CostScorer(Scorer):
             sums = partial(_cost_sums, estimator, self._kwargs["cost_matrix"])
             weight = kwargs.get("sample_weight")
             cost, total = sum_by_rows(sums, X, y=y_true, sample_weight=weight)
-            check_weights([total], 1)  # refuses a sum of zero
+            check_weights([total], 1)  # This refuses weights that sum to zero.
             return -cost / total
         return super()._score(
             method_caller, estimator, X, y_true, labels=estimator.classes_, **kwargs
@@ -74,18 +81,18 @@ class CostScorer(Scorer):
 
 
 def _cost_sums(
-    estimator: Any, cost_matrix: Any, X: Any, y: Any, sample_weight: Any
+    estimator: BaseEstimator, cost_matrix: Any, X: Any, y: Any, sample_weight: Any
 ) -> tuple[float, float]:
+    """The weighted sum of the costs of some rows, and the sum of their weights."""
     weight = check_weights(sample_weight, X.shape[0], allow_zero=True)
     if not (total := float(weight.sum())):
         return 0.0, 0.0
     rule = {"cost_matrix": cost_matrix, "labels": estimator.classes_}
-    return total * mean_cost(
-        y, estimator.predict(X), sample_weight=weight, **rule
-    ), total
+    mean = mean_cost(y, estimator.predict(X), sample_weight=weight, **rule)
+    return total * mean, total
 
 
-def _own_cost(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
+def _own_cost(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> float:
     """The mean of the model's own costs, with the classes at the shares it assumes."""
     model = flattened_steps(estimator)[-1]
     costs = getattr(model, "cost_matrix_", None)
@@ -107,9 +114,13 @@ def _own_cost(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
 
 
 def _cost_sums_by_class(
-    estimator: Any, costs: Array, X: Any, y: Any, sample_weight: Any
+    estimator: BaseEstimator, costs: Array, X: Any, y: Any, sample_weight: Any
 ) -> Array:
-    """The cost and the weight of each class. The model has no costs for other ones."""
+    """The sum of the costs and the sum of the weights in each class.
+
+    Rows of a class that the model has not seen are left out, since it has no costs for
+    them.
+    """
     classes, y = estimator.classes_, label_array(y)
     check_consistent_length(X, y)
     weight = check_weights(sample_weight, len(y), allow_zero=True)

@@ -1,1 +1,1 @@
-"""Cholesky factorisations that do not depend on units."""
+"""Cholesky factorisations, and a rule for rank, that do not depend on units."""

@@ -1,4 +1,4 @@
-"""Symmetric positive semidefinite systems, in a way that does not depend on units."""
+"""Solving symmetric positive semidefinite systems, whatever the units of columns."""
 
 from dataclasses import dataclass
 
@@ -9,11 +9,12 @@ from .._data.arrays import Array
 from .._runtime.threads import factorize
 from .rank import GRAM_ROUNDING
 
+# These are added to the unit diagonal in turn, until the factorisation succeeds.
 _RIDGES = (0.0, *np.logspace(-13, 1, 8))
 
 
 def equilibrate(A: Array) -> tuple[Array, Array]:
-    """A scaled to a unit diagonal (zeros stay), and the scale."""
+    """A scaled to a unit diagonal, and the scale. A zero on the diagonal stays zero."""
     scale = np.sqrt(np.maximum(np.diagonal(A), 0.0))
     scale[scale < 1e-150] = 1.0
     scaled = A / scale
@@ -23,7 +24,10 @@ def equilibrate(A: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Cholesky:
-    """A = LLᵀ after equilibration. A singular A gets the least ridge that mends it."""
+    """The factor L of A = LLᵀ, after A is scaled to a unit diagonal.
+
+    A singular A gets the smallest of `_RIDGES` that makes it positive definite.
+    """
 
     lower: Array
     scale: Array
@@ -45,7 +49,7 @@ class Cholesky:
         return lapack.dpotrs(self.lower, b / self.scale, lower=True)[0] / self.scale
 
     def whitening(self) -> Array:
-        """T with TᵀAT = I."""
+        """A matrix T with TᵀAT = I."""
         inverse = np.tril(lapack.dtrtri(self.lower, lower=True)[0])
         return inverse.T / self.scale[:, None]
 
@@ -55,7 +59,7 @@ class Cholesky:
 
 
 def independent_columns(gram: Array, order: Array) -> Array:
-    """Those of `order` that the earlier ones do not span."""
+    """The columns in `order` that are not spanned by the ones before them."""
     scaled, _ = equilibrate(gram[np.ix_(order, order)])
     lower = np.zeros_like(scaled)
     for j in range(len(order)):

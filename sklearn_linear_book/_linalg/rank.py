@@ -12,15 +12,15 @@ from .._data.arrays import Array
 # A factorisation leaves errors of up to about 1e-14 of a column's length. Real columns
 # come near that, because they repeat their values, so that the errors do not cancel.
 _ARITHMETIC = 1e-13
-# The values were rounded before they came, perhaps to the 15 digits of a text file.
+# The data were rounded before the fit, perhaps to the 15 digits of a text file.
 _STORAGE = 16 * np.finfo(np.float64).eps
 _FLOAT32_STORAGE = 4 * np.finfo(np.float32).eps
 # Far from zero, float32 has few digits left for a column's spread. Columns that differ
 # by more than this are still told apart, since their values may well be exact.
 _MOST_FLOAT32_ROUNDING = 1e-5
 
-# XᵀX holds squared lengths, so without the rows no smaller eigenvalue can be told from
-# zero. This is for a unit diagonal.
+# XᵀX holds squared lengths, and so has only half the digits of X. Once it is scaled to
+# a unit diagonal, an eigenvalue below this cannot be told from zero without the rows.
 GRAM_ROUNDING = 1e-11
 
 
@@ -42,7 +42,7 @@ def last_involved(null: Array, uncertainty: Array, order: Array) -> Array:
     null, dependent = null.copy(), []
     for j in order[::-1]:
         if (length := np.linalg.norm(null[j])) > uncertainty[j]:
-            # Only the null vectors that do without this column are left to explain.
+            # Keep only the null vectors that do not involve this column.
             axis = null[j] / length
             null -= np.outer(null @ axis, axis)
             dependent.append(j)
@@ -54,6 +54,7 @@ def unscale_null_space(basis: Array, scale: Array) -> Array:
     # Rounding in a column that is not involved would be magnified by its scale.
     involved = np.linalg.norm(basis, axis=1) > 1e-7
     basis = basis * (involved / scale)[:, None]
-    order = np.argsort(-np.linalg.norm(basis, axis=1))  # keeps QR accurate row by row
+    # With the longest rows first, QR is accurate in each row, however small.
+    order = np.argsort(-np.linalg.norm(basis, axis=1))
     basis[order] = qr(basis[order], mode="economic", pivoting=True)[0]
     return basis

@@ -24,10 +24,13 @@ from .._runtime.threads import factorize
 from .cholesky import equilibrate
 from .rank import column_rounding, last_involved
 
-Products: TypeAlias = Callable[[Array], tuple[Array, Array]]  # V → AV and VᵀAV
+# A function that computes AV and VᵀAV from the data, for given directions V.
+Products: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
-_WEAK_PIVOT = 1e-8  # of the largest: half of float64's digits
-# A squared length that a projection cuts below this share of itself is measured again.
+# A pivot below this share of the largest has lost half of float64's digits.
+_WEAK_PIVOT = 1e-8
+# If a projection cuts a squared length below this share of what it was, the subtraction
+# has lost digits, and the length is computed again from the data.
 _CANCELLATION = 1e-2
 _MAX_PROJECTIONS = 4
 
@@ -44,14 +47,18 @@ def with_ridge(products: Products, l2: Array) -> Products:
 
 @dataclass(frozen=True)
 class RefinedCholesky:
-    """Of a positive semidefinite A. All but `scale` refer to A with a unit diagonal."""
+    """A positive semidefinite A, split into strong, weak and null directions.
+
+    Strong columns are those that a plain factorisation resolves. Every field but
+    `scale` refers to A after it is scaled to a unit diagonal.
+    """
 
     scale: Array
-    pivots: Array  # a set of independent columns, the strong ones first
-    lower: Array  # LLᵀ is A on the strong columns
-    weak: Array  # directions with weakᵀ A weak = I, and A-orthogonal to the strong
-    null: Array  # directions along which A is mere rounding
-    rounding: Array  # of each column, as a share of its length
+    pivots: Array  # A set of independent columns, with the strong ones first.
+    lower: Array  # LLᵀ equals A on the strong columns.
+    weak: Array  # Directions V with VᵀAV = I, A-orthogonal to the strong columns.
+    null: Array  # Directions along which A is no larger than its rounding.
+    rounding: Array  # Each column's rounding error, as a share of its length.
 
     @classmethod
     def of(
@@ -62,7 +69,10 @@ class RefinedCholesky:
         weak_pivot: float = _WEAK_PIVOT,
         is_float32: Array | bool = False,
     ) -> "RefinedCholesky":
-        """`products` works from the data. `column_rounding` explains the others."""
+        """Factorise A, and call `products` for the directions that it cannot resolve.
+
+        `column_rounding` explains `coarseness` and `is_float32`.
+        """
         scaled, scale = equilibrate(A)
         rounding = column_rounding(coarseness * np.ones(len(A)), is_float32)
         weak = np.empty((len(A), 0))
@@ -71,7 +81,9 @@ class RefinedCholesky:
         lower, failed = factorize(lapack.dpotrf, scaled.T, lower=True)
         if not failed:
             norm = lapack.dlange("1", scaled.T)
-            if lapack.dpocon(lower, norm, "L")[0] > 1e-3 * weak_pivot:  # a low estimate
+            # LAPACK's reciprocal condition number, in the 1-norm, understates the least
+            # pivot. Hence the margin.
+            if lapack.dpocon(lower, norm, "L")[0] > 1e-3 * weak_pivot:
                 return cls(scale, np.arange(len(A)), lower, weak, weak, rounding)
 
         strong, lower, V = _pivoted_cholesky(scaled, weak_pivot)
@@ -80,9 +92,11 @@ class RefinedCholesky:
         empty, V, rest = V[:, is_empty], V[:, ~is_empty], rest[~is_empty]
         pivots = strong
         while len(rest):
-            V /= np.linalg.norm(rounding[:, None] * V, axis=0)  # rounding is now 1
+            # Scale each direction so that its rounding error has a length of 1.
+            V /= np.linalg.norm(rounding[:, None] * V, axis=0)
             for _ in range(_MAX_PROJECTIONS):
-                # Take from V what the strong and the weak directions so far span.
+                # Subtract from V its projection on the strong and weak directions so
+                # far.
                 AV, before = products(V / scale[:, None])
                 AV /= scale[:, None]
                 along_strong, along_weak = _solve_lower(lower, AV[strong]), weak.T @ AV
@@ -116,7 +130,7 @@ class RefinedCholesky:
         return x / self.scale
 
     def whitening(self) -> Array:
-        """T with TᵀAT = I, and as many columns as A's rank."""
+        """A matrix T with TᵀAT = I, which has as many columns as A's rank."""
         n_strong = len(self.lower)
         strong = np.zeros((len(self.scale), n_strong))
         strong[self.pivots[:n_strong]] = _solve_lower(self.lower, np.eye(n_strong)).T
@@ -132,30 +146,37 @@ class RefinedCholesky:
         return root * self.scale
 
     def orthonormal_null(self) -> Array:
-        """In the units in which A has a unit diagonal."""
+        """A basis of the null space, in the units in which A has a unit diagonal."""
         return qr(self.null, mode="economic")[0] if self.is_singular else self.null
 
     def null_uncertainty(self) -> Array:
         """How far rounding can move each row of `orthonormal_null`.
 
-        It is large for near copies, since their difference is all but null itself.
+        It is large for columns that are nearly equal, since their difference is almost
+        a null direction itself.
         """
         whitening = self.whitening() * self.scale[:, None]
         noise = np.linalg.norm(self.rounding[:, None] * self.orthonormal_null())
         uncertainty = noise * np.linalg.norm(whitening, axis=1)
-        # Some row of an orthonormal basis is longer than the cap, and so stands out.
+        # An orthonormal basis has a row longer than this cap, so at least one column is
+        # always found to be involved.
         return uncertainty.clip(1e-7, 0.5 / np.sqrt(len(self.scale) + 1))
 
     def dependent_columns(self, order: Array) -> Array:
-        """Those that the earlier ones span, for an order of all columns."""
+        """The columns that earlier ones span. `order` must list all columns."""
         return last_involved(self.orthonormal_null(), self.null_uncertainty(), order)
 
 
 def _pivoted_cholesky(A: Array, least_pivot: float) -> tuple[Array, Array, Array]:
-    """The pivots, their factor, and each other column less its fit by the pivots."""
+    """Factorise A until no pivot is above `least_pivot`.
+
+    Returns the pivot columns, their factor, and a direction for each other column: that
+    column minus its least-squares fit by the pivot columns.
+    """
     factor, order, rank, _ = factorize(lapack.dpstrf, A.T, tol=least_pivot, lower=True)
     order -= 1
-    rank *= np.diagonal(A).max() > least_pivot  # LAPACK takes any first pivot
+    # LAPACK accepts the first pivot even if it is below the tolerance.
+    rank *= np.diagonal(A).max() > least_pivot
     lower = np.asfortranarray(np.tril(factor[:rank, :rank]))
     others = rank + np.argsort(order[rank:])
     residuals = np.zeros((len(A), len(others)))

@@ -1,6 +1,7 @@
 """Sizes past which a fit is refused before it allocates."""
 
-MAX_SIDE = 20_000  # of a dense square matrix: 3.2 GB, and a few are held at once
+# A dense square matrix of this side takes 3.2 GB, and a fit holds a few at once.
+MAX_SIDE = 20_000
 MAX_ENTRIES = MAX_SIDE**2
 
 
@@ -21,7 +22,7 @@ def require_entries(shape: tuple[int, int], what: str, advice: str) -> None:
 
 
 def require_columns(n_columns: int, name: str = "X") -> None:
-    """A sparse matrix can claim any width without taking up memory."""
+    """Refuse a huge width, which a sparse matrix can claim without using memory."""
     if n_columns > MAX_ENTRIES:
         raise ValueError(
             f"{name} has {n_columns:,} columns; the limit is {MAX_ENTRIES:,}, since a "

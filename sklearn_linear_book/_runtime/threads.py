@@ -1,6 +1,6 @@
 """Threads over row blocks, in place of BLAS's own so that the two never multiply.
 
-BLAS runs on one thread in a fit, but for large factorisations. Its sums then do not
+BLAS runs on one thread in a fit, except in large factorisations. Its sums then do not
 depend on the number of cores, and its idle workers do not spin while ours work.
 """
 
@@ -11,25 +11,27 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import joblib
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before threadpoolctl looks)
+from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_THREADED_SIDE = 1000  # a smaller matrix is factorised in a hundredth of a second
+# A matrix of a smaller side is factorised in a hundredth of a second without threads.
+_THREADED_SIDE = 1000
 
 
 class _Controller(ThreadpoolController):
     def _make_controller_from_path(self, filepath: str) -> None:
         """Pass over Python's extension modules, none of which is BLAS or OpenMP.
 
-        Hundreds are loaded, and to resolve their paths would outlast a small fit. The
-        method is private: if threadpoolctl renames it, only that saving is lost.
+        Hundreds are loaded, and resolving their paths takes longer than a small fit.
+        The method is private: if threadpoolctl renames it, only that saving is lost.
         """
         if not filepath.endswith(EXTENSION_SUFFIXES[0]):
             super()._make_controller_from_path(filepath)
@@ -46,15 +48,16 @@ def _openmp() -> ThreadpoolController:
 
 
 def _blas_threads() -> int:
-    # Not the least: cvxpy brings a BLAS of its own that has one thread.
+    # The minimum would not do, since cvxpy brings its own BLAS with a single thread.
     return max((lib.num_threads for lib in _blas().lib_controllers), default=1)
 
 
 def _allowed_threads() -> int:
-    """As many as BLAS may use.
+    """The number of threads that BLAS may use, which is also our limit.
 
-    threadpoolctl does not see Apple's Accelerate, which uses every core unless its
-    variable is set. `threadpool_limits` then shows in scikit-learn's OpenMP alone.
+    threadpoolctl does not see Apple's Accelerate, which uses every core unless
+    VECLIB_MAXIMUM_THREADS is set. A user's `threadpool_limits` can then be read only
+    from scikit-learn's OpenMP.
     """
     if not _is_blas_hidden():
         return _blas_threads()
@@ -65,6 +68,7 @@ def _allowed_threads() -> int:
 
 
 def _is_blas_hidden() -> bool:
+    """Whether NumPy's BLAS is one that threadpoolctl does not see."""
     seen = {lib.internal_api for lib in _blas().lib_controllers}
     # Beside Accelerate, another package may bring a BLAS that NumPy does not use.
     return not seen or (_numpy_uses_accelerate() and "accelerate" not in seen)
@@ -89,7 +93,11 @@ def _limit_blas() -> Callable[[], None]:
 
 
 def _give_up_control() -> None:
-    """threadpoolctl obeys only the thread that set a limit, until it leaves a block."""
+    """Let other threads change BLAS's limit.
+
+    threadpoolctl obeys only the thread that set a limit, until that thread leaves a
+    `with` block of a limit. An empty block is enough.
+    """
     with _blas().limit(limits=None):
         pass
 
@@ -122,7 +130,7 @@ _this_thread = threading.local()
 
 
 def _forget_the_parents_fits() -> None:
-    """A forked child has none of their threads, and would wait for them for ever."""
+    """Reset a forked child, which would wait for ever for its parent's threads."""
     global _loan
     inherited, _loan, _this_thread.pool = _loan, _BlasLoan(), None
     inherited.lock = threading.Lock()
@@ -130,7 +138,7 @@ def _forget_the_parents_fits() -> None:
         inherited.restore()
 
 
-if hasattr(os, "register_at_fork"):  # not on Windows
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
     os.register_at_fork(after_in_child=_forget_the_parents_fits)
 
 
@@ -151,13 +159,19 @@ def borrow_blas_threads() -> Iterator[None]:
             pool.shutdown(cancel_futures=True)
 
 
-def factorize(function: Callable[..., Any], A: Any, *args: Any, **options: Any) -> Any:
-    """Call LAPACK on A, with BLAS's own threads if that is large.
+def factorize(
+    function: Callable[..., Result],
+    A: NDArray[np.floating],
+    *args: object,
+    **options: object,
+) -> Result:
+    """Call LAPACK on A, with BLAS's own threads if A is large and no other fit runs.
 
-    Only for so long: NumPy and SciPy each bring a BLAS, whose idle workers spin.
+    The threads are allowed for this call alone. NumPy and SciPy each bring a BLAS, and
+    the idle workers of one would spin while the other works.
     """
-    is_idle = getattr(_this_thread, "pool", None) is not None and _loan.n_fits == 1
-    if min(A.shape) < _THREADED_SIDE or not is_idle:
+    is_only_fit = getattr(_this_thread, "pool", None) is not None and _loan.n_fits == 1
+    if min(A.shape) < _THREADED_SIDE or not is_only_fit:
         return function(A, *args, **options)
     with _blas().limit(limits=_loan.n_threads):
         return function(A, *args, **options)
@@ -170,5 +184,5 @@ def thread_map(
     pool = getattr(_this_thread, "pool", None)
     if pool is None or len(items) < 2 or _loan.n_threads < 2 or _loan.n_fits > 1:
         return map(function, items)
-    # BLAS keeps its threads where another thread's limit is in force.
+    # If another thread's limit overrides ours, BLAS still uses the cores itself.
     return (map if _blas_threads() > 1 else pool.map)(function, items)

@@ -11,7 +11,7 @@ import sklearn
 _LIBRARIES = (
     f"{Path(__file__).parents[1]}{os.sep}",
     f"{Path(sklearn.__file__).parent}{os.sep}",
-    functools.__file__,  # its singledispatch stands between our own frames
+    functools.__file__,  # Its singledispatch puts frames between ours.
 )
 
 

@@ -1,13 +1,18 @@
 """The designed and the learned code."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._data.arrays import Array
 from ..ecoc import ECOCClassifier
-from ._drawing import PLAIN_TEXT, axes_or_new, inches_for
+from ._drawing import PLAIN_TEXT, Style, axes_or_new, inches_for
 from ._steps import find_step
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.image import AxesImage
 
 
 class CodeMatrixDisplay:
@@ -42,7 +47,9 @@ class CodeMatrixDisplay:
         self.learned_code = learned_code
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None, **kwargs: Any) -> Self:
+    def from_estimator(
+        cls, estimator: BaseEstimator, *, ax: "Axes | None" = None, **kwargs: Any
+    ) -> Self:
         """Draw the codes of a fitted ``ECOCClassifier``.
 
         Parameters
@@ -62,7 +69,7 @@ class CodeMatrixDisplay:
         display = cls(code=ecoc.code_, classes=ecoc.classes_, learned_code=learned)
         return display.plot(ax, **kwargs)
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: "Axes | None" = None, **kwargs: Any) -> Self:
         """Draw the display.
 
         Parameters
@@ -80,7 +87,8 @@ class CodeMatrixDisplay:
             matrices["Learned code"] = self.learned_code
         n_classes, n_columns = np.shape(self.code)
         names = [str(label) for label in self.classes]
-        gap = min(n_classes / 4, 2)  # in rows, above each matrix, for its title
+        # Each matrix has a gap of this many rows above it, for its title.
+        gap = min(n_classes / 4, 2)
         tops = gap + (n_classes + gap) * np.arange(len(matrices))
         bottom = tops[-1] + n_classes
         width = np.clip(0.16 * n_columns, 3.5, 12) + 1.4 + inches_for(names)
@@ -90,31 +98,36 @@ class CodeMatrixDisplay:
             _draw_matrix(ax, title, values, top, bottom, kwargs)
             for (title, values), top in zip(matrices.items(), tops, strict=True)
         ]
-        self.images_[0].colorbar.set_ticks([-1, 0, 1])
+        if designed_bar := self.images_[0].colorbar:
+            designed_bar.set_ticks([-1, 0, 1])
         rows = (tops[:, None] + np.arange(n_classes) + 0.5).ravel()
         ax.set_yticks(rows, names * len(matrices), **PLAIN_TEXT)
         ax.set(xlim=(-0.5, n_columns - 0.5), ylim=(bottom, 0), frame_on=False)
         ax.set_xlabel("Column (binary learner)")
-        ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+        ax.locator_params("x", integer=True, min_n_ticks=1)
         ax.tick_params(length=0)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
 
 def _draw_matrix(
-    ax: Any,
+    ax: "Axes",
     title: str,
     values: Array,
     top: float,
     bottom: float,
-    options: dict[str, Any],
-) -> Any:
+    options: Style,
+) -> "AxesImage":
+    """Draw one matrix from row `top` down, with its title and its colour bar.
+
+    `bottom` is the last row of the whole picture.
+    """
     (n_rows, n_columns), reach = np.shape(values), np.abs(values).max() or 1.0
-    style = {"cmap": "RdBu_r", "aspect": "auto", "interpolation": "nearest"}
-    scale = {} if "norm" in options else {"vmin": -reach, "vmax": reach}
+    style: Style = {"cmap": "RdBu_r", "aspect": "auto", "interpolation": "nearest"}
+    scale: Style = {} if "norm" in options else {"vmin": -reach, "vmax": reach}
     extent = (-0.5, n_columns - 0.5, top + n_rows, top)
     image = ax.imshow(values, extent=extent, origin="upper", **style | scale | options)
     ax.annotate(title, (-0.5, top), (0, 4), textcoords="offset points", weight="bold")
-    bar = ax.inset_axes([1.02, 1 - (top + n_rows) / bottom, 0.025, n_rows / bottom])
+    bar = ax.inset_axes((1.02, 1 - (top + n_rows) / bottom, 0.025, n_rows / bottom))
     ax.figure.colorbar(image, cax=bar)
     return image

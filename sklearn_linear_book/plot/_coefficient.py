@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
 
 from .._data.arrays import Array
@@ -12,6 +13,7 @@ from .._validation.labels import encode_as, listed
 from ..inference import Summary, summary
 from ._drawing import (
     PLAIN_TEXT,
+    Style,
     axes_or_new,
     class_style,
     inches_for,
@@ -19,13 +21,16 @@ from ._drawing import (
     legend_size,
 )
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _RATIO_TITLES = {
     "odds_ratio": "Odds ratio",
     "rate_ratio": "Rate ratio",
     "exp_coef": "exp(coefficient)",
 }
 _MOST_TERMS = 20_000
-_LARGEST_EXPONENT = 200  # beyond, a log axis overflows
+_LARGEST_EXPONENT = 200  # Beyond this, a log axis overflows.
 
 
 class CoefficientDisplay:
@@ -63,7 +68,7 @@ class CoefficientDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         X: Any,
         y: Any,
         *,
@@ -80,7 +85,7 @@ class CoefficientDisplay:
         terms: Sequence[str] | None = None,
         top: int | None = None,
         classes: Any = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         **kwargs: Any,
     ) -> Self:
         """Compute a model's :func:`~sklearn_linear_book.summary`, and draw it.
@@ -119,7 +124,7 @@ class CoefficientDisplay:
 
     def plot(
         self,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         *,
         exponentiate: bool = False,
         terms: Sequence[str] | None = None,
@@ -190,11 +195,11 @@ class CoefficientDisplay:
 
     def _draw_estimates(
         self,
-        ax: Any,
+        ax: "Axes",
         values: Array,
         status: Array,
         rows: Array,
-        options: dict[str, Any],
+        options: Style,
     ) -> None:
         """`values` is indexed by class, by term, and by estimate, lower and upper."""
         from matplotlib.cbook import normalize_kwargs
@@ -204,25 +209,28 @@ class CoefficientDisplay:
         within = 0.8 * ((np.arange(n_classes) + 0.5) / n_classes - 0.5)
         heights = within[:, None] + np.arange(n_terms)
         ax.update_datalim(np.column_stack([values.ravel(), np.zeros(values.size)]))
-        style = {"linestyle": "", "markersize": 4} | normalize_kwargs(options, Line2D)
+        style: Style = {"linestyle": "", "markersize": 4} | normalize_kwargs(
+            options, Line2D
+        )
         self.points_ = [
             ax.plot(own[:, 0], y, **class_style(k) | style)[0]
             for own, y, k in zip(values, heights, rows, strict=True)
         ]
-        limits = np.clip(values[..., 1:], *ax.set_xlim(ax.get_xlim()))  # if open-ended
+        # An infinite interval ends at the edge of the axes.
+        limits = np.clip(values[..., 1:], *ax.set_xlim(ax.get_xlim()))
         self.intervals_ = [
             ax.hlines(y, *own.T, color=line.get_color(), linewidth=1.2)
             for own, y, line in zip(limits, heights, self.points_, strict=True)
         ]
-        for j in np.flatnonzero((status != "").any(axis=0)):
+        for j in np.flatnonzero((status != "").any(axis=0)).tolist():
             reasons = ", ".join(sorted(set(status[:, j]) - {""}))
             reasons += "" if (status[:, j] != "").all() else " in some classes"
-            place = {"va": "center", "transform": ax.get_yaxis_transform()}
+            place: Style = {"va": "center", "transform": ax.get_yaxis_transform()}
             ax.text(0.01, j, reasons, color="dimgray", style="italic", **place)
 
 
 def _reasons(table: Summary) -> Array:
-    """Why each term has no interval, where others have one."""
+    """For each term, why it has no estimate or no error; empty text if it has both."""
     has_error = ~np.isnan(table.stderr)
     is_bare = (table.status == "") & ~has_error & has_error.any()
     return np.where(is_bare, "no error", table.status)
@@ -258,8 +266,8 @@ def _ratios(values: Array) -> Array:
     return np.exp(values)
 
 
-def _plain_ratio_ticks(ax: Any) -> None:
-    """0.5, 1 and 2, or 0.9, 1 and 1.1; a log axis would label powers of ten."""
+def _plain_ratio_ticks(ax: "Axes") -> None:
+    """Label ticks such as 0.5, 1 and 2, where a log axis would label powers of ten."""
     from matplotlib import ticker
 
     low, high = ax.get_xlim()

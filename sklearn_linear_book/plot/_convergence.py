@@ -1,16 +1,20 @@
 """The objective or the duality gap by iteration."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._data.arrays import Array
 from ..glm import GeneralizedLinearModel
 from ..logit import NewtonLogit
 from ..softmax_margin import SoftmaxMarginClassifier
 from ..svm import CrammerSingerSVM
-from ._drawing import axes_or_new, legend_of_lines
+from ._drawing import Style, axes_or_new, legend_of_lines
 from ._steps import find_step
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _KINDS = (
     NewtonLogit,
@@ -55,11 +59,11 @@ class ConvergenceDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         *,
         quantity: str = "auto",
         name: str | None = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         **kwargs: Any,
     ) -> Self:
         """Draw the ``history_`` of an iterative fit.
@@ -94,7 +98,7 @@ class ConvergenceDisplay:
         display = cls(values=model.history_[quantity], quantity=quantity, name=name)
         return display.plot(ax, **kwargs)
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: "Axes | None" = None, **kwargs: Any) -> Self:
         """Draw the display.
 
         Parameters
@@ -111,7 +115,7 @@ class ConvergenceDisplay:
         if self.quantity == "duality_gap":
             values = np.maximum(values, np.finfo(float).eps)  # zero has no logarithm
             ax.set_yscale("log")
-        style = {"marker": ".", "label": str(self.name)} | kwargs
+        style: Style = {"marker": ".", "label": str(self.name)} | kwargs
         (self.line_,) = ax.plot(np.arange(1, len(values) + 1), values, **style)
         ax.set(xlabel="Iteration", ylabel=_TITLES[self.quantity])
         if ax.get_xscale() == "linear":

@@ -1,8 +1,9 @@
 """Cost against threshold."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.metrics import confusion_matrix_at_thresholds
 
 from .._data.arrays import Array
@@ -10,8 +11,11 @@ from .._estimator.pipelines import transformed
 from .._validation.inputs import check_weights, refuse_dask, require_length
 from .._validation.labels import encode_as, label_array, listed
 from ..rescaled import RescaledClassifier
-from ._drawing import PLAIN_TEXT, axes_or_new, legend_of_lines
+from ._drawing import PLAIN_TEXT, Style, axes_or_new, legend_of_lines
 from ._steps import find_step
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class CostCurveDisplay:
@@ -64,13 +68,13 @@ class CostCurveDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         X: Any,
         y: Any,
         *,
         sample_weight: Any = None,
         name: str | None = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         **kwargs: Any,
     ) -> Self:
         """Draw the cost that a fitted ``RescaledClassifier`` aims to lower.
@@ -114,7 +118,7 @@ class CostCurveDisplay:
             name=type(model.estimators_[0]).__name__ if name is None else name,
         ).plot(ax, **kwargs)
 
-    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+    def plot(self, ax: "Axes | None" = None, **kwargs: Any) -> Self:
         """Draw the display.
 
         Parameters
@@ -130,7 +134,7 @@ class CostCurveDisplay:
         ax = axes_or_new(ax)
         cost = self.costs[np.searchsorted(self.thresholds, self.threshold, "right") - 1]
         label = f"{self.name}: {cost:.3g} at the rescaled {self.threshold:.3g}"
-        style = {"label": label, "drawstyle": "steps-post"} | kwargs
+        style: Style = {"label": label, "drawstyle": "steps-post"} | kwargs
         (self.line_,) = ax.plot(self.thresholds, self.costs, **style)
         color = self.line_.get_color()
         ax.axvline(self.threshold, color=color, linestyle=":", linewidth=1)
@@ -158,6 +162,7 @@ def _require_threshold(model: RescaledClassifier) -> None:
 
 
 def _under_target(model: RescaledClassifier, codes: Array, weight: Array) -> Array:
+    """The weights, rescaled so that the classes have the shares of the target prior."""
     if model._keeps_training_shares:
         return weight
     totals = np.bincount(codes, weight, 2)
@@ -172,10 +177,12 @@ def _under_target(model: RescaledClassifier, codes: Array, weight: Array) -> Arr
 def _cost_curve(
     codes: Array, probability: Array, weight: Array, cost: Array
 ) -> tuple[Array, Array]:
+    """The thresholds from 0 to 1, and the mean cost from each to the next."""
     *counts, cuts = confusion_matrix_at_thresholds(
         codes, probability, pos_label=1, sample_weight=weight
     )
-    # Those counts are for "at least the cut", which is "above the next lower one".
+    # scikit-learn counts a row as positive if it is at least the cut. That is the same
+    # as being above the next lower cut.
     costs = (cost.ravel() @ counts / weight.sum())[::-1]
     none_positive = np.average(cost[codes, 0], weights=weight)
     thresholds = np.concatenate([[0.0], cuts[::-1], [1.0]])

@@ -2,17 +2,29 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._data.arrays import Array
 from .._estimator.pipelines import transformed
 from .._validation.inputs import refuse_dask, require_length
 from .._validation.labels import encode_as, label_array
 from ..lda import FisherLDA
-from ._drawing import PLAIN_TEXT, axes_or_new, class_style, legend_beside, legend_size
+from ._drawing import (
+    PLAIN_TEXT,
+    Style,
+    axes_or_new,
+    class_style,
+    legend_beside,
+    legend_size,
+)
 from ._steps import find_step
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
 
 
 class ProjectionDisplay:
@@ -59,12 +71,12 @@ class ProjectionDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         X: Any,
         y: Any,
         *,
         components: Sequence[int] | None = None,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         **kwargs: Any,
     ) -> Self:
         """Project rows with a fitted ``FisherLDA``, and draw them.
@@ -97,7 +109,11 @@ class ProjectionDisplay:
         ).plot(ax, components=components, **kwargs)
 
     def plot(
-        self, ax: Any = None, *, components: Sequence[int] | None = None, **kwargs: Any
+        self,
+        ax: "Axes | None" = None,
+        *,
+        components: Sequence[int] | None = None,
+        **kwargs: Any,
     ) -> Self:
         """Draw the display.
 
@@ -129,7 +145,7 @@ class ProjectionDisplay:
             ax.set_ylabel(self._axis_title(components[1]))
         ax.set_xlabel(self._axis_title(components[0]))
         for handle in legend_beside(ax, self.artists_, names).legend_handles:
-            if len(components) == 2:
+            if handle is not None and len(components) == 2:
                 handle.set(alpha=1.0, sizes=[36])
         self.ax_, self.figure_ = ax, ax.figure
         return self
@@ -153,38 +169,37 @@ class ProjectionDisplay:
 
 
 def _points(
-    ax: Any, groups: dict[int, Array], names: list[str], options: dict[str, Any]
-) -> list[Any]:
+    ax: "Axes", groups: dict[int, Array], names: list[str], options: Style
+) -> list["Artist"]:
     from matplotlib.cbook import normalize_kwargs
     from matplotlib.collections import PathCollection
 
     is_crowded = sum(map(len, groups.values())) > 2000
-    style = {"s": 6 if is_crowded else 18, "alpha": 0.6, "linewidth": 0}
+    style: Style = {"s": 6 if is_crowded else 18, "alpha": 0.6, "linewidth": 0}
     style |= {"rasterized": is_crowded, **normalize_kwargs(options, PathCollection)}
-    artists = []
+    artists: list[Artist] = []
     for (k, points), name in zip(groups.items(), names, strict=True):
         own = class_style(k)
         # Large classes lie below, so that they do not bury the rare ones.
-        order = {"zorder": 1 + 1 / (1 + len(points))}
+        order: Style = {"zorder": 1 + 1 / (1 + len(points))}
         own_style = {"marker": own["marker"]} if "c" in style else own
         artists.append(ax.scatter(*points.T, **own_style | order | style))
-        if max(map(len, names)) <= 3:  # longer ones would hide the points
+        if max(map(len, names)) <= 3:  # Longer names would hide the points.
             box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": own["color"]}
-            centred = {"ha": "center", "va": "center", "size": "small"}
-            ax.text(*points.mean(axis=0), name, bbox=box, **centred, **PLAIN_TEXT)
+            centred: Style = {"ha": "center", "va": "center", "size": "small"}
+            x, y = points.mean(axis=0)
+            ax.text(x, y, name, bbox=box, **centred, **PLAIN_TEXT)
     return artists
 
 
-def _histograms(
-    ax: Any, groups: dict[int, Array], options: dict[str, Any]
-) -> list[Any]:
+def _histograms(ax: "Axes", groups: dict[int, Array], options: Style) -> list["Artist"]:
     from matplotlib.cbook import normalize_kwargs
     from matplotlib.patches import Patch
 
     edges = np.histogram_bin_edges(np.concatenate(list(groups.values())), 40)
-    artists = []
+    artists: list[Artist] = []
     for k, values in groups.items():
-        style: dict[str, Any] = {"color": class_style(k)["color"], "linewidth": 1.5}
+        style: Style = {"color": class_style(k)["color"], "linewidth": 1.5}
         style["linestyle"] = ("-", "--", ":", "-.")[k // 10 % 4]
         style |= normalize_kwargs(options, Patch)
         density = np.histogram(values, edges, density=True)[0]

@@ -1,12 +1,14 @@
 """Finding the estimator that a display draws."""
 
-from typing import Any
+from sklearn.base import BaseEstimator
 
 from .._estimator.pipelines import fitted_steps
 
 
-def find_step(model: Any, kinds: tuple[type, ...]) -> tuple[list[Any], Any]:
-    """The steps before the last one of these kinds, and that one."""
+def find_step(
+    model: BaseEstimator, kinds: tuple[type, ...]
+) -> tuple[list[BaseEstimator], BaseEstimator]:
+    """Find the last step of one of these kinds. Return the steps before it, and it."""
     steps = fitted_steps(model)
     for place in reversed(range(len(steps))):
         if isinstance(steps[place], kinds):

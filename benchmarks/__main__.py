@@ -7,11 +7,13 @@ from functools import partial
 import numpy as np
 
 from . import (
+    ablate,
     accuracy,
     cluster,
     footprint,
     imbalance,
     inference,
+    invariance,
     page,
     results,
     search,
@@ -23,6 +25,9 @@ from .tables import print_header, print_line
 from .timing import Timing, best_time, excess, is_close, machine_limit, race, timed
 
 STUDIES = {
+    "ablate": ablate.main,
+    "uneven-ridge": invariance.uneven_ridge,
+    "empty-columns": invariance.empty_columns,
     "accuracy": accuracy.main,
     "imbalance": imbalance.main,
     "inference": inference.main,

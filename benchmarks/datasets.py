@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 from scipy.special import expit
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.datasets import load_breast_cancer, load_digits
-from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 TRAINING_ROWS = {
@@ -171,6 +171,18 @@ def simulate(
     y = np.unique(y, return_inverse=True)[1]
     order = y.argsort() if by_label else slice(None)
     return X[order], y[order]
+
+
+def hashed_text(n_classes, n_rows=3000, n_words=2000):
+    """Texts of 30 words, hashed into 2¹⁸ columns. Each class favours some words."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=n_rows)
+    odds = np.exp(rng.standard_normal((n_classes, n_words))) / np.arange(
+        10, n_words + 10
+    )
+    shares = odds / odds.sum(axis=1, keepdims=True)
+    texts = [" ".join(f"w{j}" for j in rng.choice(n_words, 30, p=shares[k])) for k in y]
+    return HashingVectorizer(n_features=2**18).transform(texts), y
 
 
 def embeddings(n_rows=20_000, n_columns=768, n_classes=100):

@@ -7,11 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks import __main__ as command
-from benchmarks import chart, page, results
+from benchmarks import ablate, chart, page, results
 from benchmarks.catalogue import GROUPS, select
 from benchmarks.datasets import MissingData
 from benchmarks.results import Result
 from benchmarks.timing import Case, Group, Peer
+from sklearn_linear_book._runtime.fast_paths import FastPath
 
 REWRITE = "run `python -m benchmarks.page`"
 
@@ -34,6 +35,11 @@ def test_each_line_of_the_data_file_is_a_different_case_that_exists():
     saved = [tuple(line[:2]) for line in lines]
     assert len(set(saved)) == len(saved)
     assert set(saved) <= {case for name in GROUPS for case in select(name)}
+
+
+def test_the_ablation_has_a_case_for_each_fast_path():
+    assert set(ablate.CASES) == set(FastPath)
+    assert all(ablate.CASES.values())
 
 
 def test_each_headline_names_cases_that_exist():

@@ -109,7 +109,9 @@ class Hessian:
         factor = RefinedCholesky.of(square, products, coarseness)
         if factor.weak.size and not self.has_ridge and isinstance(self.source, Rows):
             # A weak direction may be no more than the rounding of float32 columns.
-            by_row = np.append(float32_columns(self.source, self.layout.origin), False)
+            X_of = partial(_matrix, self.piece_of)
+            by_column = float32_columns(self.source, self.layout.origin, X_of)
+            by_row = np.append(by_column, False)
             if (is_float32 := by_row[np.nonzero(free)[0]]).any():
                 factor = RefinedCholesky.of(
                     square, products, coarseness, is_float32=is_float32
@@ -143,6 +145,10 @@ class Hessian:
 def weighted_rows(block: Block) -> Piece:
     """The piece whose Hessian is X̂ᵀSX̂."""
     return block.X, ScalarCurvature(block.weight)
+
+
+def _matrix(piece_of: Callable[[Any], Piece], part: Any) -> Matrix:
+    return piece_of(part)[0]
 
 
 def _grams(piece_of: Callable[[Any], Piece], part: Any) -> Array:

@@ -26,6 +26,7 @@ class InnerSolver(ABC):
     The defaults are those of a smooth objective. `ProximalSteps` has the others.
     """
 
+    name: str  # The estimator gives that of the last inner solver as `solver_`.
     has_exact_hessian = False  # Whether each step forms H anew, from all rows.
     can_improve = False  # Whether a step that failed is worth proposing anew.
     is_stuck = False  # Whether more steps of this kind would be a waste.

@@ -9,6 +9,7 @@ from .._data.arrays import Array
 from .._model.hessian import MAX_EXACT_SIZE
 from .._model.objective import Objective, Point
 from .._runtime.stop import Stop
+from .inner.proximal import ProximalSteps
 from .inner.quasi_newton import descend_in_float32, start_from_sample
 from .inner_solver import InnerSolver
 from .newton import Iterations, never, newton_to_proof
@@ -21,7 +22,7 @@ from .working_set import WorkingSetRounds
 class Minimum:
     end: WarmStart
     stop: Stop
-    solver: str
+    solver: str  # The name of the inner solver that took the last step.
     may_be_singular: bool  # False if the last Hessian was seen to be definite.
 
     @property
@@ -45,7 +46,7 @@ def minimize(
         if inner.may_be_singular:
             point = _of_least_norm(objective, point, route)
         end = WarmStart(point, inner.inverse)
-        return Minimum(end, stop, route.solver, inner.may_be_singular)
+        return Minimum(end, stop, inner.name, inner.may_be_singular)
 
     start = _evaluated(objective, start)
     rounds = WorkingSetRounds(objective, solver, tol, route.has_working_set)
@@ -53,7 +54,7 @@ def minimize(
     point, stop = rounds.minimize(start.point, iterations, is_separated)
     # These bounds see only the Hessian of the weights that are not at zero or a bound.
     end = WarmStart(point, working_set=rounds.working_set)
-    return Minimum(end, stop, route.solver, may_be_singular=True)
+    return Minimum(end, stop, ProximalSteps.name, may_be_singular=True)
 
 
 def _evaluated(objective: Objective, start: Array | WarmStart) -> WarmStart:
@@ -90,7 +91,7 @@ def _of_least_norm(objective: Objective, point: Point, route: Plan) -> Point:
     A ridge chooses it by itself, unless it is so weak that rounding drowns it.
     """
     columns = np.flatnonzero(objective.is_unpenalised[:-1])
-    if route.solver == "cg":  # Its user may not be able to afford a Gram matrix.
+    if not route.forms_hessian:  # A Gram matrix of all columns may be too large.
         columns = columns if len(columns) < MAX_EXACT_SIZE else columns[:0]
     elif objective.penalty.even_ridge is not None:
         columns = np.arange(objective.rows.n_features)

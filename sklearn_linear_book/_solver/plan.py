@@ -58,8 +58,8 @@ _LEAST_SAVING, _LEAST_SAVING_WITH_CLASSES = 5, 12
 
 @dataclass(frozen=True)
 class Plan:
-    solver: str  # The name that the estimator gives as `solver_`.
     inner_solver: Callable[[Objective, float], InnerSolver]  # It takes the tol.
+    forms_hessian: bool = True
     n_sample_rows: int = 0  # A cold fit starts from a fit to so many rows.
     starts_in_float32: bool = False  # Whether a cold fit takes its first steps so.
     has_working_set: bool = False  # If so, each working set gets a plan of its own.
@@ -73,14 +73,16 @@ def plan(objective: Objective, solver: str) -> Plan:
         solver = _quickest_smooth_solver(objective)
     if solver == "cholesky":
         require_side(objective.size, "The Hessian", 'Use solver="cg" or "auto".')
-        return Plan(solver, exact_steps)
+        return Plan(exact_steps)
     if solver == "cg":
         n_stored = objective.rows.n_stored
         if objective.size <= _TINY_SIZE and n_stored <= _TINY_ENTRIES:
-            return Plan(solver, ExactConjugateGradientSteps)
-        return Plan(solver, ConjugateGradientSteps)
+            return Plan(ExactConjugateGradientSteps, forms_hessian=False)
+        return Plan(ConjugateGradientSteps, forms_hessian=False)
     return Plan(
-        solver, QuasiNewtonSteps, _n_sample_rows(objective), _repays_float32(objective)
+        QuasiNewtonSteps,
+        n_sample_rows=_n_sample_rows(objective),
+        starts_in_float32=_repays_float32(objective),
     )
 
 
@@ -119,7 +121,7 @@ def _repays_float32(objective: Objective) -> bool:
 
 def _proximal_plan(objective: Objective, solver: str) -> Plan:
     if not objective.is_by_entry:
-        return Plan("proximal-newton", ProximalGradientSteps)
+        return Plan(ProximalGradientSteps)
     if solver == "cg" and not isinstance(objective.rows, MemoryRows):
         raise ValueError(
             'With l1_ratio or bounds, solver="cg" works by columns, and so in memory '
@@ -135,7 +137,7 @@ def _proximal_plan(objective: Objective, solver: str) -> Plan:
         is_exact = solver == "cholesky" or not may_be_stale
         inner_solver = partial(HessianSteps, has_exact_hessian=is_exact)
     has_working_set = objective.size > _FEW_COEFFICIENTS and FastPath.WORKING_SET.is_on
-    return Plan("proximal-newton", inner_solver, has_working_set=has_working_set)
+    return Plan(inner_solver, has_working_set=has_working_set)
 
 
 def _suits_sweeps(objective: Objective) -> bool:

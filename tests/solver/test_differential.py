@@ -17,6 +17,7 @@ from sklearn_linear_book._data.dense_matrix import DenseMatrix
 from sklearn_linear_book._data.sparse_matrix import SparseMatrix
 from sklearn_linear_book._native import glm_pass
 from sklearn_linear_book._solver.inner import (
+    cholesky,
     conjugate_gradient,
     preconditioners,
     quasi_newton,
@@ -125,6 +126,9 @@ def ran(monkeypatch):
 
         monkeypatch.setattr(owner, attribute, wrapper)
 
+    spy(cholesky.ExactSteps, "propose", "cholesky")
+    spy(quasi_newton.QuasiNewtonSteps, "propose", "quasi-newton")
+    spy(conjugate_gradient.ConjugateGradientSteps, "propose", "cg")
     spy(quasi_newton, "_fit_sample", "sample")
     spy(glm_pass, "loss_and_gradient", "fused")
     spy(conjugate_gradient, "diagonal_inverse", "diagonal")
@@ -144,8 +148,20 @@ CASES = [
 ]
 
 
+def uneven_factors(n_columns, rng):
+    """Over up to six orders of magnitude, with up to four unpenalised columns."""
+    factor = 10 ** (rng.uniform(-1, 1, n_columns) * rng.choice([0, 0.5, 3]))
+    factor[rng.choice(n_columns, rng.integers(1, 5))] = rng.choice([0, 0, 0, 2])
+    return factor
+
+
+@pytest.mark.parametrize(
+    "ridge", ["even", pytest.param("uneven", marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("name, seed", CASES)
-def test_route_reaches_the_optimum(name, seed, ran, monkeypatch, record_property):
+def test_route_reaches_the_optimum(
+    name, seed, ridge, ran, monkeypatch, record_property
+):
     route, rng = ROUTES[name], np.random.default_rng([seed, *name.encode()])
     if name == "no hessian":  # as if the model were too large for one
         monkeypatch.setattr(conjugate_gradient, "MAX_EXACT_SIZE", 0)
@@ -159,18 +175,27 @@ def test_route_reaches_the_optimum(name, seed, ran, monkeypatch, record_property
             X, *[("f8", "C"), ("f8", "F"), ("f4", "C"), ("f4", "F")][seed % 4]
         )
         X = given.astype(np.float64)
+    factor = uneven_factors(X.shape[1], rng) if ridge == "uneven" else None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SeparationWarning)
         if kind in ("logit", "multinomial"):
-            model = NewtonLogit(C=1 / penalty if penalty else np.inf)
+            model = NewtonLogit(
+                C=1 / penalty if penalty else np.inf, penalty_factor=factor
+            )
             model.set_params(solver=route.solver).fit(given, y, weight)
         else:
             model = GeneralizedLinearModel(alpha=penalty, solver=route.solver)
             family, link = ("binomial", kind) if kind == "probit" else (kind, None)
             theta = 2.0 if kind == "negative_binomial" else None
-            model.set_params(family=family, link=link, theta=theta)
+            model.set_params(
+                family=family, link=link, theta=theta, penalty_factor=factor
+            )
             model.fit(given, y, weight, offset)
-    assert route.runs <= ran | {model.solver_}
+    if factor is None:
+        assert route.runs <= ran
+    else:  # A weak ridge on some column may rule out float32.
+        assert route.runs - {"float32"} <= ran
+        penalty = penalty * factor
 
     loss = getattr(plain, kind, plain.logistic)
     problem = (loss, X, y, weight, offset, penalty)
@@ -181,7 +206,7 @@ def test_route_reaches_the_optimum(name, seed, ran, monkeypatch, record_property
     )
     assert excess < 2e-8
     assert model.converged_ == (not caught)
-    assert model.converged_ or (penalty == 0 and least_slope < 1e-8)
+    assert model.converged_ or (np.min(penalty) == 0 and least_slope < 1e-8)
 
 
 @pytest.mark.slow

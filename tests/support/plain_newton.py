@@ -58,22 +58,26 @@ def objective(loss, X, y, weight, offset, penalty, coef, intercept):
     coef = np.atleast_2d(coef)
     z = (X.astype(np.longdouble) @ coef.T + intercept).astype(float) + offset[:, None]
     with np.errstate(all="ignore"):
-        return weight @ loss(z, y)[0] + penalty * np.sum(coef**2) / 2
+        return weight @ loss(z, y)[0] + np.sum(penalty * coef**2) / 2
 
 
 def whiten(X, penalty):
-    """Z = [X 1] T with orthonormal columns, and R with ‖Rβ‖² as the penalty."""
+    """Z = [X 1] T with orthonormal columns, and R with ‖Rβ‖² as the penalty.
+
+    The penalty is one number, or one for each column.
+    """
     n, p = X.shape
+    root = np.sqrt(penalty * np.ones((1, p))).T
     X_hat = np.column_stack([X - np.median(X, axis=0), np.ones(n)])
-    stacked = np.vstack([X_hat, np.sqrt(penalty) * np.eye(p, p + 1)])
+    stacked = np.vstack([X_hat, root * np.eye(p, p + 1)])
     length = np.linalg.norm(stacked, axis=0)
     length[length == 0] = 1
     _, singular, axes = np.linalg.svd(np.linalg.qr(stacked / length, mode="r"))
     kept = singular > 1e-13 * singular[0]
     T = axes[kept].T / singular[kept] / length[:, None]
     if p > 100:
-        return X_hat @ T, np.sqrt(penalty) * T[:-1]
-    return (X_hat.astype(np.longdouble) @ T).astype(float), np.sqrt(penalty) * T[:-1]
+        return X_hat @ T, root * T[:-1]
+    return (X_hat.astype(np.longdouble) @ T).astype(float), root * T[:-1]
 
 
 def minimum(loss, X, y, weight, offset, penalty):

@@ -10,6 +10,7 @@ _NEAR = 1e-3  # A step that gains a smaller share of the objective hardly change
 
 
 class ExactSteps(InnerSolver):
+    name = "cholesky"
     has_exact_hessian = True
 
     def propose(self, point: Point) -> Step:

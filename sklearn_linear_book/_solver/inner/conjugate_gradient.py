@@ -43,6 +43,7 @@ _SOLVED = 1e-24
 class ConjugateGradientSteps(InnerSolver):
     """Solved loosely, from products that skip negligible rows and may be float32."""
 
+    name = "cg"
     is_exact = False
 
     def __init__(self, objective: Objective, tol: float):

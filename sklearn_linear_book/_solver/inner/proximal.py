@@ -14,6 +14,7 @@ from ..line_search import Step
 
 
 class ProximalSteps(InnerSolver):
+    name = "proximal-newton"
     can_improve = True
     finest_tol = 0.0  # The least tol that its bound can reach in float64.
 

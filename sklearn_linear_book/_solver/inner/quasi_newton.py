@@ -47,6 +47,7 @@ _NARROW_SHARE = 1 / 3
 
 
 class QuasiNewtonSteps(InnerSolver):
+    name = "quasi-newton"
     may_seem_level = True
 
     def __init__(

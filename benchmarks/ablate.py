@@ -1,0 +1,119 @@
+"""What each fast path is worth: the time of a fit without it, over the time with it."""
+
+from functools import cache, partial
+
+import numpy as np
+from sklearn.base import clone
+
+import sklearn_linear_book as book
+from sklearn_linear_book._runtime.fast_paths import FastPath, turned_off
+
+from . import datasets
+from .tables import print_header, print_line
+from .timing import always, best_times
+
+WORTH_KEEPING = 1.1
+
+
+def _wide():
+    X, scores, rng = datasets.gaussian_columns(500, 5000, 0.0)
+    return X, X[:, :30].sum(axis=1) + rng.logistic(size=len(scores)) > 0
+
+
+def _tall_regression():
+    X, scores, rng = datasets.gaussian_columns(100_000, 100, 0.9)
+    return X, scores + rng.standard_normal(len(X))
+
+
+def _two_class_text():
+    X, y = datasets.news20()
+    return X, y < 10
+
+
+def _little_text():
+    X, y = datasets.news20()
+    return X[y < 5], y[y < 5]
+
+
+_SETS = {
+    "200,000 × 100": partial(datasets.logistic, 200_000, 100, 0.9),
+    "100,000 × 100": _tall_regression,
+    "500 × 5,000": _wide,
+    "hashed text": partial(datasets.hashed_text, 5),
+    "news20, 2 classes": _two_class_text,
+    "news20, 5 classes": _little_text,
+}
+_MODELS = {
+    "Logit": book.NewtonLogit(),
+    "Lasso": book.NewtonLogit(l1_ratio=1, C=10),
+    "Lasso path": book.NewtonLogit(l1_ratio=1),
+    "Least-squares lasso path": book.LeastSquares(l1_ratio=1),
+    "Search for C": book.PathSearchCV(book.NewtonLogit()),
+}
+# Each path is timed on the kinds of problem that it was made for.
+CASES = {
+    FastPath.EMPTY_COLUMNS: ["Logit: hashed text"],
+    FastPath.FUSED_PASS: ["Logit: 200,000 × 100", "Logit: adult"],
+    FastPath.PAIR_GRAMS_AT_ONCE: ["Logit: letter", "Logit: shuttle"],
+    FastPath.QUASI_NEWTON: ["Logit: 200,000 × 100", "Logit: satimage"],
+    FastPath.SAMPLED_HESSIAN: ["Logit: 200,000 × 100", "Logit: letter"],
+    FastPath.SAMPLED_START: ["Logit: 200,000 × 100"],
+    FastPath.HESSIAN_IN_PASS: ["Logit: 200,000 × 100"],
+    FastPath.FLOAT32_HESSIAN: ["Logit: usps", "Logit: letter"],
+    FastPath.FLOAT32_START: ["Logit: letter", "Logit: shuttle"],
+    FastPath.EARLY_STOP: ["Logit: 200,000 × 100", "Search for C: satimage"],
+    FastPath.RIDGE_BOUND: ["Logit: satimage", "Logit: letter"],
+    FastPath.SUBSET_BOUND: ["Logit: 200,000 × 100"],
+    FastPath.CONJUGATE_GRADIENT: ["Logit: usps", "Logit: digits"],
+    FastPath.KRONECKER: ["Logit: usps", "Logit: digits"],
+    FastPath.CLASS_BLOCKS: ["Logit: usps", "Logit: ReLU features"],
+    FastPath.NEGLIGIBLE_ROWS: ["Logit: usps", "Logit: ReLU features"],
+    FastPath.WORKING_SET: ["Lasso path: 500 × 5,000", "Lasso: news20, 2 classes"],
+    FastPath.STALE_HESSIAN: ["Lasso path: adult", "Lasso path: satimage"],
+    FastPath.CONSTANT_HESSIAN: ["Least-squares lasso path: 100,000 × 100"],
+    FastPath.COORDINATE_DESCENT: ["Lasso: news20, 2 classes"],
+    FastPath.EXTRAPOLATION: ["Lasso: news20, 2 classes", "Lasso: news20, 5 classes"],
+    FastPath.RARE_COLUMN_SWEEPS: [
+        "Lasso: news20, 2 classes",
+        "Lasso: news20, 5 classes",
+    ],
+    FastPath.WARM_START_CACHE: ["Search for C: satimage", "Search for C: adult"],
+}
+
+
+@cache
+def _data(name):
+    return _SETS[name]() if name in _SETS else datasets.prepared(name)
+
+
+def _fit(case):
+    method, name = case.split(": ")
+    model, (X, y) = _MODELS[method], _data(name)
+    if method.endswith("path"):
+        return book.regularization_path(model, X, y, alphas=30)
+    return clone(model).fit(X, y)
+
+
+def _fit_without(path, case):
+    with turned_off(path):
+        return _fit(case)
+
+
+def main():
+    print_header("Fast path", "Case", "With (s)", "Without (s)", "Worth")
+    weak = []
+    for path, cases in CASES.items():
+        ratios = []
+        for case in cases:
+            try:
+                _fit(case)
+            except datasets.MissingData:
+                print_line(path.name, case, "", "", "needs the real data")
+                continue
+            fits = (partial(_fit, case), partial(_fit_without, path, case))
+            on, off = best_times(*((fit, always) for fit in fits))
+            ratios.append(off / on)
+            print_line(path.name, case, f"{on:.3g}", f"{off:.3g}", f"{off / on:.2f}×")
+        if len(ratios) == len(cases) and np.max(ratios) < WORTH_KEEPING:
+            weak.append(path.name)
+    print("\nSaving under a tenth on all their cases:", ", ".join(weak) or "none")

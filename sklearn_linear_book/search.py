@@ -1,5 +1,6 @@
 """A grid search that does once whatever its candidates share."""
 
+from collections.abc import Callable
 from copy import copy, deepcopy
 from functools import wraps
 from time import perf_counter
@@ -17,17 +18,7 @@ from ._data.arrays import is_dask
 from ._estimator.fitting import all_or_nothing
 from ._estimator.sharing import Grid, fit_plainly, sharing_of
 from ._estimator.wrapping import as_indices, metadata_request
-from ._runtime.sklearn_private import (
-    BaseSearchCV,
-    MultimetricScorer,
-    StrOptions,
-    check_method_params,
-    fit_context,
-    insert_error_scores,
-    num_samples,
-    report_fit_failures,
-    search_estimator_has,
-)
+from ._runtime.sklearn_private import StrOptions, fit_context, num_samples
 from ._runtime.warn import warn
 from ._search.choice import extension, one_standard_error, penalty_names
 from ._search.evaluate import Evaluation, Outcome, Split
@@ -40,6 +31,13 @@ from ._search.plan import with_parameters
 from ._search.progress import Task
 from ._search.scorers import minimise_one_cost, over_all_classes
 from ._search.scoring import Scoring
+from ._search.sklearn_private import (
+    BaseSearchCV,
+    MultimetricScorer,
+    check_method_params,
+    insert_error_scores,
+    report_fit_failures,
+)
 from ._validation.sparse_format import well_formed
 from .metrics import cost_scorer
 
@@ -48,15 +46,23 @@ __all__ = ["PathSearchCV"]
 _MAX_EXTENSIONS = 3  # on separable classes the score can rise for ever
 
 
-def _with_checked_X(name: str) -> Any:
-    """An inherited method, whose X may go to a step that trusts a sparse matrix."""
+def _is_inherited(name: str) -> Callable[["PathSearchCV"], bool]:
+    """A check that offers a method wherever `GridSearchCV` would offer it."""
+    return lambda search: callable(getattr(super(PathSearchCV, search), name))
+
+
+def _with_checked_X(name: str) -> Callable[..., Any]:
+    """The inherited method of that name, with a check of a sparse X's format first.
+
+    X may go to another library's step, which would read a malformed matrix unchecked.
+    """
     inherited = getattr(BaseSearchCV, name)
 
     @wraps(inherited)
     def method(self: BaseSearchCV, X: Any) -> Any:
         return inherited(self, well_formed(X))
 
-    return available_if(search_estimator_has(name))(method)
+    return available_if(_is_inherited(name))(method)
 
 
 class PathSearchCV(BaseSearchCV):
@@ -245,7 +251,7 @@ class PathSearchCV(BaseSearchCV):
         """
         return self.fit(X, y, **params).transform(X)
 
-    @available_if(search_estimator_has("predict"))
+    @available_if(_is_inherited("predict"))
     def predict(self, X: Any, **params: Any) -> Any:
         """Predict by the chosen estimator.
 

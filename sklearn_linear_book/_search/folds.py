@@ -1,4 +1,8 @@
-"""A fold's rows: as a copy, or as weights on all rows where X is large."""
+"""A fold's rows: as a copy, or as weights on all rows where X is large.
+
+The plots import this module when the package loads. So the methods that only a search
+calls import the private scikit-learn names themselves.
+"""
 
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
@@ -8,7 +12,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from .._data.arrays import Array, is_dask
-from .._runtime.sklearn_private import check_method_params, num_samples, safe_split
+from .._runtime.sklearn_private import num_samples
 from .._validation.inputs import check_weights
 from .._validation.labels import encode, label_array
 
@@ -25,6 +29,8 @@ class Data:
 
     def take(self, model: Any, rows: Array, train: Array | None = None) -> "Data":
         """A copy. `train` picks the columns of a precomputed kernel."""
+        from .sklearn_private import check_method_params, safe_split
+
         if is_dask(self.X):
             from .._dask.folds import take_rows
 
@@ -36,6 +42,8 @@ class Data:
 
     def take_argument(self, name: str | None, rows: Array) -> Any:
         """One of the metadata as `take` would give it; None if there is none."""
+        from .sklearn_private import check_method_params
+
         if name is None or name not in self.metadata:
             return None
         rows = np.sort(rows) if is_dask(self.X) else rows

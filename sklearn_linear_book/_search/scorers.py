@@ -10,10 +10,11 @@ from sklearn.model_selection import ParameterGrid
 
 from .._data.arrays import Array
 from .._estimator.prediction import Classifier
-from .._runtime.sklearn_private import MultimetricScorer, Scorer
+from .._runtime.sklearn_private import Scorer
 from .._validation.labels import encode, encode_as, label_array
 from .front import last_step
 from .plan import with_parameters
+from .sklearn_private import MultimetricScorer
 
 _OF_THE_RULE = ("cost_matrix", "target_prior", "class_weight")
 

@@ -12,17 +12,13 @@ from sklearn.metrics import accuracy_score, log_loss
 
 from .._data.arrays import Array, is_dask
 from .._estimator.prediction import Classifier
-from .._runtime.sklearn_private import (
-    MultimetricScorer,
-    PassthroughScorer,
-    Scorer,
-    checked_score,
-)
+from .._runtime.sklearn_private import Scorer
 from .._validation.inputs import check_weights
 from .._validation.labels import encode, label_array
 from .folds import Data
 from .front import Front
 from .scorers import AllClassesScorer
+from .sklearn_private import MultimetricScorer, PassthroughScorer, checked_score
 
 
 @dataclass(frozen=True)

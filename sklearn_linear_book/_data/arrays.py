@@ -10,7 +10,8 @@ Array: TypeAlias = NDArray[Any]
 # SciPy has no type stubs, so a union with its class would say no more than this does.
 ArrayOrCSR: TypeAlias = Any
 
-ROUNDING = 4 * np.finfo(np.float64).eps  # of a value made by a few operations
+# A value that was made by a few operations is off by at most this share.
+ROUNDING = 4 * np.finfo(np.float64).eps
 
 
 def is_dask(values: object) -> bool:

@@ -24,8 +24,10 @@ from .rows import (
 )
 from .storage import no_columns
 
-_BLOCK_ENTRIES = 2**20  # 8 MiB: stays in cache, yet dwarfs the interpreter's overhead
-_SMALL_ENTRIES = 2**22  # converted blocks are kept up to this total, not made anew
+# A block of 8 MiB stays in the cache, and yet dwarfs the interpreter's overhead.
+_BLOCK_ENTRIES = 2**20
+# Up to this many entries in all, prepared blocks are kept between passes.
+_SMALL_ENTRIES = 2**22
 
 
 def _quietly(function: Callable[[Any], Sum], piece: Any) -> Sum:
@@ -68,7 +70,8 @@ class MemoryRows(Rows):
         self.is_sparse = data.X.is_sparse
         self.keeps_blocks = self.is_sparse or self.n_stored <= _SMALL_ENTRIES
         self.origin = np.zeros(self.n_features) if origin is None else origin
-        self._unmapped: list[Callable[[], Block]] = []  # ready but for the last step
+        # These are blocks that have had every step but the last.
+        self._unmapped: list[Callable[[], Block]] = []
 
     def sum(self, function: Callable[[Block], Sum]) -> Sum:
         return MemoryPieces(self._blocks).sum(lambda block: function(block()))
@@ -103,7 +106,7 @@ class MemoryRows(Rows):
         return MemoryRows(part, self.n_outputs, self.origin, self.steps)
 
     def subset(self, share: float) -> Rows:
-        if share * self.n_stored > _SMALL_ENTRIES:  # too many to copy
+        if share * self.n_stored > _SMALL_ENTRIES:  # They are too many to copy.
             return super().subset(share)
         part = self._spread(ceil(share * self.n_rows))
         return MemoryRows(part, self.n_outputs, self.origin, self.steps)
@@ -161,6 +164,7 @@ class MemoryRows(Rows):
         )
 
     def _edges(self) -> Array:
+        """The first row of each block, and the number of rows."""
         n_rows = len(self.data.y)
         X = self.data.X
         # Blocks that must be copied are smaller, since every thread holds one.
@@ -176,7 +180,9 @@ class MemoryRows(Rows):
         return np.arange(n_blocks + 1) * n_rows // n_blocks
 
 
-def _prepared(origin: Array, steps: Sequence[Any], block: Block) -> Block:
+def _prepared(
+    origin: Array, steps: Sequence[Callable[[Block], Block]], block: Block
+) -> Block:
     return reduce(lambda block, step: step(block), steps, block.prepared(origin))
 
 

@@ -81,7 +81,8 @@ class Rows(ABC):
     n_features: int
     n_stored: int
     is_sparse: bool
-    keeps_blocks = False  # whether `mapped` runs its function once, not on every pass
+    # If this is True, `mapped` runs its function once, and not on every pass.
+    keeps_blocks = False
 
     @abstractmethod
     def sum(self, function: Callable[[Block], Sum]) -> Sum:

@@ -191,7 +191,8 @@ class LogConcaveLinkLoss(ConvexDevianceLoss):
 def _probit_terms(eta: Array) -> Array:
     """−ln Φ(η), with its first two derivatives."""
     mills = np.sqrt(2 / np.pi) / erfcx(-eta / np.sqrt(2))  # φ / Φ
-    h = np.where(eta < -1e4, 1.0, mills * (mills + eta))  # its limit, before it cancels
+    # Far in the tail the sum cancels, so its limit of 1 stands in.
+    h = np.where(eta < -1e4, 1.0, mills * (mills + eta))
     return np.array([-log_ndtr(eta), -mills, h])
 
 

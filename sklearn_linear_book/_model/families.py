@@ -240,7 +240,8 @@ FAMILIES: dict[str, Family] = {
     "gaussian": Tweedie(0),
     "binomial": Binomial(),
     "poisson": POISSON,
-    "negative_binomial": POISSON,  # until θ is known
+    # It is the Poisson until the dispersion is estimated.
+    "negative_binomial": POISSON,
     "gamma": Tweedie(2),
     "inverse_gaussian": Tweedie(3),
     "tweedie": Tweedie(1.5),

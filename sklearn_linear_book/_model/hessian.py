@@ -23,9 +23,11 @@ from .layout import Layout
 from .pair_grams import assemble_hessian, pair_grams
 from .penalty import ByColumn
 
-MAX_EXACT_SIZE = 4000  # coefficients; H is formed unasked up to here, in 128 MB
+# H is formed unasked for up to this many coefficients, which takes 128 MB.
+MAX_EXACT_SIZE = 4000
 
-Piece: TypeAlias = tuple[Matrix, Curvature]  # some rows, and their D_i
+# A piece is some rows with their curvatures D_i.
+Piece: TypeAlias = tuple[Matrix, Curvature]
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class InverseHessian:
 
 @dataclass(frozen=True)
 class Hessian:
+    """H at one θ. Nothing is computed until a method sums over `source`."""
+
     source: Rows | Pieces
     piece_of: Callable[[Any], Piece]  # It is applied to each part of `source`.
     layout: Layout
@@ -162,6 +166,7 @@ def _grams(piece_of: Callable[[Any], Piece], part: Any) -> Array:
 def _products(
     piece_of: Callable[[Any], Piece], V: Array, part: Any
 ) -> tuple[Array, Array]:
+    """HV and VᵀHV over some rows. As a sum of squares, VᵀHV keeps its small values."""
     X, curvature = piece_of(part)
     width, n_outputs, n_directions = V.shape
     flat = V.reshape(width, -1)

@@ -44,10 +44,9 @@ class Loss(ABC):
     has_bounded_curvature = False
 
     def __init_subclass__(cls) -> None:
-        # A subclass with a formula of its own must not run its parent's kernel.
+        """A subclass with a formula of its own must not run its parent's kernel."""
         if "evaluate" in vars(cls) and "kernel_formula" not in vars(cls):
-            for_numpy = vars(Loss)["kernel_formula"]
-            setattr(cls, "kernel_formula", for_numpy)  # noqa: B010
+            setattr(cls, "kernel_formula", None)  # noqa: B010
 
     @abstractmethod
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
@@ -147,10 +146,12 @@ class MultinomialLoss(Loss):
 
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
         odds, top = self._odds(z, y)
-        flat, own = odds.ravel("F"), np.arange(len(y)) + len(y) * y  # a view, its index
+        # `flat` is a view of the odds, and `own` finds each row's own class in it.
+        flat, own = odds.ravel("F"), np.arange(len(y)) + len(y) * y
         own_odds = flat.take(own)
         flat.put(own, 0.0)
-        others = odds.sum(axis=1)  # apart from the own class, to keep small losses
+        # The own class is left out of this sum, so that a small loss keeps its digits.
+        others = odds.sum(axis=1)
         top -= z.ravel("F").take(own)
         value = s @ (np.log1p(others + (own_odds - 1)) + top)
         flat.put(own, -others)

@@ -14,9 +14,10 @@ from .._runtime.fast_paths import FastPath
 
 # BLAS is slow on narrow Gram matrices, so these are taken all at once. That costs the
 # products of all pairs of columns, which many pairs of classes must repay.
-_NARROW = 64  # columns
-_NARROW_PER_PAIR = 2
-_MANY_PAIRS = 2000  # beyond, the products of the pairs take longer than BLAS does
+_NARROW = 64  # X̂ is narrow with at most this many columns,
+_NARROW_PER_PAIR = 2  # and at most this many for each pair of classes.
+# With more pairs of classes, forming their products takes longer than BLAS does.
+_MANY_PAIRS = 2000
 
 
 @lru_cache(maxsize=16)

@@ -24,8 +24,9 @@ from .minimize import Minimum, minimize
 from .newton import Iterations
 from .warm_start import WarmStart
 
-_FINEST_TOL = 1e-9  # below it, the distance to an edge is lost in the rounding of η
-_SHRINK = 0.1  # of the barrier, from one round to the next
+# Below this tol, the distance to an edge is lost in the rounding of η.
+_FINEST_TOL = 1e-9
+_SHRINK = 0.1  # Each round multiplies the barrier's strength by this.
 
 
 def edge_weight(objective: Objective) -> float:
@@ -47,19 +48,21 @@ def minimize_with_barrier(
     tol: float,
     is_separated: Callable[[Point], bool],
 ) -> Minimum:
-    if not objective.penalty.is_smooth:  # coordinate descent crawls along a barrier
+    """Minimise with ever weaker barriers, from a `start` inside the domain."""
+    if not objective.penalty.is_smooth:  # Coordinate descent crawls along a barrier.
         solver = "cholesky"
-    elif solver == "auto":  # the barrier's Hessian changes too fast to be reused
+    elif solver == "auto":  # The barrier's Hessian changes too fast to be reused.
         solver = "cholesky" if objective.size <= MAX_EXACT_SIZE else "cg"
     report = iterations.report
     iterations = replace(iterations, report=lambda p: report(objective.at(p.theta)))
     point, weight = objective.at(start), edge_weight(objective)
     objective.rows.require_finite(point.value, point.gradient)
-    if point.value == 0:  # no deviance is lower
+    if point.value == 0:  # No deviance is lower.
         iterations.count(point)
         return Minimum(WarmStart(point), Stop.CONVERGED, solver, may_be_singular=False)
     tol = max(tol, _FINEST_TOL)
-    floor = 0.01 * tol * point.value + objective.absolute_tol  # for a perfect fit
+    # A perfect fit never meets a relative tol, so the gap has this floor.
+    floor = 0.01 * tol * point.value + objective.absolute_tol
     gap, trend = 0.01 * point.value + floor, 0 * start
     while True:
         loss = BarrierLoss(objective.loss, gap / weight)

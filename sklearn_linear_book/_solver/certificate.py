@@ -20,7 +20,9 @@ from .._model.losses import Loss
 from .._model.objective import CurvatureOf, Objective, Point, block_scores
 from .line_search import Step
 
-_LEAST_CURVATURE_KEPT = 0.6  # along a Newton step; under separation it is 1 / e
+# Each row must keep this share of its curvature along a Newton step. Under separation
+# it keeps only 1 / e.
+_LEAST_CURVATURE_KEPT = 0.6
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def gap_by_subset(objective: Objective, point: Point, share: float) -> Gap:
     """H₀ is the Hessian of a share of the rows, which are not weighted up."""
     subset = replace(objective, rows=objective.rows.subset(share))
     inverse = subset.inverse_hessian(point.theta)
-    if inverse.is_singular:  # the subset misses a column
+    if inverse.is_singular:  # The subset misses a column.
         return Gap()
     return gap_by_decrement(subset, Step.along(point, -inverse.solve(point.gradient)))
 

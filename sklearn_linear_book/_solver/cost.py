@@ -9,13 +9,14 @@ from .._data.arrays import Array
 from .._model.objective import Objective
 from .._runtime.fast_paths import FastPath
 
-_HESSIAN_ROWS_PER_COEFFICIENT = 10  # a sampled H is then good to about a third
+# A Hessian from this many rows for each coefficient errs by about a third.
+_HESSIAN_ROWS_PER_COEFFICIENT = 10
 
-_SCALAR = 400  # a step outside BLAS: an exponential, or a product of sparse entries
-_READ = 20  # an entry of X fetched from memory
-_WEIGHTED_COPY = 60  # an entry of X scaled and stored, for a Gram matrix
-_DENSE_OUTPUT = 4  # an entry's two products with one more class
-_PASS_OVERHEAD = 2e6  # the interpreter's, in each pass
+_SCALAR = 400  # This is an operation outside BLAS, such as an exponential.
+_READ = 20  # This is to fetch an entry of X from memory.
+_WEIGHTED_COPY = 60  # This is to scale an entry and store it, for a Gram matrix.
+_DENSE_OUTPUT = 4  # This is for an entry's two products with one more class.
+_PASS_OVERHEAD = 2e6  # This is the interpreter's own work in each pass.
 
 
 def hessian_share(objective: Objective) -> float:
@@ -26,7 +27,7 @@ def hessian_share(objective: Objective) -> float:
         _HESSIAN_ROWS_PER_COEFFICIENT * objective.size / objective.rows.n_rows,
         1 / hessian_cost_in_passes(objective, 1.0),
     )
-    return share if share < 0.5 else 1.0  # drawing half the rows saves nothing
+    return share if share < 0.5 else 1.0  # To draw half the rows saves nothing.
 
 
 def hessian_cost_in_passes(objective: Objective, share: float) -> float:

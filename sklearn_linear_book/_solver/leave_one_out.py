@@ -22,7 +22,6 @@ References
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh, null_space, qr, svd
@@ -40,19 +39,22 @@ from .._model.terms import Terms
 from .._runtime.limits import require_side
 from .step_error import RowSteps, rows_to_refit
 
-_LOST_DIGITS = 1e-10  # of 1 − h, which is kept above this
+_LOST_DIGITS = 1e-10  # 1 − h is kept above this, where it still has some digits.
 _ALONE = 1e-7  # With 1 − h below this, a row determines a weight by itself.
-_RIDGE_SPAN = 1e8  # of strengths that share one decomposition, which loses that factor
+# Strengths within this factor share one decomposition, which loses as much precision.
+_RIDGE_SPAN = 1e8
 _BATCH_ENTRIES = 2**18
 
 
 @dataclass(frozen=True)
 class LeftOut:
-    scores: Array  # w·x + b, a column for each output or target; rows of weight only
-    needs_refit: Array  # a mask of the rows whose scores are not to be trusted
+    # w·x + b for the rows that have weight, with a column for each output or target.
+    scores: Array
+    needs_refit: Array  # This masks the rows whose scores are not to be trusted.
 
 
 def one_step(objective: Objective, theta: Array) -> LeftOut:
+    """The scores of each row after the step that leaves it out of the optimum θ."""
     if not objective.is_by_entry:
         raise ValueError('cv="loo" has no step for this penalty. Use cv=5.')
     beta = theta.reshape(objective.shape)
@@ -93,7 +95,8 @@ def ridge_residuals(
         weakest, beta = _in_row_space(weakest, beta)
         one_target = replace(weakest, rows=weakest.rows.mapped(_without_targets))
         T = _whitening(one_target, np.zeros(weakest.shape))[:, 0]
-        shares, axes = eigh((T.T * weakest.terms.l2) @ T)  # the ridge's, of H₀
+        # Along each axis, the ridge makes up that share of H₀.
+        shares, axes = eigh((T.T * weakest.terms.l2) @ T)
         growth = some / some.min() - 1 if some.min() else 0 * some
         inverse = 1 / (1 + np.outer(shares.clip(0, 1), growth))
         parts = weakest.rows.sum(partial(_ridge_stepped, beta, T @ axes, inverse))
@@ -101,7 +104,7 @@ def ridge_residuals(
             scores = np.concatenate([scores[:, k] for scores, _ in parts])
             yield LeftOut(scores, np.concatenate([alone[:, k] for _, alone in parts]))
         start += len(some)
-        del parts  # before the next are made
+        del parts  # This frees them before the next are made.
 
 
 def _wide_ridge_residuals(
@@ -111,8 +114,7 @@ def _wide_ridge_residuals(
 
     e_i / (1 − h_i) = (G⁻¹y)_i / (G⁻¹)_ii,    G = XXᵀ + ridge I
     """
-    rows: Any = _in_row_space(objective, np.zeros(objective.shape))[0].rows
-    block = rows.whole()
+    block = _whole(_in_row_space(objective, np.zeros(objective.shape))[0])
     root = np.sqrt(block.weight)[:, None]
     basis = null_space(root.T) if objective.layout.fit_intercept else np.eye(len(root))
     left, singular, _ = svd(basis.T @ (root * block.X.to_dense()))
@@ -120,11 +122,17 @@ def _wide_ridge_residuals(
     rotated = U.T @ (root * block.y)
     for ridge in ridges:
         of_G = squares + ridge
-        if of_G.min() <= _LOST_DIGITS**2 * of_G.max():  # repeated rows, and no ridge
+        # G is singular where rows repeat and there is no ridge.
+        if of_G.min() <= _LOST_DIGITS**2 * of_G.max():
             yield LeftOut(block.y.copy(), np.ones(len(root), dtype=bool))
             continue
         residuals = (U / of_G) @ rotated / (root * (U**2 @ (1 / of_G))[:, None])
         yield LeftOut(block.y - residuals, np.zeros(len(root), dtype=bool))
+
+
+def _whole(objective: Objective) -> Block:
+    assert isinstance(objective.rows, MemoryRows)  # The search has refused Dask.
+    return objective.rows.whole()
 
 
 def _without_targets(block: Block) -> Block:
@@ -133,14 +141,14 @@ def _without_targets(block: Block) -> Block:
 
 def _in_row_space(objective: Objective, beta: Array) -> tuple[Objective, Array]:
     """Under a plain ridge, wide X can be rotated on as many columns as it has rows."""
-    rows: Any = objective.rows
+    rows = objective.rows
     is_even = objective.penalty.even_ridge is not None
     is_wide = is_even and rows.n_features > rows.n_rows
     side = (rows.n_rows if is_wide else rows.n_features) * objective.loss.n_outputs
     require_side(side, 'The Hessian that cv="loo" inverts', "Use cv=5.")
     if not is_wide:
         return objective, beta
-    block = rows.whole()
+    block = _whole(objective)
     wide = block.X.values
     if block.X.is_sparse:
         squares, left = eigh(dense(wide @ wide.T))
@@ -208,7 +216,8 @@ def _stepped(
 
 def _is_alone(QD: Array) -> Array:
     """Which rows have a leverage of 1."""
-    leverage = np.trace(QD, axis1=1, axis2=2)  # which bounds the largest
+    # The trace bounds the largest eigenvalue.
+    leverage = np.trace(QD, axis1=1, axis2=2)
     if (is_high := leverage > 1 - _ALONE).any():
         leverage[is_high] = np.linalg.eigvals(QD[is_high]).real.max(axis=1)
     return leverage > 1 - _ALONE

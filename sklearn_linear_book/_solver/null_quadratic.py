@@ -28,11 +28,11 @@ _LEAST_REMAINING = 1e-8  # This share of the loss is taken to remain in a perfec
 @dataclass(frozen=True)
 class NullQuadratic:
     objective: Objective
-    beta: Array  # the null model
-    value: float  # of the loss
+    beta: Array  # This is the null model,
+    value: float  # and this the loss there.
     gradient: Array  # g
-    mean: Array  # x̄; zero without an intercept
-    diagonal: Array  # of G; zero for a constant column
+    mean: Array  # x̄, which is zero without an intercept
+    diagonal: Array  # G's diagonal, which is zero for a constant column
     between_outputs: Array  # A
 
     @classmethod

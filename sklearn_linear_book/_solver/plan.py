@@ -120,6 +120,7 @@ def _repays_float32(objective: Objective) -> bool:
 
 
 def _proximal_plan(objective: Objective, solver: str) -> Plan:
+    """For a penalty that has a non-smooth part."""
     if not objective.is_by_entry:
         return Plan(ProximalGradientSteps)
     if solver == "cg" and not isinstance(objective.rows, MemoryRows):
@@ -141,6 +142,7 @@ def _proximal_plan(objective: Objective, solver: str) -> Plan:
 
 
 def _suits_sweeps(objective: Objective) -> bool:
+    """Whether coordinate descent on the columns beats forming the Hessian."""
     rows, size = objective.rows, objective.size
     if size <= _FEW_COEFFICIENTS or not isinstance(rows, MemoryRows):
         return False

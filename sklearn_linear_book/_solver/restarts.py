@@ -34,6 +34,7 @@ def other_starts(objective: Objective, theta: Array) -> Iterator[Array]:
 def _log_link_starts(
     objective: Objective, family: Tweedie, theta: Array
 ) -> Iterator[Array]:
+    """Stretched weights, if the minimum θ gives up on some rows."""
     rows = objective.rows
     whole, concave, worst = rows.sum(partial(_losses, family, theta))
     if concave + max(worst) <= _GIVEN_UP * whole:

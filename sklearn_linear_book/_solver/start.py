@@ -20,6 +20,7 @@ from .newton import Iterations
 
 
 def glm_start(objective: Objective, family: Family, link: Link) -> Array:
+    """The intercept alone if that will do; else a rough fit that is inside."""
     mean = _reachable_mean(objective, link)
     inner = objective
     if objective.loss.edges:  # A barrier of no strength refuses a start on an edge.

@@ -23,9 +23,9 @@ class RowSteps:
 
     loss: Loss
     rows: Block
-    start: Array  # the scores at the full fit
-    step: Array  # of those scores
-    weight_step: Array  # of θ, indexed [row, entry]
+    start: Array  # These are the scores at the full fit.
+    step: Array  # Leaving a row out moves its scores by this,
+    weight_step: Array  # and θ by this, which is indexed [row, entry].
 
     def errors(
         self, theta: Array, terms: Terms, variances: Array

@@ -16,9 +16,11 @@ from .._model.lasso import elastic_net
 from .null_quadratic import NullQuadratic
 from .solve import Problem, Settings, solve
 
-_LASSO_SPAN = 1e-3  # the last strength over the first, as in common use
-_WIDE_LASSO_SPAN = 1e-2  # any weaker, and a wide model fits its rows perfectly
-_RIDGE_TOP = 100  # times the curvature: the weights are then a hundredth of their size
+_LASSO_SPAN = 1e-3  # This is the last strength over the first, as in common use.
+_WIDE_LASSO_SPAN = 1e-2  # Under a weaker lasso a wide model fits its rows perfectly.
+# The strongest ridge is this many times the loss's curvature, and so shrinks the
+# weights by as much.
+_RIDGE_TOP = 100
 _RIDGE_SPAN = 1e-7
 _HARMLESS_SHARE = 0.01  # The weakest strength may cost this share of the loss.
 _WIDE_HARMLESS_SHARE = 0.1  # A wide model needs more of its penalty.
@@ -51,7 +53,7 @@ def strength_range(
     can_rise, can_fall = (terms.upper > zero)[:-1], (terms.lower < zero)[:-1]
     is_open = np.where(quadratic.gradient.T < 0, can_rise, can_fall) & is_penalised
     gradient = quadratic.gradient * is_open.T
-    if not gradient.any():  # every strength gives this same model
+    if not gradient.any():  # Every strength gives this same model.
         return 1.0, _LASSO_SPAN
 
     n_rows = n_rows or count_rows(objective.rows)
@@ -59,12 +61,13 @@ def strength_range(
     if objective.penalty.selects:
         assert objective.penalty.non_smooth is not None
         ratios = objective.penalty.non_smooth.violation(gradient)[is_penalised]
-        top = float(ratios.max()) * (1 + 1e-9)  # beyond rounding, for exact zeros
+        # The margin outweighs rounding, so that the weights there are exactly zero.
+        top = float(ratios.max()) * (1 + 1e-9)
         span = _WIDE_LASSO_SPAN if is_wide else _LASSO_SPAN
     else:
         # The weights set out in this direction as the ridge weakens.
         direction = gradient / np.where(is_penalised, terms.l2[:-1], np.inf)[:, None]
-        direction /= np.abs(direction).max()  # or else its square may overflow
+        direction /= np.abs(direction).max()  # Its square might overflow otherwise.
         of_ridge = np.vdot(direction, terms.l2[:-1, None] * direction)
         top = _RIDGE_TOP * quadratic.along(direction) / of_ridge
         span = _RIDGE_SPAN

@@ -64,6 +64,8 @@ class WorkingSet:
 
 @dataclass
 class WorkingSetRounds:
+    """The rounds of one fit. The last working set can serve the next strength."""
+
     objective: Objective
     solver: str
     tol: float

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from ..._data.arrays import Array
 from ..._model.objective import Point
 
-_MEMORY = 20  # more steps than a fit takes on one Hessian, as a rule
+_MEMORY = 20  # A fit seldom takes more steps than this on one Hessian.
 
 
 class SecantPairs(deque[tuple[Array, Array]]):

@@ -10,10 +10,11 @@ from ..._data.rows import Block
 from ..._model.objective import Objective
 from ..._runtime.fast_paths import FastPath
 
-COPY_UP_TO = 2**28  # entries of X, or 1 GiB in float32
-_RIDGE_RANGE = (1e-6, 1e6)  # with `_MAX_SQUARES`, this keeps sums far from overflow
+COPY_UP_TO = 2**28  # A float32 copy may have this many entries, which is 1 GiB.
+# With `_MAX_SQUARES`, this keeps the sums far from overflow.
+_RIDGE_RANGE = (1e-6, 1e6)
 _MAX_SQUARES = 1e15
-_PRECISION = 1e7  # a sum in float32 is off by about one part in this many
+_PRECISION = 1e7  # A sum in float32 is off by about one part in this many.
 
 
 def in_float32(objective: Objective) -> Objective:

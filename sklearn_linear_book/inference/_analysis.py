@@ -10,7 +10,7 @@ from .._data.arrays import Array
 from .._data.rows import Block
 from .._model.objective import Objective, Point
 from .._runtime.limits import require_side
-from .._solver.separation.cone import Undecided
+from .._solver.separation.budget import Undecided
 from .._solver.solve import Problem, Settings, solve
 from . import _notes as notes
 from ._assumptions import Assumptions

@@ -12,12 +12,13 @@ from .._model.hessian import InverseHessian
 from .._model.objective import Objective, Point
 from .._solver.inner.quasi_newton import QuasiNewtonSteps
 from .._solver.newton import Iterations, newton
-from .._solver.separation.cone import Deadline
+from .._solver.separation.budget import Budget
 from .._solver.separation.pairs import separated_pairs, support
 from .._solver.separation.search import Separation, find_separation
 from ._models import Model
 
-_SEPARATION_SECONDS = 60.0
+# A table is worth a longer search for separation than a fit is: a minute or two.
+_SEPARATION_WORK = 1e12
 
 
 class _RestrictedSteps(QuasiNewtonSteps):
@@ -117,8 +118,8 @@ def reduce_and_polish(
 ) -> Optimum:
     separation = None
     if may_separate and objective.loss.can_separate:
-        deadline = Deadline.after(_SEPARATION_SECONDS)
-        separation = find_separation(objective, fitted, tol, deadline, True)
+        budget = Budget.of(objective, _SEPARATION_WORK)
+        separation = find_separation(objective, fitted, tol, budget, is_exhaustive=True)
     width, n_outputs = objective.shape
     beta = fitted.theta.reshape(objective.shape)
     if separation is not None:  # go to the limit, where separated pairs do not count
@@ -137,7 +138,8 @@ def reduce_and_polish(
     beta[aliased] = 0.0
 
     free = np.repeat(~is_aliased[:, None], n_outputs, axis=1)
-    free[:, 0] &= n_outputs == 1  # only differences of scores count
+    if objective.layout.has_shift:  # Only differences of scores count.
+        free[:, 0] = False
     free, directions = free.ravel(), np.zeros((objective.size, 0))
     if separation is not None:
         free, directions = _hold_open_directions(objective, separation, free)

@@ -1,4 +1,7 @@
+import itertools
 import re
+import sys
+import time
 import warnings
 from pathlib import Path
 
@@ -240,7 +243,7 @@ def fail_with(error):
 @pytest.mark.parametrize(
     "owner, name, value, reason",
     [
-        (separation_check, "_LEAST_SECONDS", -1e9, "out of time"),
+        (separation_check, "_LEAST_WORK", -1e18, "too much work"),
         (
             separation,
             "support",
@@ -257,6 +260,21 @@ def test_a_check_that_gives_up_keeps_the_model(owner, name, value, reason, monke
         model = NewtonLogit(C=np.inf).fit(X, y)
     assert not model.converged_
     assert model.score(X, y) >= NewtonLogit().fit(X, y).score(X, y)
+
+
+def test_the_verdict_does_not_depend_on_the_clock(monkeypatch):
+    hours = itertools.count(step=3600.0)
+    for name in ("monotonic", "perf_counter", "process_time"):
+        clock = getattr(time, name)
+        for module in [time, *our_modules()]:
+            if getattr(module, name, None) is clock:
+                monkeypatch.setattr(module, name, lambda: next(hours))
+    with pytest.warns(SeparationWarning, match="Quasi.*petal"):
+        NewtonLogit(C=np.inf).fit(*load_iris(return_X_y=True, as_frame=True))
+
+
+def our_modules():
+    return [m for name, m in sys.modules.items() if "sklearn_linear_book" in name]
 
 
 def test_a_small_gap_does_not_excuse_a_check_that_gave_up(monkeypatch):

@@ -1,4 +1,4 @@
-"""The directions u with Au ≥ 0, searched within a time limit.
+"""The directions u with Au ≥ 0, searched within a budget.
 
 Lawson and Hanson's least-distance programming takes the place of a linear program. Its
 cost is known beforehand, and a failure to find u is itself a proof (Gordan's theorem).
@@ -9,39 +9,19 @@ References
   Chapter 23.
 """
 
-from dataclasses import dataclass
-from time import monotonic
-
 import numpy as np
 from scipy.linalg import lstsq, null_space
 from scipy.optimize import nnls
 
 from ..._data.arrays import Array
+from .budget import Budget, Undecided, require_short_call
 
-NEGLIGIBLE = 1e-10  # a margin, for a row and a direction of unit length
-_FLOPS = 2e9  # a second, on a slow core
-_LONGEST_CALL = 3.0  # seconds, during which Ctrl-C goes unseen
-
-
-class Undecided(Exception):
-    """The search has given up; the message says why."""
+# A smaller margin counts as zero, if the row and the direction have unit length.
+NEGLIGIBLE = 1e-10
+_NNLS_SLOWDOWN = 3  # Its operations take this much longer than a matrix product's.
 
 
-@dataclass(frozen=True)
-class Deadline:
-    time: float
-
-    @classmethod
-    def after(cls, seconds: float) -> "Deadline":
-        return cls(monotonic() + seconds)
-
-    def check(self, flops: float = 0.0) -> None:
-        """Give up unless there is time for one call of that size."""
-        if flops / _FLOPS > min(self.time - monotonic(), _LONGEST_CALL):
-            raise Undecided("it ran out of time")
-
-
-def interior_direction(A: Array, deadline: Deadline) -> tuple[Array, Array]:
+def interior_direction(A: Array, budget: Budget) -> tuple[Array, Array]:
     """A basis B of the cone's span, and u in it that makes every row of AB positive.
 
     Rows that no direction in the cone moves are zero in AB.
@@ -52,7 +32,9 @@ def interior_direction(A: Array, deadline: Deadline) -> tuple[Array, Array]:
         A = A[length > NEGLIGIBLE]
         if not A.size:
             return basis, np.zeros(basis.shape[1])
-        deadline.check(4 * A.size * min(A.shape) + A.shape[1] ** 3)
+        operations = 4 * A.size * min(A.shape) + A.shape[1] ** 3
+        require_short_call(operations)
+        budget.spend(_NNLS_SLOWDOWN * operations)
         unit = A / length[length > NEGLIGIBLE, None]
         weight, distance = _nearest_to_origin(unit)
         active = unit[weight > 1e-9 * weight.max()]

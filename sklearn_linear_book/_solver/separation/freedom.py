@@ -10,7 +10,7 @@ from ..._model.objective import Objective
 
 @dataclass(frozen=True)
 class Freedom:
-    """For each row of β. Only such directions can separate."""
+    """Which way each row of β is free to go. Only such directions can separate."""
 
     may_rise: Array
     may_fall: Array

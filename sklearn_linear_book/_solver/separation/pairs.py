@@ -16,7 +16,8 @@ from ..._model.hessian import Hessian, Piece
 from ..._model.losses import Loss
 from ..._model.objective import Objective
 
-Mask: TypeAlias = Callable[[Block], Array]  # of a block's pairs: (n_rows, n_outputs)
+# A function that marks some of a block's pairs, in the shape (n_rows, n_outputs).
+Mask: TypeAlias = Callable[[Block], Array]
 
 
 def margins(loss: Loss, block: Block, directions: Array) -> Array:
@@ -33,6 +34,7 @@ def margins_along(loss: Loss, direction: Array, block: Block) -> Array:
 
 
 def separated_pairs(loss: Loss, direction: Array, block: Block) -> Array:
+    """Those that the direction of a `Separation` moves. Its margins are 0, or ≥ 1."""
     return margins_along(loss, direction, block) > 0.5
 
 
@@ -47,19 +49,23 @@ def least_margin(objective: Objective, direction: Array, chosen: Mask) -> float:
 def support(
     objective: Objective, rows: Rows, left_out: Mask, columns: Array | None = None
 ) -> Hessian:
-    """The Hessian's pattern without some pairs: zero along what only they see.
+    """A Hessian in which the pairs `left_out` have no curvature, and all others some.
 
-    It is of `columns` alone, if they are given.
+    Its null space holds the directions that move only those pairs. If `columns` are
+    given, it is the Hessian of those alone.
     """
     layout = objective.layout
     layout = layout if columns is None else layout.on_columns(columns)
-    return Hessian(rows, partial(_support_piece, left_out, columns), layout)
+    piece_of = partial(_support_piece, left_out, columns, layout.has_shift)
+    return Hessian(rows, piece_of, layout)
 
 
-def _support_piece(left_out: Mask, columns: Array | None, block: Block) -> Piece:
+def _support_piece(
+    left_out: Mask, columns: Array | None, has_shift: bool, block: Block
+) -> Piece:
     X = block.X if columns is None else block.X.columns(columns)
     kept = 1.0 - left_out(block)
-    if kept.shape[1] == 1:
+    if not has_shift:
         return X, ScalarCurvature(kept[:, 0])
     count = kept.sum(axis=1)
     return X, SimplexCurvature(kept / count[:, None], count**2)

@@ -22,9 +22,11 @@ from scipy.linalg import null_space, qr
 from ..._data.arrays import Array
 from ..._data.rows import Block, Rows
 from ..._model.hessian import MAX_EXACT_SIZE
+from ..._model.layout import Layout
 from ..._model.losses import Loss
 from ..._model.objective import Objective, Point, block_scores
-from .cone import NEGLIGIBLE, Deadline, Undecided, interior_direction
+from .budget import Budget, Undecided, factorisation_work, pass_work, require_short_call
+from .cone import NEGLIGIBLE, interior_direction
 from .freedom import Freedom
 from .pairs import (
     Mask,
@@ -35,31 +37,37 @@ from .pairs import (
     support,
 )
 
-_NEW_CONSTRAINTS = 300  # in each round of the search
-_FEW_COLUMNS = (1, 2, 3, 5, 8)  # sizes of the sets that are tried, to name a small one
+_NEW_CONSTRAINTS = 300  # Each round of the search adds at most this many.
+# Sets of columns of these sizes are tried, so that the warning can name a small one.
+_FEW_COLUMNS = (1, 2, 3, 5, 8)
+# Complete separation is known without a search. One that only shortens the list of
+# names is worth its work up to this many coefficients.
+_MAX_SIZE_FOR_NAMES = 300
 
 
 @dataclass(frozen=True)
 class Separation:
-    direction: Array  # shaped as β; each separated pair has a margin of 1 or more
+    direction: Array  # Shaped as β. It gives each separated pair a margin of 1 or more.
     is_complete: bool
-    columns: Array  # a small set that separates, the strongest first
+    columns: Array  # A small set of columns that separates, the strongest first.
 
 
 def find_separation(
     objective: Objective,
     point: Point,
     tol: float,
-    deadline: Deadline,
+    budget: Budget,
     is_exhaustive: bool = False,
 ) -> Separation | None:
-    """`point` is a fit whose last step gained at most `tol`.
+    """The separation, or None if there is none. It raises `Undecided` if it gives up.
+
+    `point` is a fit whose last step gained at most `tol`.
 
     With `is_exhaustive`, the direction separates every pair that can be separated.
     """
     beta = point.theta.reshape(objective.shape)
     if complete := _complete_separation(
-        objective, Freedom.of(objective).clip(beta), deadline
+        objective, Freedom.of(objective).clip(beta), budget
     ):
         return complete
     single = _by_single_columns(objective)
@@ -70,11 +78,13 @@ def find_separation(
     vanished = partial(_vanished, objective.loss, beta, slack, floor)
     known = single.direction if single else np.zeros(objective.shape)
     is_known = partial(separated_pairs, objective.loss, known)
-    search = _Search.among(objective, vanished, is_known, deadline)
+    search = _Search.among(objective, vanished, is_known, budget)
     if search is None or (direction := search.widest_direction(beta)) is None:
         return single
     columns = search.few_columns(direction)
-    if single:  # enough of its direction makes up for what the other costs its pairs
+    if single:
+        # The new direction may harm the pairs that single columns separate. Adding
+        # enough of those columns' direction makes up for that.
         lack = max(-least_margin(objective, direction, is_known), 0.0)
         direction = direction + (1 + lack) * known
         columns = np.array(list(dict.fromkeys([*single.columns, *columns])))
@@ -82,9 +92,9 @@ def find_separation(
 
 
 def _complete_separation(
-    objective: Objective, beta: Array, deadline: Deadline
+    objective: Objective, beta: Array, budget: Budget
 ) -> Separation | None:
-    """If the fit itself puts every row on its own side."""
+    """The fit's own weights as the direction, if they put every row on its own side."""
     loss = objective.loss
 
     def has_margin(block: Block) -> Array:
@@ -95,10 +105,12 @@ def _complete_separation(
     if not (least := least_margin(objective, beta, has_margin)) > 0:
         return None
     length = _column_lengths(objective.rows)
-    columns = _strongest(beta * length[:, None])
-    with suppress(Undecided):  # only the choice of names is at stake
+    columns = _strongest(beta * length[:, None], objective.layout)
+    with suppress(Undecided):  # Giving up here only leaves the list of names longer.
         is_known = partial(separated_pairs, loss, 0 * beta)
-        if search := _Search.among(objective, has_margin, is_known, deadline, 300):
+        if search := _Search.among(
+            objective, has_margin, is_known, budget, _MAX_SIZE_FOR_NAMES
+        ):
             columns = search.few_columns(beta / least)
     return Separation(beta / least, True, columns)
 
@@ -110,7 +122,7 @@ def _by_single_columns(objective: Objective) -> Separation | None:
     def count_signs(block: Block) -> tuple[Array, Array]:
         signs, wanted = block.X.mapped(np.sign), loss.open_sides(block.y)
         if loss.is_shift_invariant:
-            wanted = 1 - 2 * wanted  # the own class up, and the others down
+            wanted = 1 - 2 * wanted  # The row's class should rise, and the rest fall.
         filled = signs.mapped(np.abs).transposed_product(np.ones((len(wanted), 1)))
         return signs.transposed_product(wanted), filled
 
@@ -120,7 +132,8 @@ def _by_single_columns(objective: Objective) -> Separation | None:
     direction[-1] = 0.0
     if not direction.any():
         return None
-    columns = _strongest(np.abs(direction).max(axis=1, keepdims=True) * filled)
+    n_separated = np.abs(direction).max(axis=1, keepdims=True) * filled
+    columns = _strongest(n_separated, objective.layout.with_one_output())
     direction /= _column_lengths(objective.rows)[:, None]
     least = least_margin(
         objective, direction, lambda block: margins_along(loss, direction, block) > 0
@@ -131,7 +144,10 @@ def _by_single_columns(objective: Objective) -> Separation | None:
 def _vanished(
     loss: Loss, beta: Array, slack: float, floor: float, block: Block
 ) -> Array:
-    """Too many cost only time, since the search has the last word."""
+    """The pairs whose gradient is so near zero that they may be separated.
+
+    Marking too many costs only work, since the search decides which of them are.
+    """
     _, loss_gradient = loss.evaluate(block_scores(block, beta), block.y, block.weight)
     s = block.weight[:, None]
     return (np.abs(loss_gradient) < np.clip(slack, floor * s, 0.3 * s)) & (
@@ -141,13 +157,14 @@ def _vanished(
 
 @dataclass(frozen=True)
 class _Search:
-    """For a direction in `basis` that gives no `candidates` a negative margin."""
+    """A search in `basis` for a direction that gives no candidate a negative margin."""
 
     objective: Objective
     candidates: Mask
-    basis: Array  # [feature, output, direction], orthonormal once times `scale`
-    scale: Array  # shaped as β; zero where a coefficient is held at zero
-    deadline: Deadline
+    # Indexed [feature, output, direction]. Multiplied by `scale`, it is orthonormal.
+    basis: Array
+    scale: Array  # Shaped as β. It is zero where a coefficient is held at zero.
+    budget: Budget
 
     @classmethod
     def among(
@@ -155,10 +172,13 @@ class _Search:
         objective: Objective,
         vanished: Mask,
         is_known: Mask,
-        deadline: Deadline,
+        budget: Budget,
         max_size: int = MAX_EXACT_SIZE,
     ) -> "_Search | None":
-        """None if the pairs that remain leave no direction open."""
+        """The search among the directions that move only vanished or known pairs.
+
+        It is None if there is no such direction, or no pair left to separate.
+        """
         rows = objective.rows
 
         def candidates(block: Block) -> Array:
@@ -175,8 +195,9 @@ class _Search:
             raise Undecided(f"the model has over {max_size:,} coefficients")
         n_sampled = max(30 * objective.shape[0], 2000)
         is_tall = rows.n_rows > 2 * n_sampled
+        # If a sample of the rows leaves no direction open, then neither do all of them.
         for part in [rows.sample(n_sampled), rows] if is_tall else [rows]:
-            deadline.check()
+            budget.spend(factorisation_work(objective, int(is_open.sum()), part.n_rows))
             factor, among_open = support(objective, part, left_out, columns).factorize()
             if not factor.is_singular:
                 return None
@@ -184,15 +205,20 @@ class _Search:
         free[is_open] = among_open
         length = np.broadcast_to(_column_lengths(rows)[:, None], free.shape)[free]
         scale = np.zeros(free.shape)
-        scale[free] = np.where(factor.scale == 1, length, factor.scale)  # 1 if empty
+        # The factor's scale is 1 for a column that is empty in the remaining pairs.
+        scale[free] = np.where(factor.scale == 1, length, factor.scale)
         null = factor.null * (scale[free] / factor.scale)[:, None]
         basis = np.zeros((*free.shape, null.shape[1]))
         basis[free] = qr(null, mode="economic")[0] / scale[free][:, None]
-        return cls(objective, candidates, basis, scale, deadline)
+        return cls(objective, candidates, basis, scale, budget)
 
     def widest_direction(self, guess: Array) -> Array | None:
-        """It separates the most pairs. Constraints join as they are violated."""
-        if guess.shape[1] > 1:
+        """The direction that separates the most pairs, or None if none separates any.
+
+        There are too many pairs to hold as constraints, so each round adds only those
+        that the last direction violates most.
+        """
+        if self.objective.layout.has_shift:  # The basis holds one class at zero.
             guess = guess - guess[:, [self.scale.max(axis=0).argmin()]]
         search, rows = self, self.objective.rows
         u = np.tensordot(guess * self.scale**2, self.basis)
@@ -200,31 +226,35 @@ class _Search:
         sign = Freedom.of(self.objective).sign
         A = (sign * self.scale[:, 0])[sign != 0, None] * self.basis[sign != 0, 0]
         if A.size:
-            span, u = interior_direction(A, self.deadline)
+            span, u = interior_direction(A, self.budget)
             search, A = replace(search, basis=search.basis @ span), A @ span
         while len(u):
-            self.deadline.check()
+            of_new_rows = 2 * _NEW_CONSTRAINTS * search.basis.size
+            self.budget.spend(pass_work(self.objective) + of_new_rows)
             least, violated = rows.sum(partial(search._violations, u))
-            if min(least) == np.inf:  # the basis spans aliased columns only
+            if min(least) == np.inf:  # The basis spans only aliased columns.
                 return None
             if not len(new := np.unique(np.vstack(violated).round(14), axis=0)):
                 return search.basis @ u / min(least)
             A = np.vstack([A, new[:: -(-len(new) // _NEW_CONSTRAINTS)]])
-            span, u = interior_direction(A, self.deadline)
+            span, u = interior_direction(A, self.budget)
             search, A = replace(search, basis=search.basis @ span), A @ span
         return None
 
     def few_columns(self, direction: Array) -> Array:
         """The fewest of the strongest columns that separate as many pairs."""
         length = _column_lengths(self.objective.rows)
-        columns = _strongest(direction * length[:, None])
+        columns = _strongest(direction * length[:, None], self.objective.layout)
         n_pairs = self._n_separated(direction)
         scaled = self.basis * self.scale[:, :, None]
-        with suppress(Undecided):  # only the choice of names is at stake
+        with suppress(Undecided):  # Giving up only leaves the list of names longer.
             for n in (n for n in _FEW_COLUMNS if n < len(columns)):
                 dropped = np.delete(scaled[:-1], columns[:n], axis=0)
                 dropped = dropped.reshape(-1, scaled.shape[2])
-                self.deadline.check(20 * dropped.size * dropped.shape[1])
+                # A singular value decomposition may take five times its usual work.
+                work = 4 * dropped.size * dropped.shape[1]
+                require_short_call(5 * work)
+                self.budget.spend(work)
                 rest = null_space(qr(dropped, mode="r")[0][: dropped.shape[1]], 1e-9)
                 narrow = replace(self, basis=self.basis @ rest)
                 found = narrow.widest_direction(direction)
@@ -239,11 +269,14 @@ class _Search:
         )
 
     def _violations(self, u: Array, block: Block) -> tuple[list[float], list[Array]]:
-        """The least margin of the pairs that the basis moves, and the worst's rows."""
+        """The least margin along `basis @ u`, and the most violated constraints.
+
+        Only pairs that the basis can move count. A few random directions show which.
+        """
         loss, candidates = self.objective.loss, self.candidates(block)
-        scale = self.scale.max(axis=1, keepdims=True)
+        scale = self.scale.max(axis=1)
         inverse = np.divide(1, scale**2, where=scale > 0, out=0 * scale)
-        row_length = np.sqrt(block.X.mapped(np.square).scores(inverse))
+        row_length = np.sqrt(block.X.row_squares(inverse[:-1]) + inverse[-1])[:, None]
         probes = np.random.default_rng(0).normal(size=(len(u), 3))
         moves = margins(loss, block, self.basis @ np.column_stack([u, probes]))
         reach = np.abs(moves[..., 1:]).max(axis=2)
@@ -257,16 +290,18 @@ class _Search:
 
 
 def _column_lengths(rows: Rows) -> Array:
+    """The length of each column of X̂, or 1 for an empty one."""
+
     def squares(block: Block) -> Array:
-        ones = np.ones((len(block.y), 1))
-        return block.X.mapped(np.square).transposed_product(ones)[:, 0]
+        return np.append(block.X.column_squares(np.ones(len(block.y))), len(block.y))
 
     length = np.sqrt(rows.sum(squares))
     return np.where(length > 0, length, 1.0)
 
 
-def _strongest(scaled_direction: Array) -> Array:
+def _strongest(scaled_direction: Array, layout: Layout) -> Array:
+    """The columns that take part in a direction, those that move scores most first."""
     part = scaled_direction[:-1]
-    strength = np.ptp(part, axis=1) if part.shape[1] > 1 else np.abs(part[:, 0])
+    strength = np.ptp(part, axis=1) if layout.has_shift else np.abs(part).max(axis=1)
     order = np.argsort(-strength, kind="stable")
     return order[strength[order] > 1e-6 * np.abs(scaled_direction).max()]

@@ -12,8 +12,7 @@ from .._validation.labels import listed
 from . import _notes as notes
 from ._analysis import Analysis, analyse
 from ._assumptions import Assumptions
-from ._column_terms import terms_to_drop
-from ._dropping import constraints_of_dropping, remaining_columns
+from ._dropping import constraints_of_dropping, remaining_columns, terms_to_drop
 from ._inputs import Inputs, direct_feeds, n_sources
 from ._models import Data, Model
 from ._printing import Table

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._data.arrays import is_dask
+from ._data.arrays import Array, is_dask
 from ._estimator.fitting import all_or_nothing
 from ._estimator.sharing import Grid, fit_plainly, sharing_of
 from ._estimator.wrapping import as_indices, metadata_request
@@ -23,13 +23,13 @@ from ._runtime.warn import warn
 from ._search.choice import extension, one_standard_error, penalty_names
 from ._search.evaluate import Evaluation, Outcome, Split
 from ._search.folds import Data
-from ._search.front import fit_front, last_step
 from ._search.jobs import run_jobs
 from ._search.leave_one_out import jackknife_error, jackknife_scores
 from ._search.offsets import at_offset, offset_name
-from ._search.plan import with_parameters
+from ._search.plan import Parameters, with_parameters
+from ._search.preprocessing import fit_preprocessing, last_step
 from ._search.progress import Task
-from ._search.scorers import minimise_one_cost, over_all_classes
+from ._search.scorers import AnyScorer, minimise_one_cost, over_all_classes
 from ._search.scoring import Scoring
 from ._search.sklearn_private import (
     BaseSearchCV,
@@ -43,7 +43,9 @@ from .metrics import cost_scorer
 
 __all__ = ["PathSearchCV"]
 
-_MAX_EXTENSIONS = 3  # on separable classes the score can rise for ever
+# The default grid grows at most this often, since on separable classes the score can
+# rise for ever.
+_MAX_EXTENSIONS = 3
 
 
 def _is_inherited(name: str) -> Callable[["PathSearchCV"], bool]:
@@ -318,7 +320,8 @@ class PathSearchCV(BaseSearchCV):
         tags.target_tags = deepcopy(inner.target_tags)
         return tags
 
-    def _get_scorers(self) -> tuple[Any, Any]:
+    def _get_scorers(self) -> tuple[AnyScorer, str]:
+        """The inherited scorer, or the cost that all candidates minimise by default."""
         scorer, deciding = super()._get_scorers()
         if self.scoring is None and minimise_one_cost(self.estimator, self.param_grid):
             scorer = cost_scorer()
@@ -328,6 +331,7 @@ class PathSearchCV(BaseSearchCV):
         return scorer, deciding
 
     def _splits(self, X: Any, y: Any, metadata: dict[str, Any]) -> list[Split] | None:
+        """The folds, or None for leave-one-out."""
         if isinstance(self.cv, str):
             if metadata.get("groups") is not None:
                 raise ValueError(
@@ -337,7 +341,7 @@ class PathSearchCV(BaseSearchCV):
             if num_samples(X) == 1:
                 raise ValueError('cv="loo" has nothing left of 1 sample. Add rows.')
             return None
-        with np.errstate(invalid="ignore"):  # an infinite y gets an error of its own
+        with np.errstate(invalid="ignore"):  # The fit explains an infinite y.
             cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         pairs = as_indices(cv.split(X, y, **metadata), num_samples(X))
         return [Split(k, *pair) for k, pair in enumerate(pairs)]
@@ -350,7 +354,7 @@ class PathSearchCV(BaseSearchCV):
         if untried is None:
             default = self._default_grid(evaluation.to_fit)
             untried = default.as_param_grid()
-        grid: list[dict[str, Any]] = []
+        grid: list[Parameters] = []
         outcomes: list[Outcome] = []
         for _ in range(1 + _MAX_EXTENSIONS):
             candidates = list(ParameterGrid(untried))
@@ -377,10 +381,10 @@ class PathSearchCV(BaseSearchCV):
                 "search. Pass param_grid."
             )
         last._validate_params()
-        _, data = fit_front(self.estimator, data.copy() if prefix else data)
+        _, data = fit_preprocessing(self.estimator, data.copy() if prefix else data)
         return grid_from(data.X, data.y, **data.metadata).inside(prefix)
 
-    def _check_rule(self, candidates: list[dict[str, Any]]) -> None:
+    def _check_rule(self, candidates: list[Parameters]) -> None:
         if self.rule == "best":
             return
         is_multimetric = isinstance(self.scorer_, dict)
@@ -400,20 +404,21 @@ class PathSearchCV(BaseSearchCV):
                 'or rule="best".'
             )
 
-    def _deciding(self, scores: list[Any]) -> Any:
-        """The values of the score that decides; None if several have equal rights."""
+    def _deciding(self, scores: list[Any]) -> Array | None:
+        """The values of the metric that chooses, or None if `refit` names none."""
         if not isinstance(scores[0], dict):
             return np.array(scores, dtype=np.float64)
         self._check_refit_for_multimetric(scores[0])
         is_named = isinstance(self.refit, str)
         return np.array([each[self.refit] for each in scores]) if is_named else None
 
-    def _mean_scores(self, outcomes: list[Outcome]) -> Any:
+    def _mean_scores(self, outcomes: list[Outcome]) -> Array | None:
+        """Each candidate's mean of that metric over the folds."""
         scores = self._deciding([each["test_scores"] for each in outcomes])
         return None if scores is None else scores.reshape(-1, self.n_splits_).mean(1)
 
     def _require_a_score(self, outcomes: list[Outcome]) -> None:
-        """Without one, the first candidate would win by its place in the grid."""
+        """Refuse if no score is finite: the first candidate would win by its place."""
         means = self._mean_scores(outcomes)
         if means is None or np.isfinite(means).any():
             return
@@ -426,29 +431,32 @@ class PathSearchCV(BaseSearchCV):
         )
 
     def _choose(self, outcomes: list[Outcome], evaluation: Evaluation) -> None:
+        """Set the attributes that describe the chosen candidate."""
         results, means = self.cv_results_, self._mean_scores(outcomes)
         self.multimetric_ = isinstance(outcomes[0]["test_scores"], dict)
         if self.multimetric_ and not self.refit:
-            if self.rule == "one_se":  # only now known of a callable scorer
+            # That a callable scorer gives several scores shows only after the fits.
+            if self.rule == "one_se":
                 warn('rule="one_se" chose nothing. Set refit to the name of a score.')
             return
         metric = self.refit if self.multimetric_ else "score"
         best = self._select_best_index(self.refit, metric, results)
         if self.rule == "one_se":
-            grid, error = (
-                results["params"],
-                self._standard_error(best, metric, evaluation),
-            )
+            assert means is not None  # With several metrics, `refit` names one.
+            grid = results["params"]
+            error = self._standard_error(best, metric, evaluation)
             best = one_standard_error(self.estimator, grid, means, best, error)
         self.best_index_, self.best_params_ = best, results["params"][best]
         if not callable(self.refit):
             self.best_score_ = results[f"mean_test_{metric}"][best]
 
     def _standard_error(self, index: int, metric: str, evaluation: Evaluation) -> float:
-        """Of a candidate's mean score."""
+        """The standard error of a candidate's mean score."""
         if isinstance(self.cv, str):
             model = with_parameters(self.estimator, self.cv_results_["params"][index])
-            return jackknife_error(self._deciding(jackknife_scores(model, evaluation)))
+            scores = self._deciding(jackknife_scores(model, evaluation))
+            assert scores is not None
+            return jackknife_error(scores)
         deviation = self.cv_results_[f"std_test_{metric}"][index]
         return float(deviation / np.sqrt(self.n_splits_ - 1))
 

@@ -16,8 +16,8 @@ import numpy as np
 from .._data.arrays import Array
 from .._native import elementwise
 
-MAX_EXPONENT = 600.0
-LEAST_PROBABILITY = 1e-6  # added to a learner's, so that its log odds are finite
+MAX_EXPONENT = 600.0  # The exponential loss stops here, so that its sums stay finite.
+LEAST_PROBABILITY = 1e-6  # Adding it to a learner's keeps the log odds finite.
 # A lone learner's 2p − 1 would squeeze all that it knows of a rare class against −1.
 # Its output is tanh(margin / this), which is nearly linear over the usual log odds.
 LONE_MARGIN_UNIT = 8.0
@@ -35,10 +35,11 @@ class Outputs:
     """What the learners say about some rows, one column each."""
 
     margins: Array
-    given_soft: Array | None = None  # 2p − 1, where that is not tanh(margin / 2)
+    given_soft: Array | None = None  # 2p − 1, if that may not be tanh(margin / 2).
 
     @cached_property
     def soft(self) -> Array:
+        """2p − 1, for each learner's probability p of its positive side."""
         if self.given_soft is not None:
             return self.given_soft
         return elementwise.tanh(self.margins / 2)
@@ -56,12 +57,14 @@ class Outputs:
 
 @dataclass(frozen=True)
 class Decoder:
+    """How far the learners' outputs for a row lie from each class's row of the code."""
+
     code: Array
     decoding: str
     is_hard: bool
     loss: str
     learned_code: Array | None
-    is_stretched: bool = False
+    is_stretched: bool = False  # Whether outputs are scaled by `LONE_MARGIN_UNIT`.
 
     def F(self, outputs: Outputs) -> Array:
         """What the rows of the code are compared with."""
@@ -90,7 +93,10 @@ class Decoder:
 
     @cached_property
     def loss_weights(self) -> tuple[Array, Array, Array]:
-        """Σ_l loss(M_kl margin_l), or its mean over the non-zero entries, by sign."""
+        """The weights of loss(margins) and of loss(−margins), and a constant.
+
+        They give Σ_l loss(M_kl margin_l), or its mean over the non-zero entries of M.
+        """
         M = self.code.T
         if self.decoding == "weighted_loss":
             n_used = np.count_nonzero(M, axis=0)
@@ -99,16 +105,18 @@ class Decoder:
 
     @property
     def takes_logarithms(self) -> bool:
-        """Of exponential losses, for else no temperature suits all rows."""
+        """Exponential losses vary so widely that no one temperature would suit them."""
         return self.decoding.endswith("loss") and self.loss == "exponential"
 
     @cached_property
     def confidence(self) -> Array:
         """Just enough weight on the soft outputs to break ties."""
-        step = 0.2 if self.decoding == "hamming" else 1e-9  # Hamming moves by halves
+        # Hamming distances differ by a half or more, which ±0.2 cannot overturn.
+        step = 0.2 if self.decoding == "hamming" else 1e-9
         return self.code.T * (step / np.count_nonzero(self.code, axis=1))
 
     def scores(self, outputs: Outputs) -> Array:
+        """Minus the distances or their logarithms, with ties broken."""
         distances = self.distances(outputs)
         if self.takes_logarithms:
             distances = np.log(distances + 1e-300)

@@ -16,10 +16,12 @@ from ..lda import FisherLDA
 
 
 def discriminant_code(X: Any, y: Array | None, weight: Array | None) -> Array:
+    """A column for each split in a binary tree of the classes."""
     lda = FisherLDA(shrinkage="auto").fit(X, y, weight)
-    means = (lda.means_ - lda.xbar_) @ lda.scalings_  # in units of the pooled spread
+    # In these coordinates the scatter within the classes is the identity.
+    means = (lda.means_ - lda.xbar_) @ lda.scalings_
     columns, groups = [], [np.arange(len(means))]
-    for group in groups:
+    for group in groups:  # The list grows as groups are split.
         if len(group) > 1:
             side = _best_split(means[group], lda.class_count_[group])
             columns.append(np.zeros(len(means), dtype=int))
@@ -33,7 +35,8 @@ def _best_split(means: Array, counts: Array) -> Array:
     shares = counts / counts.sum()
     centred = means - shares @ means
     values, axes = np.linalg.eigh((centred.T * shares) @ centred)
-    whitened = centred @ axes / np.sqrt(1 + values)  # by the group's total scatter
+    # Now it is the group's total scatter, within and between, that is the identity.
+    whitened = centred @ axes / np.sqrt(1 + values)
 
     def separation(sides: Array) -> Array:
         """The share of the total scatter that lies between the two sides."""

@@ -31,6 +31,7 @@ def live_rows(given: ClassRows, live: Array, factor: Array) -> ClassRows:
 
 
 def fit_columns(learner: Any, code: Array, seeds: Array, data: ClassRows) -> Learners:
+    """Fit a learner for each column of the code, sharing passes where they can."""
     sides = [
         data.relabelled(np.arange(2), 1 * (own > 0), 1.0 * (own != 0)) for own in code.T
     ]
@@ -39,7 +40,8 @@ def fit_columns(learner: Any, code: Array, seeds: Array, data: ClassRows) -> Lea
         (partial(_fit, model, side), side.rows)
         for model, side in zip(models, sides, strict=True)
     ]
-    if isinstance(learner, CrammerSingerSVM):  # each keeps its own rows and multipliers
+    # Each SVM keeps its own rows and multipliers on the workers, so it shares no pass.
+    if isinstance(learner, CrammerSingerSVM):
         return Learners([fit(rows) for fit, rows in fits], None)
     return Learners(in_lockstep(fits), None)
 
@@ -50,6 +52,8 @@ def _fit(model: Any, side: ClassRows, rows: DaskRows) -> Any:
 
 @dataclass(frozen=True)
 class RowsOnDask(OutputRows):
+    """The outputs of linear learners, computed where the rows are held."""
+
     data: ClassRows
     learners: Learners
 
@@ -58,6 +62,7 @@ class RowsOnDask(OutputRows):
         return self.data.classes.totals
 
     def arguments(self, use: Callable[[Outputs], Array]) -> tuple[ClassRows, None]:
+        assert self.learners.linear is not None  # No other learner runs on Dask.
         read = partial(_read, self.learners.linear, use)
         return self.data.transformed(read, read(self.data.header).shape[1]), None
 
@@ -73,7 +78,7 @@ def automatic_folds(
     live: Array,
     factor: Array,
 ) -> list[Fold]:
-    """Those of `cv="auto"`, as in memory, except that a row is never split."""
+    """The folds of `cv="auto"`, as in memory, but a row's weight is never split."""
     if not may_overfit(training.learners.estimators[0], given.classes.totals[live]):
         return []
     gathered = training.blocks(lambda outputs: outputs.margins @ code.T).sum(
@@ -93,5 +98,7 @@ def automatic_folds(
     return folds
 
 
-def _read(linear: Any, use: Callable[[Outputs], Array], X: ArrayOrCSR) -> Array:
+def _read(
+    linear: tuple[Array, Array], use: Callable[[Outputs], Array], X: ArrayOrCSR
+) -> Array:
     return use(Outputs(linear_scores(X, *linear)))

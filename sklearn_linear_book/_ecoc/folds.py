@@ -25,6 +25,7 @@ def held_out_shares(y: Array, margins: Array, copies: Array) -> Iterator[Array]:
     end = np.empty(len(y))
     end[order] = copies[order].cumsum()
     end -= (counts.cumsum() - counts)[y]
+    # A row's copies are now numbered end − copies, ..., end − 1 within its class.
     n_held_out = 0.0
     for fold in range(_N_FOLDS):
         held = (end - 1 - fold) // _N_FOLDS - (end - copies - 1 - fold) // _N_FOLDS
@@ -40,7 +41,8 @@ def usable_folds(
 ) -> list[tuple[Array, Array]]:
     """Folds without the test rows whose class the learners would never have seen.
 
-    Such outputs say nothing about the final learners. A class of one row has no others.
+    Such outputs say nothing about the final learners. A class of a single row is
+    tested all the same, since no fold can both train and test on it.
     """
     y, has_weight, n_classes = training.y, training.weight > 0, len(classes.live)
 

@@ -51,7 +51,7 @@ def automatic_folds(
     training: LearnerRows,
     sample_weight: Array,
 ) -> list[Fold]:
-    """Those of `cv="auto"`. There are none where the training rows serve as well."""
+    """The folds of `cv="auto"`. There are none if the learners cannot overfit much."""
     model, y = learners.estimators[0], training.y
     # A flexible learner knows a row from one copy, so there the whole row is held out.
     copies = 1.0 * (training.weight > 0)
@@ -82,7 +82,8 @@ def out_of_fold_rows(
     """The outputs for all test rows of a user's `cv`, and its folds one by one."""
     tests = np.concatenate([test for _, test in splits])
     times = np.maximum(np.bincount(tests, minlength=len(training.y)), 1)
-    shared = replace(training, weight=training.weight / times)  # among a row's folds
+    # A row that several folds test on divides its weight among them.
+    shared = replace(training, weight=training.weight / times)
     parts = [(fit(training.only(train)), shared.only(test)) for train, test in splits]
     folds = []
     for place, part in enumerate(parts):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,10 @@ from ..svm import CrammerSingerSVM
 from .decoding import Decoder, Outputs
 from .temperature import fit_temperature
 
-_SMALL_CODE = 1000  # entries; a larger one gains no accuracy from its last digits
+# A code of more entries is learned to a looser tolerance, which costs it no accuracy.
+_SMALL_CODE = 1000
+
+_CodeModel: TypeAlias = SoftmaxMarginClassifier | CrammerSingerSVM
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,12 @@ class CodeProblem:
 
 @dataclass(frozen=True)
 class OutputRows(ABC):
-    """Labelled rows as some learners see them. One serves any number of decodings."""
+    """The learners' outputs on labelled rows, which serve any number of decodings."""
 
-    _models: dict[tuple[bool, str], Any] = field(default_factory=dict, init=False)
+    # The models that have learned a code here, kept as warm starts for another C.
+    _models: dict[tuple[bool, str], _CodeModel] = field(
+        default_factory=dict, init=False
+    )
 
     @property
     @abstractmethod
@@ -41,19 +47,23 @@ class OutputRows(ABC):
 
     @abstractmethod
     def arguments(self, use: Callable[[Outputs], Array]) -> tuple[Any, ...]:
-        """Those of a classifier's `fit`, on `use` of the learners' outputs."""
+        """The arguments of a classifier's `fit`, whose X is `use` of the outputs."""
 
     @abstractmethod
     def blocks(self, use: Callable[[Outputs], Array]) -> Pieces:
         """Blocks whose X is `use` of the learners' outputs."""
 
     def learn_code(self, problem: CodeProblem, seed: int) -> Array:
-        """The stated problem is twice Crammer-Singer's at C/2, without an intercept."""
+        """The matrix, as the weights of a linear classifier of the outputs.
+
+        The documented objective is twice Crammer-Singer's at C/2, without an intercept.
+        """
         decoder = problem.decoder
-        # Another C starts from this one's solution.
         options: dict[str, Any] = {"fit_intercept": False, "warm_start": True}
         is_small = decoder.code.size <= _SMALL_CODE
-        model: Any = SoftmaxMarginClassifier(tol=1e-8 if is_small else 1e-6, **options)
+        model: _CodeModel = SoftmaxMarginClassifier(
+            tol=1e-8 if is_small else 1e-6, **options
+        )
         if problem.loss == "hinge":
             tol = 1e-5 if is_small else 1e-3
             model = CrammerSingerSVM(tol=tol, random_state=seed, **options)
@@ -87,6 +97,7 @@ class DecodingRows:
         return fit_temperature(list(scores), totals)
 
     def _scores(self, decoder: Decoder, problem: CodeProblem, fold: Fold) -> Pieces:
+        """The scores of a fold's test rows, by a matrix learned without them if any."""
         if decoder.learned_code is not None and fold.train is not None:
             # The temperature will divide the scores of the final matrix, so the fold's
             # own is brought to the same size.

@@ -1,6 +1,6 @@
 """One binary learner per column of a code: fitting them, and reading their outputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -30,7 +30,7 @@ from .shortcuts import fit_together
 
 
 def is_own_linear(estimator: Any) -> bool:
-    """Exact types only: a subclass may predict in its own way."""
+    """Whether its margin is surely w·x + b. A subclass may predict in its own way."""
     if type(estimator) is CrammerSingerSVM:
         return bool(estimator.kernel == "linear")
     return type(estimator) in (NewtonLogit, FisherLDA, SoftmaxMarginClassifier)
@@ -38,8 +38,10 @@ def is_own_linear(estimator: Any) -> bool:
 
 @dataclass(frozen=True)
 class LearnerRows:
+    """The training rows, from which each learner takes those of its classes."""
+
     X: Any
-    y: Array  # rows of the code
+    y: Array  # Each row's class, as the index of a row of the code.
     weight: Array
     metadata: dict[str, Any]
 
@@ -58,7 +60,8 @@ class LearnerRows:
 @dataclass(frozen=True)
 class Learners:
     estimators: list[Any]
-    kernel_columns: list[Array] | None  # each one's rows, for a precomputed kernel
+    # With a precomputed kernel, each learner reads the columns of its training rows.
+    kernel_columns: list[Array] | None
 
     @cached_property
     def linear(self) -> tuple[Array, Array] | None:
@@ -85,7 +88,9 @@ class Learners:
             return np.vstack(list(thread_map(read_batch, batches)))
 
     def _outputs(self, X: Any) -> Outputs:
-        columns: list[Any] = self.kernel_columns or [None] * len(self.estimators)
+        columns: Sequence[Array | None] = self.kernel_columns or [None] * len(
+            self.estimators
+        )
         pairs = [
             _margin_and_soft_output(learner, take(X, None, own))
             for learner, own in zip(self.estimators, columns, strict=True)
@@ -94,6 +99,7 @@ class Learners:
 
 
 def _margin_and_soft_output(learner: Any, X: Any) -> tuple[Array, Array]:
+    """Both outputs of any classifier. One that it lacks is derived from the other."""
     margin = None
     if hasattr(learner, "decision_function"):
         margin = np.asarray(learner.decision_function(X), dtype=float).ravel()
@@ -111,6 +117,7 @@ def _margin_and_soft_output(learner: Any, X: Any) -> tuple[Array, Array]:
 def fit_learners(
     estimator: Any, code: Array, training: LearnerRows, seeds: Array, n_jobs: int | None
 ) -> Learners:
+    """A learner for each column: together where a shortcut allows, and else singly."""
     has_weight, is_kernel = training.weight > 0, is_pairwise(estimator)
 
     def rows_of(column: Array) -> Array:
@@ -142,7 +149,7 @@ def _fit_column(
     seed: int,
 ) -> Any:
     side = (column[training.y[rows]] > 0).astype(np.intp)
-    if side.all() or not side.any():  # a fold can lack a rare class
+    if side.all() or not side.any():  # A fold can lack a rare class.
         side = side if len(side) else np.array([0, 1])
         return DummyClassifier().fit(np.zeros((len(side), 1)), side)
     n_rows = len(training.y)

@@ -31,13 +31,16 @@ def fit_temperature(scores: Sequence[Pieces], totals: Array) -> float:
     spread = sum(each.sum(_Part.spread) for each in parts) / totals.sum()
     if spread == 0:
         return 1.0
-    beta, least = 1 / spread, 1e-4 / spread  # useless scores still keep their order
+    # β = 1 / T stays above zero, so that even useless scores keep their order.
+    beta, least = 1 / spread, 1e-4 / spread
     return 1 / _match_mean(parts, beta, least)
 
 
 @dataclass(frozen=True)
 class _Part:
-    z: Array  # (n_classes, n_rows): scores less each row's top one
+    """A block of scores, prepared for many evaluations of the cross-entropy."""
+
+    z: Array  # The scores less each row's top one, shaped (n_classes, n_rows).
     weight: Array
     target: float  # Σ_i s_i E[z_i] under the smoothed targets
 
@@ -51,10 +54,11 @@ class _Part:
         return cls(z, block.weight, block.weight @ smoothed)
 
     def spread(self) -> float:
+        """The weighted sum of how far each row's mean score lies below its top one."""
         return -self.weight @ self.z.mean(axis=0)
 
     def derivatives(self, beta: float) -> tuple[float, float]:
-        """The first two of the cross-entropy in β = 1 / T."""
+        """The first and second derivatives of the cross-entropy in β = 1 / T."""
         odds = elementwise.exp(beta * self.z)
         total = odds.sum(axis=0)
         odds *= self.z
@@ -65,7 +69,8 @@ class _Part:
 
 def _match_mean(parts: list[Pieces], beta: float, least: float) -> float:
     """Find the β of zero slope by Newton's method, kept within a bracket."""
-    low, high, tol = least, np.inf, 1e-3  # the last step squares that error
+    # The tolerance can be loose, since the last Newton step squares the error.
+    low, high, tol = least, np.inf, 1e-3
     for _ in range(200):
         derivatives = partial(_Part.derivatives, beta=beta)
         slope, curvature = np.sum([each.sum(derivatives) for each in parts], axis=0)

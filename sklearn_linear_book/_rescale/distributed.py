@@ -39,7 +39,8 @@ class RowsOnDask(LabelledRows):
         models, shares = [], []
         for draw in islice(_draws(data, self.strategy, self.rng), self.n_draws):
             models.append(clone(self.estimator).fit(draw, None))
-            classes, live = draw.classes, draw.classes.live  # a row stands for a class
+            # Only the classes' totals are counted, so one row stands for each class.
+            classes, live = draw.classes, draw.classes.live
             sample = Sample(None, live, classes.totals[live], classes.labels, None)
             shares.append(counted_shares(models[-1], sample))
         members = Members(models, [None] * len(models))
@@ -59,6 +60,7 @@ def _counts(data: ClassRows) -> Array:
 
 
 def _probabilities(linear: list[tuple[Array, Array]], X: ArrayOrCSR) -> Array:
+    """The mean of the members' probabilities, from their weights and intercepts."""
     scores = (linear_scores(X, coef, intercept) for coef, intercept in linear)
     logs = [log_probabilities(z[:, 0] if z.shape[1] == 1 else z) for z in scores]
     return np.exp(logs).mean(axis=0)
@@ -67,7 +69,7 @@ def _probabilities(linear: list[tuple[Array, Array]], X: ArrayOrCSR) -> Array:
 def _draws(
     data: ClassRows, strategy: str, rng: np.random.RandomState
 ) -> Iterator[ClassRows]:
-    """Without end: the training sets that a fit in memory would draw."""
+    """An endless series of the training sets that a fit in memory would draw."""
     labels, totals = data.classes.labels, data.classes.totals
     while True:
         seed, draw = draw_seed(rng), data
@@ -76,12 +78,15 @@ def _draws(
             draw = data.relabelled(labels, np.arange(len(labels)), factor)
         elif strategy != "threshold":
             draw = data.drawn(partial(_undersampled_ranks, seed))
-        draw_seed(rng)  # there, this one is the estimator's
+        draw_seed(rng)  # A fit in memory draws a second seed, for the estimator.
         yield draw
 
 
 def _undersampled_ranks(seed: int, counts: Array) -> list[Array]:
-    """The sampler looks at nothing but each row's class, and its rank in that."""
+    """The ranks, within each class, of the rows that undersampling keeps.
+
+    The sampler looks only at a row's class and its rank there, so it needs no X.
+    """
     y = np.arange(len(counts)).repeat(counts)
     ranks = np.concatenate([np.arange(count) for count in counts])
     everyone = Sample(ranks, y, np.broadcast_to(1.0, len(y)), counts, None)

@@ -26,7 +26,8 @@ def rescaled_linear_model(model: Any, labels: Array, shift: Array) -> tuple[Any,
     own = np.broadcast_to(last.intercept_, last.coef_.shape[0])
     if len(last.classes_) == len(labels):
         return last.coef_, own + as_stored(shift)
-    seen = encode_as(np.asarray(last.classes_), labels)  # the others had no weight
+    # The model has not seen the classes that had no weight.
+    seen = encode_as(np.asarray(last.classes_), labels)
     coef = np.zeros((len(labels), last.coef_.shape[1]))
     intercept = np.zeros(len(labels))
     coef[seen], intercept[seen] = as_class_rows(dense(last.coef_)), as_class_rows(own)

@@ -23,36 +23,39 @@ from .members import Trained
 from .priors import rescale
 from .readings import LabelledRows, Reading
 
-_FOLDS = 3  # by default, which triples the work of a fit
+_FOLDS = 3  # The default check uses few, since even these triple the work of a fit.
 _FOLDS_ON_REQUEST = 5
-_MAX_ODDS_RATIO = 1.25  # between a class's mean probability and its share
+# The check fails if a class's mean probability and its share differ by more than both
+# this odds ratio and this many standard errors.
+_MAX_ODDS_RATIO = 1.25
 _MAX_STANDARD_ERRORS = 3.0
-# Linear fits on fewer rows to a class vary so much that the folds' say less about the
-# final one than the count does.
+# With fewer rows in every class, linear fits vary so much that those on the folds say
+# less about the final fit than the count does.
 _LEAST_ROWS_TO_CHECK = 20
-_MAX_LOG_RATIO = 20.0  # of a class's share in y to its fitted share
+_MAX_LOG_RATIO = 20.0  # This bounds ln(a class's share in y / its fitted share).
 
 
 @dataclass(frozen=True)
 class FittedPrior:
     shares: Array
-    reading: Reading | None  # on rows that are as good as new to the estimators
-    can_rescale: bool = True  # False if too many probabilities are exactly 0 or 1
+    reading: Reading | None  # Probabilities on rows that are as good as unseen, if any.
+    can_rescale: bool = True  # False if too many probabilities are exactly 0 or 1.
 
 
 def stated_prior(shares: Array, rows: LabelledRows, trained: Trained) -> FittedPrior:
-    """The user's word is taken, and no fit is repeated."""
+    """The shares that the user has stated. They are not checked by any further fit."""
     if _may_overfit(rows, trained):
         return FittedPrior(shares, None)
     return FittedPrior(shares, rows.read_as_they_are(trained.members))
 
 
 def measured_prior(rows: LabelledRows) -> FittedPrior:
-    """That of `train_prior="cv"`."""
+    """The shares measured on held-out rows, as `train_prior="cv"` asks."""
     return prior_from_reading(rows.read_out_of_fold(_FOLDS_ON_REQUEST))
 
 
 def prior_from_reading(reading: Reading) -> FittedPrior:
+    """The shares that fit a reading, or with a warning those in y if none do."""
     if (shares := _matching_shares(reading)) is None:
         shares = _class_shares(reading)
         warn(
@@ -110,8 +113,9 @@ def checked_prior(
         return FittedPrior(counted, None)
 
     if is_sampled_to(target, rows, trained):
-        # A model that is merely too sure fails at the shares in y, and passes at its
-        # own. Those are the ones in use here, where a correction would only bias it.
+        # A model that is merely overconfident fails the check at the shares in y, but
+        # passes at those that it trained on. Here it also predicts at those, so a
+        # correction would only bias it.
         reading = reading.at_shares(target)
     if counted is not None and (is_trusted or _passes_check(counted, reading)):
         return FittedPrior(counted, reading)
@@ -142,7 +146,8 @@ def _count_is_exact(model: Any, counted: Array, totals: Array) -> bool:
     last = flattened_steps(model)[-1]
     if isinstance(last, NewtonLogit) and last.fit_intercept:
         return _are_in_proportion(counted, totals)
-    return is_linear(last) and hasattr(last, "priors_")  # Bayes' rule in a discriminant
+    # A discriminant applies Bayes' rule to its `priors_`.
+    return is_linear(last) and hasattr(last, "priors_")
 
 
 def _are_in_proportion(shares: Array, totals: Array) -> bool:
@@ -155,11 +160,13 @@ def _class_shares(reading: Reading) -> Array:
 
 
 def _passes_check(fitted: Array, reading: Reading) -> bool:
+    """Whether the probabilities, rescaled from `fitted`, average to the shares."""
     shares, weight = _class_shares(reading), reading.weight / reading.weight.sum()
     p = rescale(reading.p, fitted, shares)
     mean = weight @ p
     variance = weight**2 @ (p - reading.class_means(p)[reading.y]) ** 2
-    error = np.sqrt(variance + weight.max() ** 2)  # allowing for one row of a new kind
+    # The second term allows for one row unlike any that has been read.
+    error = np.sqrt(variance + weight.max() ** 2)
     high, low = np.maximum(mean, shares), np.minimum(mean, shares)
     odds_differ = high * (1 - low) > _MAX_ODDS_RATIO * low * (1 - high)
     return not (odds_differ & (high - low > _MAX_STANDARD_ERRORS * error)).any()
@@ -176,7 +183,8 @@ def _matching_shares(reading: Reading) -> Array | None:
     rows = np.flatnonzero(p[:, live].any(axis=1))
     with np.errstate(divide="ignore"):
         log_p, w = np.log(p[np.ix_(rows, live)]), weight[rows] / weight[rows].sum()
-    unit = np.sqrt(shares[live])  # in which a rare class is as curved as a common one
+    # In u = b · unit, a rare class has about as much curvature as a common one.
+    unit = np.sqrt(shares[live])
 
     def value_and_gradient(u: Array) -> tuple[float, Array]:
         z = log_p + u / unit

@@ -17,10 +17,14 @@ class Members(NamedTuple):
     """One estimator, or those of `"easy_ensemble"`."""
 
     estimators: list[Any]
-    kernel_columns: list[Array | None]  # each one's rows, for a precomputed kernel
+    # With a precomputed kernel, each estimator reads the columns of its training rows.
+    kernel_columns: list[Array | None]
 
     def ask(self, X: Any, labels: Array, method: str, for_unseen: float) -> Array:
-        """Each estimator's answers, with a column for every class."""
+        """Each estimator's result of `method`, with a column for every class.
+
+        A class that an estimator has not seen gets the value `for_unseen`.
+        """
         shape = (len(self.estimators), num_samples(X), len(labels))
         answers = np.full(shape, for_unseen)
         for answer, model, columns in zip(answers, *self, strict=True):
@@ -36,14 +40,14 @@ class Trained(NamedTuple):
     """Members, with what can be counted of the rows that they trained on."""
 
     members: Members
-    counts: Array  # of the rows of each class, in one draw
-    shares: Array | None  # behind the probabilities; None if a member hides them
+    counts: Array  # The number of rows of each class in one draw.
+    shares: Array | None  # The class shares in training, if they can be counted.
 
     @classmethod
     def of(cls, fits: Iterable[tuple[Any, Draw]]) -> Self:
         members, shares = Members([], []), []
         for model, draw in fits:
-            # Only now, since a stack of models has predict_proba once it is fitted.
+            # A stack of models has predict_proba only once it is fitted.
             require_probabilities(model)
             members.estimators.append(model)
             members.kernel_columns.append(draw.kernel_columns)

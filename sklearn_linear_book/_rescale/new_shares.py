@@ -16,7 +16,8 @@ from .priors import rescale
 def class_evidence(probabilities: Array, fitted: Array) -> Array:
     """The function whose means are matched: the probabilities, halfway to even shares.
 
-    As they are, they vary much within a rare class; at even shares, in a common one.
+    Unchanged probabilities vary much within a rare class, and those rescaled to even
+    shares vary much within a common one. Halfway between keeps both variances small.
     """
     return rescale(probabilities, fitted, np.sqrt(fitted))
 
@@ -40,7 +41,7 @@ def matching_mix(class_means: Array, mean: Array) -> Array:
 
 
 def shares_by_em(probabilities: Array, fitted: Array) -> Array:
-    """Those under which the rescaled probabilities average to the shares themselves.
+    """The shares to which the probabilities average once rescaled to them, by EM.
 
     This needs no class means, which older saved models lack, but it needs calibration.
     """

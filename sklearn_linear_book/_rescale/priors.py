@@ -24,6 +24,7 @@ def counted_shares(model: Any, sample: Sample) -> Array | None:
 
 
 def _fitted_totals(model: Any, sample: Sample) -> Array | None:
+    """The weight that each class had in the model's fit, up to a common factor."""
     if isinstance(model, Pipeline):
         if any(is_sampler(step) for _, step in model.steps):
             return None
@@ -34,11 +35,11 @@ def _fitted_totals(model: Any, sample: Sample) -> Array | None:
         return _fitted_totals(model.estimator_, sample)
     if _is_hidden("", model):
         return None
-    if isinstance(model, SVC | NuSVC):  # its Platt scaling ignores all weights
+    if isinstance(model, SVC | NuSVC):  # Its Platt scaling ignores all weights.
         return sample.counts
-    if isinstance(model, ComplementNB):  # it has a prior, but never uses it
+    if isinstance(model, ComplementNB):  # It has a prior, but never uses it.
         return 1.0 * (sample.counts > 0)
-    if isinstance(model, CalibratedClassifierCV):  # calibration undoes inner weights
+    if isinstance(model, CalibratedClassifierCV):  # It undoes the inner class weights.
         return sample.totals
     if (stated := _stated_prior(model)) is not None:
         totals = np.zeros(len(sample.labels))
@@ -52,7 +53,7 @@ def _fitted_totals(model: Any, sample: Sample) -> Array | None:
     return sample.totals * class_factors(class_weight, sample.labels, balanced_by)
 
 
-def _is_hidden(name: str, value: Any) -> bool:
+def _is_hidden(name: str, value: object) -> bool:
     """Whether a part of a model changes the shares in a way that cannot be read off."""
     if name.endswith(("__class_weight", "__priors", "__class_prior", "__target_prior")):
         return value is not None

@@ -21,7 +21,7 @@ from .draws import Draw, draws_from
 from .members import Members, Trained
 from .sampling import Sample
 
-Ranks: TypeAlias = list[Array]  # for each class
+Ranks: TypeAlias = list[Array]  # For each class, the ranks of some of its rows.
 
 _MOST_ROWS = 50_000  # No more than these are read with one set of members.
 _ENOUGH_OF_A_CLASS = 1000  # Once each class has these held out, no fold is added.
@@ -54,8 +54,8 @@ class Reading:
 class LabelledRows(ABC):
     """The rows given to `fit`, wherever they are held."""
 
-    counts: Array  # of each class's rows that have weight
-    totals: Array  # of their weights
+    counts: Array  # For each class, the number of its rows that have weight.
+    totals: Array  # For each class, the sum of those weights.
 
     @abstractmethod
     def train(self, ranks: Ranks | None = None) -> Trained:
@@ -66,10 +66,11 @@ class LabelledRows(ABC):
         """These rows, with the members' probabilities for their X."""
 
     def read_as_they_are(self, members: Members) -> Reading:
+        """The members' probabilities on their own training rows."""
         return self._reading([(members, [np.arange(count) for count in self.counts])])
 
     def read_out_of_fold(self, n_folds: int) -> Reading:
-        """Each fold is resampled as the whole was, after the split."""
+        """Probabilities on held-out rows. Each fold is resampled after the split."""
         everyone, folds = [np.arange(count) for count in self.counts], []
         for fold in range(n_folds):
             train = [
@@ -85,6 +86,7 @@ class LabelledRows(ABC):
         return self._reading(folds)
 
     def _reading(self, parts: list[tuple[Members, Ranks]]) -> Reading:
+        """Read an evenly spread sample of each part's rows by that part's members."""
         most = max(_MOST_ROWS // len(self.counts), 5)
         blocks = [
             self.read(members, [own[spread_indices(len(own), most)] for own in ranks])
@@ -104,7 +106,7 @@ class RowsInMemory(LabelledRows):
     strategy: Any
     n_draws: int
     rng: np.random.RandomState
-    y: Any  # as it was given
+    y: Any  # The labels as the user gave them.
     metadata: dict[str, Any]
 
     def __post_init__(self) -> None:

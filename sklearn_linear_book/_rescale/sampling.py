@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_array, gen_batches
 
@@ -17,19 +16,20 @@ from .._data.arrays import Array, ArrayOrCSR
 from .._estimator.wrapping import seeded_clone, take
 from .._validation.classes import class_factors
 from .._validation.column_types import refuse_non_numeric_columns
+from .._validation.inputs import as_csr
 from .._validation.labels import listed
 from .users_sampler import fit_resample, frame_like
 
-_SEARCH_WORK = 2**30  # multiplications
+_SEARCH_WORK = 2**30  # One search for neighbours makes about this many multiplications.
 
 
 @dataclass(frozen=True)
 class Sample:
     X: Any
-    y: Array  # indices into `labels`
+    y: Array  # Each row's class, as an index into `labels`.
     weight: Array
     labels: Array
-    rows: Array | None  # where each came from; None once some are synthetic
+    rows: Array | None  # Each row's place in the user's X. None if any is synthetic.
 
     @property
     def counts(self) -> Array:
@@ -45,15 +45,18 @@ class Sample:
         return Sample(X, self.y[kept], self.weight[kept], self.labels, rows)
 
     def grown_to(self, X: Any, y: Array) -> "Sample":
-        """Rows that start with these and go on with synthetic ones."""
+        """The sample for an X and y that hold these rows, and then synthetic ones."""
         mean_weight = self.totals / np.maximum(self.counts, 1)
         weight = np.append(self.weight, mean_weight[y[len(self.y) :]])
         return Sample(X, y, weight, self.labels, None)
 
 
 def resample(sample: Sample, strategy: Any, seed: int) -> Sample:
-    if not isinstance(strategy, str) or strategy in ("smote", "combined"):
-        sample = replace(sample, X=_without_duplicate_entries(sample.X))
+    """One training set, by a named strategy or by the user's own sampler."""
+    may_search = not isinstance(strategy, str) or strategy in ("smote", "combined")
+    if may_search and not getattr(sample.X, "has_canonical_format", True):
+        # The search for neighbours would square each stored part of an entry by itself.
+        sample = replace(sample, X=type(sample.X)(as_csr(sample.X)))
     if not isinstance(strategy, str):
         return _by_users_sampler(sample, seeded_clone(strategy, seed))
     if strategy == "threshold":
@@ -73,15 +76,6 @@ def resample(sample: Sample, strategy: Any, seed: int) -> Sample:
     return sample.take(kind(random_state=seed).fit_resample(numbers, sample.y)[0][:, 0])
 
 
-def _without_duplicate_entries(X: Any) -> Any:
-    """The search for neighbours would square each stored part of an entry by itself."""
-    if not sparse.issparse(X) or getattr(X, "has_canonical_format", True):
-        return X
-    X = X.copy()
-    X.sum_duplicates()
-    return X
-
-
 class _BatchedNeighbors(NearestNeighbors):
     """Searches for under a second at a time, since Ctrl-C waits for each search."""
 
@@ -92,6 +86,7 @@ class _BatchedNeighbors(NearestNeighbors):
 
 
 def _synthesise(sample: Sample, seed: int, drop_tomek_links: bool) -> Sample:
+    """Grow every class to the size of the largest, by SMOTE."""
     from imblearn.over_sampling import SMOTE
 
     counts, rng = sample.counts, np.random.RandomState(seed)
@@ -102,10 +97,11 @@ def _synthesise(sample: Sample, seed: int, drop_tomek_links: bool) -> Sample:
             'strategy="oversample" or "reweight".'
         )
     X, y = _numeric(sample.X), sample.y
+    # SMOTE takes five neighbours, and the search also finds the row itself.
     for k in np.flatnonzero((counts > 0) & (counts < counts.max())):
         X, y = SMOTE(
             sampling_strategy={k: counts.max()},
-            k_neighbors=_BatchedNeighbors(n_neighbors=min(6, counts[k])),  # and itself
+            k_neighbors=_BatchedNeighbors(n_neighbors=min(6, counts[k])),
             random_state=rng,
         ).fit_resample(X, y)
     grown = sample.grown_to(X, y)
@@ -118,6 +114,7 @@ def _synthesise(sample: Sample, seed: int, drop_tomek_links: bool) -> Sample:
 
 
 def _by_users_sampler(sample: Sample, sampler: Any) -> Sample:
+    """Resample, and carry the weights along as far as the sampler tells how."""
     from imblearn.over_sampling.base import BaseOverSampler
 
     new_X, y = fit_resample(sampler, sample.X, sample.y, sample.labels)

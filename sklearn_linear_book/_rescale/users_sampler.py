@@ -11,18 +11,21 @@ from .._validation.labels import encode_as
 
 
 def fit_resample(sampler: Any, X: Any, y: Array, labels: Array) -> tuple[Any, Array]:
-    """y holds indices into `labels`, before and after. `sampler` may be changed."""
+    """The sampler's `fit_resample`, for a y of indices into `labels`.
+
+    The y that it returns holds such indices too. It may change `sampler`'s parameters.
+    """
     from imblearn.under_sampling import InstanceHardnessThreshold
 
     steps = _steps(sampler)
     original = X
     if any(map(_makes_new_values, steps)):
-        X = _integers_as_floats(X)  # or new rows would be cut back to whole numbers
+        # Otherwise the new rows would be truncated to whole numbers.
+        X = _integers_as_floats(X)
     given = X
-    if as_frame(X) is not None and not hasattr(
-        X, "iloc"
-    ):  # it knows only pandas' frames
-        given = _without_names(as_frame(X), steps)
+    # imbalanced-learn knows no frames but those of pandas.
+    if (frame := as_frame(X)) is not None and not hasattr(X, "iloc"):
+        given = _without_names(frame, steps)
     names = labels
     if any(isinstance(step, InstanceHardnessThreshold) for step in steps):
         # That sampler takes a label for the number of a column of probabilities.
@@ -104,7 +107,7 @@ def _without_names(frame: Any, steps: list[Any]) -> Array:
     """The frame's values. `SMOTENC` is told its columns by position."""
     for step in (step for step in steps if hasattr(step, "categorical_features")):
         columns = step.categorical_features
-        if isinstance(columns, str):  # "auto"
+        if isinstance(columns, str):  # The only string is "auto".
             columns = [c.name for c in frame.iter_columns() if not c.dtype.is_numeric()]
         if all(isinstance(name, str) for name in columns):
             if unknown := sorted(set(columns) - set(frame.columns)):

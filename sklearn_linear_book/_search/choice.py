@@ -14,20 +14,21 @@ import numpy as np
 
 from .._data.arrays import Array
 from .._estimator.sharing import Grid, penalty_strength
-from .front import last_step
+from .plan import Parameters
+from .preprocessing import last_step
 
-_EXTENSION = 1 / 3  # of the first grid's length
-_LEAST_GAIN = 1e-6  # of the score; less is within the solvers' tolerance
+_EXTENSION = 1 / 3  # A grid grows by this share of its first length.
+_LEAST_GAIN = 1e-6  # A smaller relative gain in score is within the solvers' tolerance.
 
 
-def penalty_names(estimator: Any, grid: Sequence[dict[str, Any]]) -> list[str]:
+def penalty_names(estimator: Any, grid: Sequence[Parameters]) -> list[str]:
     """The last step's penalties in the grid. A selector's `alpha` is something else."""
     pairs = (pair for parameters in grid for pair in parameters.items())
     names = {pair[0] for pair in pairs if not np.isnan(penalty_strength(*pair))}
     return sorted(name for name in names if name.startswith(last_step(estimator)[0]))
 
 
-def along_path(grid: Sequence[dict[str, Any]], index: int, names: list[str]) -> Array:
+def along_path(grid: Sequence[Parameters], index: int, names: list[str]) -> Array:
     """The candidates that differ from that one only in `names`, strongest first."""
     own = grid[index]
 
@@ -46,13 +47,14 @@ def along_path(grid: Sequence[dict[str, Any]], index: int, names: list[str]) -> 
     return np.array(sorted(path, key=strengths, reverse=True), dtype=np.intp)
 
 
-def _is_same(left: Any, right: Any) -> bool:
+def _is_same(left: object, right: object) -> bool:
+    """Numbers and strings are compared by value, and arrays and models by identity."""
     return left is right or (np.isscalar(left) and np.isscalar(right) and left == right)
 
 
 def one_standard_error(
     estimator: Any,
-    grid: Sequence[dict[str, Any]],
+    grid: Sequence[Parameters],
     means: Array,
     best: int,
     error: float,

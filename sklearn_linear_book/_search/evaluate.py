@@ -15,14 +15,15 @@ from .._estimator.offset_tracing import refuse_changed_offset_column
 from .._estimator.pipelines import pipeline_steps
 from .._estimator.sharing import Fits, SearchRefused, Sharing, fit_plainly
 from .folds import Data
-from .front import Front, fit_front
 from .offsets import at_offset, offset_name
 from .plan import Candidate, Group
+from .preprocessing import Preprocessing, fit_preprocessing
 from .progress import Task
-from .scoring import ScoredRows, Scoring
+from .scoring import Score, ScoredRows, Scoring
 
-Outcome: TypeAlias = dict[str, Any]  # of one candidate on one fold, as scikit-learn's
-Place: TypeAlias = tuple[int, int]  # the candidate and the fold
+# The scores and times of one candidate on one fold, under scikit-learn's keys.
+Outcome: TypeAlias = dict[str, Any]
+Place: TypeAlias = tuple[int, int]  # The indices of a candidate and of a fold.
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,14 @@ class Evaluation:
     scores_training_rows: bool
 
     def failure(self, error: Exception) -> Outcome:
-        """Of the exception that is being handled."""
+        """The outcome of a failed fit. Call it while `error` is being handled."""
         if self.scoring.error_score == "raise" or isinstance(error, SearchRefused):
             raise error
         scores = {key: self.scoring.of_failure() for key in self.score_keys}
         return scores | {"fit_error": format_exc(), "score_time": 0.0}
 
     def offset(self, model: Any, rows: Array) -> Any:
-        """Of those rows, if `fit` gets one that is not routed to the scorer as well."""
+        """Those rows' offsets, or None if there are none or the scorer gets them."""
         if "offset" in self.to_score.metadata:
             return None
         return self.to_fit.take_argument(offset_name(model), rows)
@@ -61,10 +62,10 @@ class Evaluation:
 
 @dataclass
 class Job:
-    """The groups behind one front, on some of the folds. One process runs it."""
+    """Groups with the same preprocessing, on some folds. One process runs it."""
 
     evaluation: Evaluation
-    groups: list[Group]
+    groups: Sequence[Group]
     splits: Sequence[Split]
     tasks: dict[Place, Task]
     outcomes: dict[Place, Outcome] = field(default_factory=dict)
@@ -78,17 +79,19 @@ class Job:
 
     @property
     def model(self) -> Any:
+        """Any of the candidates, to stand for the preprocessing that they share."""
         return self.groups[0].candidates[0].model
 
     @property
     def is_bare(self) -> bool:
+        """Whether the candidates have no preprocessing."""
         return self.model is self.groups[0].candidates[0].last
 
     def _run_fold(self, split: Split, sharings: list[Sharing]) -> None:
         candidates = [each for group in self.groups for each in group.candidates]
         began = perf_counter()
         try:
-            front, data = self._fit_front(split, sharings[0])
+            preprocessing, data = self._fit_front(split, sharings[0])
         except Exception as error:
             failure = self.evaluation.failure(error) | {"fit_time": 0.0}
             for place in ((each.index, split.number) for each in candidates):
@@ -98,7 +101,7 @@ class Job:
         seconds = (perf_counter() - began) / len(candidates)
         take = partial(self.evaluation.to_score.take, self.model, train=split.train)
         sides = [
-            ScoredRows(self.evaluation.scoring, front, rows, take)
+            ScoredRows(self.evaluation.scoring, preprocessing, rows, take)
             for rows in (split.test, split.train)
         ]
         for group, sharing in zip(self.groups, sharings, strict=True):
@@ -108,12 +111,13 @@ class Job:
         for each in candidates:
             self.outcomes[each.index, split.number]["fit_time"] += seconds
 
-    def _fit_front(self, split: Split, sharing: Sharing) -> tuple[Front, Data]:
+    def _fit_front(self, split: Split, sharing: Sharing) -> tuple[Preprocessing, Data]:
+        """The fold's fitted preprocessing, and the data for the last steps."""
         data, model = self.evaluation.to_fit, self.model
         spares_a_copy = self.is_bare and sharing.reads_in_place and data.is_large
         if spares_a_copy and data.has_every_class(model, split.train):
-            return fit_front(model, data.weighted(split.train))
-        return fit_front(model, data.take(model, split.train))
+            return fit_preprocessing(model, data.weighted(split.train))
+        return fit_preprocessing(model, data.take(model, split.train))
 
     def _run_group(
         self,
@@ -123,7 +127,10 @@ class Job:
         sides: list[ScoredRows],
         fold: int,
     ) -> None:
-        """A failure ends the shared fits, so they start anew after that candidate."""
+        """Fit and score a group. `sides` holds the test rows and the training rows.
+
+        A failure ends the shared fits, so they start anew after that candidate.
+        """
         while candidates:
             models = [candidate.last for candidate in candidates]
             task = self.tasks[candidates[0].index, fold]
@@ -154,6 +161,7 @@ class Job:
     def _fits(
         self, models: list[Any], sharing: Sharing, data: Data, task: Task
     ) -> Fits:
+        """The fitted last steps. A model that shares nothing is alone in its group."""
         if sharing.parameters:
             yield from sharing.fits(models, data.X, data.y, **data.metadata)
             return
@@ -167,21 +175,24 @@ class Job:
     ) -> Outcome:
         """`fit` is the fitted last step of the candidate `model`."""
 
-        def score(side: ScoredRows) -> Any:
+        def score(side: ScoredRows) -> Score:
             last = at_offset(fit, self.evaluation.offset(model, side.rows))
             return side.score(last, sharing.reads_in_place)
 
         test, train = sides
         self._check_offset_column(fit, train)
         began = perf_counter()
-        outcome = {"test_scores": score(test)}
+        outcome: Outcome = {"test_scores": score(test)}
         outcome["score_time"] = perf_counter() - began
         if self.evaluation.scores_training_rows:
             outcome["train_scores"] = score(train)
         return outcome
 
     def _check_offset_column(self, fitted: Any, train: ScoredRows) -> None:
-        """Once is enough, since all of a job's candidates have the same front."""
+        """Refuse preprocessing that changes the column of offsets.
+
+        One check of a column is enough, since a job has only one preprocessing.
+        """
         column = getattr(pipeline_steps(fitted)[-1], "offset_column", None)
         if column is None or column in self.checked_offset_columns:
             return

@@ -16,7 +16,8 @@ from .._runtime.sklearn_private import num_samples
 from .._validation.inputs import check_weights
 from .._validation.labels import encode, label_array
 
-_LARGE_ENTRIES = 2**22  # of X; a smaller copy costs less than skipping rows does
+# With fewer entries in X, copying a fold costs less than skipping rows in every pass.
+_LARGE_ENTRIES = 2**22
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Data:
     metadata: dict[str, Any]
 
     def take(self, model: Any, rows: Array, train: Array | None = None) -> "Data":
-        """A copy. `train` picks the columns of a precomputed kernel."""
+        """A copy of those rows. `train` picks the columns of a precomputed kernel."""
         from .sklearn_private import check_method_params, safe_split
 
         if is_dask(self.X):
@@ -50,11 +51,12 @@ class Data:
         return check_method_params(self.y, {name: self.metadata[name]}, rows)[name]
 
     def copy(self) -> "Data":
-        """For a model that may write to its X or y."""
+        """A copy for a model that may write to its X or y."""
         X = self.X if is_dask(self.X) else deepcopy(self.X)
         return replace(self, X=X, y=copy(self.y))
 
     def weighted(self, rows: Array) -> "Data":
+        """The same X and y, with no weight outside those rows."""
         counts = np.bincount(rows, minlength=num_samples(self.X))
         weight = counts * check_weights(self.metadata.get("sample_weight"), len(counts))
         return replace(self, metadata=self.metadata | {"sample_weight": weight})
@@ -67,7 +69,10 @@ class Data:
         return bool(size > _LARGE_ENTRIES)
 
     def has_every_class(self, model: Any, rows: Array) -> bool:
-        """A class of no weight stays in `classes_`, unlike one that is left out."""
+        """Whether those rows hold every class, so that weights can stand for a copy.
+
+        A class of no weight stays in `classes_`, unlike one whose rows are left out.
+        """
         if not is_classifier(model):
             return True
         labels, codes = encode(label_array(self.y))

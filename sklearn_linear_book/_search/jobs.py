@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -12,24 +12,28 @@ from .._data.arrays import is_dask
 from .._runtime.sklearn_private import num_samples
 from .evaluate import Evaluation, Job, Outcome, Split
 from .leave_one_out import LeaveOneOutJob, require_leave_one_out
-from .plan import Group, plan
+from .plan import Group, Parameters, plan
 from .progress import Task
+from .sklearn_private import BaseSearchCV
 
 Item = TypeVar("Item")
 
 
 def run_jobs(
-    search: Any,
-    grid: list[dict[str, Any]],
+    search: BaseSearchCV,
+    grid: list[Parameters],
     evaluation: Evaluation,
     splits: list[Split] | None,
     parent: Task,
 ) -> list[Outcome]:
-    """By candidate and then by fold. No splits stand for leave-one-out."""
-    fronts = plan(search.estimator, grid)
-    kind: Any = Job
+    """The outcomes, in order of candidate and then of fold.
+
+    If `splits` is None, the candidates are scored by leave-one-out.
+    """
+    branches = plan(search.estimator, grid)
+    kind: type[Job] = Job
     if splits is None:
-        for group in (group for groups in fronts for group in groups):
+        for group in (group for groups in branches for group in groups):
             require_leave_one_out(group.candidates[0].model)
         kind = LeaveOneOutJob
         rows = np.arange(num_samples(evaluation.to_fit.X))
@@ -50,7 +54,7 @@ def run_jobs(
         for number, (k, fold) in enumerate(places)
     }
     jobs = []
-    for groups, folds in _shares(fronts, splits, effective_n_jobs(search.n_jobs)):
+    for groups, folds in _shares(branches, splits, effective_n_jobs(search.n_jobs)):
         indices = (each.index for group in groups for each in group.candidates)
         own = product(indices, (split.number for split in folds))
         jobs.append(kind(evaluation, groups, folds, {p: tasks[p] for p in own}))
@@ -66,16 +70,21 @@ def run_jobs(
 
 
 def _shares(
-    fronts: list[list[Group]], splits: list[Split], n_workers: int
+    branches: list[list[Group]], splits: list[Split], n_workers: int
 ) -> Iterator[tuple[Sequence[Group], Sequence[Split]]]:
-    """No finer than keeps all workers busy, since a job's folds help each other."""
-    n_parts = -(-n_workers // len(fronts))
-    for groups in fronts:
+    """The groups and the folds of each job.
+
+    There are only as many jobs as keep the workers busy, since the fits on one fold
+    give warm starts to those on the next fold of the same job.
+    """
+    n_parts = -(-n_workers // len(branches))
+    for groups in branches:
         by_folds = _parts(splits, n_parts)
         yield from product(_parts(groups, -(-n_parts // len(by_folds))), by_folds)
 
 
 def _parts(items: Sequence[Item], n_parts: int) -> list[Sequence[Item]]:
+    """At most that many consecutive parts, of nearly equal length."""
     n_parts = min(n_parts, len(items))
     edges = [k * len(items) // n_parts for k in range(n_parts + 1)]
     return [items[start:end] for start, end in pairwise(edges)]

@@ -8,7 +8,7 @@ from sklearn import get_config
 from sklearn.utils.validation import has_fit_parameter
 
 from .._estimator.wrapping import metadata_request
-from .front import last_step, with_last_step
+from .preprocessing import last_step, with_last_step
 
 
 def offset_name(model: Any) -> str | None:

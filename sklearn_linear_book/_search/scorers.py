@@ -1,8 +1,9 @@
 """Which scorer a search uses, and how it copes with a fold that lacks a class."""
 
+from collections.abc import Callable
 from copy import copy
 from inspect import signature
-from typing import Any
+from typing import Any, TypeAlias
 
 import joblib
 import numpy as np
@@ -12,10 +13,14 @@ from .._data.arrays import Array
 from .._estimator.prediction import Classifier
 from .._runtime.sklearn_private import Scorer
 from .._validation.labels import encode, encode_as, label_array
-from .front import last_step
 from .plan import with_parameters
+from .preprocessing import last_step
 from .sklearn_private import MultimetricScorer
 
+# A scorer, or several in one. It takes a model, X, y and any metadata.
+AnyScorer: TypeAlias = Callable[..., Any]
+
+# These parameters set the rule by which a classifier decides.
 _OF_THE_RULE = ("cost_matrix", "target_prior", "class_weight")
 
 
@@ -50,7 +55,7 @@ def _of_the_rule(param_grid: Any, prefix: str) -> list[dict[str, Any]]:
     ]
 
 
-def over_all_classes(scorer: Any) -> Any:
+def over_all_classes(scorer: AnyScorer) -> AnyScorer:
     """The same scorer, but its metric is told the classes in place of guessing them."""
     if isinstance(scorer, MultimetricScorer):
         twin = copy(scorer)
@@ -74,7 +79,12 @@ class AllClassesScorer(Scorer):
     """
 
     def _score(
-        self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **kwargs: Any
+        self,
+        method_caller: Callable[..., Array],
+        estimator: Any,
+        X: Any,
+        y_true: Any,
+        **kwargs: Any,
     ) -> float:
         present = encode(label_array(y_true))[0] if np.ndim(y_true) == 1 else None
         classes = getattr(estimator, "classes_", None)
@@ -98,7 +108,7 @@ class AllClassesScorer(Scorer):
 
 
 def _by_class(model: Any, X: Any, methods: Array, labels: Array) -> Array:
-    """The first of those methods that the model has, with a column for each label."""
+    """Call the first of those methods that exists, and give each label a column."""
     method = next((name for name in methods if hasattr(model, name)), methods[0])
     known = getattr(model, method)(X)
     if known.ndim == 1:  # A single score stands for two classes.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn import config_context, get_config
@@ -16,17 +16,21 @@ from .._runtime.sklearn_private import Scorer
 from .._validation.inputs import check_weights
 from .._validation.labels import encode, label_array
 from .folds import Data
-from .front import Front
-from .scorers import AllClassesScorer
+from .preprocessing import Preprocessing
+from .scorers import AllClassesScorer, AnyScorer
 from .sklearn_private import MultimetricScorer, PassthroughScorer, checked_score
+
+Score: TypeAlias = float | dict[str, float]  # Several metrics give a score by name.
 
 
 @dataclass(frozen=True)
 class Scoring:
-    scorer: Any
-    error_score: Any
+    """A scorer, with `GridSearchCV`'s handling of one that fails."""
 
-    def __call__(self, model: Any, data: Data) -> Any:
+    scorer: AnyScorer
+    error_score: Any  # The user's: a number, or "raise".
+
+    def __call__(self, model: Any, data: Data) -> Score:
         if is_dask(data.X):
             from .._dask.folds import Computed
 
@@ -34,14 +38,18 @@ class Scoring:
         arguments = (data.X, data.y, self.scorer, data.metadata, self.error_score)
         return checked_score(model, *arguments)
 
-    def of_failure(self) -> Any:
+    def of_failure(self) -> Score:
+        """The score of a candidate whose fit has failed."""
         if isinstance(self.scorer, MultimetricScorer):
             return dict.fromkeys(self.scorer._scorers, self.error_score)
         return self.error_score
 
     @cached_property
     def reads_predictions_only(self) -> bool:
-        """Any other scorer may look at X, or at the steps of a Pipeline."""
+        """Whether the last step and the preprocessed X can stand for the Pipeline.
+
+        A user's own scorer may look at the raw X, or at the other steps.
+        """
         is_routed = get_config()["enable_metadata_routing"]
         return all(
             isinstance(each, Scorer)
@@ -51,25 +59,29 @@ class Scoring:
 
 
 class ScoredRows:
-    """Some rows, which pass the front once for all the models that only read them."""
+    """Rows to score on. They are preprocessed once for all the last steps."""
 
     def __init__(
-        self, scoring: Scoring, front: Front, rows: Array, take: Callable[[Array], Data]
+        self,
+        scoring: Scoring,
+        preprocessing: Preprocessing,
+        rows: Array,
+        take: Callable[[Array], Data],
     ):
-        self.scoring, self.front, self.rows = scoring, front, rows
+        self.scoring, self.front, self.rows = scoring, preprocessing, rows
         self.take = partial(take, rows)
 
-    def score(self, last: Any, reads_in_place: bool) -> Any:
-        if not (self.scoring.reads_predictions_only and self.behind_front):
+    def score(self, last: Any, reads_in_place: bool) -> Score:
+        if not (self.scoring.reads_predictions_only and self.preprocessed):
             return self.scoring(self.front.followed_by(last), self.take())
-        data = self.behind_front if reads_in_place else self.behind_front.copy()
+        data = self.preprocessed if reads_in_place else self.preprocessed.copy()
         # Our classifiers' `score` is the accuracy, and a subclass's may not be.
         is_plain = getattr(type(last), "score", None) is Classifier.score
         return (self.repeated_scoring if is_plain else self.scoring)(last, data)
 
     @cached_property
-    def behind_front(self) -> Data | None:
-        """None if the front refuses the rows, which the scorer is then to report."""
+    def preprocessed(self) -> Data | None:
+        """None if the preprocessing fails. The scorer then meets and reports that."""
         data = self.take()
         with suppress(Exception):
             return Data(self.front.transform(data.X), data.y, data.metadata)
@@ -77,29 +89,29 @@ class ScoredRows:
 
     @cached_property
     def repeated_scoring(self) -> Scoring:
+        """The scoring, made quicker to repeat if it is the accuracy or the log loss."""
         scorer = self.scoring.scorer
         if type(scorer) is PassthroughScorer:
             return replace(self.scoring, scorer=_Repeated(scorer, _hits, 1))
-        is_plain = type(scorer) in (Scorer, AllClassesScorer) and not scorer._kwargs
+        if not isinstance(scorer, Scorer) or scorer._kwargs:
+            return self.scoring
+        if type(scorer) not in (Scorer, AllClassesScorer):  # It may score otherwise.
+            return self.scoring
         for metric, method, by_row in _BY_ROW:
-            if is_plain and (scorer._score_func, scorer._response_method) == (
-                metric,
-                method,
-            ):
-                return replace(
-                    self.scoring, scorer=_Repeated(scorer, by_row, scorer._sign)
-                )
+            if scorer._score_func is metric and scorer._response_method == method:
+                repeated = _Repeated(scorer, by_row, scorer._sign)
+                return replace(self.scoring, scorer=repeated)
         return self.scoring
 
 
 @dataclass
 class _Repeated:
-    """A scorer's mean over the same rows again, without its checks of X and y.
+    """A scorer that checks X and y only the first time that it sees the same rows.
 
-    Those take longer than a fit along a path does.
+    The checks take longer than a fit along a path does. Later calls average `by_row`.
     """
 
-    scorer: Any
+    scorer: AnyScorer
     by_row: Callable[[Any, Any, Array, Array], Array]
     sign: int
     labels_and_codes: tuple[Array, Array] | None = None
@@ -123,11 +135,11 @@ def _hits(model: Any, X: Any, labels: Array, codes: Array) -> Array:
 
 
 def _log_losses(model: Any, X: Any, labels: Array, codes: Array) -> Array:
-    """For rows that hold just the model's classes."""
+    """Each row's log loss. `labels` must be the model's `classes_`."""
     p = model.predict_proba(X)
     own = p[np.arange(len(p)), codes]
     if p.shape[1] == 2:
-        own = np.where(codes, own, 1 - p[:, 1])  # as the scorer rounds it
+        own = np.where(codes, own, 1 - p[:, 1])  # The scorer rounds it this way.
     eps = np.finfo(p.dtype).eps
     return -np.log(own.clip(eps, 1 - eps))
 

@@ -223,8 +223,9 @@ class PathSearchCV(BaseSearchCV):
         )
         splits = self._splits(rows, y, routed.splitter.split)
         self.n_splits_ = 1 if splits is None else len(splits)
-        is_multimetric = isinstance(scorer, MultimetricScorer)
-        self.scorer_ = scorer._scorers if is_multimetric else scorer
+        self.scorer_ = (
+            scorer._scorers if isinstance(scorer, MultimetricScorer) else scorer
+        )
 
         n_tasks = None if self.param_grid is None else 1 + (self.refit is not False)
         task = Task(self, self._init_callback_context(max_subtasks=n_tasks))

@@ -80,7 +80,9 @@ def fit_preprocessing(model: Any, data: Data) -> tuple[Preprocessing, Data]:
     receiver = _Receiver(last)
     pipeline = with_last_step(clone(model), receiver)
     pipeline.fit(data.X, data.y, **data.metadata)
-    return Preprocessing(pipeline), vars(receiver).pop("data_")
+    received = receiver.data_
+    del receiver.data_  # The fitted Pipeline should not keep the fold's rows alive.
+    return Preprocessing(pipeline), received
 
 
 def with_last_step(model: Any, last: Any) -> Any:

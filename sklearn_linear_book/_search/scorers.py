@@ -61,7 +61,9 @@ def over_all_classes(scorer: AnyScorer) -> AnyScorer:
         twin = copy(scorer)
         twin._scorers = {k: over_all_classes(v) for k, v in scorer._scorers.items()}
         return twin
-    if type(scorer) is not Scorer or "labels" in scorer._kwargs:
+    if not isinstance(scorer, Scorer) or "labels" in scorer._kwargs:
+        return scorer
+    if type(scorer) is not Scorer:  # A subclass has its own way to score.
         return scorer
     # To a metric of predicted labels, such as F1, `labels` means what to average over.
     reads_labels = "predict" in np.atleast_1d(scorer._response_method)

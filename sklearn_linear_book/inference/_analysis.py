@@ -27,7 +27,10 @@ from ._terms import Terms
 
 @dataclass(frozen=True)
 class Analysis:
-    """Where a fit allows no inference, the fields from `optimum` on are left empty."""
+    """What all the tables share: the exact optimum, its covariance, and any notes.
+
+    Where a fit allows no inference, the fields from `optimum` on are left empty.
+    """
 
     model: Model
     assumed: Assumptions
@@ -43,7 +46,7 @@ class Analysis:
 
     @property
     def n(self) -> float:
-        """The observations."""
+        """The number of observations. Frequency weights count as so many rows."""
         census = self.census
         return (
             census.total_weight if self.assumed.counts_copies else 1.0 * census.n_rows
@@ -56,7 +59,7 @@ class Analysis:
 
     @property
     def has_independent_trials(self) -> bool:
-        """Whether a sandwich takes a share for its trials."""
+        """Whether a sandwich treats a share as its weight in independent trials."""
         return self.census.has_grouped_trials and self.assumed.counts_copies
 
     @property
@@ -82,6 +85,7 @@ class Analysis:
 
 
 def analyse(model: Any, data: Data, assumed: Assumptions, reference: Any) -> Analysis:
+    """Restate a fitted model on its data, and find as much as its fit allows."""
     assumed.check(data.groups)
     restated = restate(model, data)
     assumed = assumed.with_class_factors(restated.class_factors)
@@ -110,6 +114,7 @@ def analyse(model: Any, data: Data, assumed: Assumptions, reference: Any) -> Ana
 def _require_meaning(
     model: Model, assumed: Assumptions, census: Census, n_terms: int
 ) -> None:
+    """Refuse weights or clusters for which errors would have no clear meaning."""
     if 1 in census.n_clusters:
         raise ValueError(
             "groups has a single cluster among the rows with weight, so nothing shows "
@@ -154,6 +159,7 @@ def _has_amounts(model: Model, census: Census) -> bool:
 
 
 def _with_mean_weight_one(model: Model, census: Census) -> Model:
+    """The same model with its weights scaled, since survey weights have no scale."""
     objective, factor = model.objective, census.n_rows / census.total_weight
     scaled = replace(
         objective,
@@ -169,6 +175,7 @@ def _times_weight(factor: float, block: Block) -> Block:
 
 
 def _penalised(bare: Analysis, fitted: Point) -> Analysis:
+    """Check that the fit belongs to these data, and say why it has no errors."""
     model, objective = bare.model, bare.model.objective
     with np.errstate(all="ignore"):
         settings = Settings("auto", model.tol, max_iter=2)
@@ -185,7 +192,10 @@ def _penalised(bare: Analysis, fitted: Point) -> Analysis:
 
 
 def _unpenalised(bare: Analysis, fitted: Point, selection: str | None) -> Analysis:
-    """`selection` says why the columns allow no errors, if they do not."""
+    """Polish the optimum, and add its dispersion and covariance where they hold.
+
+    If y had a say in the columns, `selection` is the note that rules out errors.
+    """
     model, objective = bare.model, bare.model.objective
     beta = fitted.theta.reshape(objective.shape)
     if objective.rows.sum(partial(model.likelihood.n_on_boundary, beta)):
@@ -218,6 +228,7 @@ def _unpenalised(bare: Analysis, fitted: Point, selection: str | None) -> Analys
 
 
 def _with_dispersion(analysis: Analysis, optimum: Optimum) -> Analysis:
+    """Add the dispersion, given or estimated, and the residual degrees of freedom."""
     model, census, assumed = analysis.model, analysis.census, analysis.assumed
     objective, likelihood = model.objective, model.likelihood
     n_residuals = census.n_rows if analysis.has_row_residuals else analysis.n

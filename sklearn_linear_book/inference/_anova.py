@@ -15,7 +15,7 @@ from ._assumptions import Assumptions
 from ._dropping import constraints_of_dropping, remaining_columns, terms_to_drop
 from ._inputs import Inputs, direct_feeds, n_sources
 from ._models import Data, Model
-from ._printing import Table
+from ._printing import Labels, Table
 from ._submodels import least_value
 from ._wald import SINGULAR
 
@@ -49,7 +49,7 @@ class Anova(Table):
     def _heading(self) -> list[str]:
         return [self.title]
 
-    def _labels(self) -> dict[str, list[Any]]:
+    def _labels(self) -> Labels:
         return {"term": self.terms}
 
     def _columns(self) -> dict[str, Array]:
@@ -131,7 +131,7 @@ def anova(
 @dataclass(frozen=True)
 class _Column:
     name: str
-    terms: Array  # the columns of the design that are dropped with it
+    terms: Array  # The columns of the design that are dropped with it.
     has_interactions: bool
     is_mixed: bool
 
@@ -160,6 +160,7 @@ def _tested_columns(model: Model, X: Any) -> list[_Column]:
 
 
 def _method(analysis: Analysis, has_failed: bool) -> list[str]:
+    """The notes that name the kind of test, and explain any that is empty."""
     if not analysis.assumed.is_sandwich:
         name = "F" if analysis.estimates_dispersion else "Likelihood-ratio"
         failure = "A test is empty where the fit without the column found no optimum."
@@ -172,7 +173,7 @@ def _method(analysis: Analysis, has_failed: bool) -> list[str]:
 
 
 def _test(analysis: Analysis, dropped: Array) -> tuple[float, int, str]:
-    """χ², its degrees of freedom, and the status."""
+    """The χ² of dropping those terms, its degrees of freedom, and the status."""
     objective, optimum = analysis.model.objective, analysis.optimum
     width, n_outputs = objective.shape
     n_scores = max(n_outputs - 1, 1)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from sklearn.utils import check_scalar
@@ -26,7 +25,7 @@ class Assumptions:
     level: float
     class_factors: Array | None = None  # These come from the model's class_weight.
 
-    def check(self, groups: Any) -> None:
+    def check(self, groups: object) -> None:
         for name, choices in _CHOICES.items():
             if not (isinstance(value := getattr(self, name), str) and value in choices):
                 shown = repr(value) if isinstance(value, str) else "something else"
@@ -42,7 +41,10 @@ class Assumptions:
             )
 
     def with_class_factors(self, class_factors: Array | None) -> "Assumptions":
-        """Class and survey weights say nothing of a row's variance: use a sandwich."""
+        """These assumptions, for a model that has those class weights or none.
+
+        Class and survey weights say nothing of a row's variance, and get a sandwich.
+        """
         assumed = replace(self, class_factors=class_factors)
         if assumed.cov == "model" and not assumed.has_likelihood:
             assumed = replace(assumed, cov="robust")
@@ -77,14 +79,14 @@ class Assumptions:
 
     @property
     def trusts_the_family(self) -> bool:
-        """Whether the errors rest on its variance as it stands."""
+        """Whether the errors take the family's variance and dispersion as they are."""
         return self.dispersion == "auto" and not self.is_sandwich
 
 
-def _check_dispersion(value: Any) -> None:
+def _check_dispersion(value: object) -> None:
     is_name = isinstance(value, str) and value in ("auto", "pearson")
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_name or (is_number and 0 < value < np.inf)):
+    is_positive = isinstance(value, Real) and 0 < float(value) < np.inf
+    if isinstance(value, bool) or not (is_name or is_positive):
         raise ValueError(
             f'dispersion must be "auto", "pearson" or a number above 0; got {value!r}.'
         )

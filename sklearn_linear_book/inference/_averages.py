@@ -13,14 +13,15 @@ from .._model.objective import block_scores
 from ._changes import Levels, Slope
 from ._response import Response
 
-_STEP = 1e-5  # of a score, for the central difference of a slope
+_STEP = 1e-5  # A central difference of a slope moves a score by this share of its size.
 _BATCH_ENTRIES = 2**19  # A row has a derivative for each pair of a mean and a score.
 
 
 class Averages:
-    """A change touches only the design's columns `own`.
+    """The mean effect on the prediction of a change in the design, over given rows.
 
-    It has a value for each row, or one for all. A gradient has a row for each mean.
+    A change touches only the design's columns `own`, and has a value for each row, or
+    one for all. Each effect comes with its gradient, which has a row for each mean.
     """
 
     def __init__(self, rows: Block, beta: Array, response: Response):
@@ -28,6 +29,7 @@ class Averages:
         self.z = block_scores(rows, beta)
 
     def of_slope(self, own: Array, change: Slope) -> tuple[Array, Array]:
+        """The mean slope over the rows that have one, and its gradient."""
         shares = self.rows.weight * change.is_known
         shares /= shares.sum()
         effect, gradient = self._zeros()
@@ -47,7 +49,7 @@ class Averages:
     def of_levels(
         self, own: Array, change: Levels
     ) -> Iterator[tuple[Array, Array, ArrayOrCSR]]:
-        """For each level but the first, also the change in the design."""
+        """Each later level against the first: effect, gradient and change in design."""
         rest = self.z - self.rows.X.columns(own).values @ self.beta[own]
         first = next(change.designs)
         first_mean, first_gradient = self._at_level(own, first, rest)
@@ -58,7 +60,10 @@ class Averages:
     def _at_level(
         self, own: Array, values: ArrayOrCSR, rest: Array
     ) -> tuple[Array, Array]:
-        """`rest` holds the scores without the columns `own`."""
+        """The mean prediction if all rows had one level, and its gradient.
+
+        `rest` holds the scores without the columns `own`.
+        """
         shares = self.rows.weight / self.rows.weight.sum()
         mean, gradient = self._zeros()
         for rows, X, level in self._batches(values):
@@ -92,4 +97,5 @@ def _through(X: Matrix, by_score: Array) -> Array:
 
 
 def _by_mean(gradient: Array) -> Array:
+    """From the indices [column, mean, score] to a row over θ for each mean."""
     return gradient.transpose(1, 0, 2).reshape(gradient.shape[1], -1)

@@ -12,16 +12,16 @@ from ._models import Model
 
 @dataclass(frozen=True)
 class Census:
-    """Its weights are those of `sample_weight`, without any class weight."""
+    """Counts and flags for the rows. Its weights leave out any class weight."""
 
     n_rows: int
     total_weight: float
     has_weights: bool
     has_fractional_weights: bool
     has_fractional_targets: bool
-    has_fractional_totals: bool  # of weight times y
-    has_grouped_trials: bool  # y holds shares of trials, not fractions observed as such
-    n_clusters: tuple[int, ...]  # that have weight, for each column of `groups`
+    has_fractional_totals: bool  # A row's total is its weight times its y.
+    has_grouped_trials: bool  # Whether y holds shares of several trials each.
+    n_clusters: tuple[int, ...]  # Those with weight, for each column of `groups`.
 
     @classmethod
     def of(cls, model: Model) -> "Census":
@@ -44,6 +44,7 @@ class Census:
 def _tally(
     class_factors: Array | None, n_cells: int, block: Block
 ) -> tuple[Array, Array]:
+    """A block's total weight and its count for each flag, and its rows in each cell."""
     y = block.y
     s = block.weight if class_factors is None else block.weight / class_factors[y]
     is_weighted = np.abs(s - 1) > 1e-9

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,25 +10,30 @@ from .._data.arrays import Array, ArrayOrCSR, dense
 from .._data.storage import as_matrix
 from ._inputs import Columns, Inputs, column_spans
 
-_STEP = 1e-6  # of a value or of its column's spread, for a central difference
-_JUMP = 0.2  # over a tenth of the step, a smooth function makes a tenth of its move
-_MOST_LEVELS = (
-    1000  # of a column that shares terms: each costs a pass through the steps
-)
+# A central difference moves a value by this share of its size, or of its column's
+# spread if that is less.
+_STEP = 1e-6
+# Over a tenth of that step, a smooth function makes a tenth of its move. One that makes
+# more than this share of it has a jump.
+_JUMP = 0.2
+# Where a column interacts with others, each level costs a pass through the steps.
+_MOST_LEVELS = 1000
 
 # A derivative means little where a step is a staircase, or steep at just the training
 # values, as QuantileTransformer is. Such a step is rough, and gets a secant instead.
 _MOST_JUMPS = 2  # A code for a gap, or a flag for zero, jumps at one value.
 _MOST_JUMPING_ROWS = 0.2  # Up to this share, such rows are left out of the mean.
-_WIDE_STEP = 0.05  # of a value or of its column's spread
+_WIDE_STEP = 0.05  # This step, measured as `_STEP` is, checks the derivative.
 _STEEPER = 0.1  # The mean derivative may exceed the slope over the wide step by this.
 _SECANT_ROWS = 0.05  # The share of the rows, nearest in value, that a secant spans.
 
 
 @dataclass(frozen=True)
 class Slope:
-    of_design: ArrayOrCSR  # per unit, for each row or one for all
-    is_known: Array  # a row has no slope on a gap, or where the design jumps
+    """The design's change per unit of a numeric input."""
+
+    of_design: ArrayOrCSR  # It has a row for each row of X, or one for all.
+    is_known: Array  # A row has no slope on a gap, or where the design jumps.
     is_secant: bool = False
 
     def notes(self, name: str) -> Iterator[str]:
@@ -47,18 +51,20 @@ class Slope:
 
 @dataclass(frozen=True)
 class Levels:
-    labels: list[Any]
-    designs: Iterator[ArrayOrCSR]  # less the origin; for each row, or one for all
+    """The design, less its origin, at each level of a factor."""
+
+    labels: list[object]
+    designs: Iterator[ArrayOrCSR]  # Each has a row for each row of X, or one for all.
 
 
 def change_of(inputs: Inputs, j: int, origin: Array) -> Slope | Levels:
-    """Of the design's columns that input j feeds."""
+    """How the design's columns that input j feeds change with that input."""
     if (x := inputs.columns.numbers(j)) is not None and (slope := _slope(inputs, j, x)):
         return slope
     columns, own = inputs.columns, inputs.feeds[j]
     labels, codes = columns.levels(j)
     holders = np.unique(codes, return_index=True)[1]
-    if not inputs.is_shared(j):  # then one row tells what a level does to all
+    if not inputs.is_shared(j):  # One row then tells what a level does to all.
         table = dense(inputs.design(columns.take(holders))[:, own]) - origin
         if x is not None:
             labels, table = _merged(labels, table)
@@ -77,13 +83,13 @@ def change_of(inputs: Inputs, j: int, origin: Array) -> Slope | Levels:
 
 
 def _slope(inputs: Inputs, j: int, x: Array) -> Slope | None:
-    """None where the steps treat the numbers as codes, or put them in bins."""
+    """The slope, or None if the steps treat the numbers as codes or bin them."""
     if len(inputs.steps) == 1:
         return Slope(np.ones((1, 1)), np.isfinite(x))
     if not (known := np.sort(x[np.isfinite(x)])).size or not np.ptp(known):
         return None
     columns, rows = inputs.columns, np.arange(len(x))
-    if not inputs.is_shared(j):  # then rows with one value have one slope
+    if not inputs.is_shared(j):  # Rows with the same value then have the same slope.
         x, holders, rows = np.unique(x, return_index=True, return_inverse=True)
         columns = columns.take(holders)
     curve = _Curve(inputs, j, columns, known)
@@ -107,14 +113,14 @@ class _Curve:
     inputs: Inputs
     j: int
     columns: Columns
-    known: Array  # the input's training values, sorted
+    known: Array  # The input's training values, sorted.
 
     def at(self, x: Array) -> tuple[Array, ArrayOrCSR]:
         """x kept within its training range, where a root is defined, and the design."""
         x = np.clip(x, self.known[0], self.known[-1])
         try:
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # of unknown categories
+                warnings.simplefilter("ignore")  # An encoder warns of unknown values.
                 design = self.inputs.design(self.columns.with_numbers(self.j, x))
         except Exception as error:  # A user's step can fail in any way.
             raise _NotNumbers from error
@@ -122,7 +128,10 @@ class _Curve:
 
 
 def _derivative_or_secant(curve: _Curve, x: Array, counts: Array) -> Slope | None:
-    """`counts` holds the number of rows that each entry of x stands for."""
+    """The derivative if it means something, else a secant, or None if all is flat.
+
+    `counts` holds the number of rows that each entry of x stands for.
+    """
     step, wide_step = _steps(x, np.unique(curve.known).std())
     (_, centre), *near = (curve.at(x + k * step) for k in (0, 1, -1, 0.1, -0.1))
     span = column_spans(centre)
@@ -174,7 +183,7 @@ def _steps(x: Array, spread: float) -> tuple[Array, Array]:
 def _quotient(
     above: tuple[Array, ArrayOrCSR], below: tuple[Array, ArrayOrCSR], is_known: Array
 ) -> ArrayOrCSR:
-    """The difference quotient between two results of `_Curve.at`; else zero."""
+    """The difference quotient between two results of `_Curve.at`, or 0 if unknown."""
     run = above[0] - below[0]
     per_unit = np.divide(1, run, where=is_known, out=np.zeros(len(run)))
     return as_matrix(above[1] - below[1]).scaled_rows(per_unit).values
@@ -189,7 +198,7 @@ def _neighbours(x: Array, known: Array) -> tuple[Array, Array]:
     return tuple(np.where(np.isfinite(x), ends, x))
 
 
-def _merged(values: list[Any], table: Array) -> tuple[list[Any], Array]:
+def _merged(values: list[object], table: Array) -> tuple[list[object], Array]:
     """Neighbouring numbers that the steps treat alike make one level: a bin."""
     starts = np.flatnonzero(np.append(True, np.diff(table, axis=0).any(axis=1)))
     ends = np.append(starts[1:], len(values)) - 1

@@ -29,7 +29,10 @@ class Clusters:
 
     @property
     def signed_groupings(self) -> list[tuple[int, Array]]:
-        """Two ways count the pairs of rows within a cell twice, so cells come off."""
+        """The groupings of the cells whose sandwiches are added (1) or subtracted (−1).
+
+        Two ways count the pairs of rows in a cell twice, so the cells are subtracted.
+        """
         added = [(1, way) for way in self.ways]
         return added if len(added) == 1 else [*added, (-1, np.arange(self.n_cells))]
 
@@ -55,7 +58,7 @@ def clustered(rows: Rows, X: Any, groups: Any) -> tuple[Rows, Clusters | None]:
 
 
 def _two_columns(groups: Any) -> list[Any] | None:
-    """None if `groups` has a single column."""
+    """The two columns of `groups`, or None if it has only one."""
     if isinstance(groups, list | tuple):
         if len(groups) == 2 and all(np.ndim(column) == 1 for column in groups):
             return list(groups)

@@ -34,9 +34,11 @@ from ._sandwich_bias import hidden_by_clusters, hidden_by_rows
 
 @dataclass(frozen=True)
 class Sandwich:
-    whitened: Array  # S, for the covariance R S Rᵀ
-    expectations: tuple[Array, ...]  # as in `Covariance`
-    lone_directions: tuple[Array, ...] = ()  # likewise
+    """The middle factor S of the covariance R S Rᵀ. `Covariance` explains the rest."""
+
+    whitened: Array
+    expectations: tuple[Array, ...]
+    lone_directions: tuple[Array, ...] = ()
 
 
 def sandwich_of_rows(
@@ -46,13 +48,14 @@ def sandwich_of_rows(
     trials_link: Link | None,
     correction: float,
 ) -> Sandwich:
-    """`trials_link` is given where a share stands for its trials."""
+    """The sandwich for independent rows, times `correction`.
+
+    `trials_link` is the model's link if each share stands for its trials, else None.
+    """
     rows = objective.rows
     squares = partial(_squares, objective.loss, information, assumed, trials_link)
-    meat, hidden = (
-        correction * rows.sum(squares),
-        hidden_by_rows(rows, information, assumed),
-    )
+    meat = correction * rows.sum(squares)
+    hidden = hidden_by_rows(rows, information, assumed)
     return Sandwich(
         _with_bread(objective, information, meat), _expected(hidden, correction)
     )
@@ -64,7 +67,10 @@ def sandwich_of_clusters(
     clusters: Clusters,
     correction: float,
 ) -> Sandwich:
-    """Each grouping into G clusters is further multiplied by G / (G − 1)."""
+    """The sandwich for independent clusters, times `correction`.
+
+    The part from a grouping into G clusters is further multiplied by G / (G − 1).
+    """
     rows = objective.rows
     of_block = partial(_cell_sums, objective.loss, information.beta, clusters.n_cells)
     # Every block returns a row for every cell, which is slow where cells are small.
@@ -90,6 +96,7 @@ def sandwich_of_clusters(
 
 
 def _expected(hidden: Array, correction: float) -> tuple[Array, ...]:
+    """The expectation of S if the model is right, or nothing if S has no bias."""
     return (correction * (np.eye(len(hidden)) - hidden),) if hidden.any() else ()
 
 
@@ -136,7 +143,10 @@ def _slope_within_groups(link: Link, eta: Array, block: Block) -> Array:
 def _cell_sums(
     loss: Loss, beta: Array, n_cells: int, block: Block
 ) -> tuple[ArrayOrCSR, ...]:
-    """By cell: the rows, the intercepts' gradients, and each score's weights' ones."""
+    """For each cell, its number of rows and its sums of their gradients.
+
+    The gradient in the intercepts comes first, then that in each score's weights.
+    """
     assert block.cluster is not None
     _, slope = loss.evaluate(block_scores(block, beta), block.y, block.weight)
     members = [_members(block.cluster, g, n_cells) for g in slope.T]
@@ -152,6 +162,7 @@ def _members(group: Array, weight: Array, n_groups: int) -> ArrayOrCSR:
 
 
 def _squares_of_clusters(sums: list[ArrayOrCSR], information: Information) -> Array:
+    """Σ g gᵀ over the clusters, for each one's whitened sum g of gradients."""
     (of_intercepts, *of_weights), n_free = sums, information.root.shape[1]
     root = information.root.reshape(*information.beta.shape, n_free)
     total, size = np.zeros((n_free, n_free)), BATCH_ENTRIES // max(n_free, 1)
@@ -181,7 +192,8 @@ def _observed_curvature(loss: DevianceLoss, beta: Array, block: Block) -> Array:
         return link.inverse_derivative(eta) / np.maximum(variance, 1e-300)
 
     eta = z[:, 0]
-    reach = np.abs(link.inverse(eta) / link.inverse_derivative(eta))  # of a change in μ
+    # A step of this length in η would change μ by about its own size.
+    reach = np.abs(link.inverse(eta) / link.inverse_derivative(eta))
     step = 1e-5 * np.fmin(reach, 1 + np.abs(eta)) + 1e-300
     ratio_slope = np.nan_to_num((ratio(eta + step) - ratio(eta - step)) / (2 * step))
     error, _ = loss.family.error_and_variance(link, eta, y)

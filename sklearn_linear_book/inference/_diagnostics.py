@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Array
+from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
 from .._model.objective import block_scores
 from .._runtime.threads import borrow_blas_threads
@@ -15,7 +16,7 @@ from ._analysis import Analysis, analyse
 from ._assumptions import Assumptions
 from ._information import FULL_LEVERAGE, left_out, leverage
 from ._models import Data
-from ._printing import Table
+from ._printing import Labels, Table
 
 _COLUMNS = ("pearson", "deviance", "leverage", "cooks_distance")
 _PRINTED_ROWS = 10
@@ -48,7 +49,7 @@ class Diagnostics(Table):
         which = f"The {_PRINTED_ROWS} most influential of {n_rows:,} rows"
         return [self.title, *[which] * (n_rows > _PRINTED_ROWS)]
 
-    def _labels(self) -> dict[str, list[Any]]:
+    def _labels(self) -> Labels:
         return {"row": self.index}
 
     def _columns(self) -> dict[str, Array]:
@@ -57,8 +58,15 @@ class Diagnostics(Table):
     def _cells(self) -> list[list[str]]:
         order = np.lexsort([-np.abs(self.deviance), -self.cooks_distance])
         rows = order[:_PRINTED_ROWS]
-        shown = {name: values[rows] for name, values in self._columns().items()}
-        return Table._cells(replace(self, index=self.index[rows], **shown))  # type: ignore[arg-type]
+        shown = replace(
+            self,
+            index=self.index[rows],
+            pearson=self.pearson[rows],
+            deviance=self.deviance[rows],
+            leverage=self.leverage[rows],
+            cooks_distance=self.cooks_distance[rows],
+        )
+        return Table._cells(shown)
 
 
 @borrow_blas_threads()
@@ -112,7 +120,8 @@ def diagnostics(
     data = Data(X, y, sample_weight, offset, groups)
     assumed = Assumptions(weights, cov, dispersion, ci, level)
     analysis = analyse(model, data, assumed, reference)
-    rows: Any = analysis.model.objective.rows
+    rows = analysis.model.objective.rows
+    assert isinstance(rows, MemoryRows)
     has_weight = rows.data.weight > 0
     table = np.full((len(_COLUMNS), len(has_weight)), np.nan)
     table[:, has_weight] = np.hstack(rows.sum(partial(_of_block, analysis)))
@@ -120,10 +129,12 @@ def diagnostics(
     if analysis.model.objective.shape[1] > 1:
         lines = ["With more than two classes, residuals have no sign.", *lines]
     index = X.index if hasattr(X, "iloc") else np.arange(len(has_weight))
-    return Diagnostics(analysis.model.title, index, *table, lines)  # type: ignore[call-arg]
+    columns = dict(zip(_COLUMNS, table, strict=True))
+    return Diagnostics(analysis.model.title, index, notes=lines, **columns)
 
 
 def _of_block(analysis: Analysis, block: Block) -> list[Array]:
+    """A block's part of the table, in a list so that the blocks' parts are joined."""
     model, beta = analysis.model, analysis.theta.reshape(analysis.model.objective.shape)
     if not analysis.has_row_residuals:
         block = replace(block, weight=analysis.assumed.observation_weight(block))
@@ -133,7 +144,10 @@ def _of_block(analysis: Analysis, block: Block) -> list[Array]:
 
 
 def _influence(analysis: Analysis, block: Block) -> Array:
-    """h, and dᵀHd / (p φ) for the step d that leaving the row out would cause."""
+    """Each row's leverage, and its Cook's distance.
+
+    That is dᵀHd / (p φ), for the step d that leaving the row out would cause.
+    """
     information, optimum = analysis.information, analysis.optimum
     if information is None or optimum is None:
         return np.full((2, len(block.y)), np.nan)
@@ -144,7 +158,8 @@ def _influence(analysis: Analysis, block: Block) -> Array:
         hat = information.hat(part, U, part.weight)
         step = np.einsum("ik,ikm->im", left_out(hat, slope), U)
         distance = np.einsum("im,im->i", step, step) / analysis.dispersion
-        if z.shape[1] == 1:  # without such a row, a coefficient has no estimate
+        if z.shape[1] == 1:
+            # Without a row of full leverage, some coefficient would have no estimate.
             distance[leverage(hat) >= FULL_LEVERAGE] = np.nan
         parts.append([leverage(hat), distance / optimum.n_parameters])
     return np.hstack(parts)

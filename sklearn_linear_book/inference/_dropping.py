@@ -49,9 +49,8 @@ def remaining_columns(objective: Objective, optimum: Optimum, dropped: Array) ->
     # The intercept goes first, so that it stays; then those that the full model keeps.
     others = np.setdiff1d(np.arange(width - 1), dropped)
     others = others[np.argsort(optimum.is_aliased[others], kind="stable")]
-    order = np.append([width - 1] * objective.layout.fit_intercept, others).astype(
-        np.intp
-    )
+    intercept = [width - 1] * objective.layout.fit_intercept
+    order = np.append(intercept, others).astype(np.intp)
     dependent = optimum.design.dependent_columns(np.append(order, dropped))
     return order[~np.isin(order, dependent)]
 

@@ -1,14 +1,18 @@
 """θ with its covariance, from which every Wald error, test and interval follows."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import eigh, eigvalsh, solve_triangular
 
 from .._data.arrays import Array, ArrayOrCSR
 
-_COLLAPSED = 1e-12  # of the model-based variance; a sandwich below it is mere rounding
+if TYPE_CHECKING:
+    from scipy.stats.distributions import rv_frozen
+
+# A sandwich's variance below this share of the model-based one is mere rounding.
+_COLLAPSED = 1e-12
 # A sandwich gives no error where it can expect less than this share of the variance.
 _LEAST_SEEN = 1 / 3
 # Nor where more than this share lies along directions that one cluster alone informs.
@@ -46,12 +50,12 @@ class Covariance:
 @dataclass(frozen=True)
 class Estimate:
     theta: Array
-    covariance: Covariance | None  # None where the fit allows no inference
-    df: float  # of Student's t; infinite for the normal distribution
+    covariance: Covariance | None  # It is None where the fit allows no inference.
+    df: float  # The degrees of freedom of Student's t; infinite for the normal.
     level: float
 
     @property
-    def distribution(self) -> Any:
+    def distribution(self) -> "rv_frozen":
         from scipy import stats
 
         return stats.norm() if self.df == np.inf else stats.t(self.df)
@@ -66,10 +70,12 @@ class Estimate:
         return float(self.distribution.ppf((1 + self.level) / 2))
 
     def stderr(self, gradients: ArrayOrCSR, direct: ArrayOrCSR | None = None) -> Array:
-        """Of functions of θ with those gradients, a row each: the delta method.
+        """The delta method's errors of functions of θ with those gradients, a row each.
 
-        A mean effect also moves with every fixed effect, and yet rests on none. So its
-        `direct` part, by its own column's weights, tells whether one cluster sets it.
+        An error is NaN where a sandwich cannot see the variance, as when one cluster
+        determines the function. A mean marginal effect moves a little with every
+        cluster's fixed effect, and yet rests on none. So that test looks only at
+        `direct`, its gradient in its own column's weights, if that is given.
         """
         if self.covariance is None:
             return np.full(gradients.shape[0], np.nan)
@@ -129,10 +135,13 @@ class Estimate:
         limits = value[..., None] + stderr[..., None] * [-self.critical, self.critical]
         return statistic, 2 * self.distribution.sf(np.abs(statistic)), limits
 
-    def joint_test(self, chi_square: Any, df: Any) -> tuple[Any, Any]:
+    def joint_test(
+        self, chi_square: Array | float, df: Array | int
+    ) -> tuple[Array, Array]:
         """The statistic and its p-value: χ² as it is, or F under Student's t."""
         from scipy import stats
 
+        chi_square = np.asarray(chi_square)
         if self.df == np.inf:
             return chi_square, stats.chi2.sf(chi_square, df)
         return chi_square / df, stats.f.sf(chi_square / df, df, self.df)

@@ -13,7 +13,7 @@ from .._model.losses import Loss
 from .._model.objective import Objective, block_scores
 from ._optimum import on_all_coordinates
 
-FULL_LEVERAGE = 1 - 1e-8  # the row alone sets a coefficient, and has no residual
+FULL_LEVERAGE = 1 - 1e-8  # Such a row alone sets a coefficient, and has no residual.
 BATCH_ENTRIES = 2**20
 
 
@@ -21,7 +21,7 @@ BATCH_ENTRIES = 2**20
 class Information:
     """The expected Hessian at β: exact, in float64, on all rows."""
 
-    loss: Loss  # whose curvature is the expected one
+    loss: Loss  # Its curvature is the expected one, not the observed.
     beta: Array
     root: Array  # R
 
@@ -30,7 +30,7 @@ class Information:
         loss = objective.loss
         if isinstance(loss, DevianceLoss):
             loss = DevianceLoss(loss.family, loss.link)
-        # The plain likelihood's, where the fit's objective may be Firth's.
+        # The information is that of the plain likelihood, even for Firth's fit.
         plain = Objective(objective.rows, objective.layout, loss, objective.penalty)
         factor, _ = plain.hessian(theta).factorize(free)
         # Where the rows' curvature leaves mere rounding, the errors are vast, not zero.
@@ -59,7 +59,7 @@ def leverage(hat: Array) -> Array:
 
 
 def left_out(hat: Array, slope: Array) -> Array:
-    """A row's slope at the fit without it, by one Newton step: g / (1 − h)."""
+    """A row's gradient at the fit without it, by one Newton step: g / (1 − h)."""
     rest = (1 + 1e-12) * np.eye(hat.shape[1]) - hat
     if hat.shape[1] == 1:
         return slope / rest[:, 0] * (hat[:, 0] < FULL_LEVERAGE)

@@ -6,7 +6,7 @@ The steps are probed with changed rows, so that any transformer will do.
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +22,10 @@ from .._validation.offsets import offset_position, without_column
 from .._validation.sparse_format import well_formed
 from ._models import Model
 
-_PROBED_ROWS = 100  # beside the extremes of each column of the design
+if TYPE_CHECKING:
+    from narwhals.stable.v2 import Series
+
+_PROBED_ROWS = 100  # The probe holds these, and the extremes of each design column.
 _LONE_ROWS = 4  # So many of those also go through the steps without the others.
 _NOT_ROW_WISE = (
     "What a step in front makes of a row depends on the other rows, as with scale() or "
@@ -42,7 +45,7 @@ class Columns:
         refuse_dask(X, "X")
         if not hasattr(X, "columns"):
             X = as_csr(well_formed(X))
-            if isinstance(X, list | tuple):  # NumPy would turn numbers into text
+            if isinstance(X, list | tuple):  # NumPy would turn numbers into text.
                 is_text = np.asarray(X).dtype.kind in "US"
                 X = np.array(X, dtype=object if is_text else None)
             if X.ndim != 2:
@@ -75,7 +78,10 @@ class Columns:
         return self._frame[:, j].to_numpy()
 
     def numbers(self, j: int) -> Array | None:
-        """As float64, with NaN for a gap. None for text, categories or booleans."""
+        """Column j as float64, with NaN for a gap, or None if it holds no numbers.
+
+        Booleans and categories do not count as numbers.
+        """
         if self._frame is not None:
             import narwhals.stable.v2 as narwhals
 
@@ -90,7 +96,7 @@ class Columns:
         is_numeric = all(np.issubdtype(kind, np.number) for kind in kinds)
         return values.astype(np.float64) if is_numeric else None
 
-    def levels(self, j: int) -> tuple[list[Any], Array]:
+    def levels(self, j: int) -> tuple[list[object], Array]:
         """The distinct values in order, a gap last, and each row's index among them."""
         levels, codes = encode_with_gaps(self.values(j))
         column = None if self._frame is None else self._frame[:, j].to_native()
@@ -115,13 +121,13 @@ class Columns:
         return Columns(X)
 
     def with_values_of(self, j: int, source: "Columns") -> "Columns":
-        """Column j from as many other rows, in its own type."""
+        """These rows, but with column j of `source`, which keeps its type."""
         if self._frame is None:
             return self.with_numbers(j, source.values(j))
         return self._with_series(j, source._frame[:, j])
 
     def without_gaps(self) -> "Columns":
-        """Each gap takes the value of one of the rows that have one."""
+        """These rows, with each gap filled from the first row that has a value."""
         filled = self
         for j in range(self.X.shape[1]):
             is_gap = np.array([is_missing(v) for v in self.values(j).tolist()])
@@ -130,16 +136,18 @@ class Columns:
                 filled = filled.with_values_of(j, self.take(sources))
         return filled
 
-    def _with_series(self, j: int, series: Any) -> "Columns":
+    def _with_series(self, j: int, series: "Series") -> "Columns":
         changed = self._frame.with_columns(series.alias(self._frame.columns[j]))
         return Columns(changed.to_native())
 
 
 @dataclass(frozen=True)
 class Inputs:
-    columns: Columns  # only the rows that have weight
+    """The user's X, with the steps that turn it into the design."""
+
+    columns: Columns  # It holds only the rows that have weight.
     steps: list[Any]
-    probe: Columns  # a few rows, among which every column of the design varies
+    probe: Columns  # A few rows, among which every column of the design varies.
 
     @classmethod
     def of(cls, model: Model, X: Any) -> "Inputs":
@@ -169,7 +177,7 @@ class Inputs:
         return X if position is None else without_column(X, position)
 
     def is_shared(self, j: int) -> bool:
-        """Whether a column that it feeds depends on another input too."""
+        """Whether a column that input j feeds depends on another input too."""
         return bool((self._n_sources[self.feeds[j]] > 1).any())
 
     @cached_property
@@ -177,7 +185,7 @@ class Inputs:
         return n_sources(self.feeds)
 
     def require_row_wise_steps(self) -> None:
-        """A changed row shows an effect only if the other rows have no say in it."""
+        """Refuse steps whose output for a row depends on the rest of its batch."""
         if len(self.steps) == 1:
             return
         together = self.design(self.probe)
@@ -208,7 +216,8 @@ class Inputs:
         before, feeds = self.design(twice), []
         noise = 1e-12 * _largest(before)
         for j in range(probe.X.shape[1]):
-            texts = list(map(repr, probe.values(j)))  # which any value has
+            # Values of mixed types cannot be sorted, but their texts can.
+            texts = list(map(repr, probe.values(j)))
             _, holders, codes = np.unique(texts, return_index=True, return_inverse=True)
             shifts = np.array([[1], [max(len(holders) // 2, 1)]])
             others = holders[(codes + shifts).ravel() % len(holders)]
@@ -242,6 +251,6 @@ def _largest(X: ArrayOrCSR) -> Array:
 
 
 def _extreme_rows(X: ArrayOrCSR) -> Array:
-    """Among them, every column that varies at all varies."""
+    """The rows that hold each column's least and greatest values."""
     X = sparse.csc_array(X) if sparse.issparse(X) else X
     return np.append(X.argmin(axis=0), X.argmax(axis=0))

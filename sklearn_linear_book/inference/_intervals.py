@@ -26,6 +26,8 @@ _BATCH_ENTRIES = 2**20
 
 @dataclass(frozen=True)
 class Predictor:
+    """What a `Summary` keeps for its intervals. It holds no training rows."""
+
     steps: list[Any]
     origin: Array
     estimate: Estimate
@@ -34,7 +36,7 @@ class Predictor:
     response: Response
     assumed: Assumptions
     dispersion: float
-    classes: Array | None  # those that have weight
+    classes: Array | None  # Only those that have weight.
 
     def interval(self, X: Any, kind: str, offset: Any, sample_weight: Any) -> Array:
         if kind not in ("mean", "observation"):
@@ -61,6 +63,7 @@ class Predictor:
         return self._by_label(np.concatenate(parts))
 
     def _require_variance(self, sample_weight: Any) -> None:
+        """Refuse where the assumptions leave the variance of a new y unknown."""
         assumed, family = self.assumed, self.likelihood.family
         if assumed.weights == "sampling" and sample_weight is not None:
             raise ValueError(
@@ -106,7 +109,7 @@ class Predictor:
         return limits
 
     def _of_mean(self, z: Array, stderr: Array) -> Array:
-        """Wald's for the score, taken through the link."""
+        """Wald's interval for the score, taken through the inverse link."""
         response, family = self.response, self.likelihood.family
         is_falling = response.slope(z)[:, 0] < 0
         reach = self.estimate.critical * stderr[:, None] * np.where(is_falling, -1, 1)
@@ -118,7 +121,7 @@ class Predictor:
         return limits if family == Tweedie(0) else limits.clip(*family.mean_range)
 
     def _of_probabilities(self, X_hat: ArrayOrCSR, z: Array) -> Array:
-        """Wald's for each class's log odds against all the others."""
+        """From Wald's interval for each class's log odds against all the others."""
         (n_rows, n_classes), X_hat = z.shape, dense(X_hat)
         limits = np.empty((n_rows, n_classes, 2))
         for k in range(n_classes):
@@ -132,7 +135,7 @@ class Predictor:
         return expit(limits)
 
     def _of_observation(self, eta: Array, stderr: Array, s: Array) -> Array:
-        """From the family's shape, with the variances of y and of its mean added."""
+        """Quantiles of the family, with the variance of y plus that of its mean."""
         likelihood, critical = self.likelihood, self.estimate.critical
         family, link = likelihood.family, likelihood.link
         mu = link.inverse(eta)
@@ -150,7 +153,7 @@ class Predictor:
         )
 
     def _by_label(self, limits: Array) -> Array:
-        """A class without weight has the probability 0."""
+        """Add the classes that have no weight, whose probability is 0."""
         if self.classes is None or len(labels := self.steps[-1].classes_) == 2:
             return limits
         if limits.ndim == 2:
@@ -164,7 +167,10 @@ class Predictor:
 def _quantiles(
     likelihood: Likelihood, tails: Array, mu: Array, variance: Array, s: Array | None
 ) -> Array:
-    """With that mean and variance. Counts and shares are of s things, if given."""
+    """Quantiles of a distribution like the family's, with that mean and variance.
+
+    If s is given, y is the mean of s whole counts or trials, and is discrete.
+    """
     from scipy import stats
 
     family = likelihood.family

@@ -11,7 +11,7 @@ from sklearn.utils import check_scalar
 from .._data.arrays import Array, dense
 from .._estimator.pipelines import column_names, fitted_steps
 from .._validation.offsets import offset_position
-from ._printing import Table
+from ._printing import Labels, Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,11 +35,11 @@ class LargestWeights(Table):
     def _heading(self) -> list[str]:
         return [self.title]
 
-    def _labels(self) -> dict[str, list[Any]]:
-        ranks = {"rank": list(range(1, self.terms.shape[-1] + 1))}
-        return (
-            ranks if self.classes is None else {"class": self.classes.tolist()} | ranks
-        )
+    def _labels(self) -> Labels:
+        ranks = list(range(1, self.terms.shape[-1] + 1))
+        if self.classes is None:
+            return {"rank": ranks}
+        return {"class": self.classes.tolist(), "rank": ranks}
 
     def _columns(self) -> dict[str, Array]:
         return {"term": self.terms.ravel(), "weight": self.weights.ravel()}
@@ -92,10 +92,8 @@ def largest_weights(model: Any, top: int = 10) -> LargestWeights:
             f"This {type(last).__name__} has no coef_, as its scores are not linear in "
             "the columns. Pass a linear model, such as one of a wrapper's estimators_."
         )
-    coef, names = (
-        np.atleast_2d(dense(last.coef_)),
-        np.array(column_names(steps), object),
-    )
+    coef = np.atleast_2d(dense(last.coef_))
+    names = np.array(column_names(steps), object)
     classes = last.classes_ if is_classifier(last) else None
     if classes is None and len(coef) > 1:
         raise ValueError("This model has several targets. Fit one for each.")
@@ -115,4 +113,5 @@ def largest_weights(model: Any, top: int = 10) -> LargestWeights:
 
 
 def _fixed_column(model: Any) -> int | None:
+    """The position of the offset column, whose weight was not fitted, or None."""
     return offset_position(model._as_fitted()) if hasattr(model, "_as_fitted") else None

@@ -16,13 +16,14 @@ from ..links import Link, Log, Logit
 class Likelihood:
     """It holds no rows, so that it can be sent to wherever they are."""
 
-    family: Family  # the binomial also stands for the multinomial
+    family: Family  # The binomial also stands for the multinomial.
     link: Link
     has_classes: bool = False
-    is_logged: bool = False  # the model is for ln y
+    is_logged: bool = False  # Whether the model is for ln y.
 
     @property
     def ratio_name(self) -> str:
+        """What exp(coefficient) is called under this link."""
         if type(self.link) is Logit:
             return "odds_ratio"
         return "rate_ratio" if type(self.link) is Log or self.is_logged else "exp_coef"
@@ -36,7 +37,10 @@ class Likelihood:
         return not (self.family.has_dispersion or isinstance(self.family, Binomial))
 
     def residuals(self, beta: Array, block: Block) -> tuple[Array, Array]:
-        """Pearson's and the deviance's, at a weight of 1. Many classes have no sign."""
+        """Pearson and deviance residuals, at a weight of 1.
+
+        With more than two classes they have no sign.
+        """
         z, y = block_scores(block, beta), block.y
         if z.shape[1] > 1:
             surprise = -log_softmax(z, axis=1)[np.arange(len(y)), y]
@@ -51,7 +55,7 @@ class Likelihood:
         return float(block.weight @ self.residuals(beta, block)[0] ** 2)
 
     def n_on_boundary(self, beta: Array, block: Block) -> int:
-        """The means that have reached 0, or 1, at a finite η; a log link never does."""
+        """How many means have reached 0 or 1 at a finite η, as by an identity link."""
         if self.has_classes or self.family == Tweedie(0):
             return 0
         eta, y = block_scores(block, beta)[:, 0], block.y
@@ -65,7 +69,7 @@ class Likelihood:
         y, s, family = block.y, block.weight, self.family
         if self.has_classes:
             return 0.0
-        # For the likelihood of y, and not of ln y.
+        # This turns the likelihood of ln y into that of y.
         jacobian = float(s @ y if counts_copies else y.sum()) * self.is_logged
         if counts_copies:
             return family.saturated_log_likelihood(y, s, phi) - jacobian

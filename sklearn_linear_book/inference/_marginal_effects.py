@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Array, ArrayOrCSR
+from .._data.memory_rows import MemoryRows
 from .._runtime.threads import borrow_blas_threads
 from .._validation.inputs import refuse_dask
 from .._validation.labels import listed
@@ -18,7 +19,7 @@ from ._changes import Levels, change_of
 from ._inputs import Inputs
 from ._models import Data
 from ._optimum import Optimum, moves_along
-from ._printing import Table, by_class_and_term, limit_names
+from ._printing import Labels, Table, by_class_and_term, limit_names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,7 +64,7 @@ class MarginalEffects(Table):
             subject = f"the probability of {which}"
         return [self.title, f"Mean change in {subject}"]
 
-    def _labels(self) -> dict[str, list[Any]]:
+    def _labels(self) -> Labels:
         return by_class_and_term(self.classes, self.terms, self.effect)
 
     def _columns(self) -> dict[str, Array]:
@@ -134,7 +135,8 @@ def marginal_effects(
     assumed = Assumptions(weights, cov, dispersion, ci, level)
     analysis = analyse(model, data, assumed, reference)
     restated, estimate = analysis.model, analysis.estimate
-    objective: Any = restated.objective
+    objective = restated.objective
+    assert isinstance(objective.rows, MemoryRows)
     beta = estimate.theta.reshape(objective.shape)
     averages = Averages(objective.rows.whole(), beta, restated.response)
     inputs, names, effects, errors, statuses = Inputs.of(restated, X), [], [], [], []
@@ -188,8 +190,11 @@ def marginal_effects(
 
 @dataclass(frozen=True)
 class _Status:
-    """An input whose columns are all aliased is left out of the model. For any other,
-    a change that the data cannot tell from none has no estimate."""
+    """Says whether an effect is "aliased" or "separated", and so has no estimate.
+
+    An input whose columns are all aliased is left out of the model. Any other effect is
+    aliased if equally good fits would give it different values.
+    """
 
     optimum: Optimum | None
     feeds: list[Array]
@@ -209,11 +214,10 @@ class _Status:
 
     @cached_property
     def _idle_directions(self) -> Array:
+        """The aliased directions, less those of inputs that are left out altogether."""
         assert self.optimum is not None
-        is_aliased, directions = (
-            self.optimum.is_aliased,
-            self.optimum.aliased_directions,
-        )
+        is_aliased = self.optimum.is_aliased
+        directions = self.optimum.aliased_directions
         left_out = [
             column for own in self.feeds if is_aliased[own].all() for column in own
         ]

@@ -15,8 +15,8 @@ from ._estimate import Estimate
 from ._models import Model
 from ._terms import Terms
 
-_SURVEY_WEIGHT = 20  # a larger mean weight is seldom a count of identical rows
-_HIGH_PEARSON_RATIO = 1.2  # errors are then a tenth too small
+_SURVEY_WEIGHT = 20  # A larger mean weight is seldom a count of identical rows.
+_HIGH_PEARSON_RATIO = 1.2  # At this ratio, errors are about a tenth too small.
 _FEW_CLUSTERS = 30
 _MOSTLY_SEEN = 0.85  # A sandwich sees less of a variance that about five clusters set.
 _SCALERS = (
@@ -46,6 +46,7 @@ _REASONS = {
 
 
 def method(assumed: Assumptions, census: Census) -> str:
+    """The kind of errors and weights, as the start of a table's first note."""
     sizes = " and ".join(f"{G:,}" for G in census.n_clusters)
     errors = _ERRORS.get(assumed.cov, f"Robust errors in {sizes} clusters")
     kinds = [] if assumed.counts_copies else [assumed.weights]
@@ -56,7 +57,7 @@ def method(assumed: Assumptions, census: Census) -> str:
 def without_errors(
     names: Sequence[str], stderr: Array, status: Array, census: Census
 ) -> Iterator[str]:
-    """For the terms that have an estimate, but no error from a sandwich."""
+    """A note on the terms that have an estimate, but no error from a sandwich."""
     is_marked = np.isnan(stderr).ravel() & (status.ravel() == "")
     if not is_marked.any():
         return
@@ -72,7 +73,7 @@ def without_errors(
 def too_small_errors(
     estimate: Estimate, terms: Terms, status: Array, census: Census
 ) -> Iterator[str]:
-    """For the terms that have an error from a sandwich, but rest on little."""
+    """A note on the terms whose sandwich rests on few rows or clusters."""
     is_low = (estimate.seen_share(terms.matrix) < _MOSTLY_SEEN) & (status == "")
     if not is_low.any():
         return
@@ -91,12 +92,14 @@ def _marked(names: Sequence[str], is_marked: Array) -> str:
 
 
 def reasons(names: Sequence[str], status: Array) -> Iterator[str]:
+    """A note for each status that leaves some terms without an estimate or a test."""
     for kind, reason in _REASONS.items():
         if (status == kind).any():
             yield f"{reason}: {_marked(names, status == kind)}."
 
 
 def doubts(model: Model, assumed: Assumptions, census: Census) -> Iterator[str]:
+    """Notes on assumptions that the user may not have meant to make."""
     if assumed.counts_copies and (sign := _sign_of_other_weights(model, census)):
         yield (
             f"The weights count as copies: {census.total_weight:,.10g} observations "
@@ -113,6 +116,7 @@ def doubts(model: Model, assumed: Assumptions, census: Census) -> Iterator[str]:
 
 
 def _sign_of_other_weights(model: Model, census: Census) -> str | None:
+    """Why the weights may not be counts of identical rows, or None."""
     likelihood = model.likelihood
     if census.has_fractional_weights:
         return "they are not whole numbers"
@@ -129,6 +133,7 @@ def _sign_of_other_weights(model: Model, census: Census) -> str | None:
 def overdispersion(
     model: Model, assumed: Assumptions, pearson: float, df: float
 ) -> Iterator[str]:
+    """A note if Pearson's statistic is both well and significantly above its mean."""
     if df > 0 and pearson > _HIGH_PEARSON_RATIO * df and chdtrc(df, pearson) < 0.01:
         fix = 'weights="precision"' if assumed.is_sandwich else 'dispersion="pearson"'
         if getattr(model.steps[-1], "family", None) == "poisson":
@@ -140,7 +145,9 @@ def overdispersion(
 
 
 def scaled_units(model: Model) -> Iterator[str]:
-    names = {type(part).__name__ for part in _front_parts(model) if _rescales(part)}
+    """A note if the preprocessing has changed the units of the coefficients."""
+    parts = (part for step in model.steps[:-1] for part in _parts(step))
+    names = {type(part).__name__ for part in parts if _rescales(part)}
     if names:
         yield (
             f"Columns from {' and '.join(sorted(names))} have coefficients and ratios "
@@ -148,17 +155,14 @@ def scaled_units(model: Model) -> Iterator[str]:
         )
 
 
-def _front_parts(model: Model) -> Iterator[Any]:
-    return (part for step in model.steps[:-1] for part in _parts(step))
-
-
-def _parts(step: Any) -> list[Any]:
+def _parts(step: Any) -> list[object]:
+    """The step and its parameters, among which are any steps inside it."""
     try:
         return [step, *step.get_params().values()]
     except AttributeError:  # A user's step may lack parameters, or rename them.
         return [step]
 
 
-def _rescales(part: Any) -> bool:
+def _rescales(part: object) -> bool:
     switches = (getattr(part, name, True) for name in ("with_std", "with_scaling"))
     return isinstance(part, _SCALERS) and all(switches)

@@ -31,16 +31,20 @@ class _RestrictedSteps(QuasiNewtonSteps):
         self.free, self.held = free, held
 
     def is_all_but_optimal(self, point: Point) -> bool:
-        """Never: that would trust a stale H, and no bound is checked afterwards."""
+        """Never stop early, which would trust a stale H with no later check."""
         return False
 
     def new_inverse(self, theta: Array) -> InverseHessian:
-        """On all rows, since an interval may lie along a thin direction."""
+        """H⁻¹ from all rows, since a sample may miss a direction of low curvature."""
         factor, _ = self.objective.hessian(theta).factorize(self.free)
         return self.restricted(on_all_coordinates(factor.whitening(), self.free))
 
     def restricted(self, root: Array) -> InverseHessian:
-        """From R with RRᵀ = H⁻¹. In H⁻¹ itself, a thin direction drowns the others."""
+        """H⁻¹ on the directions that keep `held`·θ, from R with RRᵀ = H⁻¹.
+
+        It stays in factors. In their product, a direction of low curvature would drown
+        the others in rounding.
+        """
         if self.held is not None and (across := self.held @ root).any():
             root = root - np.outer(root @ across, across) / (across @ across)
         return InverseHessian(lambda gradient: root @ (gradient @ root))
@@ -54,7 +58,10 @@ def restricted_minimum(
     held: Array | None = None,
     first_root: Array | None = None,
 ) -> Point:
-    """`first_root` is R with RRᵀ = H⁻¹ near the start, if the caller has it."""
+    """The minimum over the `free` coordinates, with `held`·θ as it is at the start.
+
+    `first_root` is R with RRᵀ = H⁻¹ near the start, if the caller has it.
+    """
     point = objective.at(start)
     if not np.isfinite(point.value):
         return point
@@ -74,12 +81,12 @@ def on_all_coordinates(directions: Array, free: Array) -> Array:
 @dataclass(frozen=True)
 class Optimum:
     point: Point
-    free: Array  # the coordinates of θ that the data determine
-    is_aliased: Array  # by row of β
-    design: RefinedCholesky  # of X̂ᵀSX̂, or of XᵀSX without an intercept
-    aliased_directions: Array  # columns along which no training row's score changes
-    open_directions: Array  # columns along which θ is infinite or undetermined
-    score_rounding: float  # what the columns' rounding does to the scores, in H's norm
+    free: Array  # A mask of the coordinates of θ that the data determine.
+    is_aliased: Array  # A mask of the rows of β whose columns the others span.
+    design: RefinedCholesky  # The factors of X̂ᵀSX̂, or of XᵀSX without an intercept.
+    aliased_directions: Array  # Along its columns, no training row's score changes.
+    open_directions: Array  # Along its columns, θ is infinite or undetermined.
+    score_rounding: float  # How far the rounding of X moves the scores, in H's norm.
 
     @property
     def n_parameters(self) -> int:
@@ -95,6 +102,10 @@ def moves_along(functions: ArrayOrCSR, directions: Array) -> Array:
 def require_optimum(
     model: Model, fitted: Point, gain: float, score_rounding: float = 0.0
 ) -> None:
+    """Refuse a fit that further steps have improved by `gain`, beyond its tolerance.
+
+    A clearly negative gain means that leaving out the aliased columns has done harm.
+    """
     allowed = 100 * (model.tol * abs(fitted.value) + model.objective.absolute_tol)
     # This is what ½‖r‖² gains when the residuals r move by the scores' rounding.
     allowed += score_rounding * (score_rounding + np.sqrt(2 * abs(fitted.value)))
@@ -116,13 +127,15 @@ def require_optimum(
 def reduce_and_polish(
     objective: Objective, fitted: Point, tol: float, may_separate: bool
 ) -> Optimum:
+    """Hold the aliased and separated coordinates, and solve exactly for the others."""
     separation = None
     if may_separate and objective.loss.can_separate:
         budget = Budget.of(objective, _SEPARATION_WORK)
         separation = find_separation(objective, fitted, tol, budget, is_exhaustive=True)
     width, n_outputs = objective.shape
     beta = fitted.theta.reshape(objective.shape)
-    if separation is not None:  # go to the limit, where separated pairs do not count
+    if separation is not None:
+        # So far along the direction, the separated pairs no longer count.
         beta = beta + 60 * separation.direction
 
     # Separating columns go first: as the reference, one would make its peers infinite.
@@ -158,9 +171,9 @@ def reduce_and_polish(
 
 
 def _aliased_directions(design: RefinedCholesky, aliased: Array) -> tuple[Array, Array]:
-    """Each aliased column less its fit by the kept ones: as computed, and as meant.
+    """For each aliased column, the direction that trades it for the kept columns.
 
-    The second has exact zeros for the columns that take no part.
+    It is given twice: as computed, and with exact zeros where an entry is mere noise.
     """
     null = design.orthonormal_null()
     idle = np.linalg.solve(null[aliased].T, null.T).T

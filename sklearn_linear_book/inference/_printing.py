@@ -1,21 +1,29 @@
 """A table of results as text, as HTML and as a DataFrame."""
 
+from collections.abc import Sequence
 from html import escape
 from itertools import compress, product
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from .._data.arrays import Array
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Labels: TypeAlias = dict[str, Sequence[object]]  # The levels of an index, by name.
+
 
 class Table:
+    """A subclass gives its heading, labels and columns, and has `notes` to go below."""
+
     notes: list[str]
 
     def _heading(self) -> list[str]:
         raise NotImplementedError
 
-    def _labels(self) -> dict[str, list[Any]]:
+    def _labels(self) -> Labels:
         """The levels of the index. There is a row for each of their combinations."""
         raise NotImplementedError
 
@@ -29,7 +37,7 @@ class Table:
         """Rows of exact zeros, which are not printed: they would bury a lasso's few."""
         return np.zeros(len(next(iter(self._columns().values()))), bool)
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "DataFrame":
         """Return the table as a pandas DataFrame.
 
         Returns
@@ -82,6 +90,7 @@ class Table:
         )
 
     def _cells(self) -> list[list[str]]:
+        """The header and the rows as text, without the columns that are empty."""
         labels, columns = self._labels(), self._printed_columns()
         rows = zip(product(*labels.values()), *columns.values(), strict=True)
         header = [*labels, *("" if name == "status" else name for name in columns)]
@@ -100,9 +109,8 @@ class Table:
         return [f"Rows that are exactly 0 are not printed: {n_zeros:,}.", *self.notes]
 
 
-def by_class_and_term(
-    classes: Array | None, terms: list[str], values: Array
-) -> dict[str, list[Any]]:
+def by_class_and_term(classes: Array | None, terms: list[str], values: Array) -> Labels:
+    """The labels of a table of terms, which has a level for classes only if needed."""
     if classes is None or values.ndim == 1:
         return {"term": terms}
     return {"class": classes.tolist(), "term": terms}
@@ -113,7 +121,7 @@ def limit_names(level: float) -> tuple[str, str]:
     return f"{tail:.4g}%", f"{100 - tail:.4g}%"
 
 
-def _formatted(value: Any) -> str:
+def _formatted(value: str | float) -> str:
     if isinstance(value, str | np.integer):
         return str(value)
     return "" if np.isnan(value) else f"{value:.4g}"

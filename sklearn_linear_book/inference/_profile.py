@@ -14,14 +14,18 @@ from .._data.arrays import Array
 from .._model.objective import Objective
 from ._optimum import Optimum, restricted_minimum
 
-_GROWTH = 1.5  # of the distance; a longer leap can start where every row is saturated
-_FARTHEST = 1e3  # in widths of the Wald interval
-_CERTAIN = 1e4  # a rise of that many times the critical one gives a p-value of zero
+# The distance from the optimum grows by this factor. After a longer leap, a fit could
+# start where every row's probability is saturated.
+_GROWTH = 1.5
+_FARTHEST = 1e3  # A limit beyond this many widths is taken to be infinite.
+_CERTAIN = 1e4  # A rise of this many times the critical one gives a p-value of zero.
 
 
 class Profile:
-    """`term`·θ moves by t widths. Over one width, a parabola would rise by `unit`.
+    """The least objective as a function of `term`·θ, measured in widths t.
 
+    An interval ends where the objective has risen by `unit`. A width is the distance at
+    which a parabola would rise by that much, which is half of Wald's interval.
     `root` is R with RRᵀ = H⁻¹ at the optimum.
     """
 
@@ -39,6 +43,7 @@ class Profile:
         self.width, self.visited = float(term @ self.wald), {0.0: optimum.point}
 
     def rise(self, t: float) -> float:
+        """How far the objective lies above its optimum at t widths from there."""
         best, visited = self.optimum.point, self.visited
         if t not in visited:
             known = [u for u, point in visited.items() if np.isfinite(point.value)]
@@ -55,7 +60,7 @@ class Profile:
     def limit(self, side: int) -> float:
         """How far the term can go to one side before the objective is up by `unit`."""
 
-        def overshoot(t: float) -> float:  # nearly linear in t
+        def overshoot(t: float) -> float:  # The root makes it nearly linear in t.
             return float(np.sqrt(min(self.rise(side * t) / self.unit, 100)) - 1)
 
         low, high = 0.0, 1.0
@@ -66,7 +71,10 @@ class Profile:
         return side * self.width * brentq(overshoot, low, high, xtol=1e-8)
 
     def rise_after(self, move: float) -> float:
-        """Infinite if the way there leaves the link's domain."""
+        """The rise once the term has moved that far, approached in stages.
+
+        It is infinite if it is vast on the way, or the way leaves the link's domain.
+        """
         goal, t = move / self.width, _GROWTH**2
         while t < abs(goal):
             if self.rise(np.copysign(t, goal)) > _CERTAIN * self.unit:

@@ -15,7 +15,7 @@ class Response:
 
     link: Link
     factor: float = 1.0
-    sign: float = 1.0  # −1 where the second of two classes is the reference
+    sign: float = 1.0  # It is −1 if the second of two classes is the reference.
 
     def mean(self, z: Array) -> Array:
         if z.shape[1] > 1:

@@ -78,6 +78,7 @@ def hidden_by_clusters(
 
 
 def _leverages_and_sizes(information: Information, way: Array, block: Block) -> Array:
+    """Each cluster's sum of leverages, and its number of rows."""
     n_clusters = way.max() + 1
     sums = np.zeros((2, n_clusters))
     for part, U in information.whitened(block):
@@ -101,6 +102,7 @@ def _cluster_roots(
 def _roots_of_runs(
     information: Information, way: Array, block: Block
 ) -> Iterator[tuple[int, Array]]:
+    """`_cluster_roots` for rows that are sorted by their cluster."""
     for part, U in information.whitened(block):
         clusters, starts = np.unique(way[part.cluster], return_index=True)
         runs = np.split(_roots(information, part, U, part.weight), starts[1:])
@@ -119,7 +121,10 @@ def _roots(information: Information, block: Block, U: Array, weight: Array) -> A
 
 
 def _root_of_square(F: Array) -> Array:
-    """The eigenvectors of FᵀF times their eigenvalues, as rows; not the negligible."""
+    """W with WᵀW = (FᵀF)², but for negligible eigenvalues.
+
+    Its rows are the eigenvectors of FᵀF, each times its eigenvalue.
+    """
     F = _shortened(F)
     values, axes = np.linalg.eigh(F @ F.T)
     is_kept = values > _LOW_LEVERAGE**2

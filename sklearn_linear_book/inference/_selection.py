@@ -24,7 +24,8 @@ from .._estimator.pipelines import pipeline_steps, transformed
 from .._runtime.sklearn_private import input_positions
 from ..rescaled import RescaledClassifier
 
-# A choice by y does harm as far as it is unlikely, and then seldom recurs this often.
+# A step's output is compared under this many shuffles of y. A choice that depends on y
+# enough to do harm seldom comes out the same in all of them.
 _SHUFFLES = 5
 
 
@@ -32,20 +33,21 @@ def selection_note(model: Any, X: Any, y: Any) -> str | None:
     """Why the fitted model's columns rule out p-values, or None if they do not."""
     layers = list(_layers(model))
     for layer in layers:
-        if _is_search(layer) and (parameter := _searched_front_parameter(layer)):
+        if _is_search(layer) and (parameter := _searched_step_parameter(layer)):
             return (
                 f"The search chose {parameter} by y, which rules out p-values. Fit a "
                 "clone of its best_estimator_ on other rows, and pass that."
             )
-    front = [
+    preprocessing = [
         step
         for layer in layers
         if isinstance(layer, Pipeline)
         for _, outer in layer.steps[:-1]
         for step in pipeline_steps(outer)
     ]
-    for position, step in enumerate(front):
-        if (learner := _part_that_learned(step, front[:position], X, y)) is not None:
+    for position, step in enumerate(preprocessing):
+        learner = _part_that_learned(step, preprocessing[:position], X, y)
+        if learner is not None:
             return (
                 f"{type(learner).__name__} learned from y, which rules out p-values. "
                 "Fit that step on other rows, and wrap it in FrozenEstimator."
@@ -74,7 +76,7 @@ def _is_search(model: Any) -> bool:
     return hasattr(model, "best_estimator_") and not isinstance(model, FrozenEstimator)
 
 
-def _searched_front_parameter(search: Any) -> str | None:
+def _searched_step_parameter(search: Any) -> str | None:
     """A parameter that varies among the candidates, and is not the linear model's.
 
     The model's own parameters leave the columns as they are. Of a grid of penalties,
@@ -124,7 +126,7 @@ def _unfrozen_parts(step: Any) -> Iterator[Any]:
 
 
 def _is_frozen(part: Any) -> bool:
-    """`SelectFromModel` can also take a model that is frozen, or fitted already."""
+    """Whether it was fitted beforehand, as may be the model in `SelectFromModel`."""
     if isinstance(part, SelectorMixin) and hasattr(part, "prefit"):
         return part.prefit or isinstance(part.estimator, FrozenEstimator)
     return isinstance(part, FrozenEstimator)
@@ -150,16 +152,17 @@ def _needs_y(part: Any) -> bool:
 class _UnreadableTarget:
     """Stands in for y, and fails on any attempt to read it."""
 
-    def _fail(self, *arguments: Any, **options: Any) -> NoReturn:
+    def _fail(self, *arguments: object, **options: object) -> NoReturn:
         raise TypeError("This target has no values.")
 
     __array__ = __eq__ = __ne__ = __bool__ = _fail
 
 
 def _ignores_y(step: Any, X: Any, y: Any) -> bool:
-    """A user's own transformer seldom declares that it reads y, so copies are tried.
+    """Whether a step's output is independent of y, found by fitting copies of it.
 
-    Many only check y along with X. Those make the same of any order of its values.
+    A user's own transformer seldom declares that it reads y. Many read it only to check
+    it, and those give the same output for any order of its values.
     """
     if _output_of_copy(step, X, _UnreadableTarget()) is not None:
         return True
@@ -171,7 +174,7 @@ def _ignores_y(step: Any, X: Any, y: Any) -> bool:
 
 
 def _output_of_copy(step: Any, X: Any, y: Any) -> Any:
-    """None if the copy fails. It is fitted as a Pipeline would fit it."""
+    """What a fresh copy of the step gives in a Pipeline, or None if it fails."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -184,7 +187,7 @@ def _output_of_copy(step: Any, X: Any, y: Any) -> Any:
 
 
 def _unfitted(step: Any) -> Any:
-    """A Pipeline also takes a step whose constructor breaks the rules of `clone`."""
+    """A clone, or a deep copy of a step whose constructor breaks `clone`'s rules."""
     try:
         return clone(step)
     except (AttributeError, RuntimeError, TypeError):

@@ -20,9 +20,9 @@ _PERFECT_DEVIANCE = 1e-18
 
 
 def least_value(model: Model, columns: Array) -> float:
-    """Of the objective on those columns. NaN if no fit reaches it."""
+    """The objective's minimum on those columns, or NaN if no fit reaches it."""
     objective = model.objective
-    if not objective.is_plain:  # Firth's penalty stays the full model's
+    if not objective.is_plain:  # Firth's penalty stays that of the full model.
         free = np.append(
             np.isin(np.arange(objective.size - 1), columns),
             objective.layout.fit_intercept,
@@ -34,7 +34,7 @@ def least_value(model: Model, columns: Array) -> float:
 
 
 def null_deviance(model: Model) -> float:
-    """Of the intercept and the offset alone, as far as the model has them."""
+    """The deviance with only the intercept and the offset, if the model has them."""
     objective = model.objective
     if model.classes is not None:
         totals = objective.rows.sum_targets(partial(_class_totals, len(model.classes)))
@@ -64,7 +64,7 @@ def _least_loss(model: Model, objective: Objective) -> float:
     if model.classes is None:
         try:
             start = glm_start(objective, likelihood.family, likelihood.link)
-        except ValueError:  # no such model lies inside the link's domain
+        except ValueError:  # No such model lies inside the link's domain.
             return np.nan
     result = solve(Problem(objective, start), None, _SETTINGS)
     return result.value if result.stop in (Stop.CONVERGED, Stop.SEPARATED) else np.nan

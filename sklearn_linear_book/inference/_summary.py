@@ -126,6 +126,7 @@ def summary(
 
 
 def _by_term(analysis: Analysis, is_estimated: Array) -> dict[str, Any]:
+    """The fields of a `Summary` that have an entry for each term."""
     estimate, matrix = analysis.estimate, analysis.terms.matrix
     coef = np.where(is_estimated, matrix @ estimate.theta, np.nan)
     stderr = np.where(is_estimated, estimate.stderr(matrix), np.nan)
@@ -155,7 +156,7 @@ def _by_profile(
 
 
 def _covariance(analysis: Analysis, has_error: Array) -> Array:
-    if analysis.covariance is None:  # this takes no memory, even for a text model
+    if analysis.covariance is None:  # This takes no memory, even for a text model.
         return np.broadcast_to(np.nan, (len(has_error),) * 2)
     covariance = analysis.covariance.of(analysis.terms.matrix)
     covariance[~has_error] = covariance[:, ~has_error] = np.nan
@@ -180,7 +181,10 @@ def _predictor(analysis: Analysis) -> Predictor | None:
 
 
 def _goodness_of_fit(analysis: Analysis) -> dict[str, Any]:
-    """A dispersion is at its likeliest, deviance / n, as in R."""
+    """The deviance, the log-likelihood, AIC and BIC.
+
+    As in R, the likelihood takes an estimated dispersion to be deviance / n.
+    """
     model, assumed, deviance = analysis.model, analysis.assumed, analysis.deviance
     is_estimated, given = analysis.estimates_dispersion, assumed.dispersion
     phi = 1.0 if isinstance(given, str) else float(given)

@@ -1,16 +1,19 @@
 """The result of `summary`."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._data.arrays import Array
 from ._estimate import Estimate
 from ._intervals import Predictor
-from ._printing import Table, by_class_and_term, limit_names
+from ._printing import Labels, Table, by_class_and_term, limit_names
 from ._terms import Terms
 from ._wald import WaldTest, wald_test
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,7 +130,7 @@ class Summary(Table):
             raise ValueError(f"This table has no errors. {' '.join(self.notes)}")
         return self._predictor.interval(X, kind, offset, sample_weight)
 
-    def to_frame(self, exponentiate: bool = False) -> Any:
+    def to_frame(self, exponentiate: bool = False) -> "DataFrame":
         """Return a pandas DataFrame, indexed by term or by class and term.
 
         Parameters
@@ -169,7 +172,7 @@ class Summary(Table):
             for figures in (likelihood, fit)
         ]
 
-    def _labels(self) -> dict[str, list[Any]]:
+    def _labels(self) -> Labels:
         return by_class_and_term(self.classes, self.terms, self.coef)
 
     def _columns(self) -> dict[str, Array]:

@@ -15,9 +15,9 @@ from ._optimum import Optimum, moves_along
 @dataclass(frozen=True)
 class Terms:
     names: list[str]
-    matrix: ArrayOrCSR  # sparse, as a text model has a million of them
-    columns: Array  # the row of β behind each
-    classes: Array | None  # those that are set against the reference
+    matrix: ArrayOrCSR  # It is sparse, since a text model can have a million terms.
+    columns: Array  # The row of β behind each term.
+    classes: Array | None  # The classes that are set against the reference.
     reference: Any
 
     @classmethod
@@ -46,11 +46,13 @@ class Terms:
         return cls(names, matrix, np.tile(columns, len(contrasts)), classes, reference)
 
     def shaped(self, values: Array) -> Array:
+        """The values of all terms, with a row for each class if there are several."""
         if len(values) == len(self.names):
             return values
         return values.reshape(-1, len(self.names), *values.shape[1:])
 
     def status(self, optimum: Optimum | None) -> Array:
+        """Each term's reason for having no estimate, or an empty string."""
         if optimum is None:
             return np.full(len(self.columns), "")
         is_open = moves_along(self.matrix, optimum.open_directions)

@@ -11,7 +11,7 @@ from .._validation.inputs import check_numbers
 from .._validation.labels import listed
 from ._estimate import Estimate
 from ._notes import reasons
-from ._printing import Table
+from ._printing import Labels, Table
 from ._terms import Terms
 
 SINGULAR = (
@@ -44,7 +44,7 @@ class WaldTest(Table):
     def _heading(self) -> list[str]:
         return ["Wald test"]
 
-    def _labels(self) -> dict[str, list[Any]]:
+    def _labels(self) -> Labels:
         return {"distribution": [self.distribution]}
 
     def _columns(self) -> dict[str, Array]:
@@ -54,6 +54,7 @@ class WaldTest(Table):
 def wald_test(
     estimate: Estimate, terms: Terms, status: Array, hypothesis: Any, value: Any
 ) -> WaldTest:
+    """`hypothesis` holds names of terms or contrasts, as in `Summary.wald_test`."""
     names = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if hasattr(hypothesis, "columns") and isinstance(hypothesis.columns[0], str):
         by_name = _selector(list(hypothesis.columns), terms)
@@ -72,7 +73,7 @@ def wald_test(
         )
     value = np.broadcast_to(value, len(contrasts))
     notes = list(reasons(terms.names, np.where(contrasts.any(axis=0), status, "")))
-    if is_named:  # an aliased term is not in the model, so there is nothing to drop
+    if is_named:  # An aliased term is not in the model, so there is nothing to drop.
         is_kept = ~contrasts[:, status == "aliased"].any(axis=1)
         contrasts, value = contrasts[is_kept], value[is_kept]
     kept = _independent(contrasts, value)
@@ -119,7 +120,8 @@ def _independent(contrasts: Array, value: Array) -> Array:
     """The constraints that the earlier ones do not imply."""
     order = np.arange(len(contrasts))
     size = np.abs(contrasts).max(axis=0, initial=0.0)
-    balanced = contrasts / np.where(size > 0, size, 1.0)  # in any units
+    # Scaling each column makes the answer independent of the terms' units.
+    balanced = contrasts / np.where(size > 0, size, 1.0)
     kept = independent_columns(balanced @ balanced.T, order)
     implied = balanced @ np.linalg.lstsq(balanced[kept], value[kept])[0]
     if np.abs(implied - value).max(initial=0) > 1e-6 * np.abs(value).max(initial=0):

@@ -124,7 +124,8 @@ def fit_learners(
         return np.flatnonzero((column != 0)[training.y] & has_weight)
 
     fitted: dict[int, Any] = {}
-    if training.is_plain(len(code)):
+    # Any other learner's X is unchecked, and may be a frame or a list of texts.
+    if is_own_linear(estimator) and training.is_plain(len(code)):
         fitted = fit_together(
             estimator, code, Block(as_matrix(training.X), training.y, training.weight)
         )

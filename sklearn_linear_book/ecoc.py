@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from copy import copy, deepcopy
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
@@ -16,17 +17,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import codes
 from ._data.arrays import Array, is_dask
-from ._ecoc.decoding import LOSSES, Decoder
+from ._ecoc.decoding import LOSSES, Decoder, Outputs
 from ._ecoc.discriminant import discriminant_code
 from ._ecoc.folds import usable_folds
 from ._ecoc.in_memory import RowsInMemory, automatic_folds, out_of_fold_rows
 from ._ecoc.learned_code import CodeProblem, DecodingRows, Fold
 from ._ecoc.learners import LearnerRows, Learners, fit_learners, is_own_linear
+from ._estimator.columns import InputColumns
 from ._estimator.fitting import fit_method
 from ._estimator.optimism import is_linear
 from ._estimator.prediction import Classifier, SoftmaxProbabilities, finite_scores
 from ._estimator.row_wise import lazy_on_dask
-from ._estimator.sharing import Fits, Grid, Sharing, inner_grid, with_parameters_of
+from ._estimator.sharing import Fits, Grid, Sharing, inner_grid
 from ._estimator.wrapping import (
     DefaultEstimatorMixin,
     draw_seed,
@@ -62,6 +64,17 @@ __all__ = ["ECOCClassifier"]
 _BY_CLASS = ("class_weight", "priors", "target_prior", "train_prior", "cost_matrix")
 # The smooth loss also pulls on rows that are right, and so needs a weaker penalty.
 _DEFAULT_C = {"hinge": 1.0, "softmax": 10.0}
+
+
+@dataclass(frozen=True)
+class _TrainedCode:
+    """The learners of a code. Any number of decodings can be fitted on top of them."""
+
+    columns: InputColumns
+    classes: Classes
+    code: Array  # It has a row for each class that has weight.
+    learners: Learners
+    rows: DecodingRows
 
 
 class ECOCClassifier(
@@ -223,12 +236,13 @@ default="learned"
         -------
         self : object
         """
-        self._fit_decoding(self._fit_learners(X, y, sample_weight, metadata))
+        trained = self._fit_learners(X, y, sample_weight, metadata)
+        self._fit_decoding(trained)
         return self
 
     def _fit_learners(
         self, X: Any, y: Any, sample_weight: Any, metadata: dict[str, Any]
-    ) -> DecodingRows:
+    ) -> _TrainedCode:
         learner = self._inner()
         _refuse_labelled_parameters(learner)
         require_routing(self, metadata)
@@ -256,7 +270,7 @@ default="learned"
 
     def _fit_learners_on_dask(
         self, X: Any, y: Any, sample_weight: Any, metadata: dict[str, Any]
-    ) -> DecodingRows:
+    ) -> _TrainedCode:
         if not is_own_linear(self._inner()) or self._has_own_folds() or metadata:
             raise TypeError(
                 "On Dask, ECOCClassifier runs over NewtonLogit, FisherLDA, "
@@ -277,12 +291,13 @@ default="learned"
         seeds = np.array([draw_seed(rng) for _ in code.T])
         fit = partial(distributed.fit_columns, learner, code, seeds)
         rows, folds = distributed.RowsOnDask(data, fit(data)), []
-        self._store_learners(code, classes, rows.learners)
         if self.cv is not None:
             folds = distributed.automatic_folds(
                 fit, rows, code, given, classes.live, factor
             )
-        return DecodingRows(rows, folds or [Fold(rows)], draw_seed(rng))
+        decoding = DecodingRows(rows, folds or [Fold(rows)], draw_seed(rng))
+        columns = InputColumns.seen_by(self)
+        return _TrainedCode(columns, classes, code, rows.learners, decoding)
 
     @lazy_on_dask
     def code_distances(self, X: Any) -> Array:
@@ -350,7 +365,8 @@ default="learned"
 
     def _sharing(self) -> Sharing:
         grid = inner_grid(self._inner(), _commonest_against_rest)
-        if self.decoding == "learned":  # its columns lie within ±1, whatever X is
+        if self.decoding == "learned":
+            # The outputs lie within ±1 whatever X is, so one grid suits all data.
             grid = self._grid_of_C
         of_decoding = ("decoding", "outputs", "loss", "code_loss", "C")
         return Sharing(of_decoding, _fits_on_shared_learners, grid)
@@ -371,14 +387,13 @@ default="learned"
         classes: Classes,
         rng: np.random.RandomState,
         split_metadata: dict[str, Any],
-    ) -> DecodingRows:
+    ) -> _TrainedCode:
         seeds = np.array([draw_seed(rng) for _ in code.T])
         learner = self._inner()
-        if is_own_linear(learner):  # it is handed an array
+        if is_own_linear(learner):  # It gets an array, without the column names.
             learner = with_columns_by_position(learner, self)
         fit = partial(fit_learners, learner, code, seeds=seeds, n_jobs=self.n_jobs)
         learners = fit(training)
-        self._store_learners(code, classes, learners)
         rows = RowsInMemory([(learners, training)])
         folds: list[Fold] = []
         if self._has_own_folds():
@@ -395,15 +410,9 @@ default="learned"
                     "which the probabilities need. Pass cv=None if you need only "
                     f"predict. ({error})"
                 ) from error
-        return DecodingRows(rows, folds or [Fold(rows)], draw_seed(rng))
-
-    def _store_learners(
-        self, code: Array, classes: Classes, learners: Learners
-    ) -> None:
-        self.classes_, self._live = classes.labels, classes.live
-        self.code_ = classes.widen(code, 0).astype(int)
-        self.estimators_ = learners.estimators
-        self._kernel_columns = learners.kernel_columns
+        decoding = DecodingRows(rows, folds or [Fold(rows)], draw_seed(rng))
+        columns = InputColumns.seen_by(self)
+        return _TrainedCode(columns, classes, code, learners, decoding)
 
     def _make_code(
         self,
@@ -433,7 +442,14 @@ default="learned"
         code = code[classes.live] if len(code) > len(classes.live) else code
         return code[:, codes.two_sided(code)]
 
-    def _fit_decoding(self, rows: DecodingRows) -> None:
+    def _fit_decoding(self, trained: _TrainedCode) -> None:
+        """Set every fitted attribute. Another copy may have fitted the learners."""
+        classes, rows = trained.classes, trained.rows
+        self._store_input(trained.columns)
+        self.classes_, self._live = classes.labels, classes.live
+        self.code_ = classes.widen(trained.code, 0).astype(int)
+        self.estimators_ = trained.learners.estimators
+        self._kernel_columns = trained.learners.kernel_columns
         self.__dict__.pop("learned_code_", None)
         C = _DEFAULT_C[self.code_loss] if self.C is None else self.C
         self._is_stretched = (
@@ -460,7 +476,9 @@ default="learned"
             self._is_stretched,
         )
 
-    def _decode(self, X: Any, method: Any, for_weightless: float) -> Array:
+    def _decode(
+        self, X: Any, method: Callable[[Decoder, Outputs], Array], for_weightless: float
+    ) -> Array:
         check_is_fitted(self)
         X = self._check_X(X, self.estimators_[0], reset=False)
         learners = Learners(self.estimators_, self._kernel_columns)
@@ -483,12 +501,14 @@ def _fits_on_shared_learners(
     sample_weight: Any = None,
     **metadata: Any,
 ) -> Fits:
-    trained = copy(models[0])
-    trained.random_state = deepcopy(trained.random_state)  # as a clone would have it
-    rows = trained._fit_learners(X, y, sample_weight, metadata)
+    """A search's candidates that differ only in their decoding."""
+    trainer = copy(models[0])
+    # A generator must not advance for the caller, as it would not with a clone.
+    trainer.random_state = deepcopy(trainer.random_state)
+    trained = trainer._fit_learners(X, y, sample_weight, metadata)
     for model in models:
-        fitted = with_parameters_of(model, trained)
-        fitted._fit_decoding(rows)
+        fitted = copy(model)
+        fitted._fit_decoding(trained)
         yield fitted
 
 

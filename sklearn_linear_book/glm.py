@@ -1,5 +1,6 @@
 """Generalised linear models."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
@@ -11,24 +12,24 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._data.arrays import Array, ArrayOrCSR
 from ._data.rows import Block, Rows, require_finite_X
+from ._estimator.columns import InputColumns
 from ._estimator.fitting import fit_method
-from ._estimator.prediction import linear_scores
+from ._estimator.prediction import GivenScores
 from ._estimator.progress import Progress
 from ._estimator.regression import LinearRegressor
 from ._estimator.row_wise import lazy_on_dask
-from ._estimator.sharing import Fits, Sharing
+from ._estimator.sharing import LeftOutFits, Sharing
 from ._estimator.training_rows import regression_rows
 from ._glm.estimator import NEWTON_CONSTRAINTS, NewtonModel
-from ._glm.negative_binomial import ThetaPath, solve_with_theta
+from ._glm.leave_one_out import leave_one_out
+from ._glm.negative_binomial import PreparedNegativeBinomial
 from ._glm.parameters import PENALTY_PARAMETERS, check_penalty
-from ._glm.shared_fits import leave_one_out
-from ._glm.training import Training, TrainingPath
+from ._glm.prepared import NewtonResult, PreparedNewton
 from ._model.deviance import half_deviance_loss
 from ._model.families import FAMILIES, Family, Tweedie, negative_binomial
 from ._model.objective import Objective
 from ._model.penalty import Penalty
 from ._runtime.sklearn_private import Interval, StrOptions
-from ._solver.solve import Problem, solve
 from ._solver.start import glm_start, linked
 from ._validation.inputs import check_fitted_X, check_X
 from ._validation.offsets import check_offset, offset_position, split_offset
@@ -37,7 +38,7 @@ from .links import BY_NAME, Identity, Link
 __all__ = ["GeneralizedLinearModel"]
 
 
-class GeneralizedLinearModel(NewtonModel, LinearRegressor):
+class GeneralizedLinearModel(LinearRegressor, NewtonModel):
     """A model ``E y = g⁻¹(w·x + b + offset)`` with a variance that follows the mean.
 
     It minimises::
@@ -96,6 +97,7 @@ default=None
     objective_ : float
         The value reached; without a penalty, the deviance.
     solver_ : {"cholesky", "quasi-newton", "cg", "proximal-newton"}
+        The method that produced the returned coefficients.
     n_iter_ : int
     converged_ : bool
     history_ : dict of ndarray
@@ -208,20 +210,14 @@ default=None
         -------
         self : object
         """
-        rows = self._rows(X, y, sample_weight, offset)
+        prepared = self._prepare(X, y, sample_weight, offset)
 
-        training = self._training(rows, self.alpha)
-        start = training.start_from(self) if self.warm_start else None
+        start = prepared.start_from(self) if self.warm_start else None
+        progress = Progress(self, X, y, sample_weight, prepared.kept)
+        result = prepared.solve(self.alpha, start, progress)
 
-        progress = Progress(self, X, y, sample_weight)
-        how = (start, self._settings(), training.reporter(progress))
-        if self._estimates_theta():
-            result, self.theta_ = solve_with_theta(training.problem, self._link(), *how)
-        else:
-            result = solve(training.problem, *how)
-
-        self._store(training, result)
-        progress.finish(result.stop, "raise alpha, or choose another link")
+        self._set_result(prepared, result)
+        progress.finish()
         return self
 
     @lazy_on_dask
@@ -267,7 +263,8 @@ default=None
         if self._as_fitted().offset_column is not None:
             offset = self._whole_offset(X, offset)
         eta = self._linear_predictor(X)[:, None]
-        bare = self._as_fitted()._bare()  # for the checks, and as the model without X
+        # The bare model checks y and the offset, and then is the model without X.
+        bare = self._as_fitted()._bare()
         family, link = bare._family(), bare._link()
         rows, _ = regression_rows(bare, eta, y, sample_weight, offset, link)
         total, y_sum, _ = rows.sum_targets(partial(_target_sums, bare.family, family))
@@ -280,7 +277,7 @@ default=None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        family = FAMILIES.get(str(self.family))  # not yet validated
+        family = FAMILIES.get(str(self.family))  # It is not validated yet.
         family = Tweedie(0) if self.power == 0 else family
         tags.target_tags.positive_only = not (family and family.admits(-np.ones(1)))
         return tags
@@ -310,13 +307,41 @@ default=None
     def _estimates_theta(self) -> bool:
         return self.family == "negative_binomial" and self.theta is None
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Rows:
-        """The start of every fit."""
-        self._had_offset, self._default_offset = offset is not None, None
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any = None
+    ) -> PreparedNewton:
+        # A callback predicts with the iterates, and so needs these during the fit.
+        self._store_offset_and_theta(offset is not None, self.theta)
+        link = self._link()
+        rows, _ = regression_rows(self, X, y, sample_weight, offset, link)
+        kind: Callable[..., PreparedNewton] = PreparedNewton
+        if self._estimates_theta():
+            kind = partial(PreparedNegativeBinomial, link=link)
+        return kind(
+            InputColumns.seen_by(self),
+            rows,
+            self._objective(rows, check_penalty(self)),
+            self._settings(),
+            cold_start=partial(glm_start, family=self._family(), link=link),
+            offset_column=offset_position(self),
+            has_offset=offset is not None,
+        ).without_empty_columns()
+
+    def _set_result(self, prepared: PreparedNewton, result: NewtonResult) -> None:
+        dispersion = result.dispersion if self.theta is None else self.theta
+        self._store_offset_and_theta(prepared.has_offset, dispersion)
+        super()._set_result(prepared, result)
+
+    def _store_offset_and_theta(
+        self, has_offset: bool, dispersion: float | None
+    ) -> None:
+        self._had_offset, self._default_offset = has_offset, None
         self.__dict__.pop("theta_", None)
-        if self.theta is not None:
-            self.theta_ = float(self.theta)
-        return regression_rows(self, X, y, sample_weight, offset, self._link())[0]
+        if dispersion is not None:
+            self.theta_ = float(dispersion)
+
+    def _convergence_fix(self) -> str:
+        return "raise alpha, or choose another link"
 
     def _require_offset(self, offset: Any) -> None:
         if offset is None and self._had_offset:
@@ -327,11 +352,18 @@ default=None
                 "it by offset_column."
             )
 
-    def _split(self, X: Any, offset: Any) -> tuple[ArrayOrCSR, Array | None]:
+    def _split(
+        self, X: Any, offset: Any
+    ) -> tuple[ArrayOrCSR | GivenScores, Array | None]:
         """Checked X without its offset column, and the sum of both kinds of offset."""
         check_is_fitted(self)
         self._require_offset(offset)
         fitted = self._as_fitted()
+        if isinstance(X, GivenScores):
+            if offset is None:
+                return X, X.offset
+            offset = check_offset(offset, len(X.values), fitted._link())
+            return X, offset if X.offset is None else X.offset + offset
         if (position := offset_position(fitted)) is not None:
             X = check_X(self, X, reset=False, finite=False)
             X, offset = split_offset(X, position, offset, fitted._link())
@@ -342,15 +374,12 @@ default=None
             return X, None
         return X, check_offset(offset, X.shape[0], fitted._link())
 
-    def _scores(self, X: ArrayOrCSR) -> Array:
-        """w·x + b, for an X that `_split` has returned."""
+    def _weights(self) -> Array:
         position = offset_position(self._as_fitted())
-        coef = self.coef_ if position is None else np.delete(self.coef_, position)
-        return linear_scores(X, coef, self.intercept_)
+        return self.coef_ if position is None else np.delete(self.coef_, position)
 
     @lazy_on_dask
     def _linear_predictor(self, X: Any) -> Array:
-        """w·x + b, without any offset."""
         return self._scores(self._split(X, 0.0)[0])
 
     @lazy_on_dask
@@ -370,17 +399,9 @@ default=None
             return self.link
         return BY_NAME[self.link or self._family().default_link]
 
-    def _path(
-        self, X: Any, y: Any, sample_weight: Any, offset: Any = None
-    ) -> TrainingPath | ThetaPath:
-        training = self._training(self._rows(X, y, sample_weight, offset), 1.0)
-        if self._estimates_theta():
-            return ThetaPath(training, self._link(), self._settings())
-        return TrainingPath(training, self._settings())
-
     def _sharing(self) -> Sharing:
         sharing = super()._sharing()
-        if self._estimates_theta():  # which differs from one strength to the next
+        if self._estimates_theta():  # Each strength then has a loss of its own.
             return Sharing(grid=sharing.grid, reads_in_place=True)
         if self.offset_column is None:
             return sharing
@@ -388,15 +409,6 @@ default=None
 
     def _strength(self) -> float:
         return self.alpha
-
-    def _training(self, rows: Rows, strength: float) -> Training:
-        objective = self._objective(rows, check_penalty(self, strength))
-        cold_start = glm_start(objective, self._family(), self._link())
-        return Training(
-            Problem(objective, cold_start),
-            scale=2.0,  # half deviances
-            offset_column=offset_position(self),
-        )
 
     def _objective(self, rows: Rows, penalty: Penalty) -> Objective:
         family = self._family()
@@ -406,13 +418,16 @@ default=None
         return replace(objective, absolute_tol=rounding)
 
 
-def _leave_one_out_beside_offset(models: Any, X: Any, *args: Any, **more: Any) -> Fits:
+def _leave_one_out_beside_offset(
+    models: Sequence[GeneralizedLinearModel], X: Any, *args: Any, **more: Any
+) -> LeftOutFits:
+    """The scores will stand in for X, so they must bring its offset column along."""
     for fitted, scores in leave_one_out(models, X, *args, **more):
-        yield fitted, np.column_stack([scores, fitted._whole_offset(X, 0.0)])
+        yield fitted, replace(scores, offset=fitted._whole_offset(X, 0.0))
 
 
 def _target_sums(name: str, family: Family, block: Block) -> Array:
-    """Of the weights, the targets and the deviance's rounding errors."""
+    """Check y, and sum the weights, the targets and the deviance's rounding errors."""
     y, s = block.y, block.weight
     if not (is_valid := family.admits(y)).all():
         raise ValueError(

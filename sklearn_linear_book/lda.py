@@ -1,8 +1,8 @@
 """Fisher's linear discriminant."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
-from functools import cache, partial
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -13,19 +13,21 @@ from sklearn.utils.validation import check_is_fitted
 from ._data.arrays import Array
 from ._data.memory_rows import MemoryRows
 from ._data.rows import Rows
+from ._estimator.columns import InputColumns, KeptColumns
 from ._estimator.fitting import fit_method
 from ._estimator.prediction import LinearClassifier, SoftmaxProbabilities, linear_scores
+from ._estimator.protocol import fitted_copy
 from ._estimator.row_wise import lazy_on_dask
-from ._estimator.sharing import Fits, Grid, Sharing, with_parameters_of
+from ._estimator.sharing import Fits, Grid, Sharing
 from ._estimator.training_rows import batch_rows, classification_rows
 from ._moments.fisher import ROW_SPACE_FROM, Discriminant, discriminant
 from ._moments.moments import (
     AnyMoments,
     Moments,
     RootMoments,
+    merged,
     overall_mean,
     sum_moments,
-    with_root,
 )
 from ._runtime.limits import require_side
 from ._runtime.sklearn_private import Interval, StrOptions
@@ -38,10 +40,64 @@ from .exceptions import SingularScatterWarning
 
 __all__ = ["FisherLDA"]
 
-# A search's default. Strong correlations feel even the least of these.
+# A search tries these by default. Under strong correlations even the least one matters.
 _SHRINKAGES = np.array(
     [1, 0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.03, 0.01, 3e-3, 1e-3, 1e-4, 0]
 )
+_TOO_WIDE = "Reduce the columns first, with TruncatedSVD, or use NewtonLogit."
+
+
+@dataclass(frozen=True)
+class _Result:
+    """The moments of the classes on the kept columns, and their discriminant."""
+
+    moments: AnyMoments
+    model: Discriminant
+
+    @classmethod
+    def of(
+        cls, moments: AnyMoments, shrinkage: float | str | None, unbiased: bool
+    ) -> Self:
+        n = moments.count.sum()
+        spare = n - np.count_nonzero(moments.count)
+        # Early batches may have no more rows than classes. S_w is then zero.
+        divisor = spare if unbiased and spare > 0 else n
+        return cls(moments, discriminant(moments, shrinkage, divisor))
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    columns: InputColumns
+    kept: KeptColumns
+    rows: Rows  # They have the kept columns, and their y indexes `labels`.
+    labels: Array
+    _summed: dict[bool, AnyMoments] = field(default_factory=dict)
+
+    def moments(self, as_root: bool) -> AnyMoments:
+        """Each form takes one pass over the rows, however many fits ask for it."""
+        if as_root not in self._summed:
+            self._summed[as_root] = _class_moments(self.rows, len(self.labels), as_root)
+        return self._summed[as_root]
+
+    def solve(self, shrinkage: float | str | None, unbiased: bool) -> _Result:
+        """From the scatter, or from its root if squaring has lost too many digits."""
+        is_wide = _is_wide(self.rows)
+        result = self.solve_moments(self.moments(is_wide), shrinkage, unbiased)
+        if result.model.is_ill_conditioned and not is_wide:
+            return self.solve_moments(self.moments(True), shrinkage, unbiased)
+        return result
+
+    @staticmethod
+    def solve_moments(
+        moments: AnyMoments, shrinkage: float | str | None, unbiased: bool
+    ) -> _Result:
+        """For the moments of all rows, where no later batch will add to the counts."""
+        if unbiased and moments.count.sum() <= np.count_nonzero(moments.count):
+            raise ValueError(
+                "unbiased=True divides by n - n_classes, which is not positive here. "
+                "Weights count rows, so scale them up, or use unbiased=False."
+            )
+        return _Result.of(moments, shrinkage, unbiased)
 
 
 class FisherLDA(
@@ -129,6 +185,9 @@ class FisherLDA(
     (0.98, (150, 2))
     """
 
+    # The columns that `_scatter` covers. It is set only if empty ones were left out.
+    _scatter_columns: Array | None = None
+
     _parameter_constraints = {
         "n_components": [Interval(Integral, 1, None, closed="left"), None],
         "priors": ["array-like", dict, None],
@@ -167,9 +226,9 @@ class FisherLDA(
         -------
         self : object
         """
-        rows, classes = classification_rows(self, X, y, sample_weight, live_only=False)
-        moments = partial(_class_moments, rows, len(classes.labels))
-        self._fit_rows(moments, _is_wide(rows), classes.labels)
+        prepared = self._prepare(X, y, sample_weight)
+        result = prepared.solve(self.shrinkage, self.unbiased)
+        self._set_result(prepared, result)
         return self
 
     @fit_method()
@@ -195,17 +254,18 @@ class FisherLDA(
         rows, labels = batch_rows(self, X, y, classes, sample_weight)
         if rows.n_rows == 0:
             return self
+        columns, kept = InputColumns.seen_by(self), KeptColumns(rows.n_features)
+        batch = _Prepared(columns, kept, rows, labels)
         as_root = _is_wide(rows) if is_first else self._scatter_is_root
-        earlier: Any = None if is_first else self._moments()
-        batch: Any = _class_moments(rows, len(labels), as_root)
-        model = self._fit_moments(batch if is_first else earlier + batch, labels)
-        if model.is_singular and not (as_root or model.shrinkage):
+        earlier = None if is_first else self._moments()
+        moments = merged(earlier, batch.moments(as_root))
+        result = _Result.of(moments, self.shrinkage, self.unbiased)
+        if result.model.is_singular and not (as_root or result.model.shrinkage):
             # A later batch may need a direction that is too thin for the scatter, and
             # these rows cannot be read again then.
-            batch = _class_moments(rows, len(labels), as_root=True)
-            moments = batch if is_first else with_root(earlier) + batch
-            model = self._fit_moments(moments, labels)
-        _warn_if_ill_conditioned(model)
+            moments = merged(earlier, batch.moments(as_root=True))
+            result = _Result.of(moments, self.shrinkage, self.unbiased)
+        self._set_result(batch, result, is_batch=True)
         return self
 
     @lazy_on_dask
@@ -227,15 +287,16 @@ class FisherLDA(
     def within_scatter_(self) -> Array:
         """``S_w``, of shape (n_features, n_features)."""
         check_is_fitted(self)
-        if not self._scatter_is_root:
-            return self._scatter
-        return _scatter_from_root(self._scatter)
+        moments = self._moments("Use scalings_ or coef_.")
+        if isinstance(moments, Moments):
+            return moments.scatter
+        return _scatter_from_root(moments.root)
 
     @property
     def between_scatter_(self) -> Array:
         """``S_b``, of shape (n_features, n_features)."""
         check_is_fitted(self)
-        _, deviations = overall_mean(self._moments())
+        _, deviations = overall_mean(self.class_count_, self.means_)
         return _scatter_from_root(np.sqrt(self.class_count_)[:, None] * deviations)
 
     @property
@@ -252,55 +313,62 @@ class FisherLDA(
             reads_in_place=True,
         )
 
-    def _fit_rows(
-        self, moments: Callable[[bool], AnyMoments], as_root: bool, labels: Array
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> _Prepared:
+        rows, classes = classification_rows(self, X, y, sample_weight, live_only=False)
+        # Shrinkage acts on correlations, so an empty column has no part in it either.
+        kept = KeptColumns.worth_keeping(rows.used_columns())
+        if kept.indices is not None:
+            rows = rows.on_columns(kept.indices)
+        return _Prepared(InputColumns.seen_by(self), kept, rows, classes.labels)
+
+    def _set_result(
+        self, prepared: _Prepared, result: _Result, is_batch: bool = False
     ) -> None:
-        model = self._fit_all_moments(moments(as_root), labels)
-        if model.is_ill_conditioned and not as_root:
-            model = self._fit_all_moments(moments(True), labels)
-        _warn_if_ill_conditioned(model)
-
-    def _moments(self) -> AnyMoments:
-        form = RootMoments if self._scatter_is_root else Moments
-        return form(self.class_count_, self.means_, self._scatter)
-
-    def _fit_all_moments(self, moments: AnyMoments, labels: Array) -> Discriminant:
-        """`_fit_moments`, with the checks that would be premature for a batch."""
-        if self.unbiased and moments.count.sum() <= np.count_nonzero(moments.count):
-            raise ValueError(
-                "unbiased=True divides by n - n_classes, which is not positive here. "
-                "Weights count rows, so scale them up, or use unbiased=False."
-            )
-        model = self._fit_moments(moments, labels)
-        if model.n_floored:
+        model, kept = result.model, prepared.kept
+        self._store_input(prepared.columns)
+        self.classes_ = prepared.labels
+        self._store_moments(result.moments, kept)
+        self.xbar_, self.shrinkage_ = kept.widen(model.centre), model.shrinkage
+        self._store_rule(model, kept)
+        self._store_directions(model, kept)
+        if model.n_floored and not is_batch:  # A later batch may bring the variation.
             warn(
                 "In some direction the classes differ but no class varies, so "
                 "FisherLDA separates them there perfectly. If that is an accident of "
                 'too few rows, shrinkage="auto" may generalise better.',
                 SingularScatterWarning,
             )
-        return model
+        if model.is_ill_conditioned:
+            warn(
+                "The class means differ between columns so nearly collinear that "
+                "FisherLDA left the direction out. Replace one such column by their "
+                "difference.",
+                SingularScatterWarning,
+            )
 
-    def _fit_moments(self, moments: AnyMoments, labels: Array) -> Discriminant:
-        n, is_live = moments.count.sum(), moments.count > 0
-        spare = n - is_live.sum()  # early batches may have none; S_w is then zero
-        model = discriminant(
-            moments, self.shrinkage, spare if self.unbiased and spare > 0 else n
-        )
-        self.classes_ = labels
-        self.class_count_, self.means_ = moments.count, moments.mean
+    def _store_moments(self, moments: AnyMoments, kept: KeptColumns) -> None:
+        self.class_count_, self.means_ = moments.count, kept.widen(moments.mean)
         self._scatter_is_root = isinstance(moments, RootMoments)
         self._scatter = (
             moments.principal_root()
             if isinstance(moments, RootMoments)
             else moments.scatter
         )
-        self.xbar_, self.shrinkage_ = model.centre, model.shrinkage
-        self._store_rule(model)
-        self._store_directions(model)
-        return model
+        self.__dict__.pop("_scatter_columns", None)
+        if kept.indices is not None:
+            self._scatter_columns = kept.indices
 
-    def _store_rule(self, model: Discriminant) -> None:
+    def _moments(self, advice: str = _TOO_WIDE) -> AnyMoments:
+        """The stored moments, on all columns."""
+        kept = KeptColumns(self.means_.shape[1], self._scatter_columns)
+        count, mean, scatter = self.class_count_, self.means_, self._scatter
+        if kept.indices is not None:
+            require_side(kept.n_given, "The scatter matrix", advice)
+        if self._scatter_is_root:
+            return RootMoments(count, mean, kept.widen(scatter))
+        return Moments(count, mean, kept.widen(kept.widen(scatter).T).T)
+
+    def _store_rule(self, model: Discriminant, kept: KeptColumns) -> None:
         priors = model.shares
         if self.priors is not None:
             priors = check_prior(self.priors, self.classes_, "priors") * (priors > 0)
@@ -312,10 +380,10 @@ class FisherLDA(
         coef, intercept = model.bayes_rule()
         with np.errstate(divide="ignore"):
             intercept += np.log(self.priors_)
-        self.coef_, self.intercept_ = as_stored(coef), as_stored(intercept)
+        self.coef_, self.intercept_ = kept.widen(as_stored(coef)), as_stored(intercept)
 
-    def _store_directions(self, model: Discriminant) -> None:
-        most = min(len(self.classes_) - 1, len(model.centre))
+    def _store_directions(self, model: Discriminant, kept: KeptColumns) -> None:
+        most = min(len(self.classes_) - 1, kept.n_given)
         if self.n_components is not None and self.n_components > most:
             raise ValueError(
                 f"n_components={self.n_components} is more than min(n_classes - 1, "
@@ -329,8 +397,8 @@ class FisherLDA(
             directions = model.trace_ratio_directions(directions)
             spread = model.spread_along(directions)
             total = model.shares @ (model.deviations**2).sum(axis=1)
-        self.scalings_ = np.zeros((len(directions), width))
-        self.scalings_[:, : len(spread)] = directions
+        self.scalings_ = np.zeros((kept.n_given, width))
+        self.scalings_[kept.as_given(np.arange(kept.count)), : len(spread)] = directions
         self.explained_variance_ratio_ = np.zeros(width)
         self.explained_variance_ratio_[: len(spread)] = spread / total
         self._n_features_out = width
@@ -340,33 +408,21 @@ def _fits_from_shared_moments(
     models: Sequence[FisherLDA], X: Any, y: Any, sample_weight: Any = None
 ) -> Fits:
     with borrow_blas_threads():
-        blank = copy(models[0])
-        rows, classes = classification_rows(blank, X, y, sample_weight, live_only=False)
-        moments = cache(partial(_class_moments, rows, len(classes.labels)))
+        prepared = copy(models[0])._prepare(X, y, sample_weight)
         for model in models:
-            fitted = with_parameters_of(model, blank)
-            fitted._fit_rows(moments, _is_wide(rows), classes.labels)
-            yield fitted
-
-
-def _warn_if_ill_conditioned(model: Discriminant) -> None:
-    if model.is_ill_conditioned:
-        warn(
-            "The class means differ between columns so nearly collinear that FisherLDA "
-            "left the direction out. Replace one such column by their difference.",
-            SingularScatterWarning,
-        )
+            result = prepared.solve(model.shrinkage, model.unbiased)
+            yield fitted_copy(model, prepared, result)
 
 
 def _is_wide(rows: Rows) -> bool:
+    """Whether to solve in the space of the rows, from a root of the scatter."""
     is_dense_here = isinstance(rows, MemoryRows) and not rows.is_sparse
     return is_dense_here and rows.n_features > max(2 * rows.n_rows, ROW_SPACE_FROM)
 
 
 def _class_moments(rows: Rows, n_classes: int, as_root: bool) -> AnyMoments:
     if not as_root:
-        advice = "Reduce the columns first, with TruncatedSVD, or use NewtonLogit."
-        require_side(rows.n_features, "The scatter matrix", advice)
+        require_side(rows.n_features, "The scatter matrix", _TOO_WIDE)
     return sum_moments(rows, n_classes, as_root)
 
 

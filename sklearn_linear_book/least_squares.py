@@ -8,27 +8,27 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 
 from ._data.arrays import Array, is_dask
-from ._data.rows import Block, Rows
+from ._data.rows import Block
 from ._data.storage import as_matrix
+from ._estimator.columns import InputColumns
 from ._estimator.fitting import fit_method
 from ._estimator.regression import LinearRegressor
 from ._estimator.row_wise import lazy_on_dask, sum_by_rows
 from ._estimator.sharing import Sharing
 from ._estimator.training_rows import regression_rows
-from ._glm.least_squares import LeastSquaresPath, Problem, solve
+from ._glm.least_squares import LeastSquaresResult, PreparedLeastSquares
+from ._glm.leave_one_out import leave_one_out_least_squares
 from ._glm.parameters import (
     PENALTY_CONSTRAINTS,
     PENALTY_PARAMETERS,
-    NamesItsPenalty,
+    PenalisedModel,
     check_penalty,
 )
-from ._glm.shared_fits import penalty_grid
-from ._glm.shared_least_squares import fits, leave_one_out
-from ._moments.least_squares import LeastSquaresFit
-from ._moments.least_squares_route import CHEAP_COLUMNS
-from ._moments.moments import AnyMoments, Moments, RootMoments
+from ._glm.shared_fits import PathFits, penalty_grid
+from ._moments.moments import AnyMoments, Moments, RootMoments, without_rows
 from ._runtime.sklearn_private import Interval, StrOptions
 from ._runtime.warn import warn
 from ._validation.inputs import check_numbers, check_weights
@@ -37,9 +37,10 @@ from ._validation.offsets import no_rows_error
 __all__ = ["LeastSquares", "LogLinearRegression"]
 
 
-class _LeastSquaresModel(NamesItsPenalty, LinearRegressor):
+class _LeastSquaresModel(
+    LinearRegressor, PenalisedModel[PreparedLeastSquares, LeastSquaresResult]
+):
     alpha: float
-    fit_intercept: bool
 
     _read_after_fit: tuple[str, ...] = (*PENALTY_PARAMETERS, "alpha", "fit_intercept")
     _parameter_constraints: dict[str, Any] = {
@@ -73,7 +74,7 @@ class _LeastSquaresModel(NamesItsPenalty, LinearRegressor):
         return float(1 - unexplained.mean())
 
     def _error_moments(self, X: Any, y: Any, weight: Any) -> AnyMoments:
-        """Of the residuals, then of the targets."""
+        """The moments of the residuals and of the targets, side by side."""
         Y = check_numbers(y, "y").reshape(len(y), -1)
         columns = np.hstack([Y - self.predict(X).reshape(Y.shape), Y])
         weight = check_weights(weight, len(Y), allow_zero=True)
@@ -81,28 +82,41 @@ class _LeastSquaresModel(NamesItsPenalty, LinearRegressor):
             Block(as_matrix(columns), np.zeros(len(Y), np.intp), weight), 1
         )
 
-    def _problem(self, rows: Rows, strength: float) -> Problem:
-        penalty = check_penalty(self, strength)
-        return Problem(rows.mapped(_as_columns), penalty, self.fit_intercept)
-
-    def _rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, tuple[int, ...]]:
-        return regression_rows(self, X, y, sample_weight)
-
     def _strength(self) -> float:
         return self.alpha
 
-    def _path(self, X: Any, y: Any, sample_weight: Any) -> LeastSquaresPath:
-        rows, target_shape = self._rows(X, y, sample_weight)
-        return LeastSquaresPath.of(self._problem(rows, 1.0), target_shape)
-
     def _sharing(self) -> Sharing:
-        grid = partial(penalty_grid, self, "alpha")
-        return Sharing(("alpha",), fits, grid, leave_one_out, reads_in_place=True)
+        return Sharing(
+            ("alpha",),
+            PathFits(),
+            partial(penalty_grid, self, "alpha"),
+            leave_one_out_least_squares,
+            reads_in_place=True,
+        )
 
-    def _store(
-        self, fit: LeastSquaresFit, rows: Rows, target_shape: tuple[int, ...]
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any, reset: bool = True
+    ) -> PreparedLeastSquares:
+        rows, target_shape = regression_rows(self, X, y, sample_weight, reset=reset)
+        return PreparedLeastSquares(
+            InputColumns.seen_by(self),
+            rows.mapped(self._target_matrix),
+            target_shape,
+            check_penalty(self),
+            self.fit_intercept,
+        )
+
+    @staticmethod
+    def _target_matrix(block: Block) -> Block:
+        """The block with what is to be fitted as its y, a column for each target."""
+        return replace(block, y=block.y.reshape(len(block.y), -1))
+
+    def _set_result(
+        self, prepared: PreparedLeastSquares, result: LeastSquaresResult
     ) -> None:
-        self.__dict__.update(fit.attributes(target_shape))
+        fit = result.fit
+        self._store_input(prepared.columns)
+        self.coef_, self.intercept_ = fit.shaped(prepared.target_shape)
         self.rank_, self.solver_ = fit.rank, fit.solver
         if not fit.converged:
             warn(
@@ -150,7 +164,8 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
         to one length. None for wide or sparse X of over 1,000 columns, unless it is
         factorised.
     solver_ : {"cholesky", "qr", "lsmr", "proximal-newton"}
-        The route that was taken.
+        The method that produced the returned coefficients.
+        Where several targets are solved one by one, it is that of the first.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only when X had column names.
@@ -158,8 +173,8 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
     Notes
     -----
     :func:`~sklearn_linear_book.textbook.least_squares` is the plain form. This
-    estimator solves in ``_moments/least_squares.py``, and with L1, factors or bounds
-    in ``_glm/least_squares.py``.
+    estimator solves in ``_moments/least_squares.py``, and with L1 or bounds in
+    ``_glm/least_squares.py``.
 
     References
     ----------
@@ -205,12 +220,9 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
         -------
         self : object
         """
-        rows, target_shape = self._rows(X, y, sample_weight)
-        fit, moments = solve(self._problem(rows, self.alpha))
-        self._store(fit, rows, target_shape)
-        # For wide data the moments are as large as the data.
-        is_wide = rows.n_features > max(rows.n_rows, CHEAP_COLUMNS)
-        self._remember(None if is_wide else moments)
+        prepared = self._prepare(X, y, sample_weight)
+        result = prepared.solve(self.alpha)
+        self._set_result(prepared, result)
         return self
 
     @fit_method()
@@ -229,19 +241,17 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
         self : object
         """
         is_first = not hasattr(self, "coef_")
-        rows, target_shape = regression_rows(self, X, y, sample_weight, reset=is_first)
+        prepared = self._prepare(X, y, sample_weight, reset=is_first)
+        target_shape = prepared.target_shape
         if not is_first and target_shape != self.coef_.shape[:-1]:
             raise ValueError(
                 f"Each row of y has shape {target_shape}, but in earlier batches "
                 f"{self.coef_.shape[:-1]}. Pass the same targets each time."
             )
-        if rows.n_rows:
+        if prepared.rows.n_rows:
             earlier = None if is_first else self._recall()
-            fit, moments = solve(
-                self._problem(rows, self.alpha), earlier, may_iterate=False
-            )
-            self._store(fit, rows, target_shape)
-            self._remember(moments)
+            result = prepared.solve(self.alpha, earlier, is_batch=True)
+            self._set_result(prepared, result)
         return self
 
     @lazy_on_dask
@@ -258,18 +268,21 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
         """
         return self._linear_predictor(X)
 
-    def _remember(self, moments: AnyMoments | None) -> None:
-        self._moments = {} if moments is None else dict(vars(moments))
-        if isinstance(moments, RootMoments):
-            self._moments["root"] = np.linalg.qr(moments.root, mode="r")  # not the rows
+    def _set_result(
+        self, prepared: PreparedLeastSquares, result: LeastSquaresResult
+    ) -> None:
+        super()._set_result(prepared, result)
+        moments = result.moments
+        self._moments = {} if moments is None else dict(vars(without_rows(moments)))
 
     def _recall(self) -> AnyMoments:
+        """The moments of all rows so far. A saved model holds them as plain arrays."""
         if not self._moments:
             raise ValueError(
                 "fit keeps no sums for wide or large sparse data, so partial_fit "
                 "cannot go on from it. Use partial_fit from the first batch on."
             )
-        form: Any = RootMoments if "root" in self._moments else Moments
+        form = RootMoments if "root" in self._moments else Moments
         return form(**self._moments)
 
 
@@ -301,6 +314,7 @@ class LogLinearRegression(_LeastSquaresModel):
         Duan's factor: the mean of ``exp(residual)``.
     rank_ : int or None
     solver_ : {"cholesky", "qr", "lsmr", "proximal-newton"}
+        The method that produced the returned coefficients.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only when X had column names.
@@ -362,21 +376,21 @@ class LogLinearRegression(_LeastSquaresModel):
         -------
         self : object
         """
-        rows, target_shape = self._rows(X, y, sample_weight)
-        fit, _ = solve(self._problem(rows, self.alpha))
-        self._store(fit, rows, target_shape)
+        prepared = self._prepare(X, y, sample_weight)
+        result = prepared.solve(self.alpha)
+        self._set_result(prepared, result)
         return self
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, tuple[int, ...]]:
-        rows, target_shape = super()._rows(X, y, sample_weight)
-        return rows.mapped(log_target), target_shape
+    @staticmethod
+    def _target_matrix(block: Block) -> Block:
+        return _LeastSquaresModel._target_matrix(log_target(block))
 
-    def _store(
-        self, fit: LeastSquaresFit, rows: Rows, target_shape: tuple[int, ...]
+    def _set_result(
+        self, prepared: PreparedLeastSquares, result: LeastSquaresResult
     ) -> None:
-        super()._store(fit, rows, target_shape)
-        beta = np.vstack([fit.W, fit.intercept])
-        total, count = rows.sum(partial(_exp_residuals, beta))
+        super()._set_result(prepared, result)
+        beta = np.vstack([result.fit.W, result.fit.intercept])
+        total, count = prepared.rows.sum(partial(_exp_residuals, beta))
         self.smearing_ = float(total[0] / count)
 
     @lazy_on_dask
@@ -395,14 +409,10 @@ class LogLinearRegression(_LeastSquaresModel):
         is_mean = self._as_fitted().estimate == "mean"
         return median * self.smearing_ if is_mean else median
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = True
         return tags
-
-
-def _as_columns(block: Block) -> Block:
-    return replace(block, y=block.y.reshape(len(block.y), -1))
 
 
 def log_target(block: Block) -> Block:
@@ -416,5 +426,5 @@ def log_target(block: Block) -> Block:
 
 
 def _exp_residuals(beta: Array, block: Block) -> tuple[Array, float]:
-    residuals = block.y[:, None] - block.X.scores(beta)
+    residuals = block.y - block.X.scores(beta)
     return block.weight @ np.exp(residuals), block.weight.sum()

@@ -1,20 +1,21 @@
 """Logistic regression by Newton's method."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 from ._data.rows import Rows
-from ._estimator.prediction import (
-    SoftmaxProbabilities,
-)
+from ._estimator.fitting import fit_method
+from ._estimator.prediction import SoftmaxProbabilities
+from ._estimator.progress import Progress
+from ._estimator.protocol import PreparedPath
 from ._estimator.sharing import Sharing
-from ._glm.classifier import NewtonClassifier
-from ._glm.estimator import NEWTON_CONSTRAINTS
-from ._glm.parameters import PENALTY_PARAMETERS, check_penalty
-from ._glm.training import Training, TrainingPath
+from ._glm.estimator import NEWTON_CONSTRAINTS, NewtonClassifier
+from ._glm.parameters import PENALTY_PARAMETERS
+from ._glm.prepared import PreparedNewton
 from ._model.firth import FirthObjective
 from ._model.losses import LogisticLoss, MultinomialLoss
 from ._model.objective import Objective
+from ._model.penalty import Penalty
 from ._runtime.limits import require_side
 from ._runtime.sklearn_private import Interval
 from ._solver.solve import Settings
@@ -81,7 +82,7 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
     objective_ : float
         The value reached; with ``C=np.inf``, minus the log-likelihood.
     solver_ : {"cholesky", "quasi-newton", "cg", "proximal-newton"}
-        The route on which the fit started. It may have gone on with stronger steps.
+        The method that produced the returned coefficients.
     n_iter_ : int
     converged_ : bool
     history_ : dict of ndarray
@@ -165,16 +166,68 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
         self.warm_start = warm_start
         self.store_iterates = store_iterates
 
-    def _path(self, X: Any, y: Any, sample_weight: Any) -> TrainingPath:
+    @fit_method()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies of each row to count.
+
+        Returns
+        -------
+        self : object
+        """
+        prepared = self._prepare(X, y, sample_weight)
+
+        start = prepared.start_from(self) if self.warm_start else None
+        progress = Progress(self, X, y, sample_weight, prepared.kept)
+        result = prepared.solve(self._strength(), start, progress)
+
+        self._set_result(prepared, result)
+        progress.finish()
+        return self
+
+    def _objective(self, rows: Rows, classes: Classes, penalty: Penalty) -> Objective:
+        n_classes = len(classes.live)
+        loss = LogisticLoss() if n_classes == 2 else MultinomialLoss(n_classes)
+        if not self.firth:
+            return Objective.of(rows, loss, penalty, self.fit_intercept)
+        if penalty.even_ridge != 1:
+            raise ValueError(
+                "firth=True is a penalty of its own, and cannot be combined with "
+                "l1_ratio, penalty_factor or bounds. Drop those, or firth."
+            )
+        if self._strength() or n_classes > 2 or self.solver == "cg":
+            raise ValueError(
+                "firth=True is a penalty of its own, for two classes and built on the "
+                "Hessian. It needs C=np.inf, or alpha=0, and a solver other than cg; "
+                f"got {n_classes} classes, C={self.C}, alpha={self.alpha} and "
+                f"solver={self.solver!r}."
+            )
+        return FirthObjective.of(rows, loss, penalty, self.fit_intercept)
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> PreparedNewton:
+        prepared = super()._prepare(X, y, sample_weight)
+        if self.firth:
+            advice = "Use a finite C, not firth."
+            require_side(prepared.kept.count, "The Hessian", advice)
+        return prepared
+
+    def _path(self, X: Any, y: Any, sample_weight: Any, **more: Any) -> PreparedPath:
         if self.firth:
             raise ValueError(
                 "firth=True is a penalty with no strength to vary. Drop firth, or in a "
                 "search pass param_grid."
             )
-        return super()._path(X, y, sample_weight)
+        return super()._path(X, y, sample_weight, **more)
 
     def _sharing(self) -> Sharing:
-        if self.firth or self._has_two_strengths():  # a plain fit explains the latter
+        # Two strengths are an error, which each candidate's own fit is left to report.
+        if self.firth or self._has_two_strengths():
             return Sharing(reads_in_place=True)
         return super()._sharing()
 
@@ -192,28 +245,9 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
             )
         return 1 / self.C if self.alpha is None else self.alpha
 
-    def _training(self, rows: Rows, classes: Classes, strength: float) -> Training:
-        n_classes, penalty = len(classes.live), check_penalty(self, strength)
-        loss = LogisticLoss() if n_classes == 2 else MultinomialLoss(n_classes)
-        if self.firth and check_penalty(self, 1.0).even_ridge != 1:
-            raise ValueError(
-                "firth=True is a penalty of its own, and cannot be combined with "
-                "l1_ratio, penalty_factor or bounds. Drop those, or firth."
-            )
-        if self.firth and (n_classes > 2 or strength or self.solver == "cg"):
-            raise ValueError(
-                "firth=True is a penalty of its own, for two classes and built on the "
-                "Hessian. It needs C=np.inf, or alpha=0, and a solver other than cg; "
-                f"got {n_classes} classes, C={self.C}, alpha={self.alpha} and "
-                f"solver={self.solver!r}."
-            )
-        if self.firth:
-            require_side(rows.n_features, "The Hessian", "Use a finite C, not firth.")
-        kind = FirthObjective if self.firth else Objective
-        objective = kind.of(rows, loss, penalty, self.fit_intercept)
-        return Training.of_classifier(objective, strength, classes)
-
     def _settings(self) -> Settings:
-        if self.firth:  # its Hessian is approximate, so no last step squares the error
+        if self.firth:
+            # Firth's Hessian is approximate, so the last step does not square the
+            # error, as it otherwise does. The tighter tol makes up for that.
             return Settings("cholesky", self.tol**2, self.max_iter)
         return super()._settings()

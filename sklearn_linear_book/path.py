@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
 from ._data.arrays import Array
+from ._estimator.protocol import PreparedPath
 from ._runtime.threads import borrow_blas_threads
 from ._runtime.warn import warn
 from ._validation.labels import listed
@@ -103,18 +104,19 @@ def regularization_path(
     model._validate_params()
     with borrow_blas_threads():
         more = {} if offset is None else {"offset": offset}
-        path = model._path(X, y, sample_weight, **more)
+        prepared: PreparedPath = model._path(X, y, sample_weight, **more)
         if strengths is None:
-            strongest, weakest = path.strength_range()
+            strongest, weakest = prepared.strength_range()
             strengths = np.geomspace(strongest, weakest, alphas)
-        columns: dict[str, Array] = {}
-        for k, fit in enumerate(path.fits(strengths)):
-            for key in ("coef_", "intercept_", "objective_", "converged_"):
-                value = np.asarray(fit[key])
-                if key not in columns:
-                    columns[key] = np.empty((len(strengths), *value.shape), value.dtype)
-                columns[key][k] = value
-    result = RegularizationPath(strengths, *columns.values())
+        # Each entry is copied into its place at once, so that none is held twice.
+        stacks: list[Array] = []
+        for k, entry in enumerate(prepared.path(strengths)):
+            values = [np.asarray(value) for value in entry]
+            if not stacks:
+                stacks = [np.empty((len(strengths), *v.shape), v.dtype) for v in values]
+            for stack, value in zip(stacks, values, strict=True):
+                stack[k] = value
+    result = RegularizationPath(strengths, *stacks)
     if not result.converged.all():
         warn(
             f"{name} did not converge at the strengths "

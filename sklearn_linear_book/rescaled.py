@@ -1,9 +1,15 @@
 """One rule for imbalanced classes, unequal costs and shifted priors."""
 
-from functools import partial
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from copy import copy, deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import groupby
 from numbers import Integral
 from typing import Any, Self
 
+import joblib
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import MetaEstimatorMixin
@@ -13,10 +19,11 @@ from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from ._data.arrays import Array, is_dask
+from ._estimator.columns import InputColumns
 from ._estimator.fitting import fit_method
 from ._estimator.prediction import Classifier, finite_scores
 from ._estimator.row_wise import lazy_on_dask
-from ._estimator.sharing import Sharing, inner_grid, sharing_of
+from ._estimator.sharing import Fits, Sharing, inner_grid, plain_fits, sharing_of
 from ._estimator.wrapping import (
     DefaultEstimatorMixin,
     fit_router,
@@ -32,7 +39,6 @@ from ._rescale.new_shares import class_evidence, matching_mix, shares_by_em
 from ._rescale.priors import rescale
 from ._rescale.readings import LabelledRows, Reading, RowsInMemory
 from ._rescale.sampling import Sample
-from ._rescale.shared_fits import fits_on_shared_draws
 from ._runtime.sklearn_private import HasMethods, Interval, StrOptions, num_samples
 from ._validation.by_label import check_costs, check_prior, refuse_ambiguous_order
 from ._validation.classes import check_targets
@@ -53,7 +59,23 @@ STRATEGIES = (
     "easy_ensemble",
 )
 _ON_DASK = ("threshold", "reweight", "undersample", "easy_ensemble")
-_LEAST_FOR_A_CLASS_MEAN = 10  # rows, from those that come with a frozen estimator
+# The rows that come with a frozen estimator give class means if each class has so many.
+_LEAST_FOR_A_CLASS_MEAN = 10
+
+
+@dataclass(frozen=True)
+class _Result:
+    """The estimators and the class shares behind them. Any rule can be put on top."""
+
+    members: Members
+    prior: measured_prior.FittedPrior
+
+    @cached_property
+    def class_means(self) -> Array:
+        """The mean evidence in each class; empty if no rows were read."""
+        if (reading := self.prior.reading) is None:
+            return np.empty(0)
+        return reading.class_means(class_evidence(reading.p, self.prior.shares))
 
 
 class RescaledClassifier(DefaultEstimatorMixin, MetaEstimatorMixin, Classifier):
@@ -192,15 +214,14 @@ default=None
         inner, metadata = self._inner(), self._routed(metadata)
         if is_dask(X):
             rows = self._rows_on_dask(inner, X, y, sample_weight)
-            self._adopt(rows, rows.train())
+            result = self._measure(rows, rows.train())
         elif isinstance(inner, FrozenEstimator):
-            self._adopt_frozen(
-                inner, pass_through_X(self, X, reset=True), y, sample_weight
-            )
+            X = pass_through_X(self, X, reset=True)
+            result = self._measure_frozen(inner, X, y, sample_weight)
         else:
             rows = self._rows_in_memory(X, y, sample_weight, metadata)
-            self._adopt(rows, rows.train())
-        self._finish_rule()
+            result = self._measure(rows, rows.train())
+        self._set_result(InputColumns.seen_by(self), result)
         return self
 
     @lazy_on_dask
@@ -368,7 +389,7 @@ default=None
         nested = [f"estimator__{name}" for name in inner.parameters]
         return Sharing(
             ("target_prior", "train_prior", "cost_matrix", *nested),
-            partial(fits_on_shared_draws, inner),
+            partial(_fits_on_shared_draws, inner),
             inner_grid(estimator),
         )
 
@@ -406,6 +427,7 @@ default=None
         return isinstance(self.target_prior, str) and self.target_prior in names
 
     def _finish_rule(self) -> None:
+        """Given the fitted prior, settle the target prior, costs and threshold."""
         target = self.target_prior_ * (self.fitted_prior_ > 0)
         if not target.any():
             raise ValueError(
@@ -433,7 +455,9 @@ default=None
             total = stakes.sum()
             self.threshold_ = float(stakes[0] / total) if total > 0 else np.nan
 
-    def _adopt_frozen(self, frozen: Any, X: Any, y: Any, sample_weight: Any) -> None:
+    def _measure_frozen(
+        self, frozen: FrozenEstimator, X: Any, y: Any, sample_weight: Any
+    ) -> _Result:
         if self.strategy != "threshold" or self.train_prior is None:
             raise ValueError(
                 "A FrozenEstimator is not trained again, so it needs train_prior, the "
@@ -447,19 +471,19 @@ default=None
         weight = check_weights(sample_weight, len(codes))
         self._read_rule(labels, np.bincount(codes, weight, len(labels)))
         require_probabilities(frozen)
-        self.estimators_, self._kernel_columns = [frozen], [None]
+        members = Members([frozen], [None])
         codes, kept, reading = codes[weight > 0], np.flatnonzero(weight), None
         fewest = np.bincount(codes, minlength=len(labels)).min()
         if isinstance(self.train_prior, str) or fewest >= _LEAST_FOR_A_CLASS_MEAN:
             # These rows are all held out from it.
-            p = self._inner_proba(X)[kept]
-            reading = Reading([self._members()], p, codes, weight[kept])
+            p = members.probabilities(X, labels)[kept]
+            reading = Reading([members], p, codes, weight[kept])
         if reading is not None and isinstance(self.train_prior, str):
             self.fitted_prior_ = measured_prior.prior_from_reading(reading).shares
         prior = measured_prior.FittedPrior(
             self.fitted_prior_, reading if fewest else None
         )
-        self._store_prior(prior)
+        return _Result(members, prior)
 
     def _rows_on_dask(
         self, inner: Any, X: Any, y: Any, sample_weight: Any
@@ -496,11 +520,10 @@ default=None
             sample, self._inner(), self.strategy, self._n_draws(), rng, y, metadata
         )
 
-    def _adopt(
+    def _measure(
         self, rows: LabelledRows, trained: Trained, only_to_predict: bool = False
-    ) -> None:
-        """Keep the estimators, and find the class shares behind their probabilities."""
-        self.estimators_, self._kernel_columns = trained.members
+    ) -> _Result:
+        """Find the class shares behind the trained estimators' probabilities."""
         if self.train_prior is None:
             prior = measured_prior.checked_prior(
                 rows, trained, self.target_prior_, only_to_predict
@@ -515,16 +538,19 @@ default=None
             )
         else:
             prior = measured_prior.measured_prior(rows)
-        self._store_prior(prior)
+        return _Result(trained.members, prior)
 
-    def _store_prior(self, prior: measured_prior.FittedPrior) -> None:
+    def _set_result(self, columns: InputColumns, result: _Result) -> None:
+        """Finish a model whose rule has been read."""
+        prior = result.prior
+        self._store_input(columns)
+        self.estimators_, self._kernel_columns = result.members
         self.fitted_prior_, self._can_rescale = prior.shares, prior.can_rescale
-        self._class_means, self._fold_members = np.empty(0), []
-        if (reading := prior.reading) is not None:
-            evidence = class_evidence(reading.p, prior.shares)
-            self._class_means = reading.class_means(evidence)
-            if reading.readers[0].estimators is not self.estimators_:
-                self._fold_members = [(*each,) for each in reading.readers]
+        self._class_means, self._fold_members = result.class_means, []
+        readers = [] if prior.reading is None else prior.reading.readers
+        if readers and readers[0].estimators is not self.estimators_:
+            self._fold_members = [(*each,) for each in readers]
+        self._finish_rule()
 
     def _members(self) -> Members:
         return Members(self.estimators_, self._kernel_columns)
@@ -533,3 +559,61 @@ default=None
         check_is_fitted(self)
         X = pass_through_X(self, X, reset=False)
         return self._members().probabilities(X, self.classes_)
+
+
+def _fits_on_shared_draws(
+    inner: Sharing,
+    models: Sequence[RescaledClassifier],
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    **metadata: Any,
+) -> Fits:
+    """A search's candidates that differ in their rule or their estimator's penalty."""
+
+    def inner_parameters(model: RescaledClassifier) -> str:
+        given = model._inner().get_params()
+        return joblib.hash([given.get(name) for name in inner.parameters])
+
+    if is_dask(X):  # There the draws are not held, and so cannot be shared.
+        yield from plain_fits(models, X, y, sample_weight=sample_weight, **metadata)
+        return
+    reader = copy(models[0])
+    # A generator must not advance for the caller, as it would not with a clone.
+    reader.random_state = deepcopy(reader.random_state)
+    rows = reader._rows_in_memory(X, y, sample_weight, reader._routed(metadata))
+    draws, columns = list(rows.draws(rows.sample)), InputColumns.seen_by(reader)
+    runs = [list(run) for _, run in groupby(models, inner_parameters)]
+    with ExitStack() as stack:
+        estimators = [run[0]._inner() for run in runs]
+        paths = [
+            stack.enter_context(closing(draw.shared_fits(estimators, inner)))
+            for draw in draws
+        ]
+        for run in runs:
+            trained = Trained.of(zip(map(next, paths), draws, strict=True))
+            yield from _rules_on_shared_members(run, columns, rows, trained)
+
+
+def _rules_on_shared_members(
+    models: Sequence[RescaledClassifier],
+    columns: InputColumns,
+    rows: RowsInMemory,
+    trained: Trained,
+) -> Fits:
+    """Candidates that find the fitted prior in the same way share the measurement."""
+    results: dict[tuple[type, bool], _Result] = {}
+    for model in models:
+        fitted = copy(model)
+        fitted._read_rule(rows.sample.labels, rows.totals)
+        is_at_target = measured_prior.is_sampled_to(fitted.target_prior_, rows, trained)
+        if (way := (type(model.train_prior), is_at_target)) not in results:
+            # Folds go on from the same point in the random stream as in `fit`.
+            own = replace(rows, estimator=model._inner(), rng=deepcopy(rows.rng))
+            results[way] = fitted._measure(own, trained, only_to_predict=True)
+        prior, is_stated = results[way].prior, hasattr(fitted, "fitted_prior_")
+        if is_stated and not np.array_equal(prior.shares, fitted.fitted_prior_):
+            prior = replace(prior, shares=fitted.fitted_prior_)
+            results[way] = _Result(trained.members, prior)
+        fitted._set_result(columns, results[way])
+        yield fitted

@@ -3,18 +3,18 @@
 from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ._data.arrays import Array
 from ._data.rows import Block, Rows
-from ._glm.classifier import NewtonClassifier
-from ._glm.estimator import NEWTON_CONSTRAINTS
-from ._glm.parameters import check_penalty
-from ._glm.training import Training
+from ._estimator.fitting import fit_method
+from ._estimator.progress import Progress
+from ._glm.estimator import NEWTON_CONSTRAINTS, NewtonClassifier
 from ._model.losses import LogisticLoss, Loss, MultinomialLoss
 from ._model.objective import Objective
+from ._model.penalty import Penalty
 from ._runtime.sklearn_private import Interval
 from ._validation.by_label import check_margins
 from ._validation.classes import CLASS_WEIGHT_CONSTRAINT, Classes
@@ -68,6 +68,7 @@ class SoftmaxMarginClassifier(NewtonClassifier):
     intercept_ : ndarray of shape (1,) or (n_classes,)
     objective_ : float
     solver_ : {"cholesky", "quasi-newton", "cg", "proximal-newton"}
+        The method that produced the returned coefficients.
     n_iter_ : int
     converged_ : bool
     history_ : dict of ndarray
@@ -133,14 +134,39 @@ class SoftmaxMarginClassifier(NewtonClassifier):
         self.warm_start = warm_start
         self.store_iterates = store_iterates
 
+    @fit_method()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies of each row to count.
+
+        Returns
+        -------
+        self : object
+        """
+        prepared = self._prepare(X, y, sample_weight)
+
+        start = prepared.start_from(self) if self.warm_start else None
+        progress = Progress(self, X, y, sample_weight, prepared.kept)
+        result = prepared.solve(self._strength(), start, progress)
+
+        self._set_result(prepared, result)
+        progress.finish()
+        return self
+
     def _convergence_fix(self) -> str:
         return "lower C or the costs"
 
     def _strength(self) -> float:
         return 1 / self.C
 
-    def _training(self, rows: Rows, classes: Classes, strength: float) -> Training:
-        live, penalty = classes.live, check_penalty(self, strength)
+    def _objective(self, rows: Rows, classes: Classes, penalty: Penalty) -> Objective:
+        live = classes.live
         margins = check_margins(self.cost_matrix, classes.labels)[np.ix_(live, live)]
         loss: Loss = MultinomialLoss(len(live), margins)
         if len(live) == 2 and not penalty.is_smooth:
@@ -149,8 +175,7 @@ class SoftmaxMarginClassifier(NewtonClassifier):
             rows = rows.mapped(partial(_margin_as_offset, margins))
             loss = LogisticLoss()
             penalty = replace(penalty, ridge=penalty.ridge / 2)
-        objective = Objective.of(rows, loss, penalty, self.fit_intercept)
-        return Training.of_classifier(objective, strength, classes)
+        return Objective.of(rows, loss, penalty, self.fit_intercept)
 
 
 def _margin_as_offset(margins: Array, block: Block) -> Block:

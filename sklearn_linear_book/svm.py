@@ -1,6 +1,6 @@
 """The multiclass support vector machine of Crammer and Singer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -11,14 +11,20 @@ from scipy import sparse
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags, check_random_state
 
-from ._data.arrays import Array
+from ._data.arrays import Array, ArrayOrCSR
 from ._data.rows import is_distributed
 from ._estimator.fitting import fit_method
-from ._estimator.pipelines import column_names
 from ._estimator.prediction import Classifier, finite_scores, linear_scores
-from ._estimator.progress import ITERATION_CONSTRAINTS, Progress
+from ._estimator.progress import (
+    ITERATION_CONSTRAINTS,
+    History,
+    Progress,
+    store_history,
+    with_all_columns,
+)
+from ._estimator.protocol import PathEntry, fitted_copy
 from ._estimator.row_wise import lazy_on_dask
-from ._estimator.sharing import Grid, Sharing
+from ._estimator.sharing import Fits, Grid, Sharing
 from ._estimator.training_rows import classification_rows
 from ._model.losses import MultinomialLoss
 from ._model.objective import Objective
@@ -29,9 +35,14 @@ from ._runtime.threads import borrow_blas_threads
 from ._solver.solve import Problem
 from ._solver.strengths import strength_range
 from ._svm.kernels import Kernel
-from ._svm.shared_fits import kernel_grid, warm_fits
-from ._svm.solve import SVMResult, SVMSettings, solve
-from ._svm.training import SVMTraining, WeightsTraining, kernel_origin
+from ._svm.solve import SVMSettings
+from ._svm.training import (
+    PreparedSVM,
+    PreparedWeights,
+    SVMFit,
+    kernel_grid,
+    kernel_origin,
+)
 from ._validation.by_label import check_margins
 from ._validation.classes import CLASS_WEIGHT_CONSTRAINT, check_targets
 from ._validation.inputs import check_fitted_X, check_X
@@ -107,8 +118,8 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
     duality_gap_ : float
         ``(primal − dual) / primal``: a bound on the share of ``objective_`` that
         could still be gained.
-    solver_ : str
-        The solver that gave the model.
+    solver_ : {"cvxpy", "newton", "coordinate"}
+        The method that produced the returned coefficients.
     n_iter_ : int
     converged_ : bool
     history_ : dict of ndarray
@@ -146,8 +157,11 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
     intercept_: Array
     support_: Array
     dual_coef_: Array
-    support_vectors_: Any
+    support_vectors_: ArrayOrCSR
     gamma_: float
+    history_: dict[str, Array]
+    n_iter_: int
+    converged_: bool
 
     _read_after_fit = ("kernel", "degree", "coef0")
     _parameter_constraints = {
@@ -221,26 +235,24 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         -------
         self : object
         """
-        training = self._training(X, y, sample_weight)
-        start = training.start_from(self) if self.warm_start else None
+        prepared = self._prepare(X, y, sample_weight)
 
-        progress = Progress(self, X, y, sample_weight)
-        result = solve(
-            training.problem, start, self._settings(), training.reporter(progress)
-        )
+        start = prepared.start_from(self) if self.warm_start else None
+        progress = Progress(self, X, y, sample_weight, prepared.kept)
+        result = prepared.solve(self._settings(), start, progress)
 
-        self._store(training, result)
-        progress.finish(result.stop, self._advice(training, result), result.n_iter)
+        self._set_result(prepared, result)
+        progress.finish()
         return self
 
-    def _training(self, X: Any, y: Any, sample_weight: Any) -> WeightsTraining:
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> PreparedWeights:
         if not is_distributed(X):
             X = check_X(self, X, reset=True)
             targets = check_targets(
                 self, y, sample_weight, X.shape[0], self.class_weight
             )
             margins = check_margins(self.cost_matrix, targets.classes.labels)
-            return SVMTraining.of(self, X, targets, margins)
+            return PreparedSVM.of(self, X, targets, margins)
         if self.kernel != "linear":
             raise TypeError(
                 "A kernel needs every pair of rows, and does not run on Dask. Use "
@@ -255,15 +267,20 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
             self, X, y, sample_weight, self.class_weight
         )
         margins = check_margins(self.cost_matrix, classes.labels)
-        return WeightsTraining.of_rows(self, rows, classes, margins)
+        return PreparedWeights.of_rows(self, rows, classes, margins)
 
-    def _store(self, training: WeightsTraining, result: SVMResult) -> None:
+    def _set_result(self, prepared: PreparedWeights, fit: SVMFit) -> None:
+        result = fit.result
+        self._store_input(prepared.columns)
         for name in ("coef_", "support_", "dual_coef_", "support_vectors_", "gamma_"):
             self.__dict__.pop(name, None)
-        self.__dict__.update(training.attributes(result.solution))
+        model = prepared.attributes(result.solution)
+        self.__dict__.update(with_all_columns(model, prepared.kept))
         self.objective_ = result.solution.objective
         self.duality_gap_ = result.solution.gap
         self.solver_ = result.solver
+        advice = "" if result.stop is Stop.CONVERGED else self._advice(prepared)
+        store_history(self, fit.history, result.stop, advice, result.n_iter)
 
     def _path(self, X: Any, y: Any, sample_weight: Any) -> "_SVMPath":
         if self.kernel != "linear":
@@ -274,25 +291,24 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         return _SVMPath(self, (X, y, sample_weight))
 
     def _sharing(self) -> Sharing:
-        return Sharing(("C",), warm_fits, self._grid)
+        return Sharing(("C",), _warm_fits, self._grid)
 
     @borrow_blas_threads()
     def _grid(self, X: Any, y: Any, sample_weight: Any = None) -> Grid:
         if self.kernel != "linear":
-            training: Any = copy(self)._training(X, y, sample_weight)
-            return kernel_grid(training.problem.X)
+            prepared = copy(self)._prepare(X, y, sample_weight)
+            assert isinstance(prepared, PreparedSVM)  # No kernel runs on Dask.
+            return kernel_grid(prepared.problem.kernel_matrix)
         path = _SVMPath(copy(self), (X, y, sample_weight))
         strongest, weakest = path.strength_range()
         # The last power of ten would change the model least, and take the longest.
         return Grid.of_strengths("C", (strongest, 10 * weakest))
 
-    def _advice(self, training: WeightsTraining, result: SVMResult) -> str:
-        if result.stop is Stop.CONVERGED:
-            return ""
+    def _advice(self, prepared: PreparedWeights) -> str:
+        """What to try after a fit that has stopped short."""
         columns = "the columns"
-        if len(large := training.large_columns()):
-            names = np.array(column_names([self]))[large]
-            columns = f"the large columns {listed(names)}"
+        if len(large := prepared.large_columns()):
+            columns = f"the large columns {listed(prepared.columns.named(large))}"
         other = "" if self.solver_ == "newton" else ', or try solver="newton"'
         return (
             f"scale {columns}, or lower C{other}. The best model seen is kept; its "
@@ -350,8 +366,25 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         return tags
 
 
+def _warm_fits(
+    models: Sequence[CrammerSingerSVM], X: Any, y: Any, sample_weight: Any = None
+) -> Fits:
+    """A search's SVMs, each started from the one before if that has converged."""
+    last: CrammerSingerSVM | None = None
+    for model in models:
+        with borrow_blas_threads():
+            prepared = copy(model)._prepare(X, y, sample_weight)
+            start = prepared.start_from(last) if last and last.converged_ else None
+            history = History(prepared.kept, model.store_iterates)
+            result = prepared.solve(model._settings(), start, history)
+            last = fitted_copy(model, prepared, result)
+        yield last
+
+
 @dataclass(frozen=True)
 class _SVMPath:
+    """C is part of an SVM's prepared problem, so its path is a series of warm fits."""
+
     svm: CrammerSingerSVM
     data: tuple[Any, Any, Any]
 
@@ -362,10 +395,11 @@ class _SVMPath:
         rows, classes = classification_rows(svm, X, y, sample_weight, svm.class_weight)
         loss = MultinomialLoss(len(classes.live))
         objective = Objective.of(rows, loss, Penalty(ridge=1.0), svm.fit_intercept)
+        objective = objective.without_empty_columns()
         # The hinge predicts no rare class until the weights are all but full-grown.
         return strength_range(Problem(objective, np.zeros(objective.size)), reach=100)
 
-    def fits(self, strengths: Array) -> Iterator[dict[str, Any]]:
+    def path(self, strengths: Array) -> Iterator[PathEntry]:
         for strength in strengths:
-            self.svm.set_params(C=1 / strength, warm_start=True)
-            yield dict(vars(self.svm.fit(*self.data)))
+            svm = self.svm.set_params(C=1 / strength, warm_start=True).fit(*self.data)
+            yield PathEntry(svm.coef_, svm.intercept_, svm.objective_, svm.converged_)

@@ -194,3 +194,37 @@ def test_sparse_one_hot_is_never_made_dense():
     assert peak < 8 * 100_000 * 305 / 5
     assert model.rank_ == 302
     assert_allclose(X.T @ (y - model.predict(X)), 0, atol=1e-9)
+
+
+def _uneven_ridge_cases():
+    rng = np.random.default_rng(5)
+    tall, wide = rng.normal(size=(60, 8)), rng.normal(size=(12, 30))
+    copies = tall.copy()
+    copies[:, 1], copies[:, 4] = copies[:, 0], copies[:, 0] + copies[:, 5]
+    return {
+        "tall": (tall, "qr"),
+        "mixed units": (tall * np.logspace(-4, 4, 8), "qr"),
+        "copies": (copies, "qr"),
+        "wide": (wide, "qr"),
+        "gram": (rng.normal(size=(3000, 20)), "cholesky"),
+        "sparse": (sparse.random_array((80, 1200), density=0.1, rng=0).tocsr(), "lsmr"),
+    }
+
+
+@pytest.mark.parametrize("n_free", [0, 3])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("case", _uneven_ridge_cases())
+def test_a_ridge_by_column_is_least_squares_with_more_rows(case, fit_intercept, n_free):
+    X, solver = _uneven_ridge_cases()[case]
+    rng, (n, p) = np.random.default_rng(6), X.shape
+    Y, factor = rng.normal(size=(n, 2)), rng.uniform(0.1, 5, p)
+    factor[:n_free] = 0
+    model = LeastSquares(alpha=2, penalty_factor=factor, fit_intercept=fit_intercept)
+    model.fit(X, Y)
+    A = X.toarray() if sparse.issparse(X) else X
+    A, B = (each - fit_intercept * each.mean(axis=0) for each in (A, Y))
+    A, B = np.vstack([A, np.diag(np.sqrt(2 * factor))]), np.pad(B, ((0, p), (0, 0)))
+    length = np.linalg.norm(A, axis=0)[:, None]
+    expected = np.linalg.lstsq(A / length.T, B, rcond=1e-12)[0]
+    assert model.solver_ == solver
+    assert_allclose(model.coef_.T * length, expected, atol=1e-9)

@@ -20,7 +20,7 @@ from .._runtime.threads import thread_map
 from .._solver.line_search import ARMIJO
 from .._solver.solve import Result, Settings
 
-# It pays for many learners on few columns, and holds a copy of X.
+# Batching pays for many learners on few columns. It holds a copy of X.
 _LEAST_LEARNERS = 20
 _MAX_FEATURES = 40
 _MAX_ROWS = 100_000
@@ -37,7 +37,7 @@ class _Part:
 
     X_hat: Array  # (n_features + 1, n_rows)
     weight: Array
-    signs: Array  # the class's row of the code
+    signs: Array  # The class's row of the code.
 
 
 def solve_columns(
@@ -97,6 +97,7 @@ def _is_well_conditioned(hessian: Array, ridge: float) -> Array:
 def _sums(
     parts: list[_Part], beta: Array, is_open: Array
 ) -> tuple[Array, Array, Array]:
+    """The loss, its gradient and its Hessian, for each column that is still open."""
     n_columns, width = beta.shape
     row, column = np.triu_indices(width)
     sums = np.zeros((n_columns, 1 + width + len(row)))
@@ -108,6 +109,7 @@ def _sums(
 
 
 def _part_sums(beta: Array, is_open: Array, part: _Part) -> tuple[Array, Array]:
+    """The open columns that use this class, and a row of packed sums for each."""
     used = np.flatnonzero(is_open & (part.signs != 0))
     signs = part.signs[used, None]
     # The logistic loss again, in its shorter form for y = ±1: the general one makes the

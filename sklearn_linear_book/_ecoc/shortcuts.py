@@ -1,7 +1,6 @@
 """Fitting this package's own learners for all columns of a code at once."""
 
 from copy import copy
-from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -9,22 +8,23 @@ from sklearn.base import clone
 from .._data.arrays import Array
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
-from .._glm.shared_fits import store_result
+from .._estimator.columns import KeptColumns
+from .._estimator.prediction import Classifier
+from .._estimator.protocol import fitted_copy
+from .._glm.prepared import NewtonResult
 from .._moments.fisher import ROW_SPACE_FROM
 from .._moments.moments import Moments
 from .._runtime.threads import borrow_blas_threads
-from .._validation.classes import Classes
-from .._validation.inputs import check_X
 from ..lda import FisherLDA
 from ..logit import NewtonLogit
 from .batched_logit import repays_batching, solve_columns
 
-# What the batched iteration obeys. Any other parameter must be at its default.
+# The batched iteration obeys these parameters. Any other must be at its default.
 _BATCHED_PARAMETERS = {"C", "alpha", "max_iter", "solver", "tol", "warm_start"}
-_MAX_SCATTER_ENTRIES = 2**25  # of all classes together: 256 MB
+_MAX_SCATTER_ENTRIES = 2**25  # The scatters of all classes may take 256 MB together.
 
 
-def fit_together(estimator: Any, code: Array, data: Block) -> dict[int, Any]:
+def fit_together(estimator: object, code: Array, data: Block) -> dict[int, Classifier]:
     """The learners, by column, that a shortcut applies to and finishes.
 
     y holds rows of the code, each of which has weight.
@@ -32,7 +32,7 @@ def fit_together(estimator: Any, code: Array, data: Block) -> dict[int, Any]:
     if type(estimator) is NewtonLogit and _can_batch(estimator):
         return _logits(estimator, code, data) if repays_batching(data.X, code) else {}
     if type(estimator) is FisherLDA:
-        n_features = data.X.shape[1]
+        n_features = KeptColumns.worth_keeping(data.X.used_columns()).count
         is_narrow = n_features <= ROW_SPACE_FROM or data.X.is_sparse
         if is_narrow and len(code) * n_features**2 <= _MAX_SCATTER_ENTRIES:
             return _discriminants(estimator, code, data)
@@ -50,40 +50,37 @@ def _can_batch(logit: NewtonLogit) -> bool:
     return has_defaults and is_exact and not hasattr(logit, "_skl_callbacks")
 
 
-def _blank(estimator: Any, data: Block) -> Any:
-    """A clone as `fit` leaves it before it solves."""
-    blank = clone(estimator)
-    blank._validate_params()
-    blank._store_parameters()
-    check_X(blank, data.X.values, reset=True, finite=False)
-    return blank
+def _any_sides(code: Array, data: Block) -> Array:
+    """A y with both sides of a column.
+
+    The learners differ only in y, and the shortcuts read that from the code. So the
+    problem that is prepared with this y describes the input of every learner.
+    """
+    return (code[data.y, 0] > 0).astype(np.intp)
 
 
 @borrow_blas_threads()
-def _logits(logit: NewtonLogit, code: Array, data: Block) -> dict[int, Any]:
-    blank, rows, learners = _blank(logit, data), MemoryRows(data), {}
-    training = blank._training(
-        rows, Classes(np.arange(2), np.ones(2)), blank._strength()
-    )
-    objective = training.problem.objective
-    centred, ridge = (
-        rows.shifted(objective.layout.origin).whole(),
-        blank._strength(),
-    )
+def _logits(logit: NewtonLogit, code: Array, data: Block) -> dict[int, Classifier]:
+    logit = clone(logit)
+    prepared = copy(logit)._prepare(data.X.values, _any_sides(code, data), data.weight)
+    centred = MemoryRows(data).shifted(prepared.objective.layout.origin).whole()
     with np.errstate(all="ignore"):
-        results = solve_columns(centred, code, ridge, blank._settings())
-    for place, result in results.items():
-        learners[place] = learner = copy(blank)
-        store_result(learner, training, result)
-    return learners
+        optima = solve_columns(centred, code, logit._strength(), prepared.settings)
+    return {
+        place: fitted_copy(logit, prepared, NewtonResult(optimum))
+        for place, optimum in optima.items()
+    }
 
 
 @borrow_blas_threads()
-def _discriminants(lda: FisherLDA, code: Array, data: Block) -> dict[int, Any]:
+def _discriminants(lda: FisherLDA, code: Array, data: Block) -> dict[int, Classifier]:
     """Each column's two sides are merged from the moments of single classes."""
-    X, y, weight = data.X, data.y, data.weight
+    lda = clone(lda)
+    lda._validate_params()
+    prepared = copy(lda)._prepare(data.X.values, _any_sides(code, data), data.weight)
+    X, y, weight = prepared.kept.of(data.X), data.y, data.weight
     members = (np.flatnonzero((y == k) & (weight > 0)) for k in range(len(code)))
-    origin = MemoryRows(data).centering_offset()
+    origin = prepared.rows.centering_offset()
     classes = [
         Moments.of(Block(X.rows(rows), 0 * rows, weight[rows]).prepared(origin), 1)
         for rows in members
@@ -91,7 +88,7 @@ def _discriminants(lda: FisherLDA, code: Array, data: Block) -> dict[int, Any]:
     count = np.concatenate([moments.count for moments in classes])
     mean = np.concatenate([moments.mean for moments in classes])
     scatter = np.stack([moments.scatter for moments in classes])
-    blank, learners = _blank(lda, data), {}
+    learners: dict[int, Classifier] = {}
     for place, column in enumerate(code.T):
         sides = np.stack([column < 0, column > 0]) * count
         side_count = sides.sum(axis=1)
@@ -99,8 +96,8 @@ def _discriminants(lda: FisherLDA, code: Array, data: Block) -> dict[int, Any]:
         apart = mean - side_mean[(column > 0).astype(int)]
         within = np.einsum("k,kij->ij", column != 0, scatter)
         within += (apart.T * sides.sum(axis=0)) @ apart
-        learner = copy(blank)
         moments = Moments(side_count, side_mean + origin, within)
-        if not learner._fit_all_moments(moments, np.arange(2)).is_ill_conditioned:
-            learners[place] = learner
+        result = prepared.solve_moments(moments, lda.shrinkage, lda.unbiased)
+        if not result.model.is_ill_conditioned:  # Else its own fit takes more care.
+            learners[place] = fitted_copy(lda, prepared, result)
     return learners

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 
+from .columns import InputColumns
+
 
 class Estimator(BaseEstimator):
     """`set_params` prepares the next fit, and leaves the fitted model as it is."""
@@ -14,7 +16,8 @@ class Estimator(BaseEstimator):
     # With metadata routing, scikit-learn 1.10 then sends weights unasked, as it does to
     # its own estimators. Its AutoRequestMixin only sets this, and 1.9 lacks that class.
     _auto_request_sample_weight = True
-    _read_after_fit: tuple[str, ...] = ()  # parameters, by predictions and summaries
+    # The parameters that predictions and summaries read, and their values at the fit.
+    _read_after_fit: tuple[str, ...] = ()
     _fitted_parameters: dict[str, Any] = {}
 
     def _store_parameters(self) -> None:
@@ -22,6 +25,16 @@ class Estimator(BaseEstimator):
             name: _snapshot(getattr(self, name)) for name in self._read_after_fit
         }
         self._casts_any_column = False
+
+    def _store_input(self, columns: InputColumns) -> None:
+        """Record what the model was fitted with: its parameters and X's columns."""
+        self._store_parameters()
+        seen = {"n_features_in_": columns.count, "feature_names_in_": columns.names}
+        for name, value in seen.items():
+            if value is None:
+                self.__dict__.pop(name, None)
+            else:
+                setattr(self, name, value)
 
     def _as_fitted(self) -> Self:
         """This model with the parameters that it was fitted with, to read from."""
@@ -51,6 +64,8 @@ class Estimator(BaseEstimator):
 
 def _snapshot(value: Any) -> Any:
     """The caller, or `set_params(kernel__length_scale=...)`, may write into a value."""
+    if isinstance(value, float | int | str | None):
+        return value
     is_plain_function = callable(value) and not hasattr(value, "set_params")
     return value if is_plain_function else deepcopy(value)
 

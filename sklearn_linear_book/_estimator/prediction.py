@@ -1,5 +1,6 @@
 """Predictions from scores, shared by the classifiers."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,19 +12,43 @@ from sklearn.utils import Tags, gen_batches, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.arrays import Array, ArrayOrCSR, dense
+from .._data.storage import as_matrix
 from .._runtime.sklearn_private import safe_indexing
 from .._validation.inputs import check_fitted_X, check_weights
 from .._validation.labels import label_array
 from .._validation.sparse_format import well_formed
+from .columns import KeptColumns
 from .fitted_state import Estimator
 from .row_wise import lazy_on_dask, sum_by_rows
 
 _BATCH_SCORES = 2**21  # 16 MB
-RULED_OUT_LOGIT = 1000.0  # a lead in the log odds whose exponential is exactly zero
+RULED_OUT_LOGIT = 1000.0  # A class that is so far behind has a probability of just 0.
 
 
-def linear_scores(X: ArrayOrCSR, coef: Array, intercept: Any) -> Array:
+@dataclass(frozen=True)
+class GivenScores:
+    """Rows whose scores w·x + b are known. A linear model takes them in place of X.
+
+    Leave-one-out gives each row the scores of another fit, and leaves it to the model
+    to turn them into classes, probabilities or means.
+    """
+
+    values: Array
+    offset: Array | None = None  # The rows' values in the model's offset column.
+
+    def take(self, rows: Array) -> "GivenScores":
+        offset = None if self.offset is None else self.offset[rows]
+        return GivenScores(self.values[rows], offset)
+
+
+def linear_scores(X: ArrayOrCSR, coef: Array, intercept: Array | float) -> Array:
     """X coefᵀ + intercept in float64, without a float64 copy of all of X."""
+    has_several = isinstance(coef, np.ndarray) and coef.ndim == 2 and len(coef) > 1
+    if has_several and sparse.issparse(X) and coef.size > max(8 * X.size, 2**17):
+        # SciPy would copy all of coefᵀ, which takes longer here than the product.
+        matrix = as_matrix(X)
+        kept = KeptColumns.worth_keeping(matrix.used_columns())
+        X, coef = kept.of(matrix).values, kept.narrow(coef)
     if sparse.issparse(X) or X.dtype == np.float64:
         return dense(X @ coef.T) + intercept
     batches = gen_batches(len(X), max(2**19 // max(X.shape[1], 1), 1))
@@ -50,6 +75,29 @@ def log_probabilities(scores: Array) -> Array:
         of_likelier = -np.log1p(np.exp(-np.abs(scores)))
         return of_likelier[:, None] + np.column_stack([-scores, scores]).clip(max=0.0)
     return log_softmax(scores, axis=1)
+
+
+class LinearModel(Estimator):
+    """A model whose predictions all follow from the scores w·x + b."""
+
+    coef_: Array
+    intercept_: Array
+
+    def _scores(self, X: ArrayOrCSR | GivenScores) -> Array:
+        """w·x + b as a new array, for an X that has been checked."""
+        if isinstance(X, GivenScores):
+            return X.values.copy()
+        return linear_scores(X, self._weights(), self.intercept_)
+
+    def _weights(self) -> Array:
+        """The coefficients of the columns that a checked X has."""
+        return self.coef_
+
+    @lazy_on_dask
+    def _linear_predictor(self, X: Any) -> Array:
+        """w·x + b for the user's X, without any offset."""
+        is_given = isinstance(X, GivenScores)
+        return self._scores(X if is_given else check_fitted_X(self, X))
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -119,10 +167,7 @@ class Classifier(ClassifierMixin, Estimator):
         return tags
 
 
-class LinearClassifier(Classifier):
-    coef_: Array
-    intercept_: Array
-
+class LinearClassifier(Classifier, LinearModel):
     @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """Compute the scores ``f_k(x) = w_k·x + b_k``.
@@ -136,7 +181,7 @@ class LinearClassifier(Classifier):
         scores : ndarray of shape (n_samples, n_classes), or (n_samples,)
             With two classes, the score of ``classes_[1]`` less that of the other.
         """
-        scores = linear_scores(check_fitted_X(self, X), self.coef_, self.intercept_)
+        scores = self._linear_predictor(X)
         return finite_scores(scores[:, 0] if scores.shape[1] == 1 else scores)
 
 

@@ -6,22 +6,11 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from .._data.arrays import Array
-from .._validation.inputs import (
-    check_fitted_X,
-)
-from .fitted_state import Estimator
-from .prediction import linear_scores
-from .row_wise import lazy_on_dask
+from .prediction import LinearModel
 
 
-class LinearRegressor(RegressorMixin, Estimator):
-    coef_: Array
-    intercept_: Any
-
-    @lazy_on_dask
-    def _linear_predictor(self, X: Any) -> Array:
-        return linear_scores(check_fitted_X(self, X), self.coef_, self.intercept_)
+class LinearRegressor(RegressorMixin, LinearModel):
+    intercept_: Any  # A number for one target, and an array for several.
 
     def _upgrade_fitted_attributes(self) -> None:
         super()._upgrade_fitted_attributes()

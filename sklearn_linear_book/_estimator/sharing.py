@@ -1,7 +1,6 @@
 """What an estimator's `_sharing` tells a search: which work its candidates share."""
 
 from collections.abc import Callable, Collection, Generator, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, TypeAlias
@@ -10,11 +9,13 @@ import numpy as np
 from sklearn.base import clone
 
 from .._data.arrays import Array
+from .prediction import GivenScores
 
-Fits: TypeAlias = Generator[Any, None, None]
+Fits: TypeAlias = Generator[Any, None, None]  # They may be another library's models.
+LeftOutFits: TypeAlias = Generator[tuple[Any, GivenScores], None, None]
 
 _RISES_WITH_STRENGTH = {"C": False, "alpha": True, "shrinkage": True}
-_RIDGE_PER_DECADE = 2  # values to a power of ten
+_RIDGE_PER_DECADE = 2  # A grid has so many values for each power of ten.
 _LASSO_PER_DECADE = 8  # More, since each weight enters at a strength of its own.
 _LEAST_LASSO_GRID = 50
 _LARGEST_GRID = 200
@@ -30,7 +31,7 @@ class Grid:
 
     name: str
     values: Array
-    can_extend: bool = True  # it is geometric, and has no limit at either end
+    can_extend: bool = True  # Whether it is geometric, with no limit at either end.
 
     @classmethod
     def of_strengths(
@@ -76,8 +77,8 @@ class Sharing:
     # (...) → the penalties worth trying.
     grid: Callable[..., Grid] | None = None
     # (models, ...) → each of them fitted, with its leave-one-out scores w·x + b.
-    leave_one_out: Callable[..., Fits] | None = None
-    # It never writes to X, and a row of weight zero is as good as left out.
+    leave_one_out: Callable[..., LeftOutFits] | None = None
+    # Whether the estimator never writes to X, and takes a row of weight 0 as left out.
     reads_in_place: bool = False
 
 
@@ -116,14 +117,6 @@ def inner_grid(
     return lambda X, y, sample_weight=None, **others: grid(
         X, targets(y), sample_weight
     ).inside("estimator__")
-
-
-def with_parameters_of(model: Any, fitted: Any) -> Any:
-    """A shallow copy of `fitted` that has the unfitted `model`'s parameters."""
-    twin = copy(fitted)
-    vars(twin).update(vars(model))
-    twin._store_parameters()
-    return twin
 
 
 def penalty_strength(name: str, value: Any) -> float:

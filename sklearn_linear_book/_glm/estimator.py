@@ -1,24 +1,36 @@
-"""What the estimators on the Newton solver share: settings, and storing a result."""
+"""What the estimators on the Newton solver share: their settings and their result.
 
-from abc import ABC, abstractmethod
+A classifier for a new `Loss` subclasses `NewtonClassifier`. It supplies its parameters,
+`_strength`, `_objective`, and a `fit` of the three steps, as `softmax_margin.py` does.
+"""
+
+from abc import abstractmethod
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.callback import CallbackSupportMixin
 
-from .._estimator.pipelines import column_names
-from .._estimator.progress import ITERATION_CONSTRAINTS
+from .._data.arrays import Array
+from .._data.rows import Rows
+from .._estimator.columns import InputColumns
+from .._estimator.prediction import LinearClassifier, SparseCoefficients
+from .._estimator.progress import ITERATION_CONSTRAINTS, store_history, with_all_columns
 from .._estimator.sharing import Sharing
+from .._estimator.training_rows import classification_rows
+from .._model.objective import Objective
+from .._model.penalty import Penalty
 from .._runtime.sklearn_private import StrOptions
 from .._runtime.warn import warn
 from .._solver.separation.search import Separation
-from .._solver.solve import Result, Settings
+from .._solver.solve import Settings
+from .._validation.classes import Classes
 from .._validation.labels import listed
 from ..exceptions import SeparationWarning
-from .parameters import PENALTY_CONSTRAINTS, NamesItsPenalty
-from .shared_fits import NewtonFits, leave_one_out, penalty_grid
-from .training import Training
+from .leave_one_out import leave_one_out
+from .parameters import PENALTY_CONSTRAINTS, PenalisedModel, check_penalty
+from .prepared import NewtonResult, PreparedNewton
+from .shared_fits import PathFits, penalty_grid
 
 NEWTON_CONSTRAINTS = {
     **ITERATION_CONSTRAINTS,
@@ -27,44 +39,52 @@ NEWTON_CONSTRAINTS = {
 }
 
 
-class NewtonModel(NamesItsPenalty, CallbackSupportMixin, ABC):
+class NewtonModel(CallbackSupportMixin, PenalisedModel[PreparedNewton, NewtonResult]):
     solver: str
     tol: float
     max_iter: int
+    warm_start: bool
     store_iterates: bool
-    penalty_factor: Any
+    history_: dict[str, Array]
+    n_iter_: int
+    converged_: bool
     _separation_fix = "set alpha above 0"
 
-    @abstractmethod
-    def _strength(self) -> float:
-        """Of the penalty: `alpha`, or 1 / C."""
+    def _convergence_fix(self) -> str:
+        """What to advise, besides more steps or a wider tol, if a fit stops short."""
+        return "strengthen the penalty"
 
     def _settings(self) -> Settings:
         return Settings(self.solver, self.tol, self.max_iter)
 
     def _sharing(self) -> Sharing:
         name = "C" if getattr(self, "alpha", None) is None else "alpha"
-        # Those weights change with the row that is left out, which one step misses.
+        # Balanced weights change with the row that is left out, which one step misses.
         is_balanced = getattr(self, "class_weight", None) == "balanced"
         return Sharing(
             () if self.store_iterates else ("C", "alpha"),
-            NewtonFits(),
+            PathFits(),
             partial(penalty_grid, self, name),
             None if is_balanced else leave_one_out,
             reads_in_place=True,
         )
 
-    def _store(self, training: Training, result: Result) -> None:
-        self.__dict__.update(training.attributes(result.theta))
-        self.objective_ = training.scale * result.value
-        self.solver_ = result.solver
-        if result.separation is not None:
-            warn(
-                self._separation_message(training, result.separation), SeparationWarning
-            )
+    def _set_result(self, prepared: PreparedNewton, result: NewtonResult) -> None:
+        optimum, scale = result.optimum, prepared.scale(self._strength())
+        self._store_input(prepared.columns)
+        model = prepared.attributes(optimum.theta)
+        self.__dict__.update(with_all_columns(model, prepared.kept))
+        self.objective_, self.solver_ = scale * optimum.value, optimum.solver
+        if optimum.separation is not None:
+            message = self._separation_message(prepared, optimum.separation)
+            warn(message, SeparationWarning)
+        history = result.history
+        if history is None:
+            history = {"objective": scale * np.array(optimum.values or [optimum.value])}
+        store_history(self, history, optimum.stop, self._convergence_fix())
 
     def _separation_message(
-        self, training: Training, found: Separation | Exception
+        self, prepared: PreparedNewton, found: Separation | Exception
     ) -> str:
         fix = self._separation_fix
         if self.penalty_factor is not None and self._strength() > 0:
@@ -76,7 +96,7 @@ class NewtonModel(NamesItsPenalty, CallbackSupportMixin, ABC):
                 f"{str(found) or 'it ran out of memory'}. The model is kept. To "
                 f"be sure of an optimum, {fix}."
             )
-        names = training.without_offset(np.array(column_names([self])))[found.columns]
+        names = prepared.columns.named(prepared.kept.as_given(found.columns))
         is_complete = found.is_complete
         kind, rows = ("Complete", "all") if is_complete else ("Quasi-complete", "some")
         return (
@@ -85,3 +105,29 @@ class NewtonModel(NamesItsPenalty, CallbackSupportMixin, ABC):
             f"without bound. Drop or merge those columns, or {fix}. "
             "summary() lists the terms, also by their names in a Pipeline."
         )
+
+
+class NewtonClassifier(SparseCoefficients, LinearClassifier, NewtonModel):
+    class_weight: Any
+
+    @abstractmethod
+    def _objective(self, rows: Rows, classes: Classes, penalty: Penalty) -> Objective:
+        """The loss on these rows, whose y indexes the classes that have weight."""
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> PreparedNewton:
+        rows, classes = classification_rows(
+            self, X, y, sample_weight, self.class_weight
+        )
+        return self._prepare_rows(rows, classes).without_empty_columns()
+
+    def _prepare_rows(self, rows: Rows, classes: Classes) -> PreparedNewton:
+        """The problem on checked rows, with all of their columns."""
+        objective = self._objective(rows, classes, check_penalty(self))
+        if objective.penalty.bounds and len(classes.live) == 2 < len(classes.labels):
+            raise ValueError(
+                "bounds are for each class's weights, but only the classes "
+                f"{listed(classes.labels[classes.live])} have weight, which makes a "
+                "model of their difference. Drop the rows of the other classes."
+            )
+        columns = InputColumns.seen_by(self)
+        return PreparedNewton(columns, rows, objective, self._settings(), classes)

@@ -1,13 +1,14 @@
-"""Least squares with any penalty, as a Gaussian GLM on as few rows as will do.
+"""Least squares with any penalty. A ridge is solved from the moments, in `_moments/`.
 
-A square root R of the moments of [X Y] has the same sums of squares as the rows do. So
-one pass over them serves a fit, `partial_fit` and a whole path.
+Any other penalty, and any path, is a Gaussian GLM on as few rows as will do. A square
+root R of the moments of [X Y] has the same sums of squares as the rows do. So one pass
+over them serves a fit, `partial_fit` and a whole path.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
@@ -15,98 +16,122 @@ from .._data.arrays import ROUNDING, Array
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block, Rows
 from .._data.storage import as_matrix
+from .._estimator.columns import InputColumns
+from .._estimator.protocol import PathEntry
 from .._model.deviance import SQUARED_ERROR
 from .._model.objective import Objective
 from .._model.penalty import Penalty
-from .._moments import least_squares_route as plain
 from .._moments.least_squares import LeastSquaresFit, intercept_at
-from .._moments.moments import AnyMoments, with_root
+from .._moments.least_squares_route import CHEAP_COLUMNS, RidgeProblem, solve_ridge
+from .._moments.moments import AnyMoments, with_root, without_rows
 from .._runtime.stop import Stop
-from .._solver import solve as glm
 from .._solver.path import solve_path
+from .._solver.solve import Problem, Settings
 from .._solver.strengths import count_rows, strength_range
+from .._solver.warm_start import WarmStartCache
 
-_SETTINGS = glm.Settings("auto", tol=1e-12, max_iter=500)
+_SETTINGS = Settings("auto", tol=1e-12, max_iter=500)
 
 
 @dataclass(frozen=True)
-class Problem:
-    rows: Rows  # whose y is a matrix
-    penalty: Penalty
+class LeastSquaresResult:
+    fit: LeastSquaresFit
+    moments: AnyMoments | None  # What `partial_fit` can go on from.
+
+
+@dataclass(frozen=True)
+class PreparedLeastSquares:
+    columns: InputColumns
+    rows: Rows  # Their y is a matrix.
+    target_shape: tuple[int, ...]  # That of one row of the user's y.
+    penalty: Penalty  # It has the strength 1.
     fit_intercept: bool
 
+    def solve(
+        self, strength: float, earlier: AnyMoments | None = None, is_batch: bool = False
+    ) -> LeastSquaresResult:
+        """The fit to these rows, and to the earlier ones of which it has the moments.
 
-def solve(
-    problem: Problem, earlier: AnyMoments | None = None, may_iterate: bool = True
-) -> tuple[LeastSquaresFit, AnyMoments | None]:
-    """As `least_squares_route.solve`, to which a plain ridge goes."""
-    if (alpha := problem.penalty.even_ridge) is not None:
-        ridge = plain.Problem(problem.rows, alpha, problem.fit_intercept)
-        return plain.solve(ridge, earlier, may_iterate)
-    path = LeastSquaresPath.of(problem, (), earlier, may_iterate)
-    return next(path.solve(np.ones(1)))[0], path.moments
+        A batch of `partial_fit` must leave moments, however wide it is.
+        """
+        rows, penalty = self.rows, self.penalty.times(strength)
+        if penalty.is_smooth:
+            problem = RidgeProblem(rows, penalty.ridge, self.fit_intercept)
+            fit, moments = solve_ridge(problem, earlier, may_iterate=not is_batch)
+        else:
+            scaled = replace(self, penalty=penalty)
+            gaussian = _GaussianProblems.of(scaled, earlier, is_batch)
+            (fit, _), moments = next(gaussian.solve([1.0])), gaussian.moments
+        # For wide data the moments are as large as the data.
+        is_wide = rows.n_features > max(rows.n_rows, CHEAP_COLUMNS)
+        return LeastSquaresResult(fit, None if is_wide and not is_batch else moments)
+
+    def solve_each(
+        self, strengths: Sequence[float], cache: WarmStartCache | None = None
+    ) -> Iterator[LeastSquaresResult]:
+        """The fits along a path. The moments make them too cheap to need the cache."""
+        if penalised := [strength for strength in strengths if strength]:
+            along, moments = self._gaussian.solve(penalised), self._gaussian.moments
+            moments = moments and without_rows(moments)
+        for strength in strengths:
+            if strength:
+                yield LeastSquaresResult(next(along)[0], moments)
+            else:  # Only this route finds the solution of least norm.
+                yield self.solve(0.0)
+
+    def strength_range(self) -> tuple[float, float]:
+        """A range that is wide enough for every target."""
+        n_rows = count_rows(self.rows)
+        ends = [strength_range(each, n_rows) for each in self._gaussian.problems]
+        return max(top for top, _ in ends), min(bottom for _, bottom in ends)
+
+    def path(self, strengths: Array) -> Iterator[PathEntry]:
+        for fit, objective in self._gaussian.solve(strengths.tolist()):
+            yield PathEntry(*fit.shaped(self.target_shape), objective, fit.converged)
+
+    @cached_property
+    def _gaussian(self) -> "_GaussianProblems":
+        return _GaussianProblems.of(self)
 
 
 @dataclass(frozen=True)
-class LeastSquaresPath:
-    problems: list[glm.Problem]  # one for each target
-    target_shape: tuple[int, ...]
+class _GaussianProblems:
+    """The Newton solver's problem for each target."""
+
+    problems: list[Problem]
     moments: AnyMoments | None
     rank: int | None
-    mean: Array | None  # of [X Y], if the problems' rows are centred on it
-    n_rows: int  # of the data, where a weight of 2 counts twice
+    mean: Array | None  # That of [X Y], if the problems' rows are centred on it.
 
     @classmethod
     def of(
         cls,
-        problem: Problem,
-        target_shape: tuple[int, ...],
+        prepared: PreparedLeastSquares,
         earlier: AnyMoments | None = None,
-        may_iterate: bool = True,
-    ) -> "LeastSquaresPath":
-        rows, fit_intercept = problem.rows, problem.fit_intercept
-        p, mean = rows.n_features, None
-        is_large = p > plain.CHEAP_COLUMNS and (rows.is_sparse or p > rows.n_rows)
-        if is_large and may_iterate:
-            moments, rank = None, None
-        else:
-            fit, moments = plain.solve(
-                plain.Problem(rows, 0.0, fit_intercept), earlier, False
-            )
-            assert moments is not None
-            root, rank = with_root(moments).root, fit.rank
-            if fit_intercept:
-                mean = moments.mean[0]
-                root = root * _varies(moments)
-            else:
-                root = np.vstack([root, np.sqrt(moments.count) * moments.mean])
-            X, Y = np.ascontiguousarray(root[:, :p]), root[:, p:]
-            rows, fit_intercept = (
-                MemoryRows(Block(as_matrix(X), Y, np.ones(len(X)))),
-                False,
-            )
+        is_batch: bool = False,
+    ) -> Self:
+        rows, fit_intercept = prepared.rows, prepared.fit_intercept
+        p, moments, rank, mean = rows.n_features, None, None, None
+        is_large = p > CHEAP_COLUMNS and (rows.is_sparse or p > rows.n_rows)
+        if is_batch or not is_large:
+            unpenalised = RidgeProblem(rows, 0.0, fit_intercept)
+            fit, moments = solve_ridge(unpenalised, earlier, may_iterate=False)
+            assert moments is not None  # Only an iterative solve leaves none.
+            rank, mean = fit.rank, moments.mean[0] if fit_intercept else None
+            rows, fit_intercept = _root_as_rows(moments, p, fit_intercept), False
+        shared = Objective.of(rows, SQUARED_ERROR, prepared.penalty, fit_intercept)
+        shared = shared.without_empty_columns()
         squares = rows.sum_targets(lambda block: block.weight @ block.y**2)
         problems = []
         for target, total in enumerate(squares):
-            one = rows.mapped(partial(one_target, target))
-            objective = Objective.of(one, SQUARED_ERROR, problem.penalty, fit_intercept)
-            objective = replace(objective, absolute_tol=1e-28 * total)
-            problems.append(glm.Problem(objective, np.zeros(objective.size)))
-        return cls(
-            problems, target_shape, moments, rank, mean, count_rows(problem.rows)
-        )
+            one = shared.rows.mapped(partial(one_target, target))
+            objective = replace(shared, rows=one, absolute_tol=1e-28 * total)
+            problems.append(Problem(objective, np.zeros(objective.size)))
+        return cls(problems, moments, rank, mean)
 
-    def strength_range(self) -> tuple[float, float]:
-        """Wide enough for every target."""
-        ends = [strength_range(problem, self.n_rows) for problem in self.problems]
-        return max(top for top, _ in ends), min(bottom for _, bottom in ends)
-
-    def fits(self, strengths: Array) -> Iterator[dict[str, Any]]:
-        for fit, objective in self.solve(strengths):
-            figures = {"objective_": objective, "converged_": fit.converged}
-            yield fit.attributes(self.target_shape) | figures
-
-    def solve(self, strengths: Array) -> Iterator[tuple[LeastSquaresFit, float]]:
+    def solve(
+        self, strengths: Sequence[float]
+    ) -> Iterator[tuple[LeastSquaresFit, float]]:
         """Each fit with its objective, summed over the targets."""
         paths = (solve_path(problem, strengths, _SETTINGS) for problem in self.problems)
         unpack = self.problems[0].objective.layout.unpack
@@ -122,9 +147,16 @@ class LeastSquaresPath:
             yield fit, 2 * sum(each.value for each in results)
 
 
-def _varies(moments: AnyMoments) -> Array:
-    """Which columns vary by more than the rounding of their mean."""
-    return moments.variation > moments.count[0] * (ROUNDING * moments.mean[0]) ** 2
+def _root_as_rows(moments: AnyMoments, p: int, is_centred: bool) -> MemoryRows:
+    """A few rows with the same sums of squares and products as the data."""
+    root = with_root(moments).root
+    if is_centred:  # A column that varies only by the rounding of its mean is constant.
+        noise = moments.count[0] * (ROUNDING * moments.mean[0]) ** 2
+        root = root * (moments.variation > noise)
+    else:
+        root = np.vstack([root, np.sqrt(moments.count) * moments.mean])
+    X, Y = np.ascontiguousarray(root[:, :p]), root[:, p:]
+    return MemoryRows(Block(as_matrix(X), Y, np.ones(len(X))))
 
 
 def one_target(target: int, block: Block) -> Block:

@@ -4,16 +4,17 @@ The information between θ and the weights is zero, so that a few turns reach a
 maximum. There may be several: the same counts can be a close fit with little noise, or
 a loose or more heavily penalised one with much. So a scan over θ looks for others.
 
+The code calls this θ the dispersion, since `theta` is the solver's vector of weights.
+
 References
 ----------
 * Lawless, J. F. (1987). Negative binomial and mixed Poisson regression. Canadian
   Journal of Statistics 15, 209–225.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
@@ -21,6 +22,8 @@ from scipy.special import digamma
 
 from .._data.arrays import Array
 from .._data.rows import Block
+from .._estimator.progress import History
+from .._estimator.protocol import PathEntry
 from .._model.deviance import half_deviance_loss
 from .._model.families import negative_binomial
 from .._model.objective import Objective, Point, block_scores
@@ -29,47 +32,49 @@ from .._solver.newton import never
 from .._solver.path import at_strength
 from .._solver.solve import Problem, Result, Settings, solve
 from .._solver.strengths import null_model, strength_range
+from .._solver.warm_start import WarmStartCache
 from ..links import Identity, Link
-from .training import Training
+from .prepared import NewtonResult, PreparedNewton
 
-_LARGE_THETA = 1e3  # from here a series gives the differences of digamma exactly
-_POISSON_FROM = 1e10  # θ over the mean count; the two variances then agree to 10 digits
+_LARGE_DISPERSION = 1e3  # From here a series gives the differences of digamma exactly.
+# Where θ is so many times the mean count, the variance is Poisson's to 10 digits.
+_POISSON_FROM = 1e10
 _STARTS = 7
 _NULL_TURNS = 10
 _SCAN_FACTOR = 3.0  # The scan fits the weights at values of θ that are this far apart.
 # A path's first strength grows by this factor until it zeroes the weights.
 _RAISE = 1.5
 _MAX_RAISES = 60
-_LEAST_THETA = 1e-8
+_LEAST_DISPERSION = 1e-8
 _ROUGH_TOL = 1e-6  # Those fits only have to show which way is up.
 
 
-def with_theta(problem: Problem, link: Link, theta: float) -> Problem:
-    loss = half_deviance_loss(negative_binomial(theta), link)
+def with_dispersion(problem: Problem, link: Link, dispersion: float) -> Problem:
+    loss = half_deviance_loss(negative_binomial(dispersion), link)
     return replace(problem, objective=replace(problem.objective, loss=loss))
 
 
-def solve_with_theta(
+def solve_with_dispersion(
     problem: Problem,
     link: Link,
     start: Array | None,
     settings: Settings,
     report: Callable[[Point], bool] = never,
-    theta: float = np.inf,
+    dispersion: float = np.inf,
 ) -> tuple[Result, float]:
-    """`theta` is where to start. `report` sees the way to the best maximum."""
-    result, theta = _climb(problem, link, start, settings, report, theta)
+    """`dispersion` is where to start. `report` sees the way to the best maximum."""
+    result, dispersion = _climb(problem, link, start, settings, report, dispersion)
     if result.stop is not Stop.CONVERGED:
-        return result, theta
+        return result, dispersion
     profile = _Profile(problem, link)
-    to_beat = profile.likelihood(result, theta) + _ROUGH_TOL * result.value
+    to_beat = profile.likelihood(result, dispersion) + _ROUGH_TOL * result.value
     rivals = [
         _climb(problem, link, weights, settings, never, other)
-        for weights, other in profile.other_hills(result, theta, settings)
+        for weights, other in profile.other_hills(result, dispersion, settings)
     ]
     best = max(rivals, key=lambda rival: profile.likelihood(*rival), default=None)
     if best is None or profile.likelihood(*best) <= to_beat:
-        return result, theta
+        return result, dispersion
     rest = replace(settings, max_iter=max(settings.max_iter - len(result.values), 1))
     return _climb(problem, link, best[0].theta, rest, report, best[1])
 
@@ -84,36 +89,36 @@ class _Profile:
     def __init__(self, problem: Problem, link: Link):
         self.problem, self.link, self.rows = problem, link, problem.objective.rows
 
-    def saturated(self, theta: float) -> float:
-        return self.rows.sum_targets(partial(_saturated, theta))
+    def saturated(self, dispersion: float) -> float:
+        return self.rows.sum_targets(partial(_saturated, dispersion))
 
-    def likelihood(self, result: Result, theta: float) -> float:
-        return self.saturated(theta) - result.value
+    def likelihood(self, result: Result, dispersion: float) -> float:
+        return self.saturated(dispersion) - result.value
 
     def other_hills(
-        self, top: Result, theta: float, settings: Settings
+        self, top: Result, dispersion: float, settings: Settings
     ) -> Iterator[tuple[Array, float]]:
         """Weights and θ that are likelier than `top`, or whose way up leads from it."""
-        height = self.likelihood(top, theta)
+        height = self.likelihood(top, dispersion)
         # Beyond this, the extra variance of any row is too slight to make a hill.
         largest = _SCAN_FACTOR * max(self.rows.sum_targets(lambda b: [b.y.max()]))
         rough = replace(settings, tol=max(settings.tol, _ROUGH_TOL))
 
         def fit(other: float, near: Result) -> tuple[Result, bool]:
-            problem = with_theta(self.problem, self.link, other)
+            problem = with_dispersion(self.problem, self.link, other)
             result = solve(problem, near.theta, rough)
             counts = partial(_counts, self.link, result.theta[:, None])
             slope = self.rows.sum(lambda block: _score(other, counts(block)))
-            leads_away = slope > 0 if other > theta else slope < 0
+            leads_away = slope > 0 if other > dispersion else slope < 0
             return result, leads_away or self.likelihood(result, other) > height
 
-        result, other = top, min(theta / _SCAN_FACTOR, largest)
-        while other > _LEAST_THETA and self.saturated(other) > height:
+        result, other = top, min(dispersion / _SCAN_FACTOR, largest)
+        while other > _LEAST_DISPERSION and self.saturated(other) > height:
             result, is_rival = fit(other, result)
             if is_rival:
                 yield result.theta, other
             other /= _SCAN_FACTOR
-        result, other, ceiling = top, theta, self.saturated(np.inf)
+        result, other, ceiling = top, dispersion, self.saturated(np.inf)
         while other < largest and ceiling - result.value > height:
             other *= _SCAN_FACTOR
             result, is_rival = fit(other, result)
@@ -121,8 +126,10 @@ class _Profile:
                 yield result.theta, other
 
 
-def _saturated(theta: float, block: Block) -> float:
-    return negative_binomial(theta).saturated_log_likelihood(block.y, block.weight, 1.0)
+def _saturated(dispersion: float, block: Block) -> float:
+    return negative_binomial(dispersion).saturated_log_likelihood(
+        block.y, block.weight, 1.0
+    )
 
 
 def _climb(
@@ -131,29 +138,31 @@ def _climb(
     start: Array | None,
     settings: Settings,
     report: Callable[[Point], bool],
-    theta: float,
+    dispersion: float,
 ) -> tuple[Result, float]:
     """To the nearest maximum, by turns that share `max_iter`."""
     values: tuple[float, ...] = ()
     while True:
         turn = replace(settings, max_iter=settings.max_iter - len(values))
-        result = solve(with_theta(problem, link, theta), start, turn, report)
+        result = solve(with_dispersion(problem, link, dispersion), start, turn, report)
         values += result.values
         result = replace(result, values=values)
         if result.stop not in (Stop.CONVERGED, Stop.SEPARATED):
-            return result, theta
-        better, mean = best_theta(problem.objective, link, result.theta, theta)
+            return result, dispersion
+        better, mean = best_dispersion(
+            problem.objective, link, result.theta, dispersion
+        )
         # The objective is flat at its minimum, so the variance needs half its digits.
-        change = (1 + mean / better) / (1 + mean / theta) - 1
+        change = (1 + mean / better) / (1 + mean / dispersion) - 1
         if abs(change) <= np.sqrt(settings.tol):
-            return result, theta
+            return result, dispersion
         if len(values) >= settings.max_iter:
-            return replace(result, stop=Stop.MAX_ITER), theta
-        start = result.theta  # the solver's vector of weights, not the family's θ
-        theta = better
+            return replace(result, stop=Stop.MAX_ITER), dispersion
+        start = result.theta
+        dispersion = better
 
 
-def best_theta(
+def best_dispersion(
     objective: Objective, link: Link, beta: Array, near: float
 ) -> tuple[float, float]:
     """The likeliest θ for these weights, and the mean count. It starts from `near`."""
@@ -169,8 +178,8 @@ def best_theta(
     if near == np.inf:
         return np.inf, mean
 
-    def score(log_theta: float) -> float:
-        return counts.sum(partial(_score, np.exp(log_theta)))
+    def score(log_dispersion: float) -> float:
+        return counts.sum(partial(_score, np.exp(log_dispersion)))
 
     low = high = np.log(near)
     while score(low) < 0:
@@ -191,51 +200,84 @@ def _moments(counts: tuple[Array, Array, Array]) -> Array:
     return np.array([s.sum(), s @ y, s @ ((y - mu) ** 2 - y), s @ mu**2])
 
 
-def _log_likelihoods(thetas: list[float], counts: tuple[Array, Array, Array]) -> Array:
+def _log_likelihoods(
+    dispersions: list[float], counts: tuple[Array, Array, Array]
+) -> Array:
     y, mu, s = counts
     return np.array(
         [
             family.saturated_log_likelihood(y, s, 1.0)
             - s @ family.half_deviance(Identity(), mu, y)
-            for family in map(negative_binomial, thetas)
+            for family in map(negative_binomial, dispersions)
         ]
     )
 
 
-def _score(theta: float, counts: tuple[Array, Array, Array]) -> float:
+def _score(dispersion: float, counts: tuple[Array, Array, Array]) -> float:
     """Σ s ∂ ln f/∂θ = Σ s (ψ(y + θ) − ψ(θ) − ln(1 + μ/θ) + (μ − y)/(μ + θ)).
 
     It is regrouped, since those terms are of size 1/θ and their sum of size 1/θ².
     """
     y, mu, s = counts
-    if theta < _LARGE_THETA:
-        rest = digamma(y + theta) - digamma(theta) - np.log1p(y / theta)
+    if dispersion < _LARGE_DISPERSION:
+        rest = digamma(y + dispersion) - digamma(dispersion) - np.log1p(y / dispersion)
     else:
-        rest = y / (2 * theta * (y + theta)) * (1 + (1 / theta + 1 / (y + theta)) / 6)
-    u = (y - mu) / (mu + theta)
-    log_ratio = np.where(u > -0.5, np.log1p(u), np.log((y + theta) / (mu + theta)))
+        rest = (
+            y
+            / (2 * dispersion * (y + dispersion))
+            * (1 + (1 / dispersion + 1 / (y + dispersion)) / 6)
+        )
+    u = (y - mu) / (mu + dispersion)
+    log_ratio = np.where(
+        u > -0.5, np.log1p(u), np.log((y + dispersion) / (mu + dispersion))
+    )
     return float(s @ (rest + (log_ratio - u)))
 
 
 @dataclass(frozen=True)
-class ThetaPath:
-    """A path on which each strength has a θ of its own."""
+class PreparedNegativeBinomial(PreparedNewton):
+    """A problem in which each fit estimates its own dispersion."""
 
-    training: Training  # at the strength 1
-    link: Link
-    settings: Settings
+    link: Link = field(kw_only=True)
+
+    def solve(
+        self,
+        strength: float,
+        start: Array | None = None,
+        history: History | None = None,
+    ) -> NewtonResult:
+        problem, report = self.problem_at(strength), self._reporter(strength, history)
+        optimum, dispersion = solve_with_dispersion(
+            problem, self.link, start, self.settings, report
+        )
+        return NewtonResult(optimum, history.arrays() if history else None, dispersion)
+
+    def solve_each(
+        self, strengths: Sequence[float], cache: WarmStartCache | None = None
+    ) -> Iterator[NewtonResult]:
+        """Each fit starts cold, since another start may lead to another maximum."""
+        return map(self.solve, strengths)
 
     @cached_property
-    def _null_theta(self) -> float:
-        problem, theta = self.training.problem, np.inf
+    def _unit_problem(self) -> Problem:
+        return self.problem_at(1.0)
+
+    @cached_property
+    def _null_dispersion(self) -> float:
+        """That of the model whose penalised weights are zero."""
+        problem, dispersion = self._unit_problem, np.inf
         for _ in range(_NULL_TURNS):
-            if (beta := null_model(with_theta(problem, self.link, theta))) is None:
+            if (
+                beta := null_model(with_dispersion(problem, self.link, dispersion))
+            ) is None:
                 break
-            theta, _ = best_theta(problem.objective, self.link, beta.ravel(), theta)
-        return theta
+            dispersion, _ = best_dispersion(
+                problem.objective, self.link, beta.ravel(), dispersion
+            )
+        return dispersion
 
     def strength_range(self) -> tuple[float, float]:
-        problem = with_theta(self.training.problem, self.link, self._null_theta)
+        problem = with_dispersion(self._unit_problem, self.link, self._null_dispersion)
         strongest, weakest = strength_range(problem)
         if not problem.objective.penalty.selects:
             return strongest, weakest
@@ -251,23 +293,23 @@ class ThetaPath:
     def _has_penalised_weights(
         self, problem: Problem, null: Array, strength: float
     ) -> bool:
-        result, _ = solve_with_theta(
+        result, _ = solve_with_dispersion(
             at_strength(problem, strength),
             self.link,
             null.ravel(),
             self.settings,
-            theta=self._null_theta,
+            dispersion=self._null_dispersion,
         )
         return bool(
             (result.theta != null.ravel())[~problem.objective.is_unpenalised].any()
         )
 
-    def fits(self, strengths: Array) -> Iterator[dict[str, Any]]:
-        start, theta = None, self._null_theta
+    def path(self, strengths: Array) -> Iterator[PathEntry]:
+        start, dispersion = None, self._null_dispersion
         for strength in strengths:
-            problem = at_strength(self.training.problem, strength)
-            result, theta = solve_with_theta(
-                problem, self.link, start, self.settings, theta=theta
+            problem = at_strength(self._unit_problem, strength)
+            result, dispersion = solve_with_dispersion(
+                problem, self.link, start, self.settings, dispersion=dispersion
             )
             start = result.theta
-            yield self.training.path_entry(result)
+            yield self._path_entry(strength, result)

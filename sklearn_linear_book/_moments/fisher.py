@@ -24,7 +24,7 @@ from .moments import AnyMoments, overall_mean
 VARIANCE_FLOOR = 1e-8
 # A column whose variance within the classes is a smaller share of its total has none.
 _LEAST_WITHIN = 1e-12
-ROW_SPACE_FROM = 500  # columns; a smaller S_w is quick to solve as it is
+ROW_SPACE_FROM = 500  # An S_w with fewer columns is quick to solve as it is.
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,10 @@ class Discriminant:
     shares: Array  # m_k / n
     whitening: Array  # A, with Aᵀ Σ A = I for the pooled covariance Σ
     shrinkage: float
-    n_floored: int  # directions in which only the class means vary
-    is_singular: bool  # S_w, on the columns that vary within the classes
-    is_ill_conditioned: bool  # the means differ in a direction too thin for the moments
+    n_floored: int  # The number of directions in which only the class means vary.
+    is_singular: bool  # Whether S_w is, on the columns that vary within the classes.
+    # Whether the means differ in a direction that is too thin for the moments.
+    is_ill_conditioned: bool
 
     def bayes_rule(self) -> tuple[Array, Array]:
         """w_k = Σ⁻¹(μ_k − μ) and b_k = −w_k·(μ_k + μ)/2, before the log priors."""
@@ -90,7 +91,10 @@ class Discriminant:
         return np.sqrt(self.shares)[:, None] * self.deviations
 
     def _signed(self, directions: Array) -> Array:
-        """Point each at its farthest class mean; at the last, among equals or two."""
+        """Fix each direction's sign, so that it points at the farthest class mean.
+
+        With two classes, or among means that are equally far, the last class decides.
+        """
         means = (self.deviations @ directions)[self.shares > 0][::-1]
         reach = np.abs(means)
         chosen = (reach >= reach.max(axis=0) * (1 - 1e-6)).argmax(axis=0)
@@ -104,7 +108,7 @@ def discriminant(
     """Whiten the pooled covariance S_w / degrees_of_freedom, singular or not."""
     n = moments.count.sum()
     shares = moments.count / n
-    centre, deviations = overall_mean(moments)
+    centre, deviations = overall_mean(moments.count, moments.mean)
     within = moments.variation / n
     total = within + shares @ deviations**2
     total[total <= (ROUNDING * centre) ** 2] = 0.0

@@ -8,7 +8,7 @@ References
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -23,7 +23,7 @@ from .._linalg.rank import GRAM_ROUNDING
 from .._linalg.refined_cholesky import RefinedCholesky
 from .._runtime.threads import factorize
 
-_DENSE_QR_FLOPS = 1e8  # up to here, sparse rows may be made dense for a QR
+_DENSE_QR_FLOPS = 1e8  # Up to this cost, sparse rows may be made dense for a QR.
 
 # Where values repeat, the rounding of a sum grows in step with its length, and hides a
 # dependence among the columns. So longer blocks are halved, and their moments merged.
@@ -132,8 +132,24 @@ def with_root(moments: AnyMoments) -> RootMoments:
     return RootMoments(moments.count, moments.mean, root)
 
 
+def without_rows(moments: AnyMoments) -> AnyMoments:
+    """The same moments for a model to keep. A root may still be the centred rows."""
+    if isinstance(moments, Moments) or not np.tril(moments.root, -1).any():
+        return moments
+    return replace(moments, root=np.asarray(np.linalg.qr(moments.root, mode="r")))
+
+
+def merged(earlier: AnyMoments | None, later: AnyMoments) -> AnyMoments:
+    """The moments of both sets of rows; as a root if either of them is one."""
+    if earlier is None:
+        return later
+    if isinstance(earlier, Moments) and isinstance(later, Moments):
+        return earlier + later
+    return with_root(earlier) + with_root(later)
+
+
 def sum_moments(rows: Rows, n_groups: int, as_root: bool = False) -> AnyMoments:
-    """Of rows whose y holds group indices."""
+    """The moments of rows whose y holds the indices of their groups."""
     origin = rows.centering_offset()
     moments = centred_moments(rows.shifted(origin), origin, n_groups, as_root)
     return replace(moments, mean=moments.mean + origin * (moments.count > 0)[:, None])
@@ -142,16 +158,20 @@ def sum_moments(rows: Rows, n_groups: int, as_root: bool = False) -> AnyMoments:
 def centred_moments(
     rows: Rows, origin: Array, n_groups: int, as_root: bool
 ) -> AnyMoments:
-    """Of rows from which `origin` was subtracted."""
+    """As `sum_moments`, for shifted rows. The means are left without the `origin`."""
     n, p = rows.n_rows, len(origin)
     stays_sparse = rows.is_sparse and n > p and n * p * p > _DENSE_QR_FLOPS
-    of_block: Any = RootMoments.of if as_root and not stays_sparse else Moments.of
-    moments = rows.sum(partial(of_block, n_groups=n_groups))
+    form = RootMoments if as_root and not stays_sparse else Moments
+    moments: AnyMoments = rows.sum(partial(_moments_of, form, n_groups))
     rows.require_finite(moments.mean, moments.variation)
-    if not (as_root and stays_sparse):
+    if isinstance(moments, RootMoments) or not as_root:
         return moments
     root = refined_scatter(moments, rows, origin).root() * (moments.variation > 0)
     return RootMoments(moments.count, moments.mean, root)
+
+
+def _moments_of(form: type[AnyMoments], n_groups: int, block: Block) -> AnyMoments:
+    return form.of(block, n_groups)
 
 
 def refined_scatter(
@@ -193,13 +213,13 @@ def _centred_products(
     return XtZ, ZtZ, sums
 
 
-def overall_mean(moments: AnyMoments) -> tuple[Array, Array]:
+def overall_mean(count: Array, mean: Array) -> tuple[Array, Array]:
     """The mean of all groups, and each group's mean less that (zero if it is empty)."""
     # Counted from one group's mean, so that a constant column gives exact zeros.
-    anchor = moments.mean[moments.count.argmax()]
-    apart = (moments.mean - anchor) * (moments.count > 0)[:, None]
-    shift = moments.count @ apart / moments.count.sum()
-    return anchor + shift, (apart - shift) * (moments.count > 0)[:, None]
+    anchor = mean[count.argmax()]
+    apart = (mean - anchor) * (count > 0)[:, None]
+    shift = count @ apart / count.sum()
+    return anchor + shift, (apart - shift) * (count > 0)[:, None]
 
 
 def with_aligned_X(block: Block) -> Block:

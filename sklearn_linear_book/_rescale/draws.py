@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Array
-from .._estimator.sharing import Fits
+from .._estimator.sharing import Fits, Sharing
 from .._estimator.wrapping import (
     draw_seed,
     is_per_row,
@@ -24,9 +24,9 @@ from .sampling import Sample, resample
 @dataclass(frozen=True)
 class Draw:
     sample: Sample
-    y: Any  # as labels
+    y: Any  # The sample's classes as the user's labels, and not as indices.
     metadata: dict[str, Any]
-    kernel_columns: Array | None  # the training rows, for a precomputed kernel
+    kernel_columns: Array | None  # The training rows, for a precomputed kernel.
     seed: int
 
     def fit(self, estimator: Any) -> Any:
@@ -34,7 +34,7 @@ class Draw:
         model.fit(self.sample.X, self.y, **self._arguments(model))
         return model
 
-    def shared_fits(self, estimators: Sequence[Any], sharing: Any) -> Fits:
+    def shared_fits(self, estimators: Sequence[Any], sharing: Sharing) -> Fits:
         models = [seeded_clone(each, self.seed) for each in estimators]
         return sharing.fits(models, self.sample.X, self.y, **self._arguments(models[0]))
 
@@ -50,7 +50,7 @@ def draws_from(
     rng: np.random.RandomState,
     is_kernel: bool,
 ) -> Iterator[Draw]:
-    """Without end."""
+    """An endless stream of resampled training sets."""
     labels, n_rows = _typed_labels(y, sample), len(sample.y)
     if is_kernel:
         require_square(sample.X)

@@ -1,6 +1,5 @@
 """Scoring each row's leave-one-out prediction, pooled over the rows."""
 
-from copy import copy
 from dataclasses import replace
 from time import perf_counter
 from typing import Any
@@ -12,7 +11,8 @@ from sklearn.utils import get_tags
 
 from .._data.arrays import Array
 from .._estimator.pipelines import is_sampler, pipeline_steps
-from .._estimator.sharing import Fits, Sharing, sharing_of
+from .._estimator.prediction import GivenScores
+from .._estimator.sharing import Fits, LeftOutFits, Sharing, sharing_of
 from .._runtime.sklearn_private import num_samples
 from .._validation.labels import encode, label_array
 from .evaluate import Evaluation, Job, Outcome, Split
@@ -92,20 +92,21 @@ class LeaveOneOutJob(Job):
 
 
 def _front_without_y(model: Any, data: Data) -> tuple[Front, Data]:
-    """Then even a step that does not declare its use of y cannot leak it."""
+    """Fit the steps in front without y, which one might use without declaring it."""
     if not last_step(model)[0]:
         return fit_front(model, data)
     try:
         front, behind = fit_front(model, replace(data, y=None).copy())
     except Exception:
-        fit_front(model, data.copy())  # raises if y is not what it missed
+        fit_front(model, data.copy())  # An error that has another cause comes out here.
         raise _leak("One of them") from None
     return front, replace(behind, y=data.y)
 
 
-def _left_out(models: list[Any], data: Data) -> Fits:
+def _left_out(models: list[Any], data: Data) -> LeftOutFits:
     models[0]._validate_params()
-    leave_one_out: Any = sharing_of(models[0]).leave_one_out
+    leave_one_out = sharing_of(models[0]).leave_one_out
+    assert leave_one_out is not None  # `require_leave_one_out` has seen to that.
     return leave_one_out(models, data.X, data.y, **data.metadata)
 
 
@@ -116,7 +117,9 @@ def jackknife_scores(model: Any, evaluation: Evaluation) -> list[Any]:
     results = []
     for rows in _all_but_a_group(fitted, behind.y):
         part = evaluation.to_score.take(model, rows)
-        pooled = _Pooled(fitted, scores[rows], part.X, evaluation.offset(model, rows))
+        pooled = _Pooled(
+            fitted, scores.take(rows), part.X, evaluation.offset(model, rows)
+        )
         results.append(evaluation.scoring(pooled, part))
     return results
 
@@ -138,20 +141,13 @@ def _all_but_a_group(model: Any, y: Any) -> list[Array]:
 
 
 class _Pooled:
-    """A fitted model, but one that predicts each row as if it had not seen it."""
+    """What a scorer gets: it predicts each row of X from its leave-one-out scores.
 
-    def __init__(self, fitted: Any, scores: Array, X: Any, offset: Any):
-        self._fitted, self._scores, self._X = fitted, scores, X
-        # The same link and rule, on columns that already are the scores w·x + b.
-        model = copy(fitted)
-        vars(model).pop("feature_names_in_", None)
-        model.n_features_in_ = scores.shape[1]
-        model.coef_ = np.eye(scores.shape[1]).reshape(*fitted.coef_.shape[:-1], -1)
-        model.intercept_ = np.where(np.isinf(fitted.intercept_), fitted.intercept_, 0.0)
-        if getattr(fitted, "offset_column", None) is not None:  # it follows the score
-            model.coef_, model.offset_column = np.ones(2), 1
-            model._store_parameters()
-        self._on_scores = at_offset(model, offset)
+    The fitted model turns the scores into predictions, and answers for all else.
+    """
+
+    def __init__(self, fitted: Any, scores: GivenScores, X: Any, offset: Any):
+        self._fitted, self._scores, self._X = at_offset(fitted, offset), scores, X
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._fitted, name)
@@ -164,7 +160,7 @@ class _Pooled:
                     'With cv="loo" a scorer can only predict the very X that it is '
                     "given. Pick rows from those predictions, or use cv=5."
                 )
-            return getattr(self._on_scores, name)(self._scores, *args, **kwargs)
+            return value(self._scores, *args, **kwargs)
 
         on_scores.__name__ = name
         return on_scores

@@ -1,9 +1,8 @@
 """From an SVM's parameters and data to its problem, and from a solution back."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import eigvalsh
@@ -18,15 +17,20 @@ from .._data.rows import (
     spread_indices,
 )
 from .._data.storage import as_matrix
-from .._estimator.progress import Progress
+from .._estimator.columns import InputColumns, KeptColumns
+from .._estimator.progress import History
+from .._estimator.protocol import Attributes
+from .._estimator.sharing import Grid
 from .._estimator.wrapping import require_square
 from .._runtime.warn import warn
 from .._validation.classes import Classes, Targets, as_class_rows, as_stored
 from ..exceptions import IndefiniteKernelWarning
 from .kernels import Kernel, KernelKind, KernelMatrix, entry_variance, is_indefinite
 from .problem import ShardedProblem, Solution, SVMProblem, for_compiled_loops
+from .solve import SVMResult, SVMSettings, solve
 
 _LARGE_COLUMN = 1e3  # A warning names the columns with a larger root mean square.
+_SAMPLED_ROWS = 200  # A kernel's size is judged on so many rows.
 
 
 class SVMParameters(Protocol):
@@ -51,45 +55,13 @@ class FittedSVM(Protocol):
 
 
 @dataclass(frozen=True)
-class Columns:
-    """Which of the user's columns the problem holds.
-
-    An empty column has zero weights and adds nothing to a kernel, yet each operation on
-    W would pay for it. Hashed text has hundreds of them for each column in use.
-    """
-
-    n_given: int
-    indices: Array | None = None  # None stands for all columns.
-
-    @classmethod
-    def worth_keeping(cls, X: Matrix) -> "Columns":
-        """Those in use if at least half of the columns are empty, and else all."""
-        used = np.flatnonzero(X.used_columns())
-        drops_empty_columns = 0 < len(used) <= X.shape[1] / 2
-        return cls(X.shape[1], used if drops_empty_columns else None)
-
-    def of(self, X: Matrix) -> Matrix:
-        return X if self.indices is None else X.columns(self.indices)
-
-    def narrow(self, coef: Array) -> Array:
-        """The part of a classes × columns array that the problem holds."""
-        return coef if self.indices is None else coef[:, self.indices]
-
-    def widen(self, coef: Array) -> Array:
-        """The inverse of `narrow`, with zeros for the empty columns."""
-        if self.indices is None:
-            return coef
-        wide = np.zeros((len(coef), self.n_given))
-        wide[:, self.indices] = coef
-        return wide
-
-    def as_given(self, indices: Array) -> Array:
-        """The user's indices for these columns of the problem."""
-        return indices if self.indices is None else self.indices[indices]
+class SVMFit:
+    result: SVMResult
+    history: dict[str, Array]
 
 
 @dataclass(frozen=True)
-class WeightsTraining:
+class PreparedWeights:
     """A problem, and what is needed to turn its weights into fitted attributes.
 
     This is all that a fit on Dask has, where the multipliers stay beside their rows.
@@ -97,13 +69,14 @@ class WeightsTraining:
 
     problem: SVMProblem | ShardedProblem
     classes: Classes
-    columns: Columns
+    columns: InputColumns
+    kept: KeptColumns
     origin: Array  # What was subtracted from each column of a linear problem.
 
     @classmethod
     def of_rows(
         cls, svm: SVMParameters, rows: Rows, classes: Classes, margins: Array
-    ) -> "WeightsTraining":
+    ) -> "PreparedWeights":
         """The linear problem of rows on Dask, with a part beside each chunk."""
         from .._dask.rows import DaskRows  # Dask is optional.
 
@@ -115,31 +88,37 @@ class WeightsTraining:
         problem = ShardedProblem(
             parts, rows.n_rows, rows.n_features, cost, has_intercept
         )
-        return cls(problem, classes, Columns(rows.n_features), origin)
+        columns = InputColumns.seen_by(svm)
+        return cls(problem, classes, columns, KeptColumns(rows.n_features), origin)
 
-    def attributes(self, solution: Solution, all_rows: bool = False) -> dict[str, Any]:
-        """The fitted attributes, for the user's classes, columns and origin."""
+    def attributes(self, solution: Solution, all_rows: bool = False) -> Attributes:
+        """The fitted attributes, with `coef_` on the kept columns."""
         model, intercept = {"classes_": self.classes.labels}, solution.intercept
         if solution.W is not None:
-            model["coef_"] = self.columns.widen(self._stored(solution.W.T))
+            model["coef_"] = self._stored(solution.W.T)
             intercept = intercept - self.origin @ solution.W
         return model | {"intercept_": self._stored(intercept, -np.inf)}
 
-    def reporter(self, progress: Progress) -> Callable[[Solution], bool]:
-        """The function by which `solve` records a round and learns whether to stop."""
-        return lambda solution: progress.iteration(
-            partial(self.attributes, solution, all_rows=True),
-            objective=solution.objective,
-            duality_gap=solution.gap,
-        )
+    def solve(
+        self, settings: SVMSettings, start: Solution | None, history: History
+    ) -> SVMFit:
+        def report(solution: Solution) -> bool:
+            return history.iteration(
+                partial(self.attributes, solution, all_rows=True),
+                objective=solution.objective,
+                duality_gap=solution.gap,
+            )
+
+        result = solve(self.problem, start, settings, report)
+        return SVMFit(result, history.arrays())
 
     def start_from(self, svm: FittedSVM) -> Solution | None:
         """The fitted weights; None if they were for other classes or columns."""
         fitted_shape = np.shape(getattr(svm, "coef_", 0))
-        has_same_columns = fitted_shape[1:] == (self.columns.n_given,)
+        has_same_columns = fitted_shape[1:] == (self.kept.n_given,)
         if not (self.classes.were_fitted_by(svm) and has_same_columns):
             return None
-        W = self._solved(self.columns.narrow(svm.coef_)).T
+        W = self._solved(self.kept.narrow(svm.coef_)).T
         intercept = self._solved(svm.intercept_) + self.origin @ W
         return replace(
             self.problem.zero(), W=W, intercept=intercept * svm.fit_intercept
@@ -154,7 +133,7 @@ class WeightsTraining:
             problem = ShardedProblem.of(problem)
         mean_square = problem.parts.sum(_column_squares) / problem.n_rows
         order = np.argsort(-mean_square, kind="stable")
-        return self.columns.as_given(order[mean_square[order] > _LARGE_COLUMN**2])
+        return self.kept.as_given(order[mean_square[order] > _LARGE_COLUMN**2])
 
     def _stored(self, values: Array, fill: float = 0.0) -> Array:
         """From a row for each class of the problem to the rows that a model stores."""
@@ -177,19 +156,19 @@ def _part(C: float, cost: Array, fit_intercept: bool, block: Block) -> SVMProble
 
 
 @dataclass(frozen=True)
-class SVMTraining(WeightsTraining):
+class PreparedSVM(PreparedWeights):
     """A fit in memory, which also has multipliers, support vectors and kernels."""
 
     problem: SVMProblem
     X: ArrayOrCSR  # As the user gave it.
-    kept: Array  # The rows that have weight, which make up the problem.
+    live_rows: Array  # The rows that have weight, which make up the problem.
 
     @classmethod
     def of(
         cls, svm: SVMParameters, X: ArrayOrCSR, targets: Targets, margins: Array
-    ) -> "SVMTraining":
+    ) -> "PreparedSVM":
         classes, kept = targets.classes, np.flatnonzero(targets.weight)
-        columns, origin = Columns(X.shape[1]), np.zeros(0)
+        columns, origin = KeptColumns(X.shape[1]), np.zeros(0)
         data: ArrayOrCSR | KernelMatrix
         if svm.kernel == "precomputed":
             require_square(X)
@@ -198,7 +177,7 @@ class SVMTraining(WeightsTraining):
             given = as_matrix(X if len(kept) == X.shape[0] else X[kept])
             given = given.astype(np.float64)
             if not callable(svm.kernel):  # A user's function may rely on every column.
-                columns = Columns.worth_keeping(given)
+                columns = KeptColumns.worth_keeping(given.used_columns())
             used = columns.of(given)
             if svm.kernel == "linear":
                 # With an intercept a shift changes only b, and it helps every solver.
@@ -218,13 +197,15 @@ class SVMTraining(WeightsTraining):
             margins[np.ix_(classes.live, classes.live)],
             svm.fit_intercept,
         )
-        return cls(problem, classes, columns, origin, X, kept)
+        return cls(
+            problem, classes, InputColumns.seen_by(svm), columns, origin, X, kept
+        )
 
-    def attributes(self, solution: Solution, all_rows: bool = False) -> dict[str, Any]:
+    def attributes(self, solution: Solution, all_rows: bool = False) -> Attributes:
         """Fitted attributes. `all_rows` gives every iterate the same shapes."""
         is_support = solution.Q.any(axis=1) | all_rows
         model = super().attributes(solution) | {
-            "support_": self.kept[is_support],
+            "support_": self.live_rows[is_support],
             "dual_coef_": self._stored(
                 self.problem.dual_coef(solution.Q)[is_support].T
             ),
@@ -233,7 +214,7 @@ class SVMTraining(WeightsTraining):
             solution.W is None
             and (kernel := self.problem.kernel_matrix.kernel) is not None
         ):
-            vectors = self.X[self.kept[is_support]].astype(np.float64, copy=False)
+            vectors = self.X[self.live_rows[is_support]].astype(np.float64, copy=False)
             model |= {"support_vectors_": vectors, "gamma_": kernel.gamma}
         return model
 
@@ -243,11 +224,13 @@ class SVMTraining(WeightsTraining):
         if not (
             self.classes.were_fitted_by(svm)
             and hasattr(svm, "coef_") == problem.is_linear
-            and np.isin(getattr(svm, "support_", -1), self.kept).all()
+            and np.isin(getattr(svm, "support_", -1), self.live_rows).all()
         ):
             return None
         Q = problem.zero().Q
-        Q[np.searchsorted(self.kept, svm.support_)] = -self._solved(svm.dual_coef_).T
+        Q[np.searchsorted(self.live_rows, svm.support_)] = -self._solved(
+            svm.dual_coef_
+        ).T
         Q = np.maximum(Q, 0.0) / problem.c[:, None]
         Q[problem.own] = 0.0
         # If C has fallen, a row's multipliers must shrink to fit on their simplex.
@@ -278,6 +261,15 @@ def _linear_origin(X: Matrix) -> Array:
     spread = np.sort(np.abs(columns - median[:, None]))[:, n // 2]
     is_drawn_away = (spread > 0) & (np.abs(mean - median) > 10 * spread)
     return origin + np.where(is_drawn_away, median, mean)
+
+
+def kernel_grid(kernel: KernelMatrix) -> Grid:
+    """C from 0.01 to 1,000, and over the like range for a kernel far from size 1."""
+    block = kernel.among(spread_indices(len(kernel.kept), _SAMPLED_ROWS))
+    # This is the variance of the rows in the kernel's feature space.
+    variance = np.diagonal(block).mean() - block.mean()
+    size = 10 ** np.trunc(np.log10(variance)) if variance > 0 else 1.0
+    return Grid.of_strengths("C", (100 * max(size, 1), 1e-3 * min(size, 1)))
 
 
 def kernel_origin(kind: KernelKind, X: ArrayOrCSR) -> Array:

@@ -47,22 +47,22 @@ class Data:
 @dataclass(frozen=True)
 class Model:
     title: str
-    steps: list[Any]  # copies, which a later fit leaves alone; the last is linear
+    steps: list[Any]  # Copies, which a later fit leaves alone. The last is linear.
     objective: Objective
     theta: Array
     tol: float
     likelihood: Likelihood
     response: Response
     clusters: Clusters | None
-    classes: Array | None = None  # those that have weight
-    class_factors: Array | None = None  # their class weights, unless all are 1
-    log_prior_ratio: Array | float = 0.0  # added to the scores after the fit
+    classes: Array | None = None  # The classes that have weight.
+    class_factors: Array | None = None  # Their class weights, unless all are 1.
+    log_prior_ratio: Array | float = 0.0  # It is added to the scores after the fit.
     notes: tuple[str, ...] = ()
     without_penalty: str = "alpha=0"
 
     @property
     def columns(self) -> list[str]:
-        """The names of those that have a weight."""
+        """The names of the columns whose coefficients are estimated."""
         names, position = column_names(self.steps), offset_position(self.steps[-1])
         return [name for j, name in enumerate(names) if j != position]
 
@@ -161,12 +161,12 @@ def _restate_logit(steps: list[Any], data: Data) -> Model:
             "they are not the model's training data. Pass what was passed to fit."
         )
     rows, clusters = clustered(rows, data.X, data.groups)
-    training = logit._training(rows, classes, logit._strength())
+    prepared = logit._prepare_rows(rows, classes)
     return Model(
         "NewtonLogit" + ", with Firth's correction" * logit.firth,
         steps,
-        training.problem.objective,
-        training.start_from(logit),
+        prepared.objective_at(logit._strength()),
+        prepared.start_from(logit),
         logit.tol,
         Likelihood(Binomial(), Logit(), has_classes=True),
         Response(Logit()),
@@ -207,7 +207,7 @@ def _restate_regressor(steps: list[Any], data: Data) -> Model:
     rows = rows.mapped(lambda block: replace(block, y=block.y.reshape(len(block.y))))
     objective = glm._objective(
         rows.mapped(log_target) if is_logged else rows,
-        check_penalty(model, model.alpha),
+        check_penalty(model).times(model.alpha),
     )
     position, response = offset_position(model), Response(link)
     coef = np.delete(model.coef_.ravel(), [] if position is None else [position])

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler, scale
 
 import sklearn_linear_book as book
 from sklearn_linear_book import PathSearchCV
-from sklearn_linear_book._glm import shared_fits
+from sklearn_linear_book._glm import leave_one_out
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((120, 5))
@@ -161,7 +161,7 @@ def test_the_only_row_of_a_class_gets_no_probability():
 
 
 def test_too_many_refits_end_the_search_and_not_one_candidate(monkeypatch):
-    monkeypatch.setattr(shared_fits, "_MAX_REFITS", 2)
+    monkeypatch.setattr(leave_one_out, "_MAX_REFITS", 2)
     search = PathSearchCV(book.LeastSquares(), {"alpha": [0, 1]}, cv="loo")
     with pytest.raises(ValueError, match="refit without each of 3 rows.* Use cv=5"):
         search.fit(np.c_[X, np.eye(len(X))[:, :3]], AMOUNTS)

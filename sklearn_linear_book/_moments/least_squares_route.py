@@ -66,9 +66,7 @@ def _on_used_columns(problem: RidgeProblem) -> LeastSquaresFit:
     if columns is None:
         return _by_lsmr_or_qr(problem)
     rows, alpha = problem.rows.on_columns(columns), of_columns(problem.alpha, columns)
-    used = replace(problem, rows=rows, alpha=alpha)
-    is_cheap = len(columns) <= CHEAP_COLUMNS
-    fit = solve_ridge(used)[0] if is_cheap else _by_lsmr_or_qr(used)
+    fit = _by_lsmr_or_qr(replace(problem, rows=rows, alpha=alpha))
     coef = np.zeros((fit.W.shape[1], problem.rows.n_features))
     coef[:, columns] = fit.W.T
     return replace(fit, W=coef.T)

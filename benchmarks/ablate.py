@@ -49,6 +49,14 @@ _MODELS = {
     "Lasso path": book.NewtonLogit(l1_ratio=1),
     "Least-squares lasso path": book.LeastSquares(l1_ratio=1),
     "Search for C": book.PathSearchCV(book.NewtonLogit()),
+    "Least squares": book.LeastSquares(),
+    "One-vs-one": book.ECOCClassifier(code="ovo", decoding="hamming"),
+    "A code over LDA": book.ECOCClassifier(
+        book.FisherLDA(), decoding="hamming", random_state=0
+    ),
+    "SVM": book.CrammerSingerSVM(),
+    "Newton SVM": book.CrammerSingerSVM(solver="newton"),
+    "RBF SVM": book.CrammerSingerSVM(kernel="rbf"),
 }
 # Each path is timed on the kinds of problem that it was made for.
 CASES = {
@@ -78,6 +86,17 @@ CASES = {
         "Lasso: news20, 5 classes",
     ],
     FastPath.WARM_START_CACHE: ["Search for C: satimage", "Search for C: adult"],
+    FastPath.SHARED_FITS: ["Search for C: satimage"],
+    FastPath.FOLD_AS_WEIGHTS: ["Search for C: 200,000 × 100"],
+    FastPath.PLAIN_SCORES: ["Search for C: breast cancer"],
+    FastPath.GRAM_MATRIX: ["Least squares: 100,000 × 100"],
+    FastPath.BATCHED_LOGITS: ["One-vs-one: letter"],
+    FastPath.SHARED_MOMENTS: ["A code over LDA: letter"],
+    FastPath.SVM_FLOAT32_KERNEL: ["RBF SVM: satimage", "RBF SVM: usps"],
+    FastPath.SVM_NARROW_BLOCKS: ["RBF SVM: satimage", "RBF SVM: letter"],
+    FastPath.SVM_SAMPLED_START: ["SVM: letter", "SVM: shuttle"],
+    FastPath.SVM_PREDICTED_STEP: ["SVM: satimage", "SVM: letter"],
+    FastPath.SVM_LOW_RANK: ["SVM: letter", "Newton SVM: digits"],
 }
 
 

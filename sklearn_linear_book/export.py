@@ -3,6 +3,7 @@
 Importing this module also registers this package's estimators with skl2onnx.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,6 @@ from .lda import FisherLDA
 from .least_squares import LeastSquares, LogLinearRegression
 from .logit import NewtonLogit
 from .rescaled import RescaledClassifier
-from .search import PathSearchCV
 from .softmax_margin import SoftmaxMarginClassifier
 from .svm import CrammerSingerSVM
 
@@ -61,10 +61,13 @@ if not skl2onnx_failure():  # Without skl2onnx there is nothing to register with
         LeastSquares,
         LogLinearRegression,
         NewtonLogit,
-        PathSearchCV,
         RescaledClassifier,
         SoftmaxMarginClassifier,
     )
+    with suppress(ImportError):  # The search may not run on this scikit-learn.
+        from .search import PathSearchCV
+
+        register(PathSearchCV)
 
 
 def to_onnx(model: Any, X: Any, *, transform: bool = False) -> onnx.ModelProto:

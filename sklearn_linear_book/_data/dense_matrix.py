@@ -14,6 +14,7 @@ from .arrays import (
 )
 from .matrix import Matrix, bordered
 
+_CACHED_ENTRIES = 2**18  # A matrix of this size stays in the cache.
 _FAR_OFF = 8  # A column is shifted if its median is this many times its spread.
 
 
@@ -47,8 +48,11 @@ class DenseMatrix(Matrix):
 
     def rows(self, which: slice | Array) -> "DenseMatrix":
         X = self._X
-        if isinstance(which, np.ndarray) and _suit_the_kernel(X, which):
-            # NumPy is slower at scattered rows.
+        if isinstance(which, slice):
+            return DenseMatrix(X[which])
+        if X.size <= _CACHED_ENTRIES and X.flags.c_contiguous:
+            return DenseMatrix(X.take(which, 0))
+        if _suit_the_kernel(X, which):  # NumPy is slower at rows that it must fetch.
             indices = aligned(np.ascontiguousarray(which))
             return DenseMatrix(dense_rows.take_rows(X, indices))
         return DenseMatrix(X[which])

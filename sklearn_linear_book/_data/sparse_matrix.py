@@ -9,8 +9,10 @@ from sklearn.utils import gen_batches
 
 from .arrays import ROUNDING, Array, ArrayOrCSR
 from .dense_matrix import DenseMatrix
+from .empty_columns import MOST_USED
 from .matrix import Matrix, bordered
 
+_FIRST_ENTRIES_PER_COLUMN = 100  # So many tell, as a rule, that most columns are used.
 _DENSE_GRAM_FROM = 0.05  # At this density BLAS forms a Gram matrix faster than SciPy.
 _DENSE_GRAM_ROWS = 2048  # So many rows at a time are made dense for it.
 
@@ -107,8 +109,12 @@ class SparseMatrix(Matrix):
         return self.mapped(np.square).values.T @ weight
 
     def used_columns(self) -> Array:
-        is_used = np.zeros(self.shape[1], dtype=bool)
-        is_used[self._X.indices] = True
+        is_used, indices = np.zeros(self.shape[1], dtype=bool), self._X.indices
+        first, rest = np.split(indices, [_FIRST_ENTRIES_PER_COLUMN * len(is_used)])
+        is_used[first] = True
+        if len(rest) and is_used.mean() > MOST_USED:  # No fit would drop the others.
+            return np.ones_like(is_used)
+        is_used[rest] = True
         return is_used
 
     def _with_data(self, data: Array) -> "SparseMatrix":

@@ -14,6 +14,7 @@ from .._estimator.protocol import fitted_copy
 from .._glm.prepared import NewtonResult
 from .._moments.fisher import ROW_SPACE_FROM
 from .._moments.moments import Moments
+from .._runtime.fast_paths import FastPath
 from .._runtime.threads import borrow_blas_threads
 from ..lda import FisherLDA
 from ..logit import NewtonLogit
@@ -30,8 +31,9 @@ def fit_together(estimator: object, code: Array, data: Block) -> dict[int, Class
     y holds rows of the code, each of which has weight.
     """
     if type(estimator) is NewtonLogit and _can_batch(estimator):
-        return _logits(estimator, code, data) if repays_batching(data.X, code) else {}
-    if type(estimator) is FisherLDA:
+        repays = repays_batching(data.X, code) and FastPath.BATCHED_LOGITS.is_on
+        return _logits(estimator, code, data) if repays else {}
+    if type(estimator) is FisherLDA and FastPath.SHARED_MOMENTS.is_on:
         n_features = KeptColumns.worth_keeping(data.X.used_columns()).count
         is_narrow = n_features <= ROW_SPACE_FROM or data.X.is_sparse
         if is_narrow and len(code) * n_features**2 <= _MAX_SCATTER_ENTRIES:

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._data.arrays import Array
+from .._runtime.fast_paths import FastPath
 from .prediction import GivenScores
 
 Fits: TypeAlias = Generator[Any, None, None]  # They may be another library's models.
@@ -95,6 +96,7 @@ def sharing_of(model: Any) -> Sharing:
         hasattr(model, "_skl_callbacks")
         or not _is_valid(model)
         or not sharing.parameters
+        or not FastPath.SHARED_FITS.is_on
     ):
         return replace(sharing, parameters=(), fits=plain_fits)
     return sharing

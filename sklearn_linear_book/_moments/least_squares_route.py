@@ -9,6 +9,7 @@ from .._data.memory_rows import MemoryRows
 from .._data.precision import float32_columns
 from .._data.rows import Rows
 from .._model.penalty import ByColumn, of_columns
+from .._runtime.fast_paths import FastPath
 from .._runtime.limits import require_entries, require_side
 from .least_squares import (
     LeastSquaresFit,
@@ -47,7 +48,8 @@ def solve_ridge(
     if may_iterate and p > min(n, _MAX_SPARSE_GRAM_COLUMNS):
         return _on_used_columns(problem), None
     advice = 'Use GeneralizedLinearModel(solver="cg"), which needs no such matrix.'
-    if n > p and n * p * p > _GRAM_FROM_FLOPS and not isinstance(earlier, RootMoments):
+    suits_gram = n > p and n * p * p > _GRAM_FROM_FLOPS and FastPath.GRAM_MATRIX.is_on
+    if suits_gram and not isinstance(earlier, RootMoments):
         require_side(p, "The Gram matrix", advice)
         moments = joint_moments(rows)
         moments = moments if earlier is None else earlier + moments

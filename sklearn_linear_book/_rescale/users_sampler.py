@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.arrays import Array
-from .._validation.inputs import as_frame
+from .._validation.column_types import as_frame
 from .._validation.labels import encode_as
 
 

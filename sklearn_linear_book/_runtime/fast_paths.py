@@ -34,6 +34,17 @@ class FastPath(Enum):
     EXTRAPOLATION = "Those sweeps are extrapolated by Anderson's method."
     RARE_COLUMN_SWEEPS = "Those sweeps visit rare columns more often."
     WARM_START_CACHE = "A fold's path starts from the last fold's fits."
+    SHARED_FITS = "A search fits all candidates of a fold from one prepared problem."
+    FOLD_AS_WEIGHTS = "A search gives a large fold zero weights, in place of a copy."
+    PLAIN_SCORES = "A search checks a fold's labels once for all its scores."
+    GRAM_MATRIX = "Tall least squares is solved by its Gram matrix, and not by QR."
+    BATCHED_LOGITS = "The logits of a code take their Newton steps together."
+    SHARED_MOMENTS = "The discriminants of a code are merged from the classes' moments."
+    SVM_FLOAT32_KERNEL = "An RBF kernel is computed in float32."
+    SVM_NARROW_BLOCKS = "Blocks of a kernel on few columns are computed, not looked up."
+    SVM_SAMPLED_START = "The SVM's Newton method starts from a fit to a sample."
+    SVM_PREDICTED_STEP = "Each of its rounds starts with a predicted step."
+    SVM_LOW_RANK = "Its Cholesky factor follows changes of low rank."
 
     @property
     def is_on(self) -> bool:

@@ -14,6 +14,7 @@ from .._data.arrays import Array
 from .._estimator.offset_tracing import refuse_changed_offset_column
 from .._estimator.pipelines import pipeline_steps
 from .._estimator.sharing import Fits, SearchRefused, Sharing, fit_plainly
+from .._runtime.fast_paths import FastPath
 from .folds import Data
 from .offsets import at_offset, offset_name
 from .plan import Candidate, Group
@@ -91,7 +92,7 @@ class Job:
         candidates = [each for group in self.groups for each in group.candidates]
         began = perf_counter()
         try:
-            preprocessing, data = self._fit_front(split, sharings[0])
+            preprocessing, data = self._fit_preprocessing(split, sharings[0])
         except Exception as error:
             failure = self.evaluation.failure(error) | {"fit_time": 0.0}
             for place in ((each.index, split.number) for each in candidates):
@@ -111,10 +112,13 @@ class Job:
         for each in candidates:
             self.outcomes[each.index, split.number]["fit_time"] += seconds
 
-    def _fit_front(self, split: Split, sharing: Sharing) -> tuple[Preprocessing, Data]:
+    def _fit_preprocessing(
+        self, split: Split, sharing: Sharing
+    ) -> tuple[Preprocessing, Data]:
         """The fold's fitted preprocessing, and the data for the last steps."""
         data, model = self.evaluation.to_fit, self.model
         spares_a_copy = self.is_bare and sharing.reads_in_place and data.is_large
+        spares_a_copy &= FastPath.FOLD_AS_WEIGHTS.is_on
         if spares_a_copy and data.has_every_class(model, split.train):
             return fit_preprocessing(model, data.weighted(split.train))
         return fit_preprocessing(model, data.take(model, split.train))
@@ -197,5 +201,5 @@ class Job:
         if column is None or column in self.checked_offset_columns:
             return
         self.checked_offset_columns.add(column)
-        if len(steps := pipeline_steps(train.front.followed_by(fitted))) > 1:
+        if len(steps := pipeline_steps(train.preprocessing.followed_by(fitted))) > 1:
             refuse_changed_offset_column(steps, train.take().X)

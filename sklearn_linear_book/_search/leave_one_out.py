@@ -17,8 +17,8 @@ from .._runtime.sklearn_private import num_samples
 from .._validation.labels import encode, label_array
 from .evaluate import Evaluation, Job, Outcome, Split
 from .folds import Data
-from .front import Front, fit_front, last_step
 from .offsets import at_offset
+from .preprocessing import Preprocessing, fit_preprocessing, last_step
 from .scoring import ScoredRows
 
 _JACKKNIFE_GROUPS = 20
@@ -67,8 +67,10 @@ class LeaveOneOutJob(Job):
     Here a fit is a pair: the fitted model, and its leave-one-out scores.
     """
 
-    def _fit_front(self, split: Split, sharing: Sharing) -> tuple[Front, Data]:
-        return _front_without_y(self.model, self.evaluation.to_fit)
+    def _fit_preprocessing(
+        self, split: Split, sharing: Sharing
+    ) -> tuple[Preprocessing, Data]:
+        return _preprocessing_without_y(self.model, self.evaluation.to_fit)
 
     def _fits(self, models: list[Any], sharing: Sharing, data: Data, task: Any) -> Fits:
         yield from _left_out(models, data)
@@ -84,23 +86,25 @@ class LeaveOneOutJob(Job):
         outcome = {"test_scores": scoring(pooled, data)}
         outcome["score_time"] = perf_counter() - began
         if self.evaluation.scores_training_rows:
-            whole = everything.front.followed_by(at_offset(fitted, offset))
+            whole = everything.preprocessing.followed_by(at_offset(fitted, offset))
             outcome["train_scores"] = scoring(
                 whole, data if self.is_bare else data.copy()
             )
         return outcome
 
 
-def _front_without_y(model: Any, data: Data) -> tuple[Front, Data]:
+def _preprocessing_without_y(model: Any, data: Data) -> tuple[Preprocessing, Data]:
     """Fit the steps in front without y, which one might use without declaring it."""
     if not last_step(model)[0]:
-        return fit_front(model, data)
+        return fit_preprocessing(model, data)
     try:
-        front, behind = fit_front(model, replace(data, y=None).copy())
+        preprocessing, behind = fit_preprocessing(model, replace(data, y=None).copy())
     except Exception:
-        fit_front(model, data.copy())  # An error that has another cause comes out here.
+        fit_preprocessing(
+            model, data.copy()
+        )  # An error that has another cause comes out here.
         raise _leak("One of them") from None
-    return front, replace(behind, y=data.y)
+    return preprocessing, replace(behind, y=data.y)
 
 
 def _left_out(models: list[Any], data: Data) -> LeftOutFits:
@@ -112,7 +116,7 @@ def _left_out(models: list[Any], data: Data) -> LeftOutFits:
 
 def jackknife_scores(model: Any, evaluation: Evaluation) -> list[Any]:
     """The pooled score without each of some groups of rows."""
-    _, behind = _front_without_y(model, evaluation.to_fit)
+    _, behind = _preprocessing_without_y(model, evaluation.to_fit)
     ((fitted, scores),) = _left_out([last_step(model)[1]], behind)
     results = []
     for rows in _all_but_a_group(fitted, behind.y):

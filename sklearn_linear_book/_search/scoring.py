@@ -12,6 +12,7 @@ from sklearn.metrics import accuracy_score, log_loss
 
 from .._data.arrays import Array, is_dask
 from .._estimator.prediction import Classifier
+from .._runtime.fast_paths import FastPath
 from .._runtime.sklearn_private import Scorer
 from .._validation.inputs import check_weights
 from .._validation.labels import encode, label_array
@@ -68,15 +69,16 @@ class ScoredRows:
         rows: Array,
         take: Callable[[Array], Data],
     ):
-        self.scoring, self.front, self.rows = scoring, preprocessing, rows
+        self.scoring, self.preprocessing, self.rows = scoring, preprocessing, rows
         self.take = partial(take, rows)
 
     def score(self, last: Any, reads_in_place: bool) -> Score:
         if not (self.scoring.reads_predictions_only and self.preprocessed):
-            return self.scoring(self.front.followed_by(last), self.take())
+            return self.scoring(self.preprocessing.followed_by(last), self.take())
         data = self.preprocessed if reads_in_place else self.preprocessed.copy()
         # Our classifiers' `score` is the accuracy, and a subclass's may not be.
         is_plain = getattr(type(last), "score", None) is Classifier.score
+        is_plain &= FastPath.PLAIN_SCORES.is_on
         return (self.repeated_scoring if is_plain else self.scoring)(last, data)
 
     @cached_property
@@ -84,7 +86,7 @@ class ScoredRows:
         """None if the preprocessing fails. The scorer then meets and reports that."""
         data = self.take()
         with suppress(Exception):
-            return Data(self.front.transform(data.X), data.y, data.metadata)
+            return Data(self.preprocessing.transform(data.X), data.y, data.metadata)
         return None
 
     @cached_property

@@ -22,6 +22,7 @@ import numpy as np
 from .._data.arrays import Array
 from .._native.kernel_rows import gather
 from .._native.pair_sweeps import KernelChange, ScoreChange
+from .._runtime.fast_paths import FastPath
 from .._runtime.threads import thread_map
 from .kernel_cache import KernelCache
 from .kernel_working_set import WorkingSet
@@ -67,11 +68,18 @@ class KernelScores:
         self.kernel: KernelMatrix = problem.kernel_matrix
         self.rounding: _Rounding | None = None
         rbf = self.kernel.rbf
-        if rbf and (error := rbf.float32_error()).max() < _MAX_FLOAT32_ERROR:
+        may_round = FastPath.SVM_FLOAT32_KERNEL.is_on
+        if (
+            rbf
+            and may_round
+            and (error := rbf.float32_error()).max() < _MAX_FLOAT32_ERROR
+        ):
             self.kernel = replace(self.kernel, rbf=rbf.in_float32())
             self.rounding = _Rounding(error, n_classes)
         is_narrow = rbf and not rbf.z.is_sparse and rbf.z.shape[1] <= _FEW_COLUMNS
-        self.reads_blocks_from_cache = not is_narrow
+        self.reads_blocks_from_cache = not (
+            is_narrow and FastPath.SVM_NARROW_BLOCKS.is_on
+        )
 
         dtype = np.dtype(np.float32 if self.rounding else np.float64)
         n_strips = 1 if n_rows <= _STRIP_WIDTH else 2 * -(-n_rows // (2 * _STRIP_WIDTH))

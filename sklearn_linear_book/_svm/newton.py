@@ -31,6 +31,7 @@ from .._data.arrays import Array
 from .._data.rows import Sum, spread_indices
 from .._data.shards import OneShard
 from .._data.storage import as_matrix
+from .._runtime.fast_paths import FastPath
 from .explicit import Explicit
 from .newton_hessian import Hessian
 from .newton_rows import Multipliers
@@ -87,7 +88,7 @@ def _rounds(
     sigma = _first_sigma(problem)
     if start.Q.any():
         sigma *= 30
-    elif not np.any(start.W):
+    elif not np.any(start.W) and FastPath.SVM_SAMPLED_START.is_on:
         start = _start_from_sample(problem, sigma)
     inner = _InnerProblem(problem, start)
     objective, guess = 0.0, None
@@ -108,7 +109,8 @@ def _rounds(
             # The easier the round was, the further σ may go.
             growth = 10 if n_steps <= 3 else 4 if n_steps <= 12 else 2.5
             sigma = min(growth * sigma, _MAX_SIGMA / problem.cost.max())
-            guess = inner.predicted_step(sigma)
+            if FastPath.SVM_PREDICTED_STEP.is_on:
+                guess = inner.predicted_step(sigma)
 
 
 def _start_from_sample(problem: ShardedProblem, sigma: float) -> Solution:

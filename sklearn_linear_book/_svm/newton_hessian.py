@@ -6,6 +6,7 @@ from scipy.linalg import lapack
 from .._data.arrays import Array, aligned
 from .._data.shards import OneShard, Shards
 from .._native.support_grams import assemble
+from .._runtime.fast_paths import FastPath
 from .._runtime.threads import factorize
 from .newton_low_rank import UpdatedFactor, solve_by_free_rows
 from .newton_rows import Multipliers
@@ -41,6 +42,7 @@ class Hessian:
         # Woodbury's identity needs the rows themselves.
         self.rows = multipliers.value if isinstance(multipliers, OneShard) else None
         self.may_use_low_rank = self.rows is not None and len(self.H) >= _LOW_RANK_FROM
+        self.may_use_low_rank &= FastPath.SVM_LOW_RANK.is_on
 
     def solve(self, sigma: float, gradient: Array) -> Array:
         """H⁻¹ gradient, at the present supports."""

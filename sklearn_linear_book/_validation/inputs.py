@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data.arrays import Array, ArrayOrCSR, aligned, is_dask
 from .._runtime.sklearn_private import check_sample_weight
-from .column_types import as_frame as as_frame
 from .column_types import refuse_non_numeric_columns, refuse_times
 from .sparse_format import well_formed
 

@@ -10,8 +10,8 @@ from .._data.arrays import Array, dense
 from .._estimator.pipelines import column_names, pipeline_steps, transformed
 from .._search.choice import along_path, penalty_names
 from .._search.folds import Data
-from .._search.front import fit_front
 from .._search.plan import plan
+from .._search.preprocessing import fit_preprocessing
 from ._drawing import PLAIN_TEXT, axes_or_new, legend_beside, legend_size
 
 _NAMED_COLUMNS = 10  # there are no more colours
@@ -232,7 +232,9 @@ def _weights(
 ) -> tuple[Array, list[str]]:
     coefs = {}
     for group in (group for groups in plan(estimator, grid) for group in groups):
-        front, behind = fit_front(group.candidates[0].model, data.copy())
+        preprocessing, behind = fit_preprocessing(
+            group.candidates[0].model, data.copy()
+        )
         fits = group.sharing().fits(group.models, behind.X, behind.y, **behind.metadata)
         for fitted, candidate in zip(fits, group.candidates, strict=True):
             if not hasattr(fitted, "coef_"):
@@ -241,5 +243,5 @@ def _weights(
                     "draw the score alone."
                 )
             coefs[candidate.index] = np.atleast_2d(dense(fitted.coef_))
-    steps = [*before, *pipeline_steps(front.followed_by(fitted))]
+    steps = [*before, *pipeline_steps(preprocessing.followed_by(fitted))]
     return np.array([coefs[k] for k in range(len(grid))]), column_names(steps)

@@ -1,0 +1,128 @@
+"""With any one fast path turned off, a fit reaches the same optimum."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.datasets import make_classification
+
+import sklearn_linear_book as book
+from sklearn_linear_book._runtime.fast_paths import FastPath, turned_off
+
+pytestmark = pytest.mark.slow
+
+
+def classes(n_rows, n_columns, n_classes):
+    return make_classification(
+        n_rows, n_columns, n_informative=8, n_classes=n_classes, random_state=0
+    )
+
+
+def mostly_empty():
+    X, y = classes(300, 20, 3)
+    return sparse.hstack([sparse.csr_array(X), sparse.csr_array((300, 50))], "csr"), y
+
+
+def text():
+    X = sparse.random_array((500, 1500), density=0.02, format="csr", rng=0)
+    return X, X[:, :400].sum(axis=1) > 4
+
+
+LOGIT, SVM = book.NewtonLogit, book.CrammerSingerSVM
+SEARCH = book.PathSearchCV(LOGIT(), {"C": [0.01, 0.1, 1]}, scoring="neg_log_loss", cv=2)
+PROBLEMS = {
+    "empty": (LOGIT(), mostly_empty),
+    "tall": (LOGIT(), lambda: classes(20_000, 60, 2)),
+    "classes": (LOGIT(), lambda: classes(5000, 15, 6)),
+    "products": (LOGIT(), lambda: classes(1500, 100, 12)),
+    "sweeps": (LOGIT(l1_ratio=1, C=100), text),
+    "tall lasso": (LOGIT(l1_ratio=1), lambda: classes(20_000, 60, 2)),
+    "squares": (book.LeastSquares(alpha=9, l1_ratio=1), lambda: classes(20_000, 90, 2)),
+    "search": (SEARCH, lambda: classes(60_000, 80, 2)),
+    "logits": (
+        book.ECOCClassifier(code="ovo", decoding="hamming"),
+        lambda: classes(900, 10, 9),
+    ),
+    "discriminants": (
+        book.ECOCClassifier(book.FisherLDA(), code="ovo", decoding="hamming"),
+        lambda: classes(900, 10, 9),
+    ),
+    "rbf": (SVM(kernel="rbf", tol=1e-7), lambda: classes(600, 10, 3)),
+    "svm": (SVM(solver="newton", tol=1e-7), lambda: classes(3000, 70, 8)),
+}
+PROBLEM_OF = {
+    FastPath[path]: problem
+    for problem, paths in {
+        "empty": ["EMPTY_COLUMNS"],
+        "tall": [
+            "FUSED_PASS",
+            "QUASI_NEWTON",
+            "SAMPLED_HESSIAN",
+            "SAMPLED_START",
+            "HESSIAN_IN_PASS",
+            "EARLY_STOP",
+            "SUBSET_BOUND",
+        ],
+        "classes": [
+            "PAIR_GRAMS_AT_ONCE",
+            "FLOAT32_HESSIAN",
+            "FLOAT32_START",
+            "RIDGE_BOUND",
+        ],
+        "products": [
+            "CONJUGATE_GRADIENT",
+            "KRONECKER",
+            "CLASS_BLOCKS",
+            "NEGLIGIBLE_ROWS",
+        ],
+        "sweeps": [
+            "WORKING_SET",
+            "COORDINATE_DESCENT",
+            "EXTRAPOLATION",
+            "RARE_COLUMN_SWEEPS",
+        ],
+        "tall lasso": ["STALE_HESSIAN"],
+        "squares": ["CONSTANT_HESSIAN", "GRAM_MATRIX"],
+        "search": [
+            "WARM_START_CACHE",
+            "SHARED_FITS",
+            "FOLD_AS_WEIGHTS",
+            "PLAIN_SCORES",
+        ],
+        "logits": ["BATCHED_LOGITS"],
+        "discriminants": ["SHARED_MOMENTS"],
+        "rbf": ["SVM_FLOAT32_KERNEL", "SVM_NARROW_BLOCKS"],
+        "svm": ["SVM_SAMPLED_START", "SVM_PREDICTED_STEP", "SVM_LOW_RANK"],
+    }.items()
+    for path in paths
+}
+
+
+def outcome(problem):
+    model, data = PROBLEMS[problem]
+    model = clone(model).fit(*data())
+    if hasattr(model, "cv_results_"):
+        return model.cv_results_["mean_test_score"]
+    if hasattr(model, "estimators_"):
+        return np.vstack([learner.coef_ for learner in model.estimators_])
+    return getattr(model, "objective_", getattr(model, "coef_", None))
+
+
+with_all_paths = cache(outcome)
+
+
+@pytest.mark.parametrize("path", FastPath, ids=lambda path: path.name)
+def test_a_fast_path_changes_no_result(path, monkeypatch):
+    problem, asked = PROBLEM_OF[path], set()
+    expected, is_on = with_all_paths(problem), FastPath.is_on.fget
+    monkeypatch.setattr(FastPath, "is_on", property(lambda p: asked.add(p) or is_on(p)))
+    with turned_off(path):
+        found = outcome(problem)
+    assert path in asked
+    assert path.is_on
+    # An objective is within tol. Coefficients and scores are within its square root.
+    tolerance = {"rtol": 2e-7} if np.ndim(found) == 0 else {"rtol": 1e-4, "atol": 1e-5}
+    assert_allclose(found, expected, **tolerance)

@@ -38,7 +38,8 @@ def with_contiguous_lines(X: Array) -> Array:
 
 def float64_vector(values: Array) -> Array:
     """As a kernel reads it: contiguous and aligned."""
-    return aligned(np.ascontiguousarray(values, np.float64))
+    values = np.ascontiguousarray(values, np.float64)
+    return values if values.flags.aligned else values.copy()
 
 
 def row_products(A: Array, skip: int) -> Array:

@@ -30,10 +30,16 @@ _BLOCK_ENTRIES = 2**20
 _SMALL_ENTRIES = 2**22
 
 
-def _quietly(function: Callable[[Any], Sum], piece: Any) -> Sum:
-    # A trial step may overflow; callers judge the sums. The state is per thread.
-    with np.errstate(all="ignore"):
-        return function(piece)
+@np.errstate(all="ignore")
+def _quietly(function: Callable[..., Sum], *arguments: Any) -> Sum:
+    """A trial step may overflow, so callers judge the sums. Each thread needs this."""
+    return function(*arguments)
+
+
+def _total(function: Callable[[Any], Sum], pieces: Sequence[Any]) -> Sum:
+    if len(pieces) == 1:
+        return _quietly(function, pieces[0])
+    return _quietly(reduce, add, thread_map(partial(_quietly, function), pieces))
 
 
 @dataclass(frozen=True)
@@ -41,8 +47,7 @@ class MemoryPieces:
     pieces: Sequence[Any]
 
     def sum(self, function: Callable[[Any], Sum]) -> Sum:
-        with np.errstate(all="ignore"):
-            return reduce(add, thread_map(partial(_quietly, function), self.pieces))
+        return _total(function, self.pieces)
 
     def keep(self, function: Callable[[Any], Any]) -> "MemoryPieces":
         return MemoryPieces(self.sum(lambda piece: [function(piece)]))
@@ -74,12 +79,12 @@ class MemoryRows(Rows):
         self._unmapped: list[Callable[[], Block]] = []
 
     def sum(self, function: Callable[[Block], Sum]) -> Sum:
-        return MemoryPieces(self._blocks).sum(lambda block: function(block()))
+        return _total(lambda block: function(block()), self._blocks)
 
     def sum_in_place(self, function: Callable[[Block, Array], Sum]) -> Sum:
         if self.keeps_blocks or self.steps or not self._shift_only_subtracts:
             return self.sum(lambda block: function(block, np.zeros(block.X.shape[1])))
-        return MemoryPieces(self._parts).sum(lambda part: function(part, self.origin))
+        return _total(lambda part: function(part, self.origin), self._parts)
 
     def sum_targets(self, function: Callable[[Block], Sum]) -> Sum:
         bare = replace(self.data, X=no_columns(len(self.data.y)))

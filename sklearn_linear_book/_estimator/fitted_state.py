@@ -20,6 +20,18 @@ class Estimator(BaseEstimator):
     _read_after_fit: tuple[str, ...] = ()
     _fitted_parameters: dict[str, Any] = {}
 
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn would inspect `__init__` anew, several times for each clone."""
+        kind: type = cls
+        return list(_parameter_names(kind))
+
+    def __copy__(self) -> Self:
+        """A shallow copy, without the detour through the format of saved models."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
     def _store_parameters(self) -> None:
         self._fitted_parameters = {
             name: _snapshot(getattr(self, name)) for name in self._read_after_fit
@@ -38,8 +50,8 @@ class Estimator(BaseEstimator):
 
     def _as_fitted(self) -> Self:
         """This model with the parameters that it was fitted with, to read from."""
-        view = object.__new__(type(self))
-        view.__dict__ = vars(self) | self._fitted_parameters
+        view = self.__copy__()
+        view.__dict__.update(self._fitted_parameters)
         return view
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -68,6 +80,11 @@ def _snapshot(value: Any) -> Any:
         return value
     is_plain_function = callable(value) and not hasattr(value, "set_params")
     return value if is_plain_function else deepcopy(value)
+
+
+@cache
+def _parameter_names(kind: type) -> list[str]:
+    return BaseEstimator._get_param_names.__func__(kind)
 
 
 @cache

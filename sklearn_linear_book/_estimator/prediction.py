@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.arrays import Array, ArrayOrCSR, dense
 from .._data.storage import as_matrix
+from .._native import elementwise
 from .._runtime.sklearn_private import safe_indexing
 from .._validation.inputs import check_fitted_X, check_weights
 from .._validation.labels import label_array
@@ -75,6 +76,18 @@ def log_probabilities(scores: Array) -> Array:
         of_likelier = -np.log1p(np.exp(-np.abs(scores)))
         return of_likelier[:, None] + np.column_stack([-scores, scores]).clip(max=0.0)
     return log_softmax(scores, axis=1)
+
+
+def probabilities(scores: Array) -> Array:
+    """Softmax of class scores, or of two classes' log odds."""
+    if scores.ndim == 1:
+        scores = np.array([np.minimum(-scores, 0.0), np.minimum(scores, 0.0)]).T
+    # In column-major order, NumPy vectorises the maximum and the sum over few classes.
+    odds = np.array(scores, np.float64, order="F")
+    odds -= odds.max(axis=1, keepdims=True)
+    elementwise.exp(odds)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return np.ascontiguousarray(odds)
 
 
 class LinearModel(Estimator):
@@ -240,7 +253,7 @@ class SoftmaxProbabilities:
         -------
         probabilities : ndarray of shape (n_samples, n_classes)
         """
-        return np.exp(self.predict_log_proba(X))
+        return probabilities(self._logits(X))
 
     def _logits(self: Any, X: Any) -> Array:
         scores = self.decision_function(X)

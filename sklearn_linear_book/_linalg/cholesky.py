@@ -15,7 +15,7 @@ _RIDGES = (0.0, *np.logspace(-13, 1, 8))
 
 def equilibrate(A: Array) -> tuple[Array, Array]:
     """A scaled to a unit diagonal, and the scale. A zero on the diagonal stays zero."""
-    scale = np.sqrt(np.maximum(np.diagonal(A), 0.0))
+    scale = np.sqrt(np.maximum(A.diagonal(), 0.0))
     scale[scale < 1e-150] = 1.0
     scaled = A / scale
     scaled /= scale[:, None]

@@ -7,7 +7,7 @@ matrix D_i in place of its weight, and H = Σ_i x̂_i x̂_iᵀ ⊗ D_i + diag(ri
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -64,9 +64,9 @@ class Hessian:
     layout: Layout
     ridge: ByColumn = 0.0
 
-    @cached_property
+    @property
     def has_ridge(self) -> bool:
-        return bool(np.any(self.ridge))
+        return bool(np.count_nonzero(self.ridge))
 
     def of_loss(self) -> Array:
         """Without the ridge, indexed [feature, output, feature, output]."""
@@ -82,11 +82,10 @@ class Hessian:
         over the classes, so that the step, once it is centred, is the true one.
         """
         layout = self.layout
-        free = layout.free_entries(np.diagonal(of_loss[-1, :, -1, :]))
+        free = layout.free_entries(of_loss[-1, :, -1, :].diagonal())
         if self.has_ridge:
-            centring = layout.centred(np.eye(layout.n_outputs))
-            features = np.arange(len(layout.origin))
-            of_loss[features, :, features, :] += np.multiply.outer(self.ridge, centring)
+            by_feature = np.einsum("jkjl->jkl", of_loss)[:-1]  # This is a view.
+            by_feature += np.multiply.outer(self.ridge, layout.centring)
         square, flat = of_loss.reshape(free.size, free.size), free.ravel()
         return square if free.all() else square[flat].compress(flat, axis=1), free
 
@@ -108,7 +107,7 @@ class Hessian:
             assert not self.has_ridge
             square = of_loss.reshape(free.size, -1)[np.ix_(free.ravel(), free.ravel())]
             free = free.reshape(diagonal.shape)
-        coarseness = self.coarseness(diagonal[-1], np.diagonal(square), free)
+        coarseness = self.coarseness(diagonal[-1], square.diagonal(), free)
         products = partial(self.free_products, free)
         factor = RefinedCholesky.of(square, products, coarseness)
         if factor.weak.size and not self.has_ridge and isinstance(self.source, Rows):
@@ -124,9 +123,10 @@ class Hessian:
 
     def coarseness(self, of_intercepts: Array, diagonal: Array, free: Array) -> Array:
         """A column far from zero was rounded at that size, before it was shifted."""
-        shift = np.outer(
-            np.abs(np.append(self.layout.origin, 0.0)), np.sqrt(of_intercepts)
-        )
+        if not self.layout.origin.any():
+            return np.ones(len(diagonal))
+        distance = np.abs(np.append(self.layout.origin, 0.0))
+        shift = np.outer(distance, np.sqrt(of_intercepts))
         return 1 + shift[free] / np.sqrt(diagonal + 1e-300)
 
     def products(self, V: Array) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ for every row, whether it is penalised or not.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -42,7 +43,7 @@ class Layout:
         width = len(origin)
         return cls(origin, fit_intercept, n_outputs, has_shift, np.arange(width), width)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         """The shape of β."""
         return len(self.origin) + 1, self.n_outputs
@@ -125,6 +126,11 @@ class Layout:
         if self.has_shift:
             free[:, intercepts_curvature.argmax()] = False
         return free
+
+    @cached_property
+    def centring(self) -> Array:
+        """`centred` as a matrix that acts on a row of β."""
+        return self.centred(np.eye(self.n_outputs))
 
     def centred(self, V: Array) -> Array:
         """V without its part along the shift. Its second axis runs over the scores."""

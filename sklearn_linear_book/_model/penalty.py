@@ -76,7 +76,7 @@ class Penalty:
     @property
     def is_zero(self) -> bool:
         """Whether the fit is one of maximum likelihood."""
-        return self.is_smooth and not np.any(self.ridge)
+        return self.is_smooth and not np.count_nonzero(self.ridge)
 
     @property
     def even_ridge(self) -> float | None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.utils import get_tags
 
 from .._data.arrays import Array, is_dask
 from .._runtime.sklearn_private import num_samples
@@ -38,7 +39,11 @@ class Data:
             rows = np.sort(rows)
             others = replace(self, X=np.empty((len(self.y), 0))).take(model, rows)
             return replace(others, X=take_rows(self.X, rows))
-        X, y = safe_split(model, self.X, self.y, rows, train)
+        is_plain = type(self.X) is np.ndarray and type(self.y) is np.ndarray
+        if is_plain and not get_tags(model).input_tags.pairwise:
+            X, y = self.X[rows], self.y[rows]  # This spares a search among frame types.
+        else:
+            X, y = safe_split(model, self.X, self.y, rows, train)
         return Data(X, y, check_method_params(self.X, self.metadata, rows))
 
     def take_argument(self, name: str | None, rows: Array) -> Any:

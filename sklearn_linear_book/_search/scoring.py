@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn import config_context, get_config
@@ -22,6 +22,8 @@ from .scorers import AllClassesScorer, AnyScorer
 from .sklearn_private import MultimetricScorer, PassthroughScorer, checked_score
 
 Score: TypeAlias = float | dict[str, float]  # Several metrics give a score by name.
+# From a model, X, the classes and each row's index among them, to a value for each row.
+ByRow: TypeAlias = Callable[[Any, Any, Array, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class ScoredRows:
         # Our classifiers' `score` is the accuracy, and a subclass's may not be.
         is_plain = getattr(type(last), "score", None) is Classifier.score
         is_plain &= FastPath.PLAIN_SCORES.is_on
-        return (self.repeated_scoring if is_plain else self.scoring)(last, data)
+        return (self.plain_scoring if is_plain else self.scoring)(last, data)
 
     @cached_property
     def preprocessed(self) -> Data | None:
@@ -90,46 +92,68 @@ class ScoredRows:
         return None
 
     @cached_property
-    def repeated_scoring(self) -> Scoring:
+    def plain_scoring(self) -> Scoring:
         """The scoring, made quicker to repeat if it is the accuracy or the log loss."""
-        scorer = self.scoring.scorer
-        if type(scorer) is PassthroughScorer:
-            return replace(self.scoring, scorer=_Repeated(scorer, _hits, 1))
-        if not isinstance(scorer, Scorer) or scorer._kwargs:
+        scorer, data = self.scoring.scorer, self.preprocessed
+        assert data is not None
+        by_row, targets = _by_row(scorer), _plain_targets(data)
+        if by_row is None or targets is None:
             return self.scoring
-        if type(scorer) not in (Scorer, AllClassesScorer):  # It may score otherwise.
-            return self.scoring
-        for metric, method, by_row in _BY_ROW:
-            if scorer._score_func is metric and scorer._response_method == method:
-                repeated = _Repeated(scorer, by_row, scorer._sign)
-                return replace(self.scoring, scorer=repeated)
-        return self.scoring
+        return replace(self.scoring, scorer=_MeanOverRows(scorer, by_row, targets))
+
+
+class _Targets(NamedTuple):
+    labels: Array
+    codes: Array  # Each row's index into `labels`.
+    shares: Array  # The rows' weights, which sum to 1.
+
+
+def _plain_targets(data: Data) -> _Targets | None:
+    """None unless scikit-learn's metrics are sure to accept y and the weights."""
+    if is_dask(data.X) or data.metadata.keys() - {"sample_weight"}:
+        return None
+    with suppress(Exception):
+        y = np.asarray(data.y)
+        if y.ndim == 1 and (y.dtype.kind in "biuf" or isinstance(y[0], str)):
+            weight = check_weights(data.metadata.get("sample_weight"), len(y))
+            return _Targets(*encode(label_array(y)), weight / weight.sum())
+    return None
 
 
 @dataclass
-class _Repeated:
-    """A scorer that checks X and y only the first time that it sees the same rows.
+class _MeanOverRows:
+    """A scorer for rows whose targets have been checked once, for all models.
 
-    The checks take longer than a fit along a path does. Later calls average `by_row`.
+    scikit-learn's checks take longer than a fit along a path does. Its scorer still
+    gets the cases that need care: other classes, or a score that is not finite.
     """
 
     scorer: AnyScorer
-    by_row: Callable[[Any, Any, Array, Array], Array]
-    sign: int
-    labels_and_codes: tuple[Array, Array] | None = None
+    by_row: ByRow
+    targets: _Targets
+    has_checked_X: bool = False
 
     def __call__(self, model: Any, X: Any, y: Any, **metadata: Any) -> float:
-        if self.labels_and_codes is None:
-            score = self.scorer(model, X, y, **metadata)
-            if metadata.keys() <= {"sample_weight"} and not is_dask(X):
-                self.labels_and_codes = encode(label_array(y))
-            return score
-        if not np.array_equal(self.labels_and_codes[0], model.classes_):
-            return self.scorer(model, X, y, **metadata)
-        with config_context(assume_finite=True):
-            values = self.by_row(model, X, *self.labels_and_codes)
-        weight = check_weights(metadata.get("sample_weight"), len(values))
-        return self.sign * float(values @ weight / weight.sum())
+        labels, codes, shares = self.targets
+        if np.array_equal(labels, model.classes_):
+            with config_context(assume_finite=self.has_checked_X or None):
+                mean = float(self.by_row(model, X, labels, codes) @ shares)
+            self.has_checked_X = True
+            if np.isfinite(mean):
+                return getattr(self.scorer, "_sign", 1) * mean
+        return self.scorer(model, X, y, **metadata)
+
+
+def _by_row(scorer: Any) -> ByRow | None:
+    """The function whose mean over the rows is the scorer's metric, if one is known."""
+    if type(scorer) is PassthroughScorer:
+        return _hits
+    # A subclass may score in a way of its own.
+    if type(scorer) in (Scorer, AllClassesScorer) and not scorer._kwargs:
+        for metric, method, by_row in _BY_ROW:
+            if scorer._score_func is metric and scorer._response_method == method:
+                return by_row
+    return None
 
 
 def _hits(model: Any, X: Any, labels: Array, codes: Array) -> Array:

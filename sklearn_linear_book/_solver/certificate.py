@@ -42,7 +42,7 @@ def keeps_curvature(
     objective: Objective, start: Array, *ends: Array, share: float = 1.0
 ) -> bool:
     """Whether each row has most of that share of its curvature at each of `ends`."""
-    betas = np.hstack([theta.reshape(objective.shape) for theta in (start, *ends)])
+    betas = np.concatenate([x.reshape(objective.shape) for x in (start, *ends)], axis=1)
     least = _LEAST_CURVATURE_KEPT * share
     return not objective.rows.sum(partial(_falls, objective.loss, betas, least))
 
@@ -100,8 +100,9 @@ def _unpenalised_inverse(
 
 
 def _falls(loss: Loss, betas: Array, least: float, block: Block) -> int:
-    scores = np.hsplit(block_scores(block, betas), betas.shape[1] // loss.n_outputs)
-    curvatures = (loss.curvature(z, block.y, block.weight) for z in scores)
+    z, width = block_scores(block, betas), loss.n_outputs
+    scores = (z[:, k : k + width] for k in range(0, z.shape[1], width))
+    curvatures = (loss.curvature(each, block.y, block.weight) for each in scores)
     first = next(curvatures)
     return int(any(has_lost_curvature(first, later, least) for later in curvatures))
 

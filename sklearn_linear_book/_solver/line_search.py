@@ -10,7 +10,7 @@ References
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from math import isfinite
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Step:
     def to(cls, start: Point, end: Array) -> "Step":
         return cls(start, end - start.theta, end)
 
-    @cached_property
+    @property
     def decrement(self) -> float:
         """½ gᵀH⁻¹g for the step −H⁻¹g, which is half of Newton's decrement squared.
 
@@ -72,9 +72,8 @@ class DescentTest:
     value: float
     slope: float
     absolute_tol: float
-    is_slope_a_bound: (
-        bool  # If it bounds the true slope, any negative one is a descent.
-    )
+    # If the slopes are upper bounds on the true ones, any negative one shows a descent.
+    is_slope_a_bound: bool
 
     @property
     def is_in_noise(self) -> bool:
@@ -89,7 +88,7 @@ class DescentTest:
         is_any_fall_enough = self.is_slope_a_bound or trial.length == 1
         slope = max(trial.slope, 0.0) if is_any_fall_enough else abs(trial.slope)
         is_noise = self.is_in_noise and rise <= _VALUE_NOISE * size
-        is_finite = bool(np.isfinite(trial.value + trial.slope))
+        is_finite = isfinite(trial.value + trial.slope)
         return is_finite and (descends or (is_noise and slope <= -0.5 * self.slope))
 
 
@@ -145,7 +144,7 @@ def _bisect(
         if abs(best.slope) <= -_LEVEL * first_slope:
             break
         trial = trial_at((low + high) / 2)
-        is_finite = np.isfinite(trial.value + trial.slope)
+        is_finite = isfinite(trial.value + trial.slope)
         if is_finite and trial.slope < 0:
             low = trial.length
         else:

@@ -100,6 +100,8 @@ def require_length(values: Array, n_rows: int, name: str) -> None:
 
 def check_weights(sample_weight: Any, n_rows: int, allow_zero: bool = False) -> Array:
     """Weights as float64. The result may be the caller's array: never write to it."""
+    if sample_weight is None:
+        return np.ones(n_rows)
     refuse_dask(sample_weight, "sample_weight")
     refuse_times(sample_weight, "sample_weight")
     weight = check_sample_weight(
@@ -108,7 +110,7 @@ def check_weights(sample_weight: Any, n_rows: int, allow_zero: bool = False) -> 
         dtype=np.float64,
         allow_all_zero_weights=allow_zero,
     )
-    if sample_weight is not None and not (0 <= weight.min() <= weight.max() < np.inf):
+    if not 0 <= weight.min() <= weight.max() < np.inf:
         raise ValueError(
             "sample_weight has a negative or infinite value. A weight counts copies "
             "of a row, so it must be finite and 0 or more."

@@ -110,11 +110,13 @@ class Hessian:
         coarseness = self.coarseness(diagonal[-1], square.diagonal(), free)
         products = partial(self.free_products, free)
         factor = RefinedCholesky.of(square, products, coarseness)
-        if factor.weak.size and not self.has_ridge and isinstance(self.source, Rows):
-            # A weak direction may be no more than the rounding of float32 columns.
+        lacks_ridge = np.equal(self.ridge, 0)
+        if factor.weak.size and lacks_ridge.any() and isinstance(self.source, Rows):
+            # A weak direction may be no more than the rounding of float32 columns. A
+            # ridge keeps the weights of its own columns from growing along it.
             X_of = partial(_matrix, self.piece_of)
             by_column = float32_columns(self.source, self.layout.origin, X_of)
-            by_row = np.append(by_column, False)
+            by_row = np.append(by_column & lacks_ridge, False)
             if (is_float32 := by_row[np.nonzero(free)[0]]).any():
                 factor = RefinedCholesky.of(
                     square, products, coarseness, is_float32=is_float32

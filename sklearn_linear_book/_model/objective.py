@@ -172,8 +172,13 @@ class Objective:
         is_kept = self.rows.used_columns()
         if bounds := self.penalty.bounds:  # They may force a weight on such a column.
             is_kept = is_kept | (bounds[0] > 0) | (bounds[1] < 0)
-        columns = columns_worth_keeping(is_kept)
-        return self if columns is None else self.on_columns(columns)
+        if (columns := columns_worth_keeping(is_kept)) is None:
+            return self
+        narrow = self.on_columns(columns)
+        if narrow.is_unpenalised.all() and not self.is_unpenalised.all():
+            # One penalised column stays, since a path refuses a problem that has none.
+            return self.on_columns(np.union1d(columns, self.is_unpenalised.argmin()))
+        return narrow
 
     def curvature_at(self, theta: Array) -> CurvatureOf:
         return partial(block_curvature, self.loss, theta.reshape(self.shape))

@@ -171,13 +171,18 @@ def _whitening(objective: Objective, beta: Array) -> Array:
     """T with TTᵀ = H⁻¹ on the free weights, indexed [feature, output, direction]."""
     is_free = objective.terms.is_inside(beta.T).T
     hessian = objective.without_penalty().hessian(beta.ravel())
-    of_loss, flat = hessian.of_loss(), is_free.ravel()
+    of_loss = hessian.of_loss()
+    of_intercepts = np.diagonal(of_loss[-1, :, -1, :])
+    # Rows of β that nothing restrains make H singular along a softmax's shift. Beside
+    # nearly dependent columns, rounding would pass that off as a weak direction.
+    can_shift = objective.terms.is_free
+    is_free[can_shift] &= objective.layout.free_entries(of_intercepts)[can_shift]
+    flat = is_free.ravel()
     l2 = objective.terms.flat(beta.shape[1]).l2[flat]
     square = of_loss.reshape(flat.size, -1)[np.ix_(flat, flat)] + np.diag(l2)
     products = with_ridge(partial(hessian.free_products, is_free), l2)
     T = np.zeros((0, 0))
     if flat.any():
-        of_intercepts = np.diagonal(of_loss[-1, :, -1, :])
         coarseness = hessian.coarseness(of_intercepts, np.diagonal(square), is_free)
         T = RefinedCholesky.of(square, products, coarseness).whitening()
     whitening = np.zeros((*beta.shape, T.shape[1]))

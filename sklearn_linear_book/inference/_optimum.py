@@ -159,6 +159,10 @@ def reduce_and_polish(
     theta = beta.ravel()
     factor, _ = objective.hessian(theta).factorize(free)
     root = on_all_coordinates(factor.whitening(), free)
+    # Only the design still has the aliased columns, which can reveal float32 rounding.
+    of_columns = np.zeros(width)
+    of_columns[is_in_model[:, 0]] = design.rounding
+    rounding = np.maximum(factor.rounding, of_columns.repeat(n_outputs)[free])
     return Optimum(
         restricted_minimum(objective, theta, 1e-18, free, first_root=root),
         free,
@@ -166,7 +170,7 @@ def reduce_and_polish(
         design,
         on_all_coordinates(exact_idle, is_in_model),
         directions,
-        float(np.linalg.norm(factor.rounding * factor.scale * theta[free])),
+        float(np.linalg.norm(rounding * factor.scale * theta[free])),
     )
 
 

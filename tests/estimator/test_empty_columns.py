@@ -92,6 +92,16 @@ def test_paths_and_leave_one_out(model):
     assert_allclose(*scores, atol=1e-6)
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_path_may_penalise_only_empty_columns(l1_ratio):
+    factor = np.ones(60)
+    factor[FEW_PLACES] = 0
+    model = book.NewtonLogit(l1_ratio=l1_ratio, penalty_factor=factor, tol=1e-12)
+    path = book.regularization_path(model, FEW, CLASSES == 0, alphas=2)
+    expected = book.NewtonLogit(C=np.inf).fit(FEW.toarray(), CLASSES == 0)
+    assert_allclose(path.coefs, [expected.coef_] * 2, atol=1e-5)
+
+
 def test_an_offset_column_keeps_its_place_in_every_iterate():
     model = book.GeneralizedLinearModel(family="poisson", store_iterates=True)
     wide = clone(model).set_params(offset_column=int(PLACES[4])).fit(HASHED, COUNTS)

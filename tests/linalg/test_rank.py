@@ -96,6 +96,36 @@ def test_a_spline_basis_has_one_aliased_term(model, dtype):
     assert tests[0].df == tests[1].df == 6
 
 
+def splines_beside_others(model):
+    """A float32 spline basis with three more columns, and a target for the model."""
+    rng = np.random.default_rng(1)
+    age, others = rng.uniform(20, 80, (300, 1)), rng.normal(size=(300, 3))
+    X = np.c_[SplineTransformer().fit_transform(age.astype(np.float32)), others]
+    return X, target_for(model, (age[:, 0] - 50) / 40 + others[:, 0] / 3, rng)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_ridge_on_other_columns_leaves_float32_splines_dependent(model):
+    X, y = splines_beside_others(model)
+    factor = np.r_[np.zeros(7), 1, 2, 3]
+    model = clone(model).set_params(alpha=2, penalty_factor=factor)
+    model.set_params(**{"C": 1.0} if isinstance(model, NewtonLogit) else {}).fit(X, y)
+    without_first = clone(model).set_params(penalty_factor=factor[1:]).fit(X[:, 1:], y)
+    assert np.abs(model.coef_).max() < 100
+    assert_allclose(model.coef_[..., 7:], without_first.coef_[..., 6:], atol=1e-5)
+    assert_allclose(summary(model, X, y).coef[1:], model.coef_.ravel())
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_float32_splines_on_few_rows_have_a_summary(model):
+    X, y = splines_beside_others(model)
+    independent = np.delete(X, 6, axis=1)
+    table, expected = (
+        summary(clone(model).fit(each, y), each, y) for each in (X, independent)
+    )
+    assert_allclose(np.delete(table.stderr, 7), expected.stderr, rtol=1e-5)
+
+
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("cov", ["model", "robust"])
 @pytest.mark.parametrize("digits", [7, 10])

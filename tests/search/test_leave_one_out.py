@@ -85,6 +85,21 @@ def _margin_scorer(model, X, y):
     return -_margin(y, model.decision_function(X))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_nearly_dependent_free_columns_score_as_independent_ones_do(seed):
+    """Both designs give the same models, since the columns involved have no penalty."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(150, 8))
+    y = (X[:, :3] + 1.5 * rng.gumbel(size=(150, 3))).argmax(axis=1)
+    near = np.c_[X[:, 0], X[:, 0] / 3 + X[:, 2] / 7 + 1e-8 * X[:, 1], X[:, 2:]]
+    model = book.NewtonLogit(penalty_factor=[0, 0, 0, 0, 1, 2, 3, 4])
+    ours, expected = (
+        scores(model, {"C": [0.1, 1, np.inf]}, each, y, "neg_log_loss")
+        for each in (near, X)
+    )
+    assert_allclose(ours, expected, rtol=1e-4)
+
+
 def test_a_scaler_in_front_sees_all_rows():
     pipeline = make_pipeline(StandardScaler(), book.LeastSquares())
     assert_allclose(

@@ -31,7 +31,12 @@ class Matrix(ABC):
     @staticmethod
     @abstractmethod
     def suits(values: ArrayOrCSR) -> bool:
-        """Whether `as_matrix` should hold this array in this kind of matrix."""
+        """Whether `as_matrix` should hold this array in this kind of matrix.
+
+        The values are floats, whatever the user gave. They may still include NaN or
+        infinity, which a fit finds in its sums. So a storage that would lose those must
+        not suit them.
+        """
 
     @abstractmethod
     def scores(self, beta: Array) -> Array:

@@ -85,6 +85,7 @@ CASES = {
         "Lasso: news20, 2 classes",
         "Lasso: news20, 5 classes",
     ],
+    FastPath.PREDICTED_START: ["Search for C: satimage", "Search for C: digits"],
     FastPath.WARM_START_CACHE: ["Search for C: satimage", "Search for C: adult"],
     FastPath.SHARED_FITS: ["Search for C: satimage"],
     FastPath.FOLD_AS_WEIGHTS: ["Search for C: 200,000 × 100"],

@@ -33,6 +33,7 @@ class FastPath(Enum):
     COORDINATE_DESCENT = "A large lasso sweeps its columns, and forms no Hessian."
     EXTRAPOLATION = "Those sweeps are extrapolated by Anderson's method."
     RARE_COLUMN_SWEEPS = "Those sweeps visit rare columns more often."
+    PREDICTED_START = "A fit along a ridge path starts from an extrapolation."
     WARM_START_CACHE = "A fold's path starts from the last fold's fits."
     SHARED_FITS = "A search fits all candidates of a fold from one prepared problem."
     FOLD_AS_WEIGHTS = "A search gives a large fold zero weights, in place of a copy."

@@ -4,16 +4,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
+from numpy.linalg import norm
 
 from .._data.arrays import Array
+from .._model.hessian import InverseHessian
+from .._model.objective import Objective
 from .._runtime.fast_paths import FastPath
 from .barrier import edge_weight
+from .predictor import PathPredictor
 from .solve import Problem, Result, Settings, solve
 from .strengths import null_model
-from .warm_start import WarmStart, WarmStartCache, ridge_change_times
-
-# While the objective falls by less than this share, its Hessian is all but constant.
-_QUADRATIC = 1e-3
+from .warm_start import WarmStart, WarmStartCache
 
 
 def solve_path(
@@ -24,41 +25,58 @@ def solve_path(
 ) -> Iterator[Result]:
     """The problem's own penalty has the strength 1. Each fit starts from the last.
 
-    `cache` has the path of similar rows, such as another fold's, and gets this one in
-    its place. Under a ridge the two paths run side by side, at a distance that changes
-    slowly. So the cached fit plus the last distance is often a better start.
+    Under a ridge the path is smooth, so a fit may start from a prediction instead.
+    `cache` has the path of similar rows, such as another fold's, which guides that
+    prediction. It gets this path in its place.
     """
     last = problem.objective
     is_interior = last.penalty.is_smooth and not edge_weight(last)
+    is_predicted = is_interior and FastPath.PREDICTED_START.is_on
     cache = cache if is_interior and FastPath.WARM_START_CACHE.is_on else None
     # From the null model, the weights stay exactly zero at the first strengths.
     null = null_model(problem) if last.penalty.selects else None
     end: WarmStart | None = None
-    distance: Array = np.zeros(last.size)
+    predictor = PathPredictor()
     for strength in strengths:
         scaled = at_strength(problem, strength)
         objective = scaled.objective
         start = end.moved(last, objective) if end else None
-        cached = cache.get(strength, objective.layout) if cache else None
-        if cached and not (start and start.is_all_but_optimal(settings.tol)):
-            theta, inverse = cached
-            if inverse:  # A weaker ridge lets the paths drift apart.
-                distance -= inverse.solve(ridge_change_times(last, objective, distance))
-            with np.errstate(all="ignore"):
-                guess = objective.at(theta + distance)
-            # Behind a selector of columns, the cached fit may be to other ones.
-            if guess.value < (start.point.value if start else np.inf):
-                start = WarmStart(guess, inverse)
+        guide, inverse = cache.get(strength, last.layout) if cache else (None, None)
+        guess = predictor.predict(strength, guide) if is_predicted else guide
+        if guess is not None and not (start and start.is_all_but_optimal(settings.tol)):
+            start = _better_start(objective, start, guess, guide, inverse)
         result = solve(
             scaled, start or (None if null is None else null.ravel()), settings
         )
         end, last = result.end, objective
-        if cached and start:
-            is_close = start.point.value <= (1 + _QUADRATIC) * result.value
-            distance = (result.theta - cached[0]) * is_close
+        if is_predicted:
+            predictor.observe(result.theta)
         if cache and end:
             cache.add(strength, objective, end)
         yield result
+
+
+def _better_start(
+    objective: Objective,
+    start: WarmStart | None,
+    guess: Array,
+    guide: Array | None,
+    inverse: InverseHessian | None,
+) -> WarmStart | None:
+    """The guess, if it beats `start`. `inverse` is the H⁻¹ at the guide's optimum.
+
+    Under a weak ridge, a few rows can make another fold's Hessian very different. So
+    the Hessian is taken from whichever of the two fits lies nearer to the guess.
+    """
+    with np.errstate(all="ignore"):
+        point = objective.at(guess)
+    if not point.value < (start.point.value if start else np.inf):
+        return start  # Behind a selector, say, the guide was fitted to other columns.
+    if start and start.inverse:
+        to_guide = norm(guess - guide) if inverse and guide is not None else np.inf
+        if norm(guess - start.point.theta) < to_guide:
+            inverse = start.inverse
+    return WarmStart(point, inverse)
 
 
 def at_strength(problem: Problem, strength: float) -> Problem:

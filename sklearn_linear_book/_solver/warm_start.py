@@ -36,14 +36,9 @@ class WarmStart:
         """For an objective that differs only in its penalty. This reads no rows."""
         theta, W = self.point.theta, new.layout.weights(self.point.theta)
         value = self.point.value - old.penalty.value(W) + new.penalty.value(W)
-        gradient = self.point.gradient + ridge_change_times(old, new, theta)
-        point = Point(theta, value, gradient)
+        change = (new.ridge - old.ridge)[:, None] * theta.reshape(new.shape)
+        point = Point(theta, value, self.point.gradient + change.ravel())
         return WarmStart(point, self.inverse, self.take_working_set())
-
-
-def ridge_change_times(old: Objective, new: Objective, v: Array) -> Array:
-    """(H_new − H_old) v, for objectives that differ only in their penalty."""
-    return ((new.ridge - old.ridge)[:, None] * v.reshape(new.shape)).ravel()
 
 
 @dataclass
@@ -61,12 +56,12 @@ class WarmStartCache:
 
     def get(
         self, strength: float, layout: Layout
-    ) -> tuple[Array, InverseHessian | None] | None:
-        """θ in that layout, and H⁻¹. None if there is no fit of the same shape."""
+    ) -> tuple[Array | None, InverseHessian | None]:
+        """θ in that layout, and H⁻¹. Both are None without a fit of the same shape."""
         if strength not in self._fits:
-            return None
+            return None, None
         source, theta, inverse = self._fits[strength]
         if (source.n_columns, source.n_outputs) != (layout.n_columns, layout.n_outputs):
-            return None
+            return None, None
         inverse = inverse if layout.has_columns_of(source) else None
         return layout.translate(theta, source), inverse

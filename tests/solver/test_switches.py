@@ -87,6 +87,7 @@ PROBLEM_OF = {
         "tall lasso": ["STALE_HESSIAN"],
         "squares": ["CONSTANT_HESSIAN", "GRAM_MATRIX"],
         "search": [
+            "PREDICTED_START",
             "WARM_START_CACHE",
             "SHARED_FITS",
             "FOLD_AS_WEIGHTS",

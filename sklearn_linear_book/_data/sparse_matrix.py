@@ -7,14 +7,17 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from .arrays import ROUNDING, Array, ArrayOrCSR
+from .._native import sparse_rows
+from .arrays import ROUNDING, Array, ArrayOrCSR, float64_vector
 from .dense_matrix import DenseMatrix
 from .empty_columns import MOST_USED
-from .matrix import Matrix, bordered
+from .matrix import Matrix
 
 _FIRST_ENTRIES_PER_COLUMN = 100  # So many tell, as a rule, that most columns are used.
-_DENSE_GRAM_FROM = 0.05  # At this density BLAS forms a Gram matrix faster than SciPy.
-_DENSE_GRAM_ROWS = 2048  # So many rows at a time are made dense for it.
+_DENSE_GRAM_FROM = 0.25  # At this density BLAS forms a Gram matrix faster than a loop.
+# A Gram matrix is summed over batches of so many rows, since rounding adds up over
+# repeated values. Only one batch at a time is made dense.
+_GRAM_ROWS = 2048
 
 
 class SparseMatrix(Matrix):
@@ -41,15 +44,24 @@ class SparseMatrix(Matrix):
         return product
 
     def gram(self, weight: Array) -> Array:
-        return bordered(self.cross_products(weight), weight @ self._X, weight.sum())
-
-    def cross_products(self, weight: Array | None = None) -> Array:
-        Z = self if weight is None else self.scaled_rows(np.sqrt(weight))
-        if Z.n_stored < _DENSE_GRAM_FROM * Z.shape[0] * Z.shape[1]:
-            return (Z.values.T @ Z.values).toarray()
-        batches = gen_batches(Z.shape[0], _DENSE_GRAM_ROWS)
-        parts = (Z.rows(batch).to_dense() for batch in batches)
-        return reduce(np.add, (part.T @ part for part in parts))
+        X, (n_rows, width) = self._X, self.shape
+        n_pairs = np.square(np.diff(X.indptr), dtype=float).sum()
+        if n_pairs > n_rows * (_DENSE_GRAM_FROM * width) ** 2:
+            batches = gen_batches(n_rows, _GRAM_ROWS)
+            parts = ((self.rows(rows).to_dense(), weight[rows]) for rows in batches)
+            return reduce(np.add, (DenseMatrix(Z).gram(each) for Z, each in parts))
+        weight, half = float64_vector(weight), np.zeros((width + 1, width + 1))
+        # A batch has enough rows to repay the adding of its result.
+        size = max(_GRAM_ROWS, n_rows * half.size // (self.n_stored + 1))
+        data, indices = (np.require(a, None, ["C", "A"]) for a in (X.data, X.indices))
+        indptr = np.require(X.indptr, indices.dtype, ["C", "A"])
+        for start in range(0, n_rows, size):
+            part = np.zeros_like(half) if start else half
+            ends, own = indptr[start : start + size + 1], weight[start : start + size]
+            sparse_rows.add_half_gram(data, indices, ends, own, part)
+            if start:
+                half += part
+        return half + half.T
 
     def rows(self, which: slice | Array) -> "SparseMatrix":
         X = self._X

@@ -1,7 +1,7 @@
 """The loss and gradient of one score per row, by a kernel that reads each row once.
 
-`loss_and_gradient` in `objective.py` is the same sum in NumPy. It serves sparse X,
-several classes and every other link.
+`loss_and_gradient` in `objective.py` is the same sum in NumPy. It serves several
+classes and every other link.
 """
 
 from .._data.arrays import Array, float64_vector, with_contiguous_lines
@@ -28,3 +28,10 @@ def fused_loss_and_gradient(
         *formula, X, origin, beta, y, s, offset, scores
     )
     return value, gradient[:, None]
+
+
+def compiled_loss_and_slope(loss: Loss, z: Array, block: Block) -> tuple[float, Array]:
+    """`loss.evaluate`, for an X that no kernel reads in place. z may be overwritten."""
+    assert loss.kernel_formula is not None
+    slope, y, s = map(float64_vector, (z[:, 0], block.y, block.weight))
+    return glm_pass.loss_and_slopes(*loss.kernel_formula, slope, y, s), slope[:, None]

@@ -117,7 +117,7 @@ class LogisticLoss(Loss):
         return float(s @ loss), (s * slope)[:, None]
 
     def curvature(self, z: Array, y: Array, s: Array) -> ScalarCurvature:
-        odds_against = np.exp(-np.abs(z[:, 0]))
+        odds_against = elementwise.exp(-np.abs(z[:, 0]))
         h = odds_against / (1 + odds_against) ** 2  # p (1 − p)
         if len(h) and h.min() < LEAST_CURVATURE:
             np.maximum(h, LEAST_CURVATURE * np.abs((z[:, 0] > 0) - y), out=h)

@@ -17,7 +17,7 @@ from .._data.rows import Block, Rows
 from .._linalg.rank import unscale_null_space
 from .._runtime.fast_paths import FastPath
 from .curvature import Curvature
-from .fused_pass import fused_loss_and_gradient
+from .fused_pass import compiled_loss_and_slope, fused_loss_and_gradient
 from .hessian import Hessian, InverseHessian, Piece, weighted_rows
 from .layout import Layout
 from .losses import Loss
@@ -221,9 +221,11 @@ class Objective:
 
 
 def _fused(loss: Loss, beta: Array, block: Block, origin: Array) -> tuple[float, Array]:
-    if block.X.in_place is None:  # Such a block comes prepared, with a zero origin.
-        return loss_and_gradient(loss, beta, block)
-    return fused_loss_and_gradient(loss, beta, block, origin)
+    if block.X.in_place is not None:
+        return fused_loss_and_gradient(loss, beta, block, origin)
+    # Any other block comes prepared, with a zero origin.
+    value, slope = compiled_loss_and_slope(loss, block_scores(block, beta), block)
+    return value, block.X.transposed_product(slope)
 
 
 def _column_sums(block: Block) -> Array:

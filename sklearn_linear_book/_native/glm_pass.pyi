@@ -11,3 +11,6 @@ def loss_and_gradient(
     offset: Array | None,
     scores: Array | None = None,
 ) -> tuple[float, Array]: ...
+def loss_and_slopes(
+    name: str, parameter: float, z: Array, y: Array, weight: Array
+) -> float: ...

@@ -101,3 +101,26 @@ def loss_and_gradient(
             first += n
     gradient[n_columns] = total.slope
     return total.loss, result
+
+
+def loss_and_slopes(
+    str name,
+    double parameter,
+    double[::1] z,
+    const double[::1] y,
+    const double[::1] weight,
+):
+    """Σ_i weight_i loss(z_i, y_i). Its gradient in z overwrites the scores z."""
+    cdef Formula formula = FORMULAS[name]
+    cdef Py_ssize_t n_rows = z.shape[0], first = 0, n
+    if not y.shape[0] == weight.shape[0] == n_rows:
+        raise ValueError("The targets and weights must match the scores.")
+    cdef Term total = Term(0, 0)
+    with nogil:
+        while first < n_rows:
+            n = min(<Py_ssize_t> MOST_ROWS, n_rows - first)
+            scores_to_slopes(
+                formula, parameter, n, &y[first], &weight[first], &z[first], &total
+            )
+            first += n
+    return total.loss

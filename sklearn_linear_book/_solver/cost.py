@@ -15,6 +15,7 @@ _HESSIAN_ROWS_PER_COEFFICIENT = 10
 _SCALAR = 400  # This is an operation outside BLAS, such as an exponential.
 _READ = 20  # This is to fetch an entry of X from memory.
 _WEIGHTED_COPY = 60  # This is to scale an entry and store it, for a Gram matrix.
+_SPARSE_PAIR = 12  # This is for a pair of a sparse row's entries, in a Gram matrix.
 _DENSE_OUTPUT = 4  # This is for an entry's two products with one more class.
 _PASS_OVERHEAD = 2e6  # This is the interpreter's own work in each pass.
 
@@ -35,7 +36,9 @@ def hessian_cost_in_passes(objective: Objective, share: float) -> float:
     rows, (width, n_outputs) = objective.rows, objective.shape
     filled = rows.n_stored / rows.n_rows + 1
     n_grams = max(n_outputs * (n_outputs - 1) / 2, 1)
-    one_gram = min(width**2, _SCALAR * filled**2) + _WEIGHTED_COPY * filled
+    one_gram = width**2 + _WEIGHTED_COPY * filled
+    if rows.is_sparse:
+        one_gram = min(one_gram, _SPARSE_PAIR * filled**2)
     hessian = share * rows.n_rows * n_grams * one_gram
     factorise = objective.size**3 / 3 + _SCALAR * objective.size**2
     per_entry = (

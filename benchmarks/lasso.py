@@ -9,7 +9,7 @@ from sklearn_linear_book import LeastSquares, NewtonLogit, regularization_path
 
 from . import datasets
 from .peers.external import lasso_paths
-from .timing import Case, Group
+from .timing import Case, Group, for_each
 
 CLOSENESS = 1e-5
 GRAM, COLUMNS = "scikit-learn newton-cd-gram", "scikit-learn newton-cd"
@@ -81,6 +81,10 @@ def text():
     return _case(X, 1 * (y < 10), WIDE_PEERS)
 
 
+def multinomial(name):
+    return _case(*datasets.prepared(name), ["glmnet"])
+
+
 def multinomial_text():
     return _case(*datasets.news20(), ["glmnet", COLUMNS], alphas=[0.1])
 
@@ -97,6 +101,11 @@ GROUPS = {
     ),
     "wide-lasso": Group(
         {"Lasso logit path, 1,000 × 20,000": wide, "Lasso logit path, news20": text}
+    ),
+    "classes-lasso": Group(
+        for_each(
+            "Lasso multinomial path, {}", multinomial, "digits", "usps, 2,000 rows"
+        )
     ),
     "multinomial-lasso": Group({"Lasso multinomial, news20": multinomial_text}),
 }

@@ -26,6 +26,10 @@ class ScalarCurvature:
     def times(self, v: Array) -> Array:
         return self.h[:, None] * v
 
+    def solve(self, v: Array) -> Array:
+        """D_i⁻¹v_i, where 0 / 0 is 0."""
+        return v / (self.h[:, None] + 1e-300)
+
     def take(self, rows: Array, factor: Array | float) -> "ScalarCurvature":
         return ScalarCurvature(self.h[rows] * factor)
 
@@ -60,6 +64,10 @@ class SimplexCurvature:
         product *= self.p
         product *= self.s[:, None]
         return product
+
+    def solve(self, v: Array) -> Array:
+        """An x with D_i x_i = v_i, for rows of v that sum to zero."""
+        return v / (self.p * self.s[:, None] + 1e-300)
 
     def take(self, rows: Array, factor: Array | float) -> "SimplexCurvature":
         return SimplexCurvature(self.p.T.take(rows, axis=1).T, self.s[rows] * factor)

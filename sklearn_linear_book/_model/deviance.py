@@ -210,6 +210,8 @@ def _cloglog_terms(eta: Array) -> Array:
 class ShareLoss(LogisticLoss):
     """The logistic loss less its least value, for targets between 0 and 1."""
 
+    fenchel_gap, has_bounded_slope = LogisticLoss.fenchel_gap, True
+
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
         value, gradient = super().evaluate(z, y, s)
         return value + float(s @ negative_entropy(y)), gradient

@@ -31,10 +31,12 @@ class BoundedLasso(NonSmooth):
 
     def violation(self, gradient: Array) -> Array:
         """|gradient| / l1, in the directions that the bounds leave open."""
-        up = -gradient.min(axis=1) * (self.upper > 0)
-        down = gradient.max(axis=1) * (self.lower < 0)
+        by_class = gradient.T
+        pull = np.abs(by_class, order="C")
+        if self._has_bounds:
+            pull *= np.where(by_class < 0, self.upper > 0, self.lower < 0)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.fmax(np.maximum(up, down) / self.l1, 0.0)
+            return np.fmax(pull.max(axis=0) / self.l1, 0.0)
 
     def times(self, strength: float) -> "BoundedLasso | None":
         if not (strength or self._has_bounds):

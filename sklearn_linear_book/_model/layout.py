@@ -55,6 +55,11 @@ class Layout:
     def on_columns(self, columns: Array) -> Self:
         return replace(self, origin=self.origin[columns], columns=self.columns[columns])
 
+    def entries_of(self, columns: Array) -> Array:
+        """The places in θ of those columns' weights, and then of the intercepts."""
+        rows = np.append(columns, len(self.origin))
+        return (rows[:, None] * self.n_outputs + np.arange(self.n_outputs)).ravel()
+
     def with_one_output(self) -> Self:
         """The layout of a single score on the same columns, as for a Gram matrix."""
         return replace(self, n_outputs=1, has_shift=False)

@@ -10,13 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._data.arrays import Array
+from .._data.rows import Block
 from .._native import elementwise
-from .curvature import Curvature, ScalarCurvature, SimplexCurvature
+from .curvature import Curvature, ScalarCurvature, SimplexCurvature, has_lost_curvature
 
 # Far on the wrong side a loss is a straight line, and its curvature underflows. This
 # share of the slope stands in for it, so that Newton's step stays finite and not zero.
 LEAST_CURVATURE = 1e-10
 _TAIL = 0.1 * LEAST_CURVATURE  # Only a wrong class can have a smaller probability.
+# A dual point may take this share off a probability. Under separation it takes all.
+_MOST_TAKEN = 0.9
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,13 @@ class Loss(ABC):
     is_shift_invariant = False
     # Whether D_i ≤ s_i at every score, so that a Hessian in float32 cannot overflow.
     has_bounded_curvature = False
+    has_bounded_slope = False  # Whether no slope is steeper than its row's weight.
 
     def __init_subclass__(cls) -> None:
-        """A subclass with a formula of its own must not run its parent's kernel."""
-        if "evaluate" in vars(cls) and "kernel_formula" not in vars(cls):
-            setattr(cls, "kernel_formula", None)  # noqa: B010
+        """A subclass with a formula of its own must not rely on its parent's."""
+        for name in ("kernel_formula", "fenchel_gap", "has_bounded_slope"):
+            if "evaluate" in vars(cls) and name not in vars(cls):
+                setattr(cls, name, vars(Loss)[name])
 
     @abstractmethod
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
@@ -55,6 +60,16 @@ class Loss(ABC):
     @abstractmethod
     def curvature(self, z: Array, y: Array, s: Array) -> Curvature:
         """Each row's second derivative D_i, times its weight. None may be zero."""
+
+    def fenchel_gap(self, z: Array, rows: Block, D: Curvature, change: Array) -> float:
+        """At least ℓ(z) + ℓ*(u) − uᵀz, where u is the slope at z plus `change`.
+
+        D is the curvature at z. If half of it lasts all the way to the scores that
+        have the slope u, then changeᵀD⁻¹change is such a bound.
+        """
+        move = D.solve(change)
+        later = self.curvature(z + 2 * move, rows.y, rows.weight)
+        return np.inf if has_lost_curvature(D, later, 0.5) else _dot(change, move)
 
     @property
     def kernel_formula(self) -> tuple[str, float] | None:
@@ -95,6 +110,10 @@ class Loss(ABC):
         return np.zeros((len(y), self.n_outputs))
 
 
+def _dot(a: Array, b: Array) -> float:
+    return float(np.einsum("ik,ik->", a, b))
+
+
 def logistic_loss_and_slope(z: Array, y: Array) -> tuple[Array, Array]:
     """ln(1 + e^z) − y z, and its derivative p − y.
 
@@ -110,7 +129,7 @@ def logistic_loss_and_slope(z: Array, y: Array) -> tuple[Array, Array]:
 class LogisticLoss(Loss):
     """ln(1 + e^z) − y z, for y in [0, 1]."""
 
-    has_bounded_curvature = True
+    has_bounded_curvature = has_bounded_slope = True
 
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
         loss, slope = logistic_loss_and_slope(z[:, 0], y)
@@ -122,6 +141,13 @@ class LogisticLoss(Loss):
         if len(h) and h.min() < LEAST_CURVATURE:
             np.maximum(h, LEAST_CURVATURE * np.abs((z[:, 0] > 0) - y), out=h)
         return ScalarCurvature(s * h)
+
+    def fenchel_gap(self, z: Array, rows: Block, D: Curvature, change: Array) -> float:
+        """It is the Kullback-Leibler divergence of two chances, which χ² bounds."""
+        move = D.solve(change)
+        is_inside = (move * np.sign(z)).max() <= _MOST_TAKEN
+        is_inside &= (2 * np.abs(change[:, 0]) <= rows.weight).all()
+        return _dot(change, move) if is_inside else np.inf
 
     @property
     def kernel_formula(self) -> tuple[str, float]:
@@ -142,7 +168,7 @@ class MultinomialLoss(Loss):
     n_outputs: int
     margin: Array | None = None
     is_shift_invariant = True
-    has_bounded_curvature = True
+    has_bounded_curvature = has_bounded_slope = True
 
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
         odds, top = self._odds(z, y)
@@ -164,6 +190,11 @@ class MultinomialLoss(Loss):
         flat.put(own, np.maximum(flat.take(own), LEAST_CURVATURE))
         odds *= 1 / odds.sum(axis=1, keepdims=True)
         return SimplexCurvature(odds, s)
+
+    def fenchel_gap(self, z: Array, rows: Block, D: Curvature, change: Array) -> float:
+        """It is the Kullback-Leibler divergence of two chances, which χ² bounds."""
+        move = D.solve(change)
+        return _dot(change, move) if move.min() >= -_MOST_TAKEN else np.inf
 
     @property
     def can_separate(self) -> bool:

@@ -143,6 +143,11 @@ class Objective:
         bounds = self._by_row(lower, -reach), self._by_row(upper, reach)
         return Terms(self._by_row(l1, 0.0), self.ridge, *bounds)
 
+    @cached_property
+    def flat_terms(self) -> Terms:
+        """For each entry of θ."""
+        return self.terms.flat(self.layout.n_outputs)
+
     @property
     def is_by_entry(self) -> bool:
         """Whether the penalty is a sum over single weights."""

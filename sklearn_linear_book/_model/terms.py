@@ -55,3 +55,27 @@ class Terms:
         up = -(slope + np.where(x >= 0, self.l1, -self.l1)) * (x < self.upper)
         down = (slope + np.where(x > 0, self.l1, -self.l1)) * (x > self.lower)
         return np.maximum(up, 0.0) - np.maximum(down, 0.0)
+
+    def kkt_ratio(self, x: Array, gradient: Array) -> Array:
+        """|gradient| / l1 at a zero that may move that way, and infinite off zero."""
+        is_open = np.where(gradient < 0, self.upper > 0, self.lower < 0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratio = np.fmax(np.abs(gradient) * is_open / self.l1, 0.0)
+        return np.where(x == 0, ratio, np.inf)
+
+    def feasible_share(self, x: Array, gradient: Array) -> float:
+        """The share of a gradient that the L1 terms, or bounds that x is on, hold back.
+
+        A ridge holds back any gradient. Unpenalised weights are not looked at.
+        """
+        is_open = np.where(gradient < 0, x < self.upper, x > self.lower)
+        is_open &= (self.l1 > 0) & (self.l2 == 0)
+        return 1 / np.max(np.abs(gradient[is_open]) / self.l1[is_open], initial=1.0)
+
+    def linear_minimum(self, x: Array, gradient: Array) -> Array:
+        """argmin_z gradientᵀz + these terms, for a gradient that is feasible at x."""
+        excess = np.maximum(np.abs(gradient) - self.l1, 0.0)
+        is_held = np.where(gradient < 0, x == self.upper, x == self.lower)
+        z = np.where(is_held & (excess > 0), x, 0.0)
+        np.divide(-np.copysign(excess, gradient), self.l2, out=z, where=self.l2 > 0)
+        return self.clip(z)

@@ -1,17 +1,16 @@
+from typing import Any
+
 from .._data.arrays import Array
 
-def without_zero_curvature(
-    data: Array, indices: Array, starts: Array, ends: Array, classes: Array, a: Array
-) -> tuple[Array, Array, Array, Array]: ...
-def sweep(
-    data: Array,
-    indices: Array,
-    starts: Array,
-    ends: Array,
-    classes: Array,
-    curvature: tuple[Array, Array, Array],
-    gradient: Array,
-    terms: tuple[Array, ...],
+def descend(
+    hessian: Array | tuple[Any, ...],
+    state: Array,
+    model: tuple[Array, ...],
     x: Array,
-    Z: Array,
-) -> tuple[float, float]: ...
+    extra: Array,
+    goal: tuple[float, float, float],
+    first_gap: float,
+    max_sweeps: int,
+    extrapolates: bool,
+) -> tuple[int, bool, float, float]: ...
+def walk_face(U: Array, slope: Array, low: Array, high: Array, x: Array) -> None: ...

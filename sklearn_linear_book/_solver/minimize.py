@@ -15,7 +15,7 @@ from .inner_solver import InnerSolver
 from .newton import Iterations, never, newton_to_proof
 from .plan import Plan, plan
 from .warm_start import WarmStart
-from .working_set import WorkingSetRounds
+from .working_set import WorkingSet
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ def minimize(
     """A bare θ is a cold start. See `newton_to_proof` for `is_separated`."""
     route = plan(objective, solver)
     if objective.penalty.is_smooth:
+        if isinstance(start, WarmStart) and start.take_working_set():
+            start = WarmStart(objective.at(start.point.theta))  # It left an estimate.
         point, inner = _first_point(objective, start, iterations, route, tol)
         point, stop, inner = newton_to_proof(point, inner, iterations, is_separated)
         if inner.may_be_singular:
@@ -49,11 +51,10 @@ def minimize(
         return Minimum(end, stop, inner.name, inner.may_be_singular)
 
     start = _evaluated(objective, start)
-    rounds = WorkingSetRounds(objective, solver, tol, route.has_working_set)
-    rounds.working_set = start.take_working_set()
-    point, stop = rounds.minimize(start.point, iterations, is_separated)
+    working_set = start.take_working_set() or WorkingSet(objective, route, tol)
+    point, stop = working_set.minimize(objective, start.point, iterations, is_separated)
     # These bounds see only the Hessian of the weights that are not at zero or a bound.
-    end = WarmStart(point, working_set=rounds.working_set)
+    end = WarmStart(point, working_set=working_set)
     return Minimum(end, stop, ProximalSteps.name, may_be_singular=True)
 
 

@@ -1,6 +1,6 @@
 """A problem solved at each of several strengths of its penalty."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from .._model.objective import Objective
 from .._runtime.fast_paths import FastPath
 from .barrier import edge_weight
 from .predictor import PathPredictor
+from .screen import columns_within_reach
 from .solve import Problem, Result, Settings, solve
 from .strengths import null_model
 from .warm_start import WarmStart, WarmStartCache
@@ -19,7 +20,7 @@ from .warm_start import WarmStart, WarmStartCache
 
 def solve_path(
     problem: Problem,
-    strengths: Iterable[float],
+    strengths: Sequence[float] | Array,
     settings: Settings,
     cache: WarmStartCache | None = None,
 ) -> Iterator[Result]:
@@ -29,6 +30,25 @@ def solve_path(
     `cache` has the path of similar rows, such as another fold's, which guides that
     prediction. It gets this path in its place.
     """
+    whole = problem.objective
+    columns = columns_within_reach(whole, min(strengths, default=0.0))
+    if columns is None:
+        yield from _solve_each(problem, strengths, settings, cache)
+        return
+    entries = whole.layout.entries_of(columns)
+    narrow = Problem(whole.on_columns(columns), problem.cold_start[entries])
+    for result in _solve_each(narrow, strengths, settings, None):
+        theta = np.zeros(whole.size)
+        theta[entries] = result.theta
+        yield replace(result, theta=theta, end=None)
+
+
+def _solve_each(
+    problem: Problem,
+    strengths: Iterable[float],
+    settings: Settings,
+    cache: WarmStartCache | None,
+) -> Iterator[Result]:
     last = problem.objective
     is_interior = last.penalty.is_smooth and not edge_weight(last)
     is_predicted = is_interior and FastPath.PREDICTED_START.is_on
@@ -45,9 +65,9 @@ def solve_path(
         guess = predictor.predict(strength, guide) if is_predicted else guide
         if guess is not None and not (start and start.is_all_but_optimal(settings.tol)):
             start = _better_start(objective, start, guess, guide, inverse)
-        result = solve(
-            scaled, start or (None if null is None else null.ravel()), settings
-        )
+        if start is None and null is not None:
+            start = WarmStart(objective.at(null.ravel()))
+        result = solve(scaled, start, settings)
         end, last = result.end, objective
         if is_predicted:
             predictor.observe(result.theta)

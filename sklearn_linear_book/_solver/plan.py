@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from .._data.column_matrix import is_cheap_to_copy
 from .._data.memory_rows import MemoryRows
 from .._model.hessian import MAX_EXACT_SIZE
 from .._model.objective import Objective
@@ -22,7 +23,7 @@ from .inner.conjugate_gradient import (
     ConjugateGradientSteps,
     ExactConjugateGradientSteps,
 )
-from .inner.coordinate_steps import CoordinateSteps
+from .inner.coordinate_steps import TALL_ROWS_PER_COEFFICIENT, CoordinateSteps
 from .inner.hessian_steps import HessianSteps, QuadraticSteps
 from .inner.proximal_gradient import ProximalGradientSteps
 from .inner.quasi_newton import QuasiNewtonSteps
@@ -42,8 +43,6 @@ _FLOAT32_SCORES = 20_000
 
 # A lasso of up to this many coefficients has a cheap Hessian, and needs no working set.
 _FEW_COEFFICIENTS = 400
-# On dense X its Hessian beats sweeps up to this many, or as many as there are rows.
-_DENSE_HESSIAN_SIZE = 1500
 
 # A sample with this many rows for each coefficient misjudges the objective by 1 / 300.
 _SAMPLE_ROWS_PER_COEFFICIENT = 150
@@ -62,7 +61,8 @@ class Plan:
     forms_hessian: bool = True
     n_sample_rows: int = 0  # A cold fit starts from a fit to so many rows.
     starts_in_float32: bool = False  # Whether a cold fit takes its first steps so.
-    has_working_set: bool = False  # If so, each working set gets a plan of its own.
+    has_working_set: bool = False  # Whether a lasso leaves unlikely columns out.
+    copies_columns: bool = False  # Whether its inner solver reads X by columns.
 
 
 def plan(objective: Objective, solver: str) -> Plan:
@@ -128,10 +128,14 @@ def _proximal_plan(objective: Objective, solver: str) -> Plan:
             'With l1_ratio or bounds, solver="cg" works by columns, and so in memory '
             'only. Use solver="auto" on Dask.'
         )
-    inner_solver: Callable[[Objective, float], InnerSolver]
+    is_wide = objective.rows.n_features > _FEW_COEFFICIENTS
     if solver == "cg" or (solver == "auto" and _suits_sweeps(objective)):
-        inner_solver = CoordinateSteps
-    elif objective.loss.is_quadratic and FastPath.CONSTANT_HESSIAN.is_on:
+        has_working_set = is_wide and FastPath.WORKING_SET.is_on
+        return Plan(
+            CoordinateSteps, has_working_set=has_working_set, copies_columns=True
+        )
+    inner_solver: Callable[[Objective, float], InnerSolver]
+    if objective.loss.is_quadratic and FastPath.CONSTANT_HESSIAN.is_on:
         inner_solver = QuadraticSteps
     else:
         may_be_stale = FastPath.STALE_HESSIAN.is_on and not _is_small(objective)
@@ -142,14 +146,15 @@ def _proximal_plan(objective: Objective, solver: str) -> Plan:
 
 
 def _suits_sweeps(objective: Objective) -> bool:
-    """Whether coordinate descent on the columns beats forming the Hessian."""
+    """Whether coordinate descent on copies of the columns beats the Hessian of rows."""
     rows, size = objective.rows, objective.size
-    if size <= _FEW_COEFFICIENTS or not isinstance(rows, MemoryRows):
+    if _is_small(objective) or not isinstance(rows, MemoryRows):
         return False
     if size <= MAX_EXACT_SIZE and not FastPath.COORDINATE_DESCENT.is_on:
         return False
-    most = max(min(rows.n_rows, _DENSE_HESSIAN_SIZE), _FEW_COEFFICIENTS)
-    most = _FEW_COEFFICIENTS if rows.is_sparse else most
+    # Most columns of a tall X get a weight, and a large one is not to be copied.
+    is_tall = size <= min(rows.n_rows / TALL_ROWS_PER_COEFFICIENT, MAX_EXACT_SIZE)
+    if is_tall and not is_cheap_to_copy(rows):
+        return False
     # Coordinate descent solves for the unpenalised weights by their Hessian anyway.
-    n_penalised = np.count_nonzero(~objective.is_unpenalised) * objective.shape[1]
-    return bool(n_penalised > max(most, size / 2))
+    return bool(2 * np.count_nonzero(objective.is_unpenalised) < objective.shape[0])

@@ -8,19 +8,25 @@ References
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from .._data.arrays import Array
+from .._data.column_matrix import ColumnStore
+from .._data.memory_rows import MemoryRows
 from .._model.objective import Objective, Point
+from .._model.scored_objective import ScoredObjective, ScoredPoint
 from .._runtime.stop import Stop
+from .inner.coordinate_steps import LIKELY_KKT_RATIO, CoordinateSteps
 from .inner_solver import InnerSolver
+from .lasso_predictor import LassoPredictor, on_face_of
 from .newton import Iterations, newton_to_proof
-from .plan import plan
+from .plan import Plan
+from .screen import Screen
 
 # A column's KKT ratio is |gradient| / l1. A zero weight is optimal while that is ≤ 1.
-_CANDIDATE_KKT_RATIO = 0.6  # Columns above this may join the working set.
+_CANDIDATE_KKT_RATIO = 0.85  # Columns above this may join the working set.
 _VIOLATOR_KKT_RATIO = 1.3  # If an excluded column exceeds this, solve only roughly.
 _ROUGH_STEPS = 2  # A rough solve takes so many steps.
 _STEPS_PER_ROUND = 5  # Any other set that may lack columns gets at most so many.
@@ -30,124 +36,148 @@ _LEAST_NEW_COLUMNS = 60  # So many may join in a round, and more as the model gr
 
 
 class WorkingSet:
-    """Some columns, and the inner solver that has learned about the loss on them."""
+    """Some columns, and all that was learned about the loss, for the next strength."""
 
-    def __init__(self, objective: Objective, is_in: Array):
-        self.is_in, self.columns = is_in, np.flatnonzero(is_in)
-        self.has_all, self.full_size = bool(is_in.all()), objective.size
-        entries = np.arange(objective.size).reshape(objective.shape)
-        self.entries = entries[np.append(self.columns, -1)].ravel()
-        self.objective = objective
-        if not self.has_all:
-            self.objective = objective.on_columns(self.columns)
+    def __init__(self, objective: Objective, route: Plan, tol: float):
+        self.route, self.tol, self.predictor = route, tol, LassoPredictor()
+        self.is_in = np.zeros(objective.rows.n_features, dtype=bool)
         self.inner: InnerSolver | None = None
-
-    def take_penalty_of(self, objective: Objective) -> None:
-        """Keep the rows and the inner solver for another strength."""
-        if not self.has_all:
-            penalty = objective.penalty.on_columns(self.columns)
-            objective = replace(self.objective, penalty=penalty)
-        self.objective = objective
-
-    def narrowed(self, point: Point) -> Point:
-        theta, gradient = point.theta[self.entries], point.gradient[self.entries]
-        return Point(theta, point.value, gradient)
-
-    def widened(self, point: Point) -> Point:
-        """The gradient of the excluded columns is not known, and is given as zero."""
-        if self.has_all:
-            return point
-        theta, gradient = np.zeros(self.full_size), np.zeros(self.full_size)
-        theta[self.entries], gradient[self.entries] = point.theta, point.gradient
-        return Point(theta, point.value, gradient)
-
-
-@dataclass
-class WorkingSetRounds:
-    """The rounds of one fit. The last working set can serve the next strength."""
-
-    objective: Objective
-    solver: str
-    tol: float
-    may_exclude: bool  # If not, the one working set has all columns.
-    working_set: WorkingSet | None = None
+        self.screen: Screen | None = None
+        if route.copies_columns:
+            assert isinstance(objective.rows, MemoryRows)
+            self.screen = Screen(ColumnStore(objective.rows))
 
     def minimize(
         self,
+        objective: Objective,
         point: Point,
         iterations: Iterations,
         is_separated: Callable[[Point], bool],
     ) -> tuple[Point, Stop]:
-        """Solve on a working set and check the other columns, until none violates."""
-        objective = self.objective
-        if self.working_set is not None:
-            self.working_set.take_penalty_of(objective)
-        must_stay = np.full(objective.rows.n_features, not self.may_exclude)
-        kkt_ratio = self._kkt_ratio(point)
+        """Solve on a working set and check the other columns, until none violates.
+
+        With copied columns, the gradient of the result only serves as an estimate.
+        """
+        self.whole = objective
+        must_stay = np.full(len(self.is_in), not self.route.has_working_set)
+        guess = self.predictor.predict(objective)
+        kkt_ratio = self._kkt_ratio(guess or point)
         while True:
-            is_out = ~self._renew_working_set(point, kkt_ratio, must_stay)
+            self._renew(point, kkt_ratio, must_stay)
+            is_out = ~self.is_in
             at_most = _STEPS_PER_ROUND if is_out.any() else _SWEEPING_STEPS
             if (kkt_ratio[is_out] > _VIOLATOR_KKT_RATIO).any():
                 at_most = _ROUGH_STEPS
-            point, stop = self._round(point, at_most, iterations, is_separated)
-            if is_out.any():
-                point = objective.at(point.theta)
-            kkt_ratio, is_solved = self._kkt_ratio(point), stop is Stop.CONVERGED
+            start, guess = self._start(point, guess), None
+            end, stop = self._round(start, at_most, iterations, is_separated)
+            point, is_solved = self._checked(end), stop is Stop.CONVERGED
+            kkt_ratio = self._kkt_ratio(point)
             if is_solved and (kkt_ratio[is_out] <= 1).all():
+                self.predictor.observe(objective, point)
                 return _centred(objective, point), stop
             if iterations.stop or stop in (Stop.STALLED, Stop.SEPARATED):
                 return _centred(objective, point), iterations.stop or stop
             # From a solved set no column leaves, so that the rounds must end.
-            must_stay = ~is_out & (is_solved or not self.may_exclude)
+            must_stay = ~is_out & (is_solved or not self.route.has_working_set)
 
     def _kkt_ratio(self, point: Point) -> Array:
-        non_smooth = self.objective.penalty.non_smooth
+        non_smooth = self.whole.penalty.non_smooth
         assert non_smooth is not None
-        return non_smooth.violation(self.objective.layout.weights(point.gradient))
+        return non_smooth.violation(self.whole.layout.weights(point.gradient))
 
-    def _renew_working_set(
-        self, point: Point, kkt_ratio: Array, must_stay: Array
-    ) -> Array:
-        """Choose the set anew if it lacks a column. Returns the mask of its columns."""
-        has_weight = np.asarray(self.objective.layout.weights(point.theta).any(axis=1))
-        is_needed = has_weight | (kkt_ratio > 1)
-        if self.working_set is None or (is_needed & ~self.working_set.is_in).any():
-            is_in = _working_set(kkt_ratio, has_weight) | must_stay
-            self.working_set = None  # This frees its Hessian before the next is made.
-            self.working_set = WorkingSet(self.objective, is_in)
-        return self.working_set.is_in
+    def _renew(self, point: Point, kkt_ratio: Array, must_stay: Array) -> None:
+        """Choose the columns anew if one is lacking, and give them the penalty."""
+        whole, inner = self.whole, self.inner
+        has_weight = np.asarray(whole.layout.weights(point.theta).any(axis=1))
+        is_needed = has_weight | (kkt_ratio > LIKELY_KKT_RATIO)
+        if inner is None or (is_needed & ~self.is_in).any():
+            self.is_in = _working_set(kkt_ratio, has_weight) | must_stay
+            self.columns = np.flatnonzero(self.is_in)
+            self.entries = whole.layout.entries_of(self.columns)
+            if not isinstance(inner, CoordinateSteps):
+                inner = self.inner = None  # A Hessian is freed before the next is made.
+            part = self._on_columns()
+        else:
+            penalty = whole.penalty.on_columns(self.columns)
+            part = replace(inner.objective, penalty=penalty)
+        if inner is None:
+            self.inner = self.route.inner_solver(part, self.tol)
+        else:
+            inner.restart(part)
+
+    def _on_columns(self) -> Objective:
+        whole, columns = self.whole, self.columns
+        if self.screen is None:
+            return whole if self.is_in.all() else whole.on_columns(columns)
+        rows = MemoryRows(self.screen.store.block(columns), whole.layout.n_outputs)
+        layout = whole.layout.on_columns(columns)
+        penalty = whole.penalty.on_columns(columns)
+        return ScoredObjective(rows, layout, whole.loss, penalty, whole.absolute_tol)
+
+    def _start(self, point: Point, guess: Point | None) -> Point:
+        """The better of the two, on the working set."""
+        assert self.inner is not None
+        part, theta = self.inner.objective, point.theta[self.entries]
+        if guess is not None and (self.screen or part.rows.keeps_blocks):
+            with np.errstate(all="ignore"):
+                ahead = part.at(on_face_of(theta, guess.theta[self.entries], part))
+            if ahead.value <= point.value and np.isfinite(ahead.gradient).all():
+                return ahead
+        if self.screen is not None:
+            return part.at(theta)
+        return Point(theta, point.value, point.gradient[self.entries])
 
     def _round(
         self,
-        point: Point,
+        start: Point,
         at_most: int,
         iterations: Iterations,
         is_separated: Callable[[Point], bool],
     ) -> tuple[Point, Stop]:
         """Newton's loop on the working set, for at most so many steps."""
-        working = self.working_set
-        assert working is not None
+        inner = self.inner
+        assert inner is not None
+        part = inner.objective
 
         def report(point: Point) -> bool:
-            iterations.count(working.widened(_centred(working.objective, point)))
+            iterations.count(self._widened(_centred(part, point)))
             return iterations.is_stopped
 
-        inner = working.inner
-        if inner is None:
-            route = plan(working.objective, self.solver)
-            inner = route.inner_solver(working.objective, self.tol)
-        else:
-            inner.restart(working.objective)
         if iterations.n_taken >= _SWEEPING_STEPS:
             inner = inner.stronger() or inner
         n_steps, earlier = min(at_most, iterations.left), iterations.values.copy()
-        point, stop, working.inner = newton_to_proof(
-            working.narrowed(point),
+        end, stop, self.inner = newton_to_proof(
+            start,
             inner,
             Iterations(n_steps, report, values=earlier),
-            lambda point: is_separated(working.widened(point)),
+            lambda point: is_separated(self._widened(point)),
         )
-        return working.widened(point), stop
+        return end, stop
+
+    def _checked(self, end: Point) -> Point:
+        """The point on all columns, with a gradient that shows which of them violate.
+
+        Where a dual point has proved the gap, that must be feasible for them too.
+        """
+        point, whole, inner = self._widened(end), self.whole, self.inner
+        if self.is_in.all():
+            return point
+        if self.screen is None or not isinstance(inner, CoordinateSteps):
+            return whole.at(point.theta)
+        assert isinstance(end, ScoredPoint)
+        u = end.by_row.slopes if inner.dual is None else inner.dual
+        if self.predictor.optima and whole.layout.n_outputs == 1:
+            self.screen.expect_many()
+        products = self.screen.products(u, whole.terms.l1[:-1], self.is_in)
+        whole.layout.weights(point.gradient)[:] = products
+        point.gradient[self.entries] = end.gradient
+        return point
+
+    def _widened(self, point: Point) -> Point:
+        """The gradient of the excluded columns is not known, and is given as zero."""
+        theta, gradient = np.zeros((2, self.whole.size))
+        theta[self.entries], gradient[self.entries] = point.theta, point.gradient
+        return Point(theta, point.value, gradient)
 
 
 def _working_set(kkt_ratio: Array, has_weight: Array) -> Array:
@@ -156,7 +186,7 @@ def _working_set(kkt_ratio: Array, has_weight: Array) -> Array:
     candidates = np.flatnonzero((kkt_ratio > _CANDIDATE_KKT_RATIO) & ~is_in)
     n_weighted = np.count_nonzero(has_weight)
     n_violators = np.count_nonzero(kkt_ratio[candidates] > _VIOLATOR_KKT_RATIO)
-    n_new = max(_LEAST_NEW_COLUMNS, n_weighted // 3, min(n_violators, 2 * n_weighted))
+    n_new = max(_LEAST_NEW_COLUMNS, n_weighted // 2, min(n_violators, 2 * n_weighted))
     is_in[candidates[np.argsort(-kkt_ratio[candidates])[:n_new]]] = True
     return is_in
 
@@ -167,4 +197,4 @@ def _centred(objective: Objective, point: Point) -> Point:
         return point
     rows = np.flatnonzero(objective.is_unpenalised)
     theta = objective.layout.centre_within(point.theta, rows, objective.terms[rows])
-    return replace(point, theta=theta)
+    return Point(theta, point.value, point.gradient)

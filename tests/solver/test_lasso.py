@@ -22,10 +22,10 @@ from sklearn.preprocessing import scale
 
 import sklearn_linear_book as book
 from sklearn_linear_book import NewtonLogit, regularization_path
-from sklearn_linear_book._native import lasso_sweep
-from sklearn_linear_book._solver import working_set
-from sklearn_linear_book._solver.inner import hessian_steps
+from sklearn_linear_book._solver import screen
 from sklearn_linear_book._solver.inner.active_set import Quadratic
+from sklearn_linear_book._solver.inner.coordinate_model import ColumnModel, GramModel
+from sklearn_linear_book._solver.inner.hessian_steps import HessianSteps
 
 pytestmark = pytest.mark.kernels
 
@@ -95,11 +95,16 @@ def test_log_linear_with_a_sign_bound_is_non_negative_least_squares():
 @pytest.mark.parametrize(
     "shape, density, n_classes, owner, name",
     [
-        ((60_000, 20), 1, 2, hessian_steps.HessianSteps, "_gap_by_old"),
-        ((4000, 30), 1, 3, hessian_steps.HessianSteps, "_gap_by_old"),
-        ((150, 1500), 1, 2, working_set, "_working_set"),
-        ((1500, 3000), 0.01, 2, lasso_sweep, "sweep"),
-        ((800, 1500), 0.01, 4, lasso_sweep, "without_zero_curvature"),
+        pytest.param(
+            (110_000, 40), 1, 2, HessianSteps, "_gap_by_old", marks=pytest.mark.slow
+        ),
+        ((30_000, 30), 1, 2, GramModel, "_dense_gram"),
+        ((4000, 30), 1, 3, GramModel, "_dense_gram"),
+        ((4000, 60), 0.1, 3, GramModel, "_sparse_gram"),
+        ((300, 100), 1, 4, ColumnModel, "_minimize"),
+        ((150, 1500), 1, 2, screen._Bytes, "estimate"),
+        ((1500, 3000), 0.01, 2, screen._LastProducts, "estimate"),
+        ((800, 1500), 0.01, 4, ColumnModel, "_minimize"),
     ],
 )
 def test_each_route_meets_the_conditions_along_a_path(

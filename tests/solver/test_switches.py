@@ -31,15 +31,26 @@ def text():
     return X, X[:, :400].sum(axis=1) > 4
 
 
+def words():
+    rng = np.random.default_rng(0)
+    X = 1.0 * (rng.random((1000, 4000)) < 5 / np.arange(10, 4010))
+    return sparse.csr_array(X), X[:, :20].sum(axis=1) + rng.logistic(size=1000) > 5
+
+
 LOGIT, SVM = book.NewtonLogit, book.CrammerSingerSVM
-SEARCH = book.PathSearchCV(LOGIT(), {"C": [0.01, 0.1, 1]}, scoring="neg_log_loss", cv=2)
+BY_LOSS = {"scoring": "neg_log_loss", "cv": 2}
+SEARCH = book.PathSearchCV(LOGIT(), {"C": [0.01, 0.1, 1]}, **BY_LOSS)
 PROBLEMS = {
     "empty": (LOGIT(), mostly_empty),
     "tall": (LOGIT(), lambda: classes(20_000, 60, 2)),
     "classes": (LOGIT(), lambda: classes(5000, 15, 6)),
     "products": (LOGIT(), lambda: classes(1500, 100, 12)),
     "sweeps": (LOGIT(l1_ratio=1, C=100), text),
-    "tall lasso": (LOGIT(l1_ratio=1), lambda: classes(20_000, 60, 2)),
+    "text path": (
+        book.PathSearchCV(LOGIT(l1_ratio=1), {"C": [0.5, 1]}, **BY_LOSS),
+        words,
+    ),
+    "tall lasso": (LOGIT(l1_ratio=1), lambda: classes(80_000, 60, 2)),
     "squares": (book.LeastSquares(alpha=9, l1_ratio=1), lambda: classes(20_000, 90, 2)),
     "search": (SEARCH, lambda: classes(60_000, 80, 2)),
     "logits": (
@@ -81,9 +92,11 @@ PROBLEM_OF = {
         "sweeps": [
             "WORKING_SET",
             "COORDINATE_DESCENT",
+            "KEPT_GRAM",
             "EXTRAPOLATION",
             "RARE_COLUMN_SWEEPS",
         ],
+        "text path": ["SCREEN", "OUT_OF_REACH"],
         "tall lasso": ["STALE_HESSIAN"],
         "squares": ["CONSTANT_HESSIAN", "GRAM_MATRIX"],
         "search": [

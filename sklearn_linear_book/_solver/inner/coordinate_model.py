@@ -1,112 +1,264 @@
-"""The quadratic model of a proximal step, minimised by coordinate descent."""
+"""The quadratic model of a proximal step on some weights, minimised one at a time.
 
-from functools import partial
+The intercepts are eliminated: each move of a weight brings their best move along, which
+centres its column. The Hessian of the weights is then H − CCᵀ, for a thin matrix C.
+
+`ColumnModel` sweeps over a float32 copy of the columns. `GramModel` forms the matrix in
+float64. Its sweeps do not depend on the number of rows, and its Cholesky solves cope
+with columns that nearly depend on each other.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
+from scipy.linalg import lapack
+from sklearn.utils import gen_batches
 
 from ..._data.arrays import Array
-from ..._data.matrix import Matrix
-from ..._model.curvature import Curvature, SimplexCurvature
-from ..._model.objective import Point
+from ..._data.column_matrix import ColumnMatrix
+from ..._linalg.cholesky import Cholesky
+from ..._model.curvature import Curvature, ScalarCurvature
+from ..._model.layout import Layout
 from ..._model.terms import Terms
-from ..._native import lasso_sweep
+from ..._native import column_products, lasso_sweep
 from ..._runtime.fast_paths import FastPath
+from ..._runtime.threads import factorize
 
-_EXTRAPOLATE_EVERY = 5  # sweeps
-_EXTRA_SWEEPS = (4, 32)  # over ever fewer of the rarest columns, after each full one
-_ENTRY_OVERHEAD = 10  # of a visit, in stored values
-_NEGLIGIBLE = 1e-3  # of a row's 1 − max p: a less likely class is left out of H there
-_MAX_COPIED = 2**26  # entries of X, over all classes, to skip those rows: 800 MB
-
-
-class Design:
-    """X̂ by columns."""
-
-    def __init__(self, X: Matrix):
-        ones = sparse.csc_array(np.ones((X.shape[0], 1)))
-        X_hat = sparse.hstack([sparse.csc_array(X.values), ones], "csc")
-        self.data, self.indices = X_hat.data, X_hat.indices
-        self.indptr, self.squares = X_hat.indptr.astype(np.intp), X.mapped(np.square)
-        self.reach = np.maximum(abs(X_hat).max(axis=0).toarray().ravel(), 1e-300)
+_WORK_PER_CALL = 2**27  # A kernel returns after reading so many values, for Ctrl-C.
+_VISIT = 10  # To visit a sparse column costs as much as reading so many values.
+_EXTRA_SWEEPS = (4, 32)  # Ever fewer of the rarest columns get so many more visits.
+_GRAM_ROWS = 512  # So many dense rows at a time add to a Gram matrix.
+_FORCING = 0.05  # A rough step cuts its model's gap to this share.
+_NO_EXTRA = np.zeros(0, np.intp)
 
 
-class CoordinateModel:
-    """gᵀ(x − θ) + ½ (x − θ)ᵀH(x − θ) + P(x), on the entries of θ in `order`."""
+@dataclass(frozen=True)
+class Goal:
+    """When a model is solved well enough."""
+
+    gap: float
+    far: float  # A step that gains more will not be the last, and so may be rough.
+
+
+@dataclass(frozen=True)
+class Solution:
+    x: Array
+    gain: float  # The model has fallen by this much.
+    n_sweeps: int
+    is_solved: bool
+
+
+class CoordinateModel(ABC):
+    """`entries` are the weights' places in θ, sorted by class."""
 
     def __init__(
-        self,
-        design: Design,
-        order: Array,
-        point: Point,
-        terms: Terms,
-        curvature: Curvature,
+        self, X: ColumnMatrix, layout: Layout, entries: Array, curvature: Curvature
     ):
-        self.theta, self.gradient = point.theta[order], point.gradient[order]
-        self.terms = terms
-        n_outputs = len(point.theta) // len(design.reach)
-        j, self.classes = np.divmod(order, n_outputs)
-        self.columns = (
-            design.data,
-            design.indices,
-            design.indptr[j],
-            design.indptr[j + 1],
-        )
-        a = diagonal = curvature.diagonal()
-        p = np.zeros_like(a)
-        if isinstance(curvature, SimplexCurvature):
-            p = curvature.p * (
-                curvature.p >= _NEGLIGIBLE * (1 - curvature.p.max(axis=1))[:, None]
-            )
-            p /= p.sum(axis=1, keepdims=True)
-            a = curvature.s[:, None] * p
-        self.a, self.p = np.ascontiguousarray(a.T), np.ascontiguousarray(p.T)
-        if not a.all() and (self.columns[3] - self.columns[2]).sum() <= _MAX_COPIED:
-            self.columns = lasso_sweep.without_zero_curvature(
-                *self.columns, self.classes, self.a
-            )
-        self.diagonal = design.squares.transposed_product(diagonal).ravel()[order]
-        self.x, self.Z = self.theta.copy(), np.zeros((len(self.a) + 1, len(a)))
-        # Rare columns nearly depend on each other, and so settle slowly. They come
-        # first in `order`, and are swept more often for a like share of the work.
-        work = np.cumsum(self.columns[3] - self.columns[2] + _ENTRY_OVERHEAD)
-        ends = {
-            n: int(np.searchsorted(work, work[-1] / (2 * n))) for n in _EXTRA_SWEEPS
-        }
-        self.extra_sweeps = [end for n, end in ends.items() for _ in range(n) if end]
-        self.extra_sweeps *= FastPath.RARE_COLUMN_SWEEPS.is_on
-        self.earlier: list[tuple[Array, Array]] = []
+        self.entries, self.curvature, n_outputs = entries, curvature, layout.n_outputs
+        columns, self.classes = np.divmod(entries, n_outputs)
+        self.X = X.columns(columns)
+        edges = np.searchsorted(self.classes, np.arange(n_outputs + 1))
+        self.by_class = [slice(*ends) for ends in pairwise(edges)]
+        # Each row's curvature is diag(weight) − weight pᵀ. Both have a row per class.
+        self.p: Array | None = None
+        if isinstance(curvature, ScalarCurvature):
+            self.weight = curvature.h[None]
+        else:
+            self.p = np.ascontiguousarray(curvature.p.T)
+            self.weight = self.p * curvature.s
+        self.whitening = intercepts_whitening(layout, curvature)
+        self.C = self._with_intercepts() @ self.whitening
 
-    def sweep(self, value: float) -> float:
-        """Returns an estimate of the gap before it."""
-        curvature, terms = (
-            (self.a, self.p, self.diagonal),
-            tuple(vars(self.terms).values()),
-        )
-        state = (curvature, self.gradient, terms, self.x, self.Z)
-        sweep = partial(lasso_sweep.sweep, *self.columns)
-        total, worst = sweep(self.classes, *state)
-        for n_short in self.extra_sweeps:
-            sweep(self.classes[:n_short], *state)
-        if FastPath.EXTRAPOLATION.is_on:
-            self.earlier.append((self.x.copy(), self.Z.copy()))
-        return float(total + worst * value)
+    def _with_intercepts(self) -> Array:
+        """The block of H between the weights and the intercepts."""
+        if self.p is None:
+            return self.X.transposed_product(self.weight.T)[:-1]
+        block, p = np.empty((len(self.entries), len(self.p))), self.p.T.copy()
+        for k, own in enumerate(self.by_class):
+            R = p * self.weight[k, :, None]
+            block[own] = -self.X.columns(own).transposed_product(R)[:-1]
+            block[own, k] = 0.0
+            block[own, k] = -block[own].sum(axis=1)
+        return block
 
-    def extrapolate(self) -> None:
-        """Anderson's method: the mix of the last iterates whose changes cancel best."""
-        if len(self.earlier) <= _EXTRAPOLATE_EVERY:
+    def minimize(
+        self, theta: Array, gradient: Array, terms: Terms, goal: Goal, max_sweeps: int
+    ) -> Solution:
+        """The θ at the minimum, given the loss's gradient and the `Terms` of θ."""
+        entries, n_outputs = self.entries, len(self.by_class)
+        of_intercepts = gradient[-n_outputs:] @ self.whitening
+        start, end = theta[entries], theta.copy()
+        found = Solution(start, 0.0, 0, True)
+        if len(entries):
+            reduced = gradient[entries] - self.C @ of_intercepts
+            found = self._minimize(start, reduced, terms[entries], goal, max_sweeps)
+        end[entries] = found.x
+        end[-n_outputs:] -= self.whitening @ (
+            of_intercepts + (found.x - start) @ self.C
+        )
+        return replace(
+            found, x=end, gain=found.gain + of_intercepts @ of_intercepts / 2
+        )
+
+    @abstractmethod
+    def _minimize(
+        self, start: Array, gradient: Array, terms: Terms, goal: Goal, max_sweeps: int
+    ) -> Solution: ...
+
+
+class ColumnModel(CoordinateModel):
+    # No weight of a sparse column may move a score by more than this. A rare column has
+    # little curvature, and its long step would cut short those of all others.
+    radius = np.inf
+
+    def _minimize(
+        self, start: Array, gradient: Array, terms: Terms, goal: Goal, max_sweeps: int
+    ) -> Solution:
+        X, C, root = self.X, self.C, np.sqrt(self.weight)
+        second = None if self.p is None else root * np.sqrt(self.p)
+        a, b, rows, edges, squares, largest = column_products.scaled_copy(
+            X.arrays, self.classes, root, second
+        )
+        factors = (a, b, rows, edges, self.classes, C.astype(np.float32), X.shape[0])
+        diagonal = np.maximum(squares - np.einsum("jk,jk->j", C, C), 1e-6 * squares)
+        n_blocks = len(root) + (second is not None)
+        state = np.zeros(n_blocks * X.shape[0] + C.shape[1], np.float32)
+        room, extra = self.radius / largest, self._extra_visits(np.diff(edges))
+        lower, upper = terms.clip(start - room), terms.clip(start + room)
+        model = (diagonal, gradient, start, terms.l1, terms.l2, lower, upper)
+        x, n_sweeps, first_gap = start.copy(), 0, 0.0
+        while True:
+            at_most = min(max_sweeps - n_sweeps, 1 + _WORK_PER_CALL // (X.n_stored + 1))
+            n_more, is_solved, first_gap, gain = lasso_sweep.descend(
+                factors,
+                state,
+                model,
+                x,
+                extra,
+                (goal.gap, goal.far, _FORCING),
+                first_gap,
+                at_most,
+                FastPath.EXTRAPOLATION.is_on,
+            )
+            n_sweeps += n_more
+            if is_solved or n_sweeps >= max_sweeps:
+                is_solved &= bool(np.isfinite(gain))  # float32 may have overflowed.
+                return Solution(x, gain, n_sweeps, is_solved)
+
+    def _extra_visits(self, lengths: Array) -> Array:
+        """Rare columns nearly depend on each other and settle slowly, but are cheap."""
+        if not (self.X.is_sparse and FastPath.RARE_COLUMN_SWEEPS.is_on):
+            return _NO_EXTRA
+        order = np.argsort(lengths, kind="stable")
+        work = np.cumsum(lengths[order] + _VISIT)
+        rarest = (np.sort(order[2 * n * work < work[-1]]) for n in _EXTRA_SWEEPS)
+        return np.concatenate(list(map(np.tile, rarest, _EXTRA_SWEEPS)))
+
+
+class GramModel(CoordinateModel):
+    def __init__(
+        self, X: ColumnMatrix, layout: Layout, entries: Array, curvature: Curvature
+    ):
+        super().__init__(X, layout, entries, curvature)
+        self.H = self._sparse_gram() if X.is_sparse else self._dense_gram()
+        least = 1e-13 * np.diagonal(self.H)  # What is left below this is rounding.
+        self.H -= self.C @ self.C.T
+        self.diagonal = np.maximum(np.diagonal(self.H), least)
+        np.fill_diagonal(self.H, self.diagonal)
+
+    @staticmethod
+    def cost_in_sweeps(X: ColumnMatrix) -> int:
+        """The time to form the matrix of these columns, over that of a sweep."""
+        if not X.is_sparse:
+            return 8 + X.shape[1] // 5
+        work = np.sort(X.lengths + _VISIT)
+        return 4 + int(work.cumsum().sum() / (2 * work.sum() + 1))
+
+    def _dense_gram(self) -> Array:
+        H, root = np.zeros((len(self.entries),) * 2), np.sqrt(self.weight)
+        for rows in gen_batches(self.X.shape[0], max(_GRAM_ROWS, len(H))):
+            A = self.X.dense_lines(rows)
+            for k, own in enumerate(self.by_class):
+                A[own] *= root[k, rows]
+                H[own, own] += A[own] @ A[own].T
+                if self.p is not None:
+                    A[own] *= np.sqrt(self.p[k, rows])
+            if self.p is not None:
+                H -= A @ A.T
+        return H
+
+    def _sparse_gram(self) -> Array:
+        H, order = np.empty((len(self.entries),) * 2), np.argsort(self.X.lengths)
+        for part in gen_batches(
+            len(H) or 1, 1 + _WORK_PER_CALL // (self.X.n_stored + 1)
+        ):
+            column_products.fill_sparse_gram(
+                self.X.arrays,
+                self.classes,
+                self.weight,
+                self.p,
+                order[: part.stop],
+                part.start,
+                H,
+            )
+        return H
+
+    def _minimize(
+        self, start: Array, gradient: Array, terms: Terms, goal: Goal, max_sweeps: int
+    ) -> Solution:
+        """Sweeps find the face, and a solve follows once they have cost as much."""
+        model = (self.diagonal, gradient, start, *vars(terms).values())
+        x, state, first_gap = start.copy(), np.zeros(len(start)), 0.0
+        period, last_gain = 3 + len(x) // 16, -np.inf
+        n_sweeps = 0
+        while n_sweeps < max_sweeps:
+            n_more, is_solved, first_gap, gain = lasso_sweep.descend(
+                self.H,
+                state,
+                model,
+                x,
+                _NO_EXTRA,
+                (goal.gap / 10, np.inf, 0.0),
+                first_gap,
+                period,
+                FastPath.EXTRAPOLATION.is_on,
+            )
+            n_sweeps += n_more
+            # Where rounding hides the gap, a round that gains nothing is the last.
+            if is_solved := is_solved or gain <= last_gain + 1e-6 * goal.gap:
+                break
+            last_gain = gain
+            self._solve_face(x, gradient + state, terms)
+            state = self.H @ (x - start)
+        return Solution(x, gain, n_sweeps, is_solved)
+
+    def _solve_face(self, x: Array, gradient: Array, terms: Terms) -> None:
+        """Minimise in place over the weights that are on no kink and no bound."""
+        if not len(face := np.flatnonzero(terms.is_inside(x))):
             return
-        xs, Zs = map(np.array, zip(*self.earlier, strict=True))
-        self.earlier, changes = [], np.diff(xs, axis=0)
-        mix = np.linalg.lstsq(
-            (changes * self.diagonal) @ changes.T, np.ones(len(changes))
-        )[0]
-        mix /= mix.sum() or 1.0
-        x = self.x + mix @ (xs[1:] - self.x)
-        Z = self.Z + np.tensordot(mix, Zs[1:] - self.Z, 1)
-        if self._value(x, Z) < self._value(self.x, self.Z):
-            self.x, self.Z = x, Z  # the next sweep brings it back within the bounds
+        square, terms, part = self.H.take(face, 0).take(face, 1), terms[face], x[face]
+        # The columns may depend on each other, which this small ridge makes up for.
+        np.fill_diagonal(square, self.diagonal[face] * (1 + 1e-11) + terms.l2 + 1e-300)
+        lower, failed = factorize(
+            lapack.dpotrf, square.T, lower=True, clean=False, overwrite_a=True
+        )
+        if not failed:
+            sign = np.sign(part)
+            slope = gradient[face] + terms.l2 * part + terms.l1 * sign
+            lasso_sweep.walk_face(lower.T, slope, *terms.face_limits(sign), part)
+            x[face] = part
 
-    def _value(self, x: Array, Z: Array) -> float:
-        quadratic = np.vdot(self.a * Z[:-1], Z[:-1] - Z[-1]) / 2
-        return float(self.gradient @ (x - self.theta) + quadratic) + self.terms.value(x)
+
+def intercepts_whitening(layout: Layout, curvature: Curvature) -> Array:
+    """A matrix T for which TTᵀ inverts the Hessian of the intercepts that are free."""
+    if not layout.fit_intercept:
+        return np.zeros((layout.n_outputs, 0))
+    total = curvature.total()
+    if layout.n_outputs == 1:
+        return total**-0.5
+    is_free = np.arange(len(total)) != total.diagonal().argmax()
+    whitening = np.zeros((len(total), len(total) - 1))
+    whitening[is_free] = Cholesky.of(total[np.ix_(is_free, is_free)]).whitening()
+    return whitening

@@ -1,7 +1,8 @@
-"""Proximal steps by coordinate descent on the columns of X, which never forms H.
+"""Proximal steps by coordinate descent on the weights that may move.
 
-Such a step is never exact, so convexity alone bounds the gap: the loss lies above its
-tangent, and the penalty at the optimum is at most the objective anywhere.
+It sweeps the columns until that has cost as much as their Gram matrix. Then it forms
+that matrix, and keeps it for as long as its steps make quick progress, also for other
+strengths. All this only steers: `dual_gap.py` ends the fit.
 
 References
 ----------
@@ -13,142 +14,175 @@ References
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from ..._data.arrays import Array
-from ..._model.curvature import Curvature
+from ..._data.column_matrix import ColumnMatrix
+from ..._data.memory_rows import MemoryRows
+from ..._model.curvature import Curvature, SimplexCurvature
 from ..._model.hessian import MAX_EXACT_SIZE
 from ..._model.objective import Objective, Point
-from ..._model.terms import Terms
-from ..certificate import Gap, keeps_curvature
+from ..._model.scored_objective import ScoredObjective, ScoredPoint
+from ..._runtime.fast_paths import FastPath
+from ..certificate import Gap
 from ..inner_solver import InnerSolver
-from .active_set import ActiveSet
-from .coordinate_model import CoordinateModel, Design
-from .hessian_steps import HessianSteps, quadratic_at
-from .proximal import EntrywiseSteps
+from ..line_search import Step
+from .coordinate_model import ColumnModel, CoordinateModel, Goal, GramModel, Solution
+from .dual_gap import dual_gap
+from .hessian_steps import HessianSteps
+from .proximal import ProximalSteps
 
-_MAX_SWEEPS = 300  # in one step
-_EARLY_SWEEPS = 5  # in a step far from the optimum, whose model is soon out of date
-_MAX_EARLY_STEPS = 15
-_FIRST_RADIUS = 2.0  # of the trust region; over such a move, odds change sevenfold
+# A weight's KKT ratio is |gradient| / l1. Zero is optimal for it while that is ≤ 1.
+LIKELY_KKT_RATIO = 0.93  # Above this, it may get a weight in the next step.
+# With so many rows for each coefficient, the Gram matrix is formed at once.
+TALL_ROWS_PER_COEFFICIENT = 10
+_MAX_SWEEPS = 1000  # One step's descent is cut off here.
+_MAX_COPIED = (
+    2**23
+)  # Sweeps copy a column for each class, up to so many entries in all.
+_QUICK = 0.03  # A kept matrix must cut the gap to this share in each step.
+_FIRST_RADIUS = 2.0  # Over such a move of a score, the odds change sevenfold.
+_NEGLIGIBLE = 1e-3  # Sweeps skip a class with this share of a row's 1 − max p.
+_MAX_FAILURES = 3  # After so many steps that should have ended the fit, it gives up.
 
 
-class CoordinateSteps(EntrywiseSteps):
-    finest_tol = 1e-10  # the bound is linear in the gradient's rounding
+class CoordinateSteps(InnerSolver):
+    name = ProximalSteps.name
+    can_improve = True
+    objective: ScoredObjective
 
     def __init__(self, objective: Objective, tol: float):
         super().__init__(objective, tol)
-        rows: Any = objective.rows
-        self.block, self.may_give_up = rows.whole(), objective.size <= MAX_EXACT_SIZE
-        self.design = Design(self.block.X)
-        # A rare column has little curvature, and its step would cut short all others'.
-        # So no weight may move a score by more than `radius`.
+        self.given_tol, self.rng = tol, np.random.default_rng(0)
+        self.gram: GramModel | None = None
+        self.n_sweeps = 0.0  # The columns took so many in the last step that used them.
         is_bounded = objective.loss.has_bounded_curvature
         self.radius = _FIRST_RADIUS if is_bounded else np.inf
-        self.n_early = self.n_unsolved = 0
-        self.given_tol = tol
-        self.rng = np.random.default_rng(0)
+        self.restart(objective)
 
     def restart(self, objective: Objective) -> None:
+        """The rows may also have other columns than before."""
+        if objective.rows is not self.objective.rows:
+            self.gram = None
         super().restart(objective)
-        self.n_unsolved = 0
+        self.may_give_up = objective.size <= MAX_EXACT_SIZE
+        # The gap is linear in the gradient's rounding, so it cannot prove any tol.
+        self.tol = max(self.given_tol, 0.0 if self.may_give_up else 1e-10)
+        self.n_steps = self.n_failures = 0
+        self.last_gap = Gap()
+        self.dual: Array | None = None  # The dual point, once it has proved the gap.
 
-    def minimize_model(self, point: Point, allowed: float) -> tuple[Array, Gap]:
-        value, point, terms = point.value, self.of_loss(point), self.terms
-        curvature = self.objective.curvature_at(point.theta)(self.block)
-        is_penalised = ~terms.is_unpenalised
-        gap = Gap(_tangent_gap(point.theta, point.gradient, terms, is_penalised, value))
-        if gap.size <= allowed:
-            gap = self._gap(point, terms, curvature, value)
-            if gap.is_bound and gap.size <= allowed:
-                return point.theta, gap
-        return self._descend(point, terms, curvature, allowed, value), gap
+    def propose(self, point: Point) -> Step:
+        assert isinstance(point, ScoredPoint)
+        theta, allowed = point.theta, self.allowed_gap(point)
+        gradient = point.gradient - self.objective.flat_terms.l2 * theta
+        # A step that gains g leaves a gap of about 15 g² / f.
+        far = np.sqrt(allowed * point.value / 15)
+        goal = Goal(0.7 * allowed / max(self.n_steps, 1), far)
+        with np.errstate(all="ignore"):
+            model, self.solution = self._minimize(point, gradient, goal)
+        self.curvature, self.n_steps = model.curvature, self.n_steps + 1
+        if np.isfinite(self.solution.x).all():
+            return Step.to(point, self.solution.x)
+        self.n_failures = _MAX_FAILURES
+        return Step.to(point, theta)
 
-    def observe(self, before: Point, after: Point, length: float) -> None:
-        self.radius *= 2 * length
-        self.is_stuck = length == 0 or (self.n_unsolved > 1 and self.may_give_up)
+    def _minimize(
+        self, point: ScoredPoint, gradient: Array, goal: Goal
+    ) -> tuple[CoordinateModel, Solution]:
+        """By the kept Gram matrix, or else by the columns, or else by a new matrix."""
+        objective, terms = self.objective, self.objective.flat_terms
+        X, layout = objective.rows.data.X, objective.layout
+        assert isinstance(X, ColumnMatrix)
+        problem = point.theta, gradient, terms, goal
+        ratio = terms.kkt_ratio(point.theta, gradient)[: -layout.n_outputs]
+        if self.gram and (ratio[self.gram.entries] > 1).sum() < (ratio > 1).sum():
+            self.gram = None  # It lacks a weight that must move.
+        self.is_fresh = self.gram is None
+        if self.gram:
+            return self.gram, self.gram.minimize(*problem, _MAX_SWEEPS)
+
+        curvature = point.by_row.curvature
+        chosen = np.flatnonzero(ratio > LIKELY_KKT_RATIO)
+        may_form = len(chosen) <= MAX_EXACT_SIZE and FastPath.KEPT_GRAM.is_on
+        swept = X.columns(chosen // layout.n_outputs)
+        cost = GramModel.cost_in_sweeps(swept)
+        repays = self.n_sweeps > cost or swept.n_stored > max(_MAX_COPIED, X.n_stored)
+        size = layout.n_columns * layout.n_outputs
+        if may_form and X.shape[0] >= TALL_ROWS_PER_COEFFICIENT * size:
+            # More weights are taken, so that the matrix lasts.
+            chosen = np.argsort(-ratio)[: min(2 * len(chosen) + 64, MAX_EXACT_SIZE)]
+        elif not (may_form and repays):
+            seen = _without_unlikely_classes(curvature) if X.is_sparse else curvature
+            model = ColumnModel(X, layout, self._shuffled(chosen), seen)
+            model.radius = self.radius
+            found = model.minimize(*problem, cost if may_form else _MAX_SWEEPS)
+            self.n_sweeps = found.n_sweeps * (1 if found.is_solved else 2)
+            if found.is_solved or not may_form:
+                return model, found
+        self.n_sweeps *= 0.9  # In the end the sweeps get another try.
+        self.gram = GramModel(X, layout, self._shuffled(chosen), curvature)
+        return self.gram, self.gram.minimize(*problem, _MAX_SWEEPS)
+
+    def _shuffled(self, entries: Array) -> Array:
+        """Neighbouring columns are often alike, and sweeps in their order are slow."""
+        entries = self.rng.permutation(entries)
+        classes = entries % self.objective.layout.n_outputs
+        return entries[np.argsort(classes, kind="stable")]
+
+    def first_length(self, step: Step, last_length: float) -> float:
+        return 1.0
+
+    def seems_optimal(self, step: Step, after: Point, length: float) -> bool:
+        allowed, last = self.allowed_gap(after), self.last_gap.size
+        gap, dual = self._gap_after(step, after, length)
+        self.last_gap, self.dual = Gap(gap, True), dual if gap <= allowed else None
+        self.radius *= 2 * max(length, 1 / 4)
+        if gap <= allowed:
+            return True
+        if not gap < min(_QUICK * last, max(1e3 * allowed, 1e-4 * after.value)):
+            self.gram = None  # It has grown stale.
+        is_level = self.solution.gain <= _QUICK * allowed or length == 0
+        is_unsolved = not self.solution.is_solved and self.may_give_up
+        if self.is_fresh and (is_unsolved or (is_level and not gap < last / 2)):
+            self.n_failures += 1
+        self.is_stuck = self.n_failures >= _MAX_FAILURES
+        if self.is_stuck and is_level and not self.may_give_up:
+            self.last_gap = Gap(self.solution.gain)  # This may be separation.
+        return self.last_gap.size <= allowed
+
+    @np.errstate(all="ignore")
+    def _gap_after(
+        self, step: Step, after: Point, length: float
+    ) -> tuple[float, Array | None]:
+        """The gap and its dual point, which is the model's slope at its minimum."""
+        assert isinstance(step.start, ScoredPoint) and isinstance(after, ScoredPoint)
+        old, new = step.start.by_row, after.by_row
+        if after.value <= self.objective.absolute_tol:  # No objective is below zero.
+            return after.value, np.zeros_like(new.slopes)
+        if length != 1:  # Only a full step has exact zeros, and lands on its bounds.
+            return np.inf, None
+        u = old.slopes + self.curvature.times(new.scores - old.scores)
+        return dual_gap(self.objective, after, u)
+
+    def gap(self, point: Point) -> Gap:
+        return self.last_gap
 
     def stronger(self) -> InnerSolver | None:
-        return (
-            HessianSteps(self.objective, self.given_tol) if self.may_give_up else None
-        )
-
-    def _descend(
-        self,
-        point: Point,
-        terms: Terms,
-        curvature: Curvature,
-        allowed: float,
-        value: float,
-    ) -> Array:
-        may_move = (point.theta != 0) | (
-            terms.steepest_descent(point.theta, point.gradient) != 0
-        )
-        order = self.rng.permutation(np.flatnonzero(may_move))
-        if not len(order):
-            return point.theta
-        columns = order // self.objective.shape[1]
-        tier = np.log2(np.diff(self.design.indptr)[columns] + 1.0).astype(int)
-        rare_first = np.argsort(tier, kind="stable")
-        order, columns = order[rare_first], columns[rare_first]
-        theta, terms = point.theta[order], terms[order]
-        with np.errstate(over="ignore"):
-            room = self.radius / self.design.reach[columns]
-        trusted = replace(
-            terms, lower=terms.clip(theta - room), upper=terms.clip(theta + room)
-        )
-        model = CoordinateModel(self.design, order, point, trusted, curvature)
-        first = model.sweep(value)
-        self.n_early = self.n_early + 1 if first > value else 0
-        n_sweeps = _MAX_SWEEPS
-        if 0 < self.n_early <= _MAX_EARLY_STEPS:
-            n_sweeps = _EARLY_SWEEPS
-        # The forcing term: the nearer the optimum, the further a solve goes.
-        enough = max(first * np.clip(first / value, 0.01, 0.1), 0.3 * allowed)
-        for _ in range(n_sweeps):
-            model.extrapolate()
-            if model.sweep(value) <= enough:
-                break
-        else:
-            self.n_unsolved += n_sweeps == _MAX_SWEEPS
-        target = point.theta.copy()
-        target[order] = model.x
-        return target
-
-    def _gap(
-        self, point: Point, terms: Terms, curvature: Curvature, value: float
-    ) -> Gap:
-        """Solve for the unpenalised weights, and bound the rest by the tangent."""
-        objective, is_open = self.loss_alone, terms.is_unpenalised
-        columns = np.flatnonzero(is_open.reshape(objective.shape)[:-1, 0])
-        H = quadratic_at(objective.on_columns(columns), point.theta[is_open])
-        solved = ActiveSet(
-            H, point.theta[is_open], point.gradient[is_open], terms[is_open]
-        ).solve(objective.absolute_tol)
-        theta = point.theta.copy()
-        theta[is_open] = solved.x
-        X, step = self.block.X, (theta - point.theta).reshape(objective.shape)
-        change = X.transposed_product(curvature.times(X.scores(step)))
-        rest = _tangent_gap(
-            theta, point.gradient + change.ravel(), terms, ~is_open, value
-        )
-        is_bound = solved.is_solved and keeps_curvature(objective, point.theta, theta)
-        return Gap(solved.gain + rest, is_bound)
+        if not self.may_give_up:
+            return None
+        own = self.objective
+        block = replace(own.rows.data, X=own.rows.data.X.plain())
+        rows = MemoryRows(block, own.layout.n_outputs)
+        plain = Objective(rows, own.layout, own.loss, own.penalty, own.absolute_tol)
+        return HessianSteps(plain, self.given_tol)
 
 
-def _tangent_gap(x: Array, g: Array, terms: Terms, among: Array, value: float) -> float:
-    """max of gᵀ(x − z) + P(x) − P(z) over P(z) ≤ `value`, from above.
-
-    For any ε ≥ 0, P(z) ≥ (1 + ε) P(z) − ε value. The least ε that leaves the maximum
-    finite serves, and each entry of z is then a soft threshold.
-    """
-    x, g, terms = x[among], g[among], terms[among]
-    is_linear = (terms.l2 == 0) & np.isinf(np.where(g < 0, terms.upper, terms.lower))
-    stretch = np.max(np.abs(g[is_linear]) / terms.l1[is_linear], initial=1.0)
-    shrunk = -np.sign(g) * np.maximum(np.abs(g) - stretch * terms.l1, 0.0) * ~is_linear
-    with np.errstate(all="ignore"):
-        z = terms.clip(np.where(shrunk == 0, 0.0, shrunk / (stretch * terms.l2)))
-    gap = g @ (x - z) + terms.value(x) - stretch * terms.value(z)
-    return float(gap + (stretch - 1) * value)
+def _without_unlikely_classes(curvature: Curvature) -> Curvature:
+    """Most rows all but rule out most classes. Sweeps then skip those pairs."""
+    if not isinstance(curvature, SimplexCurvature):
+        return curvature
+    p = curvature.p
+    p = p * (p >= _NEGLIGIBLE * (1 - p.max(axis=1, keepdims=True)))
+    return SimplexCurvature(p / p.sum(axis=1, keepdims=True), curvature.s)

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from ..._data.arrays import Array
+from ..._model.hessian import Hessian
 from ..._model.losses import WithoutTails
 from ..._model.objective import Objective, Point
 from ..._model.terms import Terms
@@ -157,15 +158,7 @@ class HessianSteps(EntrywiseSteps):
         return model
 
     def _solve(self, H: Quadratic, point: Point, terms: Terms) -> ActiveSet:
-        if self.objective.layout.has_shift:
-            n_outputs = self.objective.layout.n_outputs
-            # Adding to all classes' scores changes nothing, so hold one class still.
-            largest = np.diagonal(H.matrix)[-n_outputs:].argmax()
-            is_held = terms.is_free & (np.arange(len(H.matrix)) % n_outputs == largest)
-            lower, upper = np.where(is_held, point.theta, [terms.lower, terms.upper])
-            terms = replace(terms, lower=lower, upper=upper)
-        rounding = self.objective.absolute_tol + 1e-15 * point.value
-        return ActiveSet(H, point.theta, point.gradient, terms).solve(rounding)
+        return minimize_quadratic(self.objective, H, point, terms)
 
     def _take_subset(self, share: float) -> None:
         share = share if share <= _MAX_SHARE else 1.0
@@ -194,11 +187,29 @@ class QuadraticSteps(EntrywiseSteps):
         self.is_stuck = length == 0
 
 
+def minimize_quadratic(
+    objective: Objective, H: Quadratic, point: Point, terms: Terms
+) -> ActiveSet:
+    if objective.layout.has_shift:
+        n_outputs = objective.layout.n_outputs
+        # Adding to all classes' scores changes nothing, so hold one class still.
+        largest = np.diagonal(H.matrix)[-n_outputs:].argmax()
+        is_held = terms.is_free & (np.arange(len(H.matrix)) % n_outputs == largest)
+        lower, upper = np.where(is_held, point.theta, [terms.lower, terms.upper])
+        terms = replace(terms, lower=lower, upper=upper)
+    rounding = objective.absolute_tol + 1e-15 * point.value
+    return ActiveSet(H, point.theta, point.gradient, terms).solve(rounding)
+
+
 def quadratic_at(loss: Objective, theta: Array) -> Quadratic:
-    require_side(loss.size, "The Hessian", "Use a stronger L1 penalty.")
-    hessian = loss.hessian(theta)
-    matrix = hessian.of_loss().reshape(len(theta), -1)
-    diagonal, every = np.diagonal(matrix), np.ones(loss.shape, dtype=bool)
+    return quadratic_of(loss.hessian(theta))
+
+
+def quadratic_of(hessian: Hessian) -> Quadratic:
+    every = np.ones(hessian.layout.shape, dtype=bool)
+    require_side(every.size, "The Hessian", "Use a stronger L1 penalty.")
+    matrix = hessian.of_loss().reshape(every.size, -1)
+    diagonal = np.diagonal(matrix)
     coarseness = hessian.coarseness(diagonal[-every.shape[1] :], diagonal, every)
     return Quadratic(matrix, partial(hessian.free_products, every), coarseness)
 

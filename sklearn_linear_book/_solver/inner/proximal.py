@@ -8,6 +8,7 @@ from abc import abstractmethod
 
 from ..._data.arrays import Array
 from ..._model.objective import Objective, Point
+from ..._model.terms import Terms
 from ..certificate import Gap
 from ..inner_solver import InnerSolver
 from ..line_search import Step
@@ -66,11 +67,10 @@ class EntrywiseSteps(ProximalSteps):
     def __init__(self, objective: Objective, tol: float):
         super().__init__(objective, tol)
         self.loss_alone = objective.without_penalty()
-        self.terms = objective.terms.flat(objective.layout.n_outputs)
 
-    def restart(self, objective: Objective) -> None:
-        super().restart(objective)
-        self.terms = objective.terms.flat(objective.layout.n_outputs)
+    @property
+    def terms(self) -> Terms:
+        return self.objective.flat_terms
 
     def of_loss(self, point: Point) -> Point:
         """The same point of `loss_alone`."""

@@ -1,0 +1,41 @@
+/* A matrix with one byte for each entry. A word holds four rows of one column. */
+#ifndef LINEAR_BOOK_BYTE_MATRIX_H
+#define LINEAR_BOOK_BYTE_MATRIX_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "compiler.h"
+
+VECTORISED(widen_range,
+           (ptrdiff_t n, const double *x, double *RESTRICT low, double *RESTRICT high),
+           (n, x, low, high)) {
+    for (ptrdiff_t j = 0; j < n; j++) {
+        low[j] = x[j] < low[j] ? x[j] : low[j];
+        high[j] = x[j] > high[j] ? x[j] : high[j];
+    }
+}
+
+/* Round (x - low) * scale, which is in [0, 255], into the byte at that shift. */
+VECTORISED(round_row,
+           (ptrdiff_t n, const double *x, const double *low, const double *scale,
+            int shift, uint32_t *RESTRICT words),
+           (n, x, low, scale, shift, words)) {
+    for (ptrdiff_t j = 0; j < n; j++)
+        words[j] |= (uint32_t)(int32_t)((x[j] - low[j]) * scale[j] + 0.5) << shift;
+}
+
+/* out += r' Q, for the eight rows that are in two rows of words. */
+VECTORISED(add_eight_rows,
+           (ptrdiff_t n, const uint32_t *words, const float *RESTRICT r,
+            float *RESTRICT out),
+           (n, words, r, out)) {
+    for (ptrdiff_t j = 0; j < n; j++) {
+        float sum = out[j];
+        for (int i = 0; i < 8; i++)
+            sum += r[i] * (float)(int32_t)(words[i / 4 * n + j] >> i % 4 * 8 & 255);
+        out[j] = sum;
+    }
+}
+
+#endif

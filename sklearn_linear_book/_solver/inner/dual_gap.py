@@ -1,0 +1,75 @@
+"""The duality gap of a penalty that is a sum over single weights.
+
+A dual point u has an entry for each score. With g = X̂ᵀu, and ℓ* and P* for the convex
+conjugates of the loss and the penalty, f(θ) − min f is at most
+
+    [ℓ(z) + ℓ*(u) − uᵀz] + [P(θ) + P*(−g) + gᵀθ]
+
+The first bracket vanishes where u is the loss's slope, and grows as the square of their
+distance. The second vanishes where θ is optimal for the gradient g.
+
+The usual choice of u, the slope itself, leaves a gap that is linear in the error of θ.
+A Newton model with the curvatures D has the slopes u = r + D X̂d at its minimum θ + d.
+They leave only the first bracket, whatever D is. So one step often proves its own end.
+"""
+
+import numpy as np
+
+from ..._data.arrays import Array
+from ..._data.memory_rows import MemoryPieces
+from ..._model.hessian import Hessian, Piece
+from ..._model.objective import Point
+from ..._model.scored_objective import ScoredObjective, ScoredPoint
+from .coordinate_model import intercepts_whitening
+from .hessian_steps import minimize_quadratic, quadratic_of
+
+
+def dual_gap(
+    objective: ScoredObjective, point: ScoredPoint, u: Array
+) -> tuple[float, Array]:
+    """The gap at `point`, and the feasible dual point near u that gives it.
+
+    The gap is infinite if no such point is found.
+    """
+    X, by_row, theta = objective.rows.data.X, point.by_row, point.theta
+    terms = objective.flat_terms
+    u, of_unpenalised = _projected(objective, point, u)
+    gradient = X.transposed_product(u).ravel()
+    shrink = terms.feasible_share(theta, gradient)
+    gradient, u = shrink * gradient, shrink * u
+    best = terms.linear_minimum(theta, gradient)
+    best[terms.is_unpenalised] = of_unpenalised
+    gap = gradient @ (theta - best) + terms.value(theta) - terms.value(best)
+    gap += objective.loss.fenchel_gap(
+        by_row.scores, by_row.block, by_row.curvature, u - by_row.slopes
+    )
+    return float(gap) if np.isfinite(gap) else np.inf, u
+
+
+def _projected(
+    objective: ScoredObjective, point: ScoredPoint, u: Array
+) -> tuple[Array, Array]:
+    """The u for which the unpenalised weights are optimal, and those weights.
+
+    Their gradient must vanish, or push against a bound. A Newton step does that.
+    """
+    terms = objective.flat_terms
+    curvature, is_open = point.by_row.curvature, terms.is_unpenalised
+    start = point.theta[is_open]
+    columns = np.flatnonzero(objective.is_unpenalised[:-1])
+    if not len(columns):
+        whitening = intercepts_whitening(objective.layout, curvature)
+        step = -whitening @ (u.sum(axis=0) @ whitening)
+        return u + curvature.times(np.broadcast_to(step, u.shape)), start
+    X = objective.rows.data.X.columns(columns).plain()
+    layout = objective.layout.on_columns(columns)
+    H = quadratic_of(Hessian(MemoryPieces([(X, curvature)]), _itself, layout))
+    model = Point(start, point.value, X.transposed_product(u).ravel())
+    solved = minimize_quadratic(objective, H, model, terms[is_open])
+    step = (solved.x - start).reshape(layout.shape)
+    end = solved.x if solved.is_solved else np.full(len(start), np.nan)
+    return u + curvature.times(X.scores(step)), end
+
+
+def _itself(piece: Piece) -> Piece:
+    return piece

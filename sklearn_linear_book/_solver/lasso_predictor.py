@@ -1,0 +1,49 @@
+"""Where a lasso's path goes next: on a line through its last two optima.
+
+The gradient is predicted too, which tells the columns that are about to get a weight.
+"""
+
+import numpy as np
+
+from .._data.arrays import Array
+from .._model.objective import Objective, Point
+from .._runtime.fast_paths import FastPath
+
+_FURTHEST = 2.0  # The line is followed for at most so many times the last move.
+
+
+class LassoPredictor:
+    def __init__(self) -> None:
+        self.optima: list[tuple[float, Point]] = []  # Each has its strength.
+
+    def observe(self, objective: Objective, optimum: Point) -> None:
+        self.optima = [*self.optima[-1:], (_strength(objective), optimum)]
+
+    def predict(self, objective: Objective) -> Point | None:
+        """A θ and a gradient that are linear in the log of the strength.
+
+        The value is not known, and θ may have crossed kinks and bounds.
+        """
+        if len(self.optima) < 2 or not FastPath.PREDICTED_START.is_on:
+            return None
+        (older, before), (newer, after) = self.optima
+        if not older > newer > (strength := _strength(objective)) > 0:
+            return None
+        share = min(np.log(newer / strength) / np.log(older / newer), _FURTHEST)
+        theta = after.theta + share * (after.theta - before.theta)
+        gradient = after.gradient + share * (after.gradient - before.gradient)
+        return Point(theta, np.nan, gradient)
+
+
+def on_face_of(theta: Array, guess: Array, objective: Objective) -> Array:
+    """The guess, held so that no weight of θ leaves or crosses a kink or a bound."""
+    terms = objective.flat_terms
+    within = guess.clip(*terms.face_limits(np.sign(theta)))
+    return np.where(terms.is_inside(theta), within, theta)
+
+
+def _strength(objective: Objective) -> float:
+    """A number that is proportional to the strength; 0 for a norm of another kind."""
+    penalty = objective.penalty
+    by_entry = penalty.non_smooth.by_entry if penalty.non_smooth else None
+    return float(np.sum(by_entry[0]) + np.sum(penalty.ridge)) if by_entry else 0.0

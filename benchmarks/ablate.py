@@ -66,7 +66,6 @@ CASES = {
     FastPath.QUASI_NEWTON: ["Logit: 200,000 × 100", "Logit: satimage"],
     FastPath.SAMPLED_HESSIAN: ["Logit: 200,000 × 100", "Logit: letter"],
     FastPath.SAMPLED_START: ["Logit: 200,000 × 100"],
-    FastPath.HESSIAN_IN_PASS: ["Logit: 200,000 × 100"],
     FastPath.FLOAT32_HESSIAN: ["Logit: usps", "Logit: letter"],
     FastPath.FLOAT32_START: ["Logit: letter", "Logit: shuttle"],
     FastPath.EARLY_STOP: ["Logit: 200,000 × 100", "Search for C: satimage"],

@@ -136,8 +136,12 @@ class MemoryRows(Rows):
     def _spread(self, n_rows: int) -> Block:
         chosen = spread_indices(self.n_rows, n_rows)
         if self.n_rows < len(self.data.y):
-            chosen = np.flatnonzero(self.data.weight)[chosen]
+            chosen = self._live_rows[chosen]
         return self.data.take(chosen)
+
+    @cached_property
+    def _live_rows(self) -> Array:
+        return np.flatnonzero(self.data.weight)
 
     @cached_property
     def _blocks(self) -> list[Callable[[], Block]]:

@@ -14,6 +14,7 @@ from .empty_columns import MOST_USED
 from .matrix import Matrix
 
 _FIRST_ENTRIES_PER_COLUMN = 100  # So many tell, as a rule, that most columns are used.
+_FEW_SCORES = 3  # SciPy multiplies by so many vectors faster one at a time.
 _DENSE_GRAM_FROM = 0.25  # At this density BLAS forms a Gram matrix faster than a loop.
 # A Gram matrix is summed over batches of so many rows, since rounding adds up over
 # repeated values. Only one batch at a time is made dense.
@@ -32,7 +33,10 @@ class SparseMatrix(Matrix):
         return bool(sparse.issparse(values))
 
     def scores(self, beta: Array) -> Array:
-        z = np.asfortranarray(self._X @ beta[:-1])
+        if 1 < beta.shape[1] <= _FEW_SCORES:
+            z = np.array([self._X @ w for w in beta[:-1].T]).T
+        else:
+            z = np.asfortranarray(self._X @ beta[:-1])
         z += beta[-1]
         return z  # It is column-major, so that sums over a few classes are vectorised.
 
@@ -93,9 +97,17 @@ class SparseMatrix(Matrix):
         """It fills in only the columns whose origin is not zero."""
         if not origin.any():
             return self
-        ones = sparse.csr_array(np.ones((self.shape[0], 1)))
-        X = self._X - ones @ sparse.csr_array(origin[None, :])
-        X.data[np.abs(X.data) < ROUNDING * np.abs(origin)[X.indices]] = 0.0
+        n_rows, columns = self.shape[0], np.flatnonzero(origin)
+        # Wider indices than X has would slow every product with the result.
+        is_few = n_rows * len(columns) < 2**31
+        index_type = self._X.indices.dtype if is_few else np.int64
+        indices = np.tile(columns.astype(index_type), n_rows)
+        ends = np.arange(0, len(indices) + 1, len(columns), dtype=index_type)
+        arrays = np.tile(origin[columns], n_rows), indices, ends
+        X = self._X - sparse.csr_array(arrays, shape=self.shape)
+        noise = ROUNDING * np.abs(origin)
+        small = np.flatnonzero(np.abs(X.data) < noise.max())
+        X.data[small[np.abs(X.data[small]) < noise[X.indices[small]]]] = 0.0
         return SparseMatrix(X)
 
     def centering_offset(self) -> Array:

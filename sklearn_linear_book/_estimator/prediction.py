@@ -81,7 +81,13 @@ def log_probabilities(scores: Array) -> Array:
 def probabilities(scores: Array) -> Array:
     """Softmax of class scores, or of two classes' log odds."""
     if scores.ndim == 1:
-        scores = np.array([np.minimum(-scores, 0.0), np.minimum(scores, 0.0)]).T
+        odds = np.empty((len(scores), 2))
+        np.minimum(-scores, 0.0, out=odds[:, 0])
+        np.minimum(scores, 0.0, out=odds[:, 1])
+        total = elementwise.exp(odds)[:, 0] + odds[:, 1]
+        odds[:, 0] /= total
+        odds[:, 1] /= total
+        return odds
     # In column-major order, NumPy vectorises the maximum and the sum over few classes.
     odds = np.array(scores, np.float64, order="F")
     odds -= odds.max(axis=1, keepdims=True)

@@ -88,7 +88,7 @@ def sharing_of(model: Any) -> Sharing:
     if not hasattr(model, "_sharing"):
         return Sharing()
     owner = next(kind for kind in type(model).__mro__ if "fit" in vars(kind))
-    if owner.__module__.partition(".")[0] != __name__.partition(".")[0]:
+    if not is_our_own(owner):
         return Sharing()
     sharing = model._sharing()
     # Callbacks watch each fit, and only a plain fit explains a wrong parameter.
@@ -100,6 +100,11 @@ def sharing_of(model: Any) -> Sharing:
     ):
         return replace(sharing, parameters=(), fits=plain_fits)
     return sharing
+
+
+def is_our_own(kind: type) -> bool:
+    """False for a user's subclass, whose methods may do more than ours."""
+    return kind.__module__.partition(".")[0] == __name__.partition(".")[0]
 
 
 def _is_valid(model: Any) -> bool:

@@ -59,6 +59,7 @@ class RefinedCholesky:
     weak: Array  # Directions V with VᵀAV = I, A-orthogonal to the strong columns.
     null: Array  # Directions along which A is no larger than its rounding.
     rounding: Array  # Each column's rounding error, as a share of its length.
+    is_plain: bool = False  # Whether all columns are strong, and in their own order.
 
     @classmethod
     def of(
@@ -84,7 +85,7 @@ class RefinedCholesky:
             # LAPACK's reciprocal condition number, in the 1-norm, understates the least
             # pivot. Hence the margin.
             if lapack.dpocon(lower, norm, "L")[0] > 1e-3 * weak_pivot:
-                return cls(scale, np.arange(len(A)), lower, weak, weak, rounding)
+                return cls(scale, np.arange(len(A)), lower, weak, weak, rounding, True)
 
         strong, lower, V = _pivoted_cholesky(scaled, weak_pivot)
         rest = np.setdiff1d(np.arange(len(A)), strong)
@@ -123,6 +124,8 @@ class RefinedCholesky:
 
     def solve(self, b: Array) -> Array:
         """A solution of A x = b."""
+        if self.is_plain:
+            return lapack.dpotrs(self.lower, b / self.scale, lower=True)[0] / self.scale
         b, strong = b / self.scale, self.pivots[: len(self.lower)]
         x = self.weak @ (b @ self.weak)
         if len(strong):

@@ -11,12 +11,9 @@ from .losses import Loss
 
 
 def fused_loss_and_gradient(
-    loss: Loss, beta: Array, block: Block, origin: Array, scores: Array | None = None
+    loss: Loss, beta: Array, block: Block, origin: Array
 ) -> tuple[float, Array]:
-    """Σ_i s_i loss_i and its gradient, where X − origin stands in for X.
-
-    The rows' scores are stored in `scores`, if that is given.
-    """
+    """Σ_i s_i loss_i and its gradient, where X − origin stands in for X."""
     formula = loss.kernel_formula
     assert formula is not None and block.X.in_place is not None
     X = with_contiguous_lines(block.X.in_place)
@@ -25,7 +22,7 @@ def fused_loss_and_gradient(
     )
     offset = None if block.offset is None else float64_vector(block.offset)
     value, gradient = glm_pass.loss_and_gradient(
-        *formula, X, origin, beta, y, s, offset, scores
+        *formula, X, origin, beta, y, s, offset
     )
     return value, gradient[:, None]
 

@@ -46,6 +46,8 @@ class InverseHessian:
         is_singular: bool = False,
     ) -> "InverseHessian":
         """From the solver on the entries that `Hessian.penalised` leaves free."""
+        if free.all():  # Then no class is held still, so there is no shift either.
+            return cls(solve_free, is_singular)
 
         def solve(gradient: Array) -> Array:
             step = np.zeros(free.shape)
@@ -110,8 +112,9 @@ class Hessian:
         coarseness = self.coarseness(diagonal[-1], square.diagonal(), free)
         products = partial(self.free_products, free)
         factor = RefinedCholesky.of(square, products, coarseness)
-        lacks_ridge = np.equal(self.ridge, 0)
-        if factor.weak.size and lacks_ridge.any() and isinstance(self.source, Rows):
+        if not (factor.weak.size and isinstance(self.source, Rows)):
+            return factor, free
+        if (lacks_ridge := np.equal(self.ridge, 0)).any():
             # A weak direction may be no more than the rounding of float32 columns. A
             # ridge keeps the weights of its own columns from growing along it.
             X_of = partial(_matrix, self.piece_of)

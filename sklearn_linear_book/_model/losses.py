@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.arrays import Array
+from .._data.arrays import Array, float64_vector
 from .._data.rows import Block
-from .._native import elementwise
+from .._native import elementwise, glm_pass
 from .curvature import Curvature, ScalarCurvature, SimplexCurvature, has_lost_curvature
 
 # Far on the wrong side a loss is a straight line, and its curvature underflows. This
@@ -136,11 +136,10 @@ class LogisticLoss(Loss):
         return float(s @ loss), (s * slope)[:, None]
 
     def curvature(self, z: Array, y: Array, s: Array) -> ScalarCurvature:
-        odds_against = elementwise.exp(-np.abs(z[:, 0]))
-        h = odds_against / (1 + odds_against) ** 2  # p (1 − p)
-        if len(h) and h.min() < LEAST_CURVATURE:
-            np.maximum(h, LEAST_CURVATURE * np.abs((z[:, 0] > 0) - y), out=h)
-        return ScalarCurvature(s * h)
+        """s p (1 − p), in the precision of z."""
+        score, y, weight = map(float64_vector, (z[:, 0], y, s))
+        h = glm_pass.logistic_curvature(score, y, weight, LEAST_CURVATURE)
+        return ScalarCurvature(h.astype(np.result_type(z, s), copy=False))
 
     def fenchel_gap(self, z: Array, rows: Block, D: Curvature, change: Array) -> float:
         """It is the Kullback-Leibler divergence of two chances, which χ² bounds."""

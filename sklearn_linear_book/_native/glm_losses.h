@@ -4,6 +4,7 @@
 #define LINEAR_BOOK_GLM_LOSSES_H
 
 #include <math.h>
+#include <stddef.h>
 
 #include "elementary.h"
 
@@ -104,6 +105,18 @@ VECTORISED(scores_to_slopes,
     case NEGATIVE_BINOMIAL: FOR_EACH_ROW(negative_binomial(z[i], y[i], parameter));
     }
     total->loss += losses, total->slope += slopes;
+}
+
+VECTORISED(logistic_curvatures,
+           (ptrdiff_t n, const double *RESTRICT z, const double *RESTRICT y,
+            const double *RESTRICT s, double share, double *RESTRICT h),
+           (n, z, y, s, share, h)) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double odds_against = vector_exp(-fabs(z[i])), sum = 1 + odds_against;
+        double own = odds_against / (sum * sum);
+        double least = share * fabs((z[i] > 0 ? 1.0 : 0.0) - y[i]);
+        h[i] = s[i] * (own < least ? least : own);
+    }
 }
 
 #endif

@@ -9,8 +9,8 @@ def loss_and_gradient(
     y: Array,
     weight: Array,
     offset: Array | None,
-    scores: Array | None = None,
 ) -> tuple[float, Array]: ...
 def loss_and_slopes(
     name: str, parameter: float, z: Array, y: Array, weight: Array
 ) -> float: ...
+def logistic_curvature(z: Array, y: Array, weight: Array, floor: float) -> Array: ...

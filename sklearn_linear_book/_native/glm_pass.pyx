@@ -21,6 +21,9 @@ cdef extern from "glm_losses.h" nogil:
     void scores_to_slopes(
         Formula, double, int, const double *, const double *, double *, Term *
     )
+    void logistic_curvatures(
+        Py_ssize_t, const double *, const double *, const double *, double, double *
+    )
 
 
 cdef enum:
@@ -50,17 +53,15 @@ def loss_and_gradient(
     const double[::1] y,
     const double[::1] weight,
     const double[::1] offset,
-    double[::1] scores=None,
 ):
     """Σ_i weight_i loss(z_i, y_i) and its gradient in β, whose last entry is b.
 
-    The scores are z = (X − origin) w + b + offset, and `offset` may be None. They are
-    stored in `scores`, if that is given. All arrays must be aligned, and X contiguous
-    along its rows or along its columns.
+    The scores are z = (X − origin) w + b + offset, and `offset` may be None. All arrays
+    must be aligned, and X contiguous along its rows or along its columns.
     """
     cdef Formula formula = FORMULAS[name]
     cdef Py_ssize_t n_rows = X.shape[0], n_columns = X.shape[1], size = sizeof(floating)
-    cdef bint has_offset = offset is not None, keeps_scores = scores is not None
+    cdef bint has_offset = offset is not None
     cdef Tile tile = tile_of(X, origin)
     if beta.shape[0] != n_columns + 1:
         raise ValueError("The coefficients must match the columns of X.")
@@ -68,8 +69,6 @@ def loss_and_gradient(
         has_offset and offset.shape[0] != n_rows
     ):
         raise ValueError("The targets, weights and offsets must match the rows of X.")
-    if keeps_scores and scores.shape[0] != n_rows:
-        raise ValueError("The scores must match the rows of X.")
 
     cdef Py_ssize_t height = MOST_ROWS, first = 0, n, i
     if tile.is_row_major:
@@ -91,9 +90,6 @@ def loss_and_gradient(
             for i in range(n):
                 z[i] = beta[n_columns] + (offset[first + i] if has_offset else 0)
             add_product(&tile, False, &beta[0], z)
-            if keeps_scores:
-                for i in range(n):
-                    scores[first + i] = z[i]
             scores_to_slopes(
                 formula, parameter, n, &y[first], &weight[first], z, &total
             )
@@ -124,3 +120,18 @@ def loss_and_slopes(
             )
             first += n
     return total.loss
+
+
+def logistic_curvature(
+    const double[::1] z, const double[::1] y, const double[::1] weight, double floor
+):
+    """weight × p (1 − p), where p (1 − p) is at least `floor` on a wrong side."""
+    cdef Py_ssize_t n = z.shape[0]
+    if not y.shape[0] == weight.shape[0] == n:
+        raise ValueError("The targets and weights must match the scores.")
+    result = np.empty(n)
+    cdef double[::1] h = result
+    if n:
+        with nogil:
+            logistic_curvatures(n, &z[0], &y[0], &weight[0], floor, &h[0])
+    return result

@@ -17,7 +17,6 @@ class FastPath(Enum):
     QUASI_NEWTON = "A Hessian serves several steps, with BFGS updates."
     SAMPLED_HESSIAN = "That Hessian is formed from a sample of the rows."
     SAMPLED_START = "A fit to tall data starts from a fit to a sample."
-    HESSIAN_IN_PASS = "The first pass draws the rows for the first Hessian."
     FLOAT32_HESSIAN = "Hessians and their products are in float32."
     FLOAT32_START = "A multinomial fit takes its first steps in float32."
     EARLY_STOP = "A point that seems all but optimal is certified without a step."

@@ -10,11 +10,12 @@ import numpy as np
 from sklearn import config_context, get_config
 from sklearn.metrics import accuracy_score, log_loss
 
-from .._data.arrays import Array, is_dask
-from .._estimator.prediction import Classifier
+from .._data.arrays import Array, ArrayOrCSR, is_dask
+from .._estimator.prediction import Classifier, GivenScores, LinearClassifier
+from .._estimator.sharing import is_our_own
 from .._runtime.fast_paths import FastPath
 from .._runtime.sklearn_private import Scorer
-from .._validation.inputs import check_weights
+from .._validation.inputs import check_fitted_X, check_weights
 from .._validation.labels import encode, label_array
 from .folds import Data
 from .preprocessing import Preprocessing
@@ -132,13 +133,20 @@ class _MeanOverRows:
     by_row: ByRow
     targets: _Targets
     has_checked_X: bool = False
+    checked_X: ArrayOrCSR | None = None  # This is kept for the linear models.
 
     def __call__(self, model: Any, X: Any, y: Any, **metadata: Any) -> float:
         labels, codes, shares = self.targets
         if np.array_equal(labels, model.classes_):
-            with config_context(assume_finite=self.has_checked_X or None):
-                mean = float(self.by_row(model, X, labels, codes) @ shares)
-            self.has_checked_X = True
+            if isinstance(model, LinearClassifier) and is_our_own(type(model)):
+                if self.checked_X is None:
+                    self.checked_X = check_fitted_X(model, X)
+                scores = GivenScores(model._scores(self.checked_X))
+                by_row = self.by_row(model, scores, labels, codes)
+            else:
+                with config_context(assume_finite=self.has_checked_X or None):
+                    by_row = self.by_row(model, X, labels, codes)
+            self.has_checked_X, mean = True, float(by_row @ shares)
             if np.isfinite(mean):
                 return getattr(self.scorer, "_sign", 1) * mean
         return self.scorer(model, X, y, **metadata)
@@ -163,11 +171,13 @@ def _hits(model: Any, X: Any, labels: Array, codes: Array) -> Array:
 def _log_losses(model: Any, X: Any, labels: Array, codes: Array) -> Array:
     """Each row's log loss. `labels` must be the model's `classes_`."""
     p = model.predict_proba(X)
-    own = p[np.arange(len(p)), codes]
     if p.shape[1] == 2:
-        own = np.where(codes, own, 1 - p[:, 1])  # The scorer rounds it this way.
+        # The scorer takes the first class's probability as 1 − p, and so rounds it.
+        own = np.abs(p[:, 1] - (codes == 0))
+    else:
+        own = p[np.arange(len(p)), codes]
     eps = np.finfo(p.dtype).eps
-    return -np.log(own.clip(eps, 1 - eps))
+    return -np.log(np.minimum(np.maximum(own, eps), 1 - eps))
 
 
 _BY_ROW = [(accuracy_score, "predict", _hits), (log_loss, "predict_proba", _log_losses)]

@@ -23,6 +23,8 @@ from .line_search import Step
 # Each row must keep this share of its curvature along a Newton step. Under separation
 # it keeps only 1 / e.
 _LEAST_CURVATURE_KEPT = 0.6
+# Only this share of an earlier Hessian is relied on, so that curvatures may change.
+_EARLIER_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,14 @@ def gap_by_decrement(objective: Objective, exact_step: Step) -> Gap:
     """The gap at the start of a step by H itself, which bounds that at its end."""
     start, end = exact_step.start.theta, exact_step.end
     return Gap(exact_step.decrement, keeps_curvature(objective, start, end))
+
+
+def gap_by_earlier_hessian(objective: Objective, formed_at: Array, step: Step) -> Gap:
+    """H₀ is a share of the exact Hessian at another θ, by which `step` was found."""
+    theta, share = step.start.theta, _EARLIER_SHARE
+    end = theta + step.direction / share
+    is_bound = keeps_curvature(objective, formed_at, theta, end, share=share)
+    return Gap(step.decrement / share, is_bound)
 
 
 def keeps_curvature(

@@ -11,6 +11,8 @@ from .._runtime.fast_paths import FastPath
 
 # A Hessian from this many rows for each coefficient errs by about a third.
 _HESSIAN_ROWS_PER_COEFFICIENT = 10
+# To weigh and draw the rows of a sparse X takes about as long as this many passes.
+_SPARSE_DRAW_PASSES = 5
 
 _SCALAR = 400  # This is an operation outside BLAS, such as an exponential.
 _READ = 20  # This is to fetch an entry of X from memory.
@@ -22,13 +24,19 @@ _PASS_OVERHEAD = 2e6  # This is the interpreter's own work in each pass.
 
 def hessian_share(objective: Objective) -> float:
     """The share of rows to form H from; at least as many as one pass would cost."""
-    if not FastPath.SAMPLED_HESSIAN.is_on:
+    if not FastPath.SAMPLED_HESSIAN.is_on or has_cheap_hessian(objective):
         return 1.0
     share = max(
         _HESSIAN_ROWS_PER_COEFFICIENT * objective.size / objective.rows.n_rows,
         1 / hessian_cost_in_passes(objective, 1.0),
     )
     return share if share < 0.5 else 1.0  # To draw half the rows saves nothing.
+
+
+def has_cheap_hessian(objective: Objective) -> bool:
+    """Whether H from all rows costs no more than to draw some of them."""
+    is_sparse = objective.rows.is_sparse
+    return is_sparse and hessian_cost_in_passes(objective, 1.0) <= _SPARSE_DRAW_PASSES
 
 
 def hessian_cost_in_passes(objective: Objective, share: float) -> float:

@@ -27,7 +27,7 @@ class InnerSolver(ABC):
     """
 
     name: str  # The estimator gives that of the last inner solver as `solver_`.
-    has_exact_hessian = False  # Whether each step forms H anew, from all rows.
+    has_exact_hessian = False  # Whether H is formed from all rows, in float64.
     can_improve = False  # Whether a step that failed is worth proposing anew.
     is_stuck = False  # Whether more steps of this kind would be a waste.
     may_be_singular = True  # False once H has been seen to be definite.

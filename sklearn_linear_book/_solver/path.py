@@ -8,14 +8,18 @@ from numpy.linalg import norm
 
 from .._data.arrays import Array
 from .._model.hessian import InverseHessian
-from .._model.objective import Objective
+from .._model.objective import Objective, Point
 from .._runtime.fast_paths import FastPath
 from .barrier import edge_weight
+from .plan import solver_for_folds
 from .predictor import PathPredictor
 from .screen import columns_within_reach
 from .solve import Problem, Result, Settings, solve
 from .strengths import null_model
 from .warm_start import WarmStart, WarmStartCache
+
+# A Hessian is given up if it overstates the curvature along the path by this factor.
+_MAX_STIFFNESS = 2.0
 
 
 def solve_path(
@@ -53,6 +57,8 @@ def _solve_each(
     is_interior = last.penalty.is_smooth and not edge_weight(last)
     is_predicted = is_interior and FastPath.PREDICTED_START.is_on
     cache = cache if is_interior and FastPath.WARM_START_CACHE.is_on else None
+    if cache:
+        settings = replace(settings, solver=solver_for_folds(last, settings.solver))
     # From the null model, the weights stay exactly zero at the first strengths.
     null = null_model(problem) if last.penalty.selects else None
     end: WarmStart | None = None
@@ -95,8 +101,18 @@ def _better_start(
     if start and start.inverse:
         to_guide = norm(guess - guide) if inverse and guide is not None else np.inf
         if norm(guess - start.point.theta) < to_guide:
-            inverse = start.inverse
+            inverse = start.inverse if _still_fits(start, point) else None
     return WarmStart(point, inverse)
+
+
+def _still_fits(start: WarmStart, point: Point) -> bool:
+    """Whether the start's Hessian foretells the change in the gradient on the way.
+
+    One that overstates the curvature makes a rare column's weight seem settled.
+    """
+    assert start.inverse is not None
+    s, y = point.theta - start.point.theta, point.gradient - start.point.gradient
+    return bool(s @ y <= _MAX_STIFFNESS * (y @ start.inverse.solve(y)))
 
 
 def at_strength(problem: Problem, strength: float) -> Problem:

@@ -18,13 +18,13 @@ from .._model.objective import Objective
 from .._runtime.fast_paths import FastPath
 from .._runtime.limits import require_side
 from .cost import hessian_cost_in_passes, hessian_share
-from .inner.cholesky import exact_steps
 from .inner.conjugate_gradient import (
     ConjugateGradientSteps,
     ExactConjugateGradientSteps,
 )
 from .inner.coordinate_steps import TALL_ROWS_PER_COEFFICIENT, CoordinateSteps
 from .inner.hessian_steps import HessianSteps, QuadraticSteps
+from .inner.kept_hessian import KeptHessianSteps, exact_steps
 from .inner.proximal_gradient import ProximalGradientSteps
 from .inner.quasi_newton import QuasiNewtonSteps
 from .inner_solver import InnerSolver
@@ -74,6 +74,8 @@ def plan(objective: Objective, solver: str) -> Plan:
     if solver == "cholesky":
         require_side(objective.size, "The Hessian", 'Use solver="cg" or "auto".')
         return Plan(exact_steps)
+    if solver == "kept-hessian":
+        return Plan(KeptHessianSteps)
     if solver == "cg":
         n_stored = objective.rows.n_stored
         if objective.size <= _TINY_SIZE and n_stored <= _TINY_ENTRIES:
@@ -95,6 +97,12 @@ def _quickest_smooth_solver(objective: Objective) -> str:
     if not is_cheap and (FastPath.CONJUGATE_GRADIENT.is_on or not can_form):
         return "cg"
     return "quasi-newton" if FastPath.QUASI_NEWTON.is_on else "cholesky"
+
+
+def solver_for_folds(objective: Objective, solver: str) -> str:
+    """Fits that are only scored can do without the digits of a last exact step."""
+    is_quicker = _is_small(objective) and FastPath.QUASI_NEWTON.is_on
+    return "kept-hessian" if solver == "auto" and is_quicker else solver
 
 
 def _is_small(objective: Objective) -> bool:

@@ -34,10 +34,13 @@ class _RestrictedSteps(QuasiNewtonSteps):
         """Never stop early, which would trust a stale H with no later check."""
         return False
 
-    def new_inverse(self, theta: Array) -> InverseHessian:
+    def renew(self, theta: Array) -> None:
         """H⁻¹ from all rows, since a sample may miss a direction of low curvature."""
         factor, _ = self.objective.hessian(theta).factorize(self.free)
-        return self.restricted(on_all_coordinates(factor.whitening(), self.free))
+        self.pairs.clear()
+        self.can_improve = self.share < 1
+        root = on_all_coordinates(factor.whitening(), self.free)
+        self.inverse = self.restricted(root)
 
     def restricted(self, root: Array) -> InverseHessian:
         """H⁻¹ on the directions that keep `held`·θ, from R with RRᵀ = H⁻¹.

@@ -147,6 +147,23 @@ def test_each_fold_starts_beside_the_last_ones_path(n_classes, spy):
     assert [start is None for _, start, _ in calls] == [True] + [False] * 14
 
 
+@pytest.mark.parametrize("n_rows", [500, 5000])
+def test_a_rare_level_that_one_fold_separates_is_scored_accurately(n_rows):
+    """Its weight hardly changes the objective, but sets a held-out row's loss."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 80))
+    y = X[:, 0] + rng.logistic(size=n_rows) > 0
+    X[:, 1], y[[0, -3, -2, -1]] = 0, [False, True, True, True]
+    X[[0, -3, -2, -1], 1] = 10
+    options = {"param_grid": {"C": np.logspace(-1, 4, 7)}, "scoring": "neg_log_loss"}
+    exact = GridSearchCV(book.NewtonLogit(solver="cholesky", tol=1e-14), **options)
+    found, expected = (
+        search.set_params(cv=KFold(2)).fit(X, y).cv_results_["mean_test_score"]
+        for search in (PathSearchCV(book.NewtonLogit(), **options), exact)
+    )
+    assert_allclose(found, expected, rtol=1e-4)
+
+
 @pytest.mark.parametrize("hold", [pd.DataFrame, sparse.coo_array, np.ndarray.tolist])
 def test_data_as_people_hold_it(hold):
     y = pd.Series(LABELS, index=np.arange(len(X))[::-1], dtype="category")

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.datasets import load_digits, make_blobs
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -22,10 +24,12 @@ from sklearn_linear_book._model.objective import Objective
 from sklearn_linear_book._model.penalty import Penalty
 from sklearn_linear_book._runtime.threads import borrow_blas_threads, factorize
 from sklearn_linear_book._solver import inner_solver
+from sklearn_linear_book._solver.certificate import gap_by_earlier_hessian
 from sklearn_linear_book._solver.inner import hessian_products, quasi_newton, subsample
 from sklearn_linear_book._solver.inner.class_blocks import ClassBlocks
 from sklearn_linear_book._solver.inner.float32 import in_float32
 from sklearn_linear_book._solver.inner.hessian_products import HessianProducts
+from sklearn_linear_book._solver.line_search import Step
 from sklearn_linear_book._svm import newton
 from sklearn_linear_book.inference._optimum import restricted_minimum
 
@@ -125,7 +129,6 @@ def test_routes_through_float32_reach_the_textbooks_optimum(seed, spy):
     [
         ("auto", (20_000, 60), subsample, "_drawn_piece"),
         ("auto", (20_000, 60), quasi_newton, "_fit_sample"),
-        ("auto", (20_000, 60), subsample, "_sums_with_gram"),
     ],
 )
 def test_a_large_fit_takes_its_fast_path(solver, shape, owner, name, spy):
@@ -138,29 +141,8 @@ def test_a_large_fit_takes_its_fast_path(solver, shape, owner, name, spy):
     assert_allclose(fast.objective_, plain.objective_, rtol=1e-8)
 
 
-@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sparse.csr_array])
-@pytest.mark.parametrize("difference", [1, 1e-4])
-def test_the_hessian_drawn_in_a_pass_is_close_or_refused(container, difference):
-    """Float32 cannot tell two columns apart that differ by a small share."""
-    rng = np.random.default_rng(0)
-    X, y, s = rng.normal(size=(9000, 4)), rng.integers(2, size=9000), rng.random(9000)
-    X[:, 1] = X[:, 0] + difference * X[:, 1]
-    rows = MemoryRows(
-        Block(as_matrix(container(X + 1e6 * np.eye(4)[3])), y, s * (s > 0.1))
-    )
-    objective = Objective.of(rows, LogisticLoss(), Penalty(), True)
-    theta = rng.normal(size=5)
-    point, inverse = subsample.point_with_inverse_hessian(objective, theta, 0.3)
-    assert_allclose(point.gradient, objective.at(theta).gradient, rtol=1e-12)
-    if difference < 1:
-        assert inverse is None
-    else:
-        step = objective.inverse_hessian(theta).solve(point.gradient)
-        assert norm(inverse.solve(point.gradient) - step) < 0.15 * norm(step)
-
-
 def test_a_column_whose_squares_underflow_in_float32_is_fitted(spy):
-    calls, rng = spy(subsample, "_sums_with_gram"), np.random.default_rng(0)
+    calls, rng = spy(quasi_newton, "_fit_sample"), np.random.default_rng(0)
     X = rng.normal(size=(20_000, 60))
     y = X[:, 1] + rng.logistic(size=len(X)) > 0
     X[:, 0] = 1e-24 * rng.uniform(1, 2, len(X))
@@ -168,6 +150,30 @@ def test_a_column_whose_squares_underflow_in_float32_is_fitted(spy):
     assert calls
     plain = book.NewtonLogit(C=1e60, solver="cholesky").fit(X, y)
     assert_allclose(fast.objective_, plain.objective_, rtol=1e-8)
+
+
+def test_an_earlier_hessian_bounds_the_gap_only_if_the_rows_keep_their_curvature():
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(200, 3)), rng.logistic(size=200)
+
+    def gap_at(y, formed_at, theta):
+        rows = MemoryRows(Block(as_matrix(X), y.astype(int), np.ones(200)))
+        objective = Objective.of(rows, LogisticLoss(), Penalty(), True)
+        point, inverse = objective.at(theta), objective.inverse_hessian(formed_at)
+        step = Step.along(point, -inverse.solve(point.gradient))
+        return point.value, gap_by_earlier_hessian(objective, formed_at, step)
+
+    y = X[:, 0] + noise > 0
+    best = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    optimum = np.append(best.coef_, best.intercept_)
+    least = log_loss(y, best.predict_proba(X), normalize=False)
+    value, gap = gap_at(y, optimum - 0.05, optimum + 0.01)
+    assert gap.is_bound and value - least <= gap.size < 3 * (value - least)
+    assert not gap_at(y, 0 * optimum, 5 * optimum)[1].is_bound
+    # Separated classes have no optimum, wherever the Hessian was formed.
+    along = np.array([1e4, 0, 0, 0])
+    for share in np.linspace(0.9, 1.1, 9):
+        assert not gap_at(X[:, 0] > 0, share * along, along)[1].is_bound
 
 
 def test_a_refit_for_inference_does_not_end_on_a_stale_hessian():

@@ -73,7 +73,6 @@ PROBLEM_OF = {
             "QUASI_NEWTON",
             "SAMPLED_HESSIAN",
             "SAMPLED_START",
-            "HESSIAN_IN_PASS",
             "EARLY_STOP",
             "SUBSET_BOUND",
         ],

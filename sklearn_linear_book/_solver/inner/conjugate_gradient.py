@@ -18,9 +18,9 @@ from ..._runtime.fast_paths import FastPath
 from ..certificate import Gap, gap_by_decrement, gap_by_ridge
 from ..inner_solver import InnerSolver
 from ..line_search import Step
-from .cholesky import exact_steps
 from .class_blocks import ClassBlocks
 from .hessian_products import HessianProducts
+from .kept_hessian import exact_steps
 from .preconditioners import (
     KroneckerInverse,
     Preconditioner,

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
-
 from ..._data.arrays import Array
 from ..._model.hessian import InverseHessian
 from ..._model.objective import Objective, Point
@@ -14,51 +12,55 @@ from ..._runtime.fast_paths import FastPath
 from ..._runtime.stop import Stop
 from ..certificate import (
     Gap,
-    gap_by_decrement,
     gap_by_ridge,
     gap_by_subset,
     ridge_decrement,
 )
-from ..cost import hessian_cost_in_passes, hessian_share
-from ..inner_solver import InnerSolver, is_spare
+from ..cost import has_cheap_hessian, hessian_cost_in_passes, hessian_share
+from ..inner_solver import InnerSolver
 from ..line_search import Step
 from ..newton import Iterations, newton
-from .bfgs import SecantPairs
-from .cholesky import exact_steps
 from .float32 import in_float32
-from .subsample import point_with_inverse_hessian, subsampled_inverse_hessian
+from .kept_hessian import SLOW, KeptHessianSteps, exact_steps
+from .subsample import subsampled_inverse_hessian
 
-_SLOW = 0.1  # a decrement that falls by less in a step calls for a new Hessian
-_MAX_SLOW_STEPS = 6  # on one Hessian, however dear the next is
-_SHORT_STEP = 0.25  # a step that is cut below this length discredits its Hessian
-_SUBSET_ROWS_PER_COEFFICIENT = 4  # with fewer, a subset's H is close to singular
-_SUBSET_PASSES = 0.5  # what a subset's H may cost; one more step shrinks it tenfold
-_SAFETY = 3  # on an estimate of the gap, so that the first subset is seldom too small
-_GROWTH = 4  # of the share of rows, which halves the error of a sampled H
-_LOOSE_TOL = 1e-3  # of a start
+# A Hessian is replaced after so many slow steps, however dear the next one is.
+_MAX_SLOW_STEPS = 6
+_SHORT_STEP = 0.25  # A step that is cut below this length discredits its Hessian.
+# If a new Hessian misleads, the next has this many times the rows, and half the error.
+_GROWTH = 4
 
-# The start on tall data is a loose fit to a sample.
-_MAX_SAMPLE_STEPS = 10  # a slower sample has missed something rare
-_MAX_SAMPLE_OPTIMISM = 1.2  # so has one that all rows score higher by this factor
-_FIRST_HESSIAN_SHARE = 0.7  # of the rows that a later Hessian would be formed from
-# `hessian_share` is above this where X has few columns. Drawing rows for the first
-# Hessian would then take longer than the pass that it saves.
-_NARROW_SHARE = 1 / 3
+# The Hessian of a subset with fewer rows for each coefficient is close to singular.
+_SUBSET_ROWS_PER_COEFFICIENT = 4
+# A subset's Hessian may cost this many passes. Beyond that, another step is cheaper,
+# since it lets a tenth of the rows do.
+_SUBSET_PASSES = 0.5
+# The gap is taken to be this many times its estimate, so that one subset is enough.
+_SAFETY = 3
+
+_LOOSE_TOL = 1e-3  # The start on tall data is a fit of this tolerance to a sample.
+# The sample has missed something rare if its fit takes more steps than this,
+_MAX_SAMPLE_STEPS = 10
+# or if the objective of all rows is this many times its own.
+_MAX_SAMPLE_OPTIMISM = 1.2
 
 
-class QuasiNewtonSteps(InnerSolver):
+class QuasiNewtonSteps(KeptHessianSteps):
+    """H may be sampled or in float32, and is kept far from the optimum too."""
+
     name = "quasi-newton"
+    has_exact_hessian = False
     may_seem_level = True
 
     def __init__(
         self, objective: Objective, tol: float, inverse: InverseHessian | None = None
     ):
         super().__init__(objective, tol)
-        self.inverse, self.pairs, self.decrement = inverse, SecantPairs(), np.inf
-        self.share = hessian_share(objective)
+        self.inverse, self.share = inverse, hessian_share(objective)
         cost = hessian_cost_in_passes(objective, self.share)
         self.patience = min(cost / 2, _MAX_SLOW_STEPS)
-        self.needs_exact_hessian = self.may_start_optimal = False
+        self.needs_exact_hessian = has_cheap_hessian(objective)
+        self.may_start_optimal = False
 
     def start_with(self, inverse: InverseHessian) -> None:
         self.inverse, self.may_start_optimal = inverse, True
@@ -67,30 +69,17 @@ class QuasiNewtonSteps(InnerSolver):
         is_first, self.may_start_optimal = self.may_start_optimal, False
         if is_first and self.is_all_but_optimal(point):
             return None
-        if self.inverse is not None:
-            step = Step.along(
-                point, -self.pairs.solve(self.inverse.solve, point.gradient)
-            )
-            decrement = step.decrement
-            is_slow = not 0 <= decrement <= _SLOW * self.decrement
-            # A stale Hessian may also understate the decrement, and so seem to be done.
-            is_last = decrement <= self.tol * abs(point.value)
-            if not (is_slow and (is_last or len(self.pairs) >= self.patience)):
-                self.decrement, self.can_improve = decrement, True
-                return step
-        self.pairs.clear()
-        self.can_improve = self.share < 1
-        self.inverse = self.new_inverse(point.theta)
-        step = Step.along(point, -self.inverse.solve(point.gradient))
-        self.decrement = step.decrement
-        return step
+        return super().propose(point)
 
-    def new_inverse(self, theta: Array) -> InverseHessian:
+    def renew(self, theta: Array) -> None:
+        self.pairs.clear()
+        self.can_improve, self.formed_at = self.share < 1, None
         if not self.needs_exact_hessian:
-            if inverse := subsampled_inverse_hessian(self.float32, theta, self.share):
-                return inverse
+            self.inverse = subsampled_inverse_hessian(self.float32, theta, self.share)
+            if self.inverse:
+                return
             self.needs_exact_hessian, self.share = True, 1.0
-        return self.objective.inverse_hessian(theta)
+        self.form_exactly(theta)
 
     @cached_property
     def float32(self) -> Objective:
@@ -103,46 +92,38 @@ class QuasiNewtonSteps(InnerSolver):
         self.objective, self.tol = self.float32, _LOOSE_TOL
         yield
         self.objective, self.tol = exact
+        self.formed_at = None
 
     def observe(self, before: Point, after: Point, length: float) -> None:
         if length >= _SHORT_STEP:
             self.pairs.add(before, after)
             return
-        if not self.pairs:  # even a new Hessian misled: sample more rows
+        if not self.pairs:  # Even a new Hessian has misled, so sample more rows.
             self.share = min(_GROWTH * self.share, 1.0)
         self.inverse = None
 
-    def is_all_but_optimal(self, point: Point) -> bool:
-        if self.inverse is None or not FastPath.EARLY_STOP.is_on:
-            return False
-        step = self.pairs.solve(self.inverse.solve, point.gradient)
-        return is_spare(point.gradient, step, self.tol * abs(point.value))
-
     def gap(self, point: Point) -> Gap:
+        """The cheapest bound is tried first, and a new exact Hessian last."""
         bounds = [self._gap_by_ridge, self._gap_by_subset]
         cost = hessian_cost_in_passes(self.objective, self._least_subset)
-        if cost <= _SUBSET_PASSES:  # the penalty's bound takes three passes
+        if cost <= _SUBSET_PASSES:  # The ridge's bound takes three passes.
             bounds.reverse()
-        for bound in bounds:
+        for bound in (self.gap_by_kept_hessian, *bounds):
             if gap := bound(point):
                 return gap
-        self.inverse = self.objective.inverse_hessian(point.theta)
-        self.pairs.clear()
-        self.may_be_singular, self.decrement = self.inverse.is_singular, np.inf
-        step = Step.along(point, -self.inverse.solve(point.gradient))
-        return gap_by_decrement(self.objective, step)
+        return self.gap_by_new_hessian(point)
 
     def stronger(self) -> InnerSolver:
         return exact_steps(self.objective, self.tol)
 
     def _gap_by_ridge(self, point: Point) -> Gap | None:
-        """Where the penalty all but bounds the gap, no Hessian is worth forming."""
+        """If the ridge bounds the gap, or will after another step, H is not needed."""
         if not (self.objective.has_ridge and FastPath.RIDGE_BOUND.is_on):
             return None
         allowed = self.allowed_gap(point)
         estimate = ridge_decrement(self.objective, point.gradient)
-        if estimate > allowed:  # one more step gains about a factor of 1 / _SLOW
-            return Gap(estimate) if _SLOW * estimate < allowed else None
+        if estimate > allowed:  # Another step cuts it to about the share SLOW.
+            return Gap(estimate) if SLOW * estimate < allowed else None
         gap = gap_by_ridge(self.objective, point)
         self.may_be_singular = gap.is_singular or not gap.is_bound
         return gap if gap.is_bound else None
@@ -162,14 +143,14 @@ class QuasiNewtonSteps(InnerSolver):
         estimate, least = 0.5 * float(point.gradient @ step), self._least_subset
         share = max(_SAFETY * estimate / allowed, least)
         cheap = max(least, _SUBSET_PASSES / hessian_cost_in_passes(objective, 1.0))
-        if share > cheap:  # one more step costs less than that many rows
+        if share > cheap:  # Another step costs less than a Hessian of so many rows.
             return Gap(_SAFETY * estimate / cheap)
         while share < 0.5:
             gap = gap_by_subset(objective, point, share)
             if gap.is_bound and gap.size <= allowed:
                 self.may_be_singular = False
                 return gap
-            share *= 10  # it missed a rare level or class
+            share *= 10  # The subset has missed a rare level or class.
         return None
 
 
@@ -181,8 +162,8 @@ def start_from_sample(
         sample = replace(objective, rows=objective.rows.sample(n_rows))
         if fit := _fit_sample(sample, start):
             theta, ceiling = fit
-            point, inverse = _first_point(objective, sample, theta)
-            if point.value < ceiling:
+            if (point := objective.at(theta)).value < ceiling:
+                inverse = subsampled_inverse_hessian(in_float32(sample), theta, 1.0)
                 return point, QuasiNewtonSteps(objective, tol, inverse)
     return objective.at(start), QuasiNewtonSteps(objective, tol)
 
@@ -207,26 +188,3 @@ def _fit_sample(sample: Objective, start: Array) -> tuple[Array, float] | None:
     if stop is not Stop.CONVERGED:
         return None
     return point.theta, min(cold.value, _MAX_SAMPLE_OPTIMISM * point.value)
-
-
-def _first_point(
-    objective: Objective, sample: Objective, theta: Array
-) -> tuple[Point, InverseHessian | None]:
-    """All rows at the sample's θ, with the H⁻¹ that the steps start from.
-
-    The gap that a step leaves is about inversely proportional to the number of rows in
-    its Hessian. So more rows than the sample's are worth their cost, provided that the
-    pass can draw them on its way.
-    """
-    share, inverse = hessian_share(objective), None
-    # A subclass, such as Firth's, adds terms that the fused pass would leave out.
-    is_fused = objective.is_plain and objective.loss.kernel_formula
-    is_on = FastPath.HESSIAN_IN_PASS.is_on and FastPath.FUSED_PASS.is_on
-    if is_on and is_fused and not objective.rows.is_sparse and share < _NARROW_SHARE:
-        share = max(
-            _FIRST_HESSIAN_SHARE * share, sample.rows.n_rows / objective.rows.n_rows
-        )
-        point, inverse = point_with_inverse_hessian(objective, theta, share)
-    else:
-        point = objective.at(theta)
-    return point, inverse or subsampled_inverse_hessian(in_float32(sample), theta, 1.0)

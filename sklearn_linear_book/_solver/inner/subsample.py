@@ -17,18 +17,11 @@ from ..._data.matrix import Matrix
 from ..._data.rows import Block
 from ..._linalg.cholesky import Cholesky
 from ..._model.curvature import Curvature
-from ..._model.fused_pass import fused_loss_and_gradient
 from ..._model.hessian import InverseHessian, Piece
-from ..._model.losses import Loss
 from ..._model.objective import (
     CurvatureOf,
     Objective,
-    Point,
-    block_scores,
-    loss_and_gradient,
 )
-
-_FLOAT32_PIVOT = 1e-5  # A smaller pivot of Cholesky's may be float32's rounding.
 
 
 def subsampled_inverse_hessian(
@@ -44,46 +37,6 @@ def subsampled_inverse_hessian(
     if factor.is_ill_conditioned:
         return None
     return InverseHessian.of(factor.solve, free, objective.layout)
-
-
-def point_with_inverse_hessian(
-    objective: Objective, theta: Array, share: float
-) -> tuple[Point, InverseHessian | None]:
-    """One fused pass, which also draws rows for a Hessian while they are in the cache.
-
-    That Hessian is formed in float32, and is None if float32 is too coarse for it.
-    """
-    of_block = partial(_sums_with_gram, objective.loss, theta[:, None], share)
-    value, gradient, gram = objective.rows.sum_in_place(of_block)
-    point = objective.with_penalty(theta, value, gradient)
-    if not np.isfinite(gram).all():
-        return point, None
-    square, free = objective.hessian(theta).penalised(gram[:, None, :, None])
-    try:
-        factor = Cholesky.of(square)
-    except np.linalg.LinAlgError:  # A column's squares have underflowed to zero.
-        return point, None
-    if factor.is_ill_conditioned or factor.lower.diagonal().min() ** 2 < _FLOAT32_PIVOT:
-        return point, None
-    return point, InverseHessian.of(factor.solve, free, objective.layout)
-
-
-def _sums_with_gram(
-    loss: Loss, beta: Array, share: float, block: Block, origin: Array
-) -> tuple[float, Array, Array]:
-    """The loss, its gradient, and X̂ᵀWX̂ from rows that are drawn by their W."""
-    if block.X.in_place is None:
-        z = block_scores(block, beta)
-        value, gradient = loss_and_gradient(loss, beta, block)
-    else:
-        z = np.empty((len(block.y), 1))
-        value, gradient = fused_loss_and_gradient(loss, beta, block, origin, z[:, 0])
-    z[block.weight == 0] = 0.0  # Such a row may have an infinite offset.
-    h = loss.curvature(z, block.y, block.weight).diagonal()[:, 0]
-    rows, factor = _draw_rows(h, share)
-    X = block.X.rows(rows).shifted(origin)
-    weight = (h[rows] * factor).astype(np.float32)
-    return value, gradient, X.astype(np.float32).gram(weight)
 
 
 def _drawn_piece(curvature_of: CurvatureOf, share: float, block: Block) -> Piece:

@@ -81,6 +81,13 @@ class MemoryRows(Rows):
     def sum(self, function: Callable[[Block], Sum]) -> Sum:
         return _total(lambda block: function(block()), self._blocks)
 
+    def sum_beside(
+        self, function: Callable[[Block, Any], Sum], by_block: Sequence[Any]
+    ) -> Sum:
+        """`sum`, where the function also gets its block's entry of an earlier sum."""
+        pairs = list(zip(self._blocks, by_block, strict=True))
+        return _total(lambda pair: function(pair[0](), pair[1]), pairs)
+
     def sum_in_place(self, function: Callable[[Block, Array], Sum]) -> Sum:
         if self.keeps_blocks or self.steps or not self._shift_only_subtracts:
             return self.sum(lambda block: function(block, np.zeros(block.X.shape[1])))

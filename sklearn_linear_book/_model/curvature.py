@@ -69,6 +69,13 @@ class SimplexCurvature:
         """An x with D_i x_i = v_i, for rows of v that sum to zero."""
         return v / (self.p * self.s[:, None] + 1e-300)
 
+    def times_same(self, v: Array) -> Array:
+        """`times`, where all rows have the same v."""
+        product = np.subtract(v, (self.p @ v)[:, None], order="F")
+        product *= self.p
+        product *= self.s[:, None]
+        return product
+
     def take(self, rows: Array, factor: Array | float) -> "SimplexCurvature":
         return SimplexCurvature(self.p.T.take(rows, axis=1).T, self.s[rows] * factor)
 

@@ -49,7 +49,8 @@ class Loss(ABC):
 
     def __init_subclass__(cls) -> None:
         """A subclass with a formula of its own must not rely on its parent's."""
-        for name in ("kernel_formula", "fenchel_gap", "has_bounded_slope"):
+        names = "kernel_formula", "softmax_margin", "fenchel_gap", "has_bounded_slope"
+        for name in names:
             if "evaluate" in vars(cls) and name not in vars(cls):
                 setattr(cls, name, vars(Loss)[name])
 
@@ -74,6 +75,11 @@ class Loss(ABC):
     @property
     def kernel_formula(self) -> tuple[str, float] | None:
         """The loss's name and parameter in the compiled pass, if that has the loss."""
+        return None
+
+    @property
+    def softmax_margin(self) -> Array | None:
+        """Δ, if the loss is ln Σ_k exp(Δ[y, k] + z_k − z_y), which kernels compute."""
         return None
 
     @property
@@ -194,6 +200,10 @@ class MultinomialLoss(Loss):
         """It is the Kullback-Leibler divergence of two chances, which χ² bounds."""
         move = D.solve(change)
         return _dot(change, move) if move.min() >= -_MOST_TAKEN else np.inf
+
+    @property
+    def softmax_margin(self) -> Array:
+        return np.zeros((self.n_outputs,) * 2) if self.margin is None else self.margin
 
     @property
     def can_separate(self) -> bool:

@@ -63,13 +63,20 @@
 /* WITH_VECTORS(name, (parameters), (arguments), body) is for a loop that compilers do
    not vectorise well by themselves. In its body, a `Vector` is as many doubles as a
    register holds: four with AVX2, two without, and one in standard C. It needs no more
-   alignment than a double, and may alias an array of doubles. */
+   alignment than a double, and may alias an array of doubles. `Floats` is the same for
+   single precision. */
 #define LANES ((int)(sizeof(Vector) / sizeof(double)))
+#define FLOAT_LANES ((int)(sizeof(Floats) / sizeof(float)))
 #ifdef HAS_GNU_EXTENSIONS
 #define VECTOR_OF(bytes)                                                               \
-    typedef double Vector __attribute__((vector_size(bytes), aligned(8), may_alias))
+    typedef double Vector                                                              \
+        __attribute__((vector_size(bytes), aligned(8), may_alias, unused));            \
+    typedef float Floats                                                               \
+        __attribute__((vector_size(bytes), aligned(4), may_alias, unused))
 #else
-#define VECTOR_OF(bytes) typedef double Vector
+#define VECTOR_OF(bytes)                                                               \
+    typedef double Vector;                                                             \
+    typedef float Floats
 #endif
 #if defined(HAS_GNU_EXTENSIONS) && defined(__x86_64__)
 #define WITH_VECTORS(name, parameters, arguments, ...)                                 \

@@ -14,10 +14,11 @@ import numpy as np
 from .._data.arrays import Array
 from .._data.rows import Block
 from .._linalg.cholesky import Cholesky
-from .._model.curvature import has_lost_curvature
+from .._model.curvature import SimplexCurvature, has_lost_curvature
 from .._model.hessian import MAX_EXACT_SIZE, InverseHessian
 from .._model.losses import Loss
 from .._model.objective import CurvatureOf, Objective, Point, block_scores
+from .._model.softmax_objective import SoftmaxObjective, SoftmaxPoint
 from .line_search import Step
 
 # Each row must keep this share of its curvature along a Newton step. Under separation
@@ -86,6 +87,22 @@ def gap_by_ridge(objective: Objective, point: Point) -> Gap:
     return Gap(float(size), not n_fallen, inverse.is_singular)
 
 
+def gap_by_probabilities(objective: SoftmaxObjective, point: SoftmaxPoint) -> Gap:
+    """`gap_by_ridge` for a softmax, from the probabilities that the point has kept."""
+    if not (objective.layout.fit_intercept and objective.ridge[:-1].all()):
+        return gap_by_ridge(objective, point)
+    rows, curvatures = objective.rows, point.curvatures
+    total = np.sum([each.total() for each in curvatures], axis=0)
+    if (inverse := _intercepts_inverse(objective, total)) is None:
+        return Gap()
+    gradient = point.gradient.reshape(objective.shape)
+    step = -inverse.solve(gradient[-1])
+    change = rows.sum_beside(partial(_times_intercepts, step), curvatures)
+    size = ridge_decrement(objective, gradient + change) - 0.5 * gradient[-1] @ step
+    # No probability falls by more than the factor that the step's range allows.
+    return Gap(float(size), bool(np.exp(-np.ptp(step)) >= _LEAST_CURVATURE_KEPT))
+
+
 def ridge_decrement(objective: Objective, gradient: Array) -> float:
     """½ Σ_j ‖g_j‖² / ridge_j, over the rows of β that have a ridge."""
     gradient, has_ridge = gradient.reshape(objective.shape), objective.ridge > 0
@@ -101,7 +118,11 @@ def _unpenalised_inverse(
         return objective.hessian_block(theta, columns).inverse()
     # The intercepts' block is a sum of the rows' curvatures, with no Gram matrix.
     total = objective.rows.sum(partial(_total, objective.curvature_at(theta)))
-    layout = objective.layout.on_columns(columns)
+    return _intercepts_inverse(objective, total)
+
+
+def _intercepts_inverse(objective: Objective, total: Array) -> InverseHessian | None:
+    layout = objective.layout.on_columns(np.arange(0))
     free = layout.free_entries(total.diagonal())
     factor = Cholesky.of(total[np.ix_(free[0], free[0])])
     if factor.is_ill_conditioned:
@@ -119,6 +140,10 @@ def _falls(loss: Loss, betas: Array, least: float, block: Block) -> int:
 
 def _total(curvature_of: CurvatureOf, block: Block) -> Array:
     return curvature_of(block).total()
+
+
+def _times_intercepts(step: Array, block: Block, curvature: SimplexCurvature) -> Array:
+    return block.X.transposed_product(curvature.times_same(step))
 
 
 def _along_unpenalised(

@@ -8,9 +8,11 @@ import numpy as np
 from .._data.arrays import Array
 from .._model.hessian import MAX_EXACT_SIZE
 from .._model.objective import Objective, Point
+from .._model.softmax_objective import SoftmaxObjective
 from .._runtime.stop import Stop
 from .inner.proximal import ProximalSteps
-from .inner.quasi_newton import descend_in_float32, start_from_sample
+from .inner.quasi_newton import start_from_sample
+from .inner.softmax_steps import SoftmaxSteps
 from .inner_solver import InnerSolver
 from .newton import Iterations, never, newton_to_proof
 from .plan import Plan, plan
@@ -47,7 +49,11 @@ def minimize(
         point, stop, inner = newton_to_proof(point, inner, iterations, is_separated)
         if inner.may_be_singular:
             point = _of_least_norm(objective, point, route)
-        end = WarmStart(point, inner.inverse)
+        # Float32 steps that fail at one strength would fail at a weaker one too.
+        kept = inner if isinstance(inner, SoftmaxSteps) else None
+        end = WarmStart(
+            point, inner.inverse, softmax_steps=kept, needs_float64=not kept
+        )
         return Minimum(end, stop, inner.name, inner.may_be_singular)
 
     start = _evaluated(objective, start)
@@ -72,18 +78,36 @@ def _first_point(
     tol: float,
 ) -> tuple[Point, InnerSolver]:
     """Where the exact iterations begin. A cold fit may get there by cheaper ones."""
+    needs_float64 = isinstance(start, WarmStart) and start.needs_float64
+    if route.has_softmax_steps and not needs_float64:
+        return _with_softmax_steps(objective, start, iterations, route, tol)
     if isinstance(start, WarmStart):
         inner = route.inner_solver(objective, tol)
         if start.inverse is not None:
             inner.start_with(start.inverse)
         return _evaluated(objective, start).point, inner
-    if not (route.n_sample_rows or route.starts_in_float32):
+    if not route.n_sample_rows:
         return _evaluated(objective, start).point, route.inner_solver(objective, tol)
     point, steps = start_from_sample(objective, start, tol, route.n_sample_rows)
     objective.rows.require_finite(point.value, point.gradient)
-    if route.starts_in_float32:
-        point = descend_in_float32(point, steps, iterations)
     return point, steps
+
+
+def _with_softmax_steps(
+    objective: Objective,
+    start: Array | WarmStart,
+    iterations: Iterations,
+    route: Plan,
+    tol: float,
+) -> tuple[Point, InnerSolver]:
+    if isinstance(start, WarmStart) and (steps := start.softmax_steps):
+        steps.restart(objective)
+        steps.guess = start.guess
+        return start.point, steps
+    point = _evaluated(SoftmaxObjective.like(objective), start).point
+    steps = SoftmaxSteps(objective, tol, route.inner_solver)
+    is_cold = not isinstance(start, WarmStart)
+    return steps.approach(point, iterations) if is_cold else point, steps
 
 
 def _of_least_norm(objective: Objective, point: Point, route: Plan) -> Point:

@@ -69,7 +69,11 @@ def _solve_each(
         start = end.moved(last, objective) if end else None
         guide, inverse = cache.get(strength, last.layout) if cache else (None, None)
         guess = predictor.predict(strength, guide) if is_predicted else guide
-        if guess is not None and not (start and start.is_all_but_optimal(settings.tol)):
+        if start and start.softmax_steps:
+            start.guess = guess
+        elif guess is not None and not (
+            start and start.is_all_but_optimal(settings.tol)
+        ):
             start = _better_start(objective, start, guess, guide, inverse)
         if start is None and null is not None:
             start = WarmStart(objective.at(null.ravel()))
@@ -102,7 +106,7 @@ def _better_start(
         to_guide = norm(guess - guide) if inverse and guide is not None else np.inf
         if norm(guess - start.point.theta) < to_guide:
             inverse = start.inverse if _still_fits(start, point) else None
-    return WarmStart(point, inverse)
+    return WarmStart(point, inverse, needs_float64=bool(start and start.needs_float64))
 
 
 def _still_fits(start: WarmStart, point: Point) -> bool:

@@ -6,7 +6,7 @@ chosen later by an inner solver, from how its steps go. All have a switch in `Fa
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -38,8 +38,14 @@ _QUASI_NEWTON_PASSES = 40
 # Up to this many coefficients and entries of X, conjugate gradients solve exactly. That
 # costs next to nothing there, and gives the coefficients more digits.
 _TINY_SIZE, _TINY_ENTRIES = 150, 50_000
-# From this many rows × classes, the exponentials take most of the time of a pass.
-_FLOAT32_SCORES = 20_000
+
+# Up to this many rows × coefficients², a softmax takes the textbook's steps. They cost
+# a millisecond more, and their iterates are those that a student expects.
+_TEXTBOOK_WORK = 1e6
+# With more rows than this for each coefficient, a start from a sample saves more.
+_SOFTMAX_ROWS_PER_COEFFICIENT = 1000
+_SOFTMAX_BLOCK_ENTRIES = 3e6  # Larger blocks of H lose to conjugate gradients.
+_SOFTMAX_BYTES = 2**28  # This is the memory that a softmax's steps may add.
 
 # A lasso of up to this many coefficients has a cheap Hessian, and needs no working set.
 _FEW_COEFFICIENTS = 400
@@ -60,7 +66,7 @@ class Plan:
     inner_solver: Callable[[Objective, float], InnerSolver]  # It takes the tol.
     forms_hessian: bool = True
     n_sample_rows: int = 0  # A cold fit starts from a fit to so many rows.
-    starts_in_float32: bool = False  # Whether a cold fit takes its first steps so.
+    has_softmax_steps: bool = False  # If so, `inner_solver` is only their fallback.
     has_working_set: bool = False  # Whether a lasso leaves unlikely columns out.
     copies_columns: bool = False  # Whether its inner solver reads X by columns.
 
@@ -69,6 +75,9 @@ def plan(objective: Objective, solver: str) -> Plan:
     """The route for a value of the estimators' parameter `solver`."""
     if not objective.penalty.is_smooth:
         return _proximal_plan(objective, solver)
+    if solver == "auto" and _suits_softmax_steps(objective):
+        fallback = plan(objective, _quickest_smooth_solver(objective))
+        return replace(fallback, has_softmax_steps=True)
     if solver == "auto":
         solver = _quickest_smooth_solver(objective)
     if solver == "cholesky":
@@ -81,11 +90,7 @@ def plan(objective: Objective, solver: str) -> Plan:
         if objective.size <= _TINY_SIZE and n_stored <= _TINY_ENTRIES:
             return Plan(ExactConjugateGradientSteps, forms_hessian=False)
         return Plan(ConjugateGradientSteps, forms_hessian=False)
-    return Plan(
-        QuasiNewtonSteps,
-        n_sample_rows=_n_sample_rows(objective),
-        starts_in_float32=_repays_float32(objective),
-    )
+    return Plan(QuasiNewtonSteps, n_sample_rows=_n_sample_rows(objective))
 
 
 def _quickest_smooth_solver(objective: Objective) -> str:
@@ -121,10 +126,21 @@ def _n_sample_rows(objective: Objective) -> int:
     return n_sampled if is_enough and FastPath.SAMPLED_START.is_on else 0
 
 
-def _repays_float32(objective: Objective) -> bool:
-    rows, n_outputs = objective.rows, objective.layout.n_outputs
-    has_many_scores = n_outputs > 2 and rows.n_rows * n_outputs >= _FLOAT32_SCORES
-    return has_many_scores and rows.keeps_blocks and FastPath.FLOAT32_START.is_on
+def _suits_softmax_steps(objective: Objective) -> bool:
+    rows, (width, n_classes) = objective.rows, objective.shape
+    is_softmax = objective.is_plain and objective.loss.softmax_margin is not None
+    if not (is_softmax and objective.has_ridge and FastPath.SOFTMAX_STEPS.is_on):
+        return False
+    if not isinstance(rows, MemoryRows) or rows.is_sparse:
+        return False
+    # A row has two float32 copies, and about forty bytes for each class.
+    n_bytes = rows.n_rows * (8 * width + 40 * n_classes)
+    return (
+        rows.n_rows * objective.size**2 > _TEXTBOOK_WORK
+        and rows.n_rows <= _SOFTMAX_ROWS_PER_COEFFICIENT * objective.size
+        and n_classes * width**2 <= _SOFTMAX_BLOCK_ENTRIES
+        and n_bytes <= _SOFTMAX_BYTES
+    )
 
 
 def _proximal_plan(objective: Objective, solver: str) -> Plan:

@@ -1,11 +1,12 @@
 """What a fit leaves for the next: along a path, and from one fold to another."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .._data.arrays import Array
 from .._model.hessian import InverseHessian
 from .._model.layout import Layout
 from .._model.objective import Objective, Point
+from .inner.softmax_steps import SoftmaxSteps
 from .inner_solver import is_spare
 from .working_set import WorkingSet
 
@@ -19,6 +20,9 @@ class WarmStart:
     point: Point
     inverse: InverseHessian | None = None
     working_set: WorkingSet | None = None
+    softmax_steps: SoftmaxSteps | None = None  # They hold a float32 copy of the rows.
+    guess: Array | None = None  # This is a θ for them to try, which costs no pass.
+    needs_float64: bool = False  # Whether the last fit did without those steps.
 
     def is_all_but_optimal(self, tol: float) -> bool:
         """By an estimate of the gap, which proves nothing."""
@@ -37,8 +41,10 @@ class WarmStart:
         theta, W = self.point.theta, new.layout.weights(self.point.theta)
         value = self.point.value - old.penalty.value(W) + new.penalty.value(W)
         change = (new.ridge - old.ridge)[:, None] * theta.reshape(new.shape)
-        point = Point(theta, value, self.point.gradient + change.ravel())
-        return WarmStart(point, self.inverse, self.take_working_set())
+        gradient = self.point.gradient + change.ravel()
+        point = replace(self.point, value=value, gradient=gradient)
+        working_set = self.take_working_set()
+        return replace(self, point=point, working_set=working_set, guess=None)
 
 
 @dataclass

@@ -16,11 +16,13 @@ from sklearn_linear_book import GeneralizedLinearModel, NewtonLogit, SeparationW
 from sklearn_linear_book._data.dense_matrix import DenseMatrix
 from sklearn_linear_book._data.sparse_matrix import SparseMatrix
 from sklearn_linear_book._native import glm_pass
+from sklearn_linear_book._runtime import fast_paths
 from sklearn_linear_book._solver.inner import (
     cholesky,
     conjugate_gradient,
     preconditioners,
     quasi_newton,
+    softmax_steps,
 )
 from tests.support import plain_newton as plain
 
@@ -44,6 +46,8 @@ ROUTES = {
     "subsampled": Route("auto", (26_000, 30), ONE_SCORE, {"quasi-newton", "sample"}),
     "tall": Route("auto", (80_000, 55), FUSED, {"sample", "fused"}),
     "many classes": Route("auto", (5000, 14), MANY, {"quasi-newton"}),
+    "softmax": Route("auto", (3000, 12), MANY, {"softmax"}),
+    "wide softmax": Route("auto", (400, 40), MANY, {"softmax"}),
     "float32": Route("auto", (11_000, 37), ("logit", *MANY), {"float32"}),
     "float32 cg": Route("cg", (6000, 14), ("logit", *MANY), {"cg", "float32"}),
     "diagonal cg": Route("cg", (5000, 12), ONE_SCORE, {"cg", "diagonal"}),
@@ -104,6 +108,8 @@ def awkward_problem(route, model, rng):
         y[-max(K, 2) :] = np.arange(max(K, 2))
     weight = np.exp(rng.normal(size=n) * rng.choice([0, 1, 3]))
     penalty = rng.choice([0, 1e-8, 1e-2, 1, 1, 100])
+    if "softmax" in route.runs and not penalty:  # These steps need a ridge.
+        penalty = 1e-4
     X = np.column_stack([X, np.eye(route.n_levels)[level]])
     if "float32" in route.runs:  # the penalty must drown the rounding
         X /= np.sqrt((X**2).mean(axis=0)) + 1e-300
@@ -129,6 +135,7 @@ def ran(monkeypatch):
     spy(cholesky.ExactSteps, "propose", "cholesky")
     spy(quasi_newton.QuasiNewtonSteps, "propose", "quasi-newton")
     spy(conjugate_gradient.ConjugateGradientSteps, "propose", "cg")
+    spy(softmax_steps.SoftmaxSteps, "propose", "softmax")
     spy(quasi_newton, "_fit_sample", "sample")
     spy(glm_pass, "loss_and_gradient", "fused")
     spy(conjugate_gradient, "diagonal_inverse", "diagonal")
@@ -163,6 +170,9 @@ def test_route_reaches_the_optimum(
     name, seed, ridge, ran, monkeypatch, record_property
 ):
     route, rng = ROUTES[name], np.random.default_rng([seed, *name.encode()])
+    if "softmax" not in route.runs:  # The other routes serve Dask and larger data.
+        off = [fast_paths.FastPath.SOFTMAX_STEPS]
+        monkeypatch.setattr(fast_paths, "_TURNED_OFF", off)
     if name == "no hessian":  # as if the model were too large for one
         monkeypatch.setattr(conjugate_gradient, "MAX_EXACT_SIZE", 0)
         monkeypatch.setattr(preconditioners, "_BLOCK_COLUMNS", 10)

@@ -199,16 +199,6 @@ def test_a_step_that_leaves_next_to_nothing_is_the_last(monkeypatch):
     assert sum(m.n_iter_ for m in early) < sum(m.n_iter_ for m in late)
 
 
-def test_a_start_in_float32_ends_at_the_exact_objective(spy):
-    passes, rng = spy(MultinomialLoss, "evaluate"), np.random.default_rng(0)
-    X = rng.normal(size=(5000, 15))
-    y = (X[:, :5] + rng.gumbel(size=(5000, 5))).argmax(axis=1)
-    fast = book.NewtonLogit().fit(X, y)
-    assert [passes[k][1].dtype for k in (1, -1)] == [np.float32, np.float64]
-    plain = book.NewtonLogit(solver="cholesky").fit(X, y)
-    assert_allclose(fast.objective_, plain.objective_, rtol=1e-8)
-
-
 def test_a_kernel_fit_computes_only_a_part_of_the_kernel():
     X, y = make_blobs(4000, centers=3, cluster_std=1.5, random_state=1)
     sizes = []

@@ -43,8 +43,10 @@ SEARCH = book.PathSearchCV(LOGIT(), {"C": [0.01, 0.1, 1]}, **BY_LOSS)
 PROBLEMS = {
     "empty": (LOGIT(), mostly_empty),
     "tall": (LOGIT(), lambda: classes(20_000, 60, 2)),
-    "classes": (LOGIT(), lambda: classes(5000, 15, 6)),
-    "products": (LOGIT(), lambda: classes(1500, 100, 12)),
+    "broad": (LOGIT(), lambda: classes(3000, 200, 2)),
+    "softmax": (LOGIT(), lambda: classes(5000, 15, 6)),
+    "classes": (LOGIT(), lambda: classes(70_000, 10, 6)),
+    "products": (LOGIT(), lambda: classes(5500, 520, 12)),
     "sweeps": (LOGIT(l1_ratio=1, C=100), text),
     "text path": (
         book.PathSearchCV(LOGIT(l1_ratio=1), {"C": [0.5, 1]}, **BY_LOSS),
@@ -76,11 +78,11 @@ PROBLEM_OF = {
             "EARLY_STOP",
             "SUBSET_BOUND",
         ],
+        "broad": ["RIDGE_BOUND"],
+        "softmax": ["SOFTMAX_STEPS"],
         "classes": [
             "PAIR_GRAMS_AT_ONCE",
             "FLOAT32_HESSIAN",
-            "FLOAT32_START",
-            "RIDGE_BOUND",
         ],
         "products": [
             "CONJUGATE_GRADIENT",

@@ -146,14 +146,14 @@ class HessianSteps(EntrywiseSteps):
         if self.gain > _NEAR * abs(before.value):
             self.pairs.clear()
         if self.pairs.add(before, after):
-            self.model = _bfgs_update(self.model, *self.pairs[-1])
+            self.model = _bfgs_update(self.model, *self.pairs.latest(1)[0])
 
     def _steering(self, H: Quadratic) -> Quadratic:
         """BFGS makes up what the H of a subset, or of Fisher scoring, lacks."""
         if self.is_exact and self.objective.loss.has_exact_curvature:
             self.pairs.clear()
         model = H if self.is_exact else H.times(1 / self.share)
-        for s, y in list(self.pairs)[-4:]:
+        for s, y in self.pairs.latest(4):
             model = _bfgs_update(model, s, y)
         return model
 

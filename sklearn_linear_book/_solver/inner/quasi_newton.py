@@ -1,7 +1,5 @@
 """Steps by a subsampled Hessian, kept for several steps and corrected by L-BFGS."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
@@ -85,15 +83,6 @@ class QuasiNewtonSteps(KeptHessianSteps):
     def float32(self) -> Objective:
         return in_float32(self.objective)
 
-    @contextmanager
-    def loosely_in_float32(self) -> Iterator[None]:
-        """Step on the float32 objective for a while, and keep the Hessian from it."""
-        exact = self.objective, self.tol
-        self.objective, self.tol = self.float32, _LOOSE_TOL
-        yield
-        self.objective, self.tol = exact
-        self.formed_at = None
-
     def observe(self, before: Point, after: Point, length: float) -> None:
         if length >= _SHORT_STEP:
             self.pairs.add(before, after)
@@ -166,17 +155,6 @@ def start_from_sample(
                 inverse = subsampled_inverse_hessian(in_float32(sample), theta, 1.0)
                 return point, QuasiNewtonSteps(objective, tol, inverse)
     return objective.at(start), QuasiNewtonSteps(objective, tol)
-
-
-def descend_in_float32(
-    point: Point, steps: QuasiNewtonSteps, iterations: Iterations
-) -> Point:
-    """Far from the optimum float32 serves, and its exponentials are much cheaper."""
-    if steps.float32 is steps.objective:
-        return point
-    with steps.loosely_in_float32():
-        point, _ = newton(point, steps, iterations)
-    return steps.objective.at(point.theta)
 
 
 def _fit_sample(sample: Objective, start: Array) -> tuple[Array, float] | None:

@@ -1,0 +1,3 @@
+from .._data.arrays import Array
+
+def loss_and_slopes(z: Array, y: Array, weight: Array) -> tuple[float, Array]: ...

@@ -1,0 +1,82 @@
+"""A preconditioner of one block for each class, which is that class's own Hessian:
+
+    B_k = diag(ridge) + X̂ᵀ diag(s p_k (1 − p_k)) X̂
+
+Each is formed in float32, from rows drawn by their shares in its trace. It is formed
+again when those shares have drifted.
+"""
+
+import numpy as np
+
+from ..._data.arrays import Array
+from ..._native import class_blocks
+from ..._runtime.threads import thread_map
+from .softmax_tiles import SoftmaxTiles, aligned_zeros
+
+_MAX_DRIFT = 0.5  # A block is out of date when this share of its trace has moved.
+# H is at most twice its blocks, and this factor on their inverse suits that range.
+_STEP_SCALE = 0.85
+
+
+class SampledBlocks:
+    def __init__(self, tiles: SoftmaxTiles):
+        self.tiles, (n_classes, width) = tiles, tiles.shape
+        self.factors = aligned_zeros(n_classes, tiles.side, width)
+        self.pivots = aligned_zeros(n_classes, width)
+        self.n_sampled = 4 * tiles.side + 400  # A block has about so many rows.
+        self.lift = 1e-6  # The diagonal grows by this share, to outweigh its rounding.
+
+    def set_ridge(self, ridge: Array) -> None:
+        """`ridge` has an entry for each row of β. It outdates every block."""
+        self.typical_ridge, self.is_built = harmonic_mean(ridge[ridge > 0]), False
+        # An unpenalised weight gets a trace of curvature, or its class might have none.
+        least = 1e-3 * self.typical_ridge / self.tiles.total_weight / len(ridge)
+        self.diagonal = np.where(ridge > 0, ridge, least)
+
+    def sample_more(self) -> None:
+        if self.n_sampled < 64 * self.tiles.n_rows:
+            self.n_sampled, self.is_built = 2 * self.n_sampled, False
+
+    def refresh(self, share_sums: Array) -> bool:
+        """Form the blocks that the tiles' last pass outdated. False if that failed."""
+        total, drift = share_sums
+        is_stale = drift > _MAX_DRIFT * (total + self.typical_ridge)
+        classes = np.flatnonzero(is_stale) if self.is_built else np.arange(len(total))
+        if not len(classes):
+            return True
+        # Detail that the ridge would drown is not worth sampling.
+        drowned = np.minimum(self.typical_ridge, total / 16)
+        self.quantum = np.maximum(total / self.n_sampled, drowned)
+        groups = list(classes[:, None]) if self.tiles.is_threaded else [classes]
+        self.is_built = False
+        while self.lift < 1 and not self.is_built:
+            self.is_built = all(list(thread_map(self._build, groups)))
+            self.lift *= 1 if self.is_built else 10
+        return self.is_built
+
+    def solve(self, gradient: Array) -> Array:
+        """An estimate of H⁻¹g. It overwrites the gradient."""
+        class_blocks.solve(self.factors, self.pivots, _STEP_SCALE, gradient)
+        return gradient
+
+    def _build(self, classes: Array) -> bool:
+        self.factors[classes], pools = 0, np.zeros(len(self.factors))
+        for part in self.tiles.parts:
+            class_blocks.add_sample(
+                part.by_columns,
+                part.shares,
+                part.lengths,
+                part.built_shares,
+                classes,
+                self.quantum,
+                pools,
+                self.tiles.fit_intercept,
+                self.factors,
+            )
+        return class_blocks.factorise(
+            classes, self.diagonal, self.lift, self.factors, self.pivots
+        )
+
+
+def harmonic_mean(values: Array) -> float:
+    return len(values) / float((1 / values).sum())

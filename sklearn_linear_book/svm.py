@@ -371,9 +371,13 @@ def _warm_fits(
 ) -> Fits:
     """A search's SVMs, each started from the one before if that has converged."""
     last: CrammerSingerSVM | None = None
+    prepared: PreparedWeights | None = None
     for model in models:
         with borrow_blas_threads():
-            prepared = copy(model)._prepare(X, y, sample_weight)
+            if isinstance(prepared, PreparedSVM):
+                prepared = prepared.with_C(model.C)
+            else:  # On Dask, C is part of each chunk's problem.
+                prepared = copy(model)._prepare(X, y, sample_weight)
             start = prepared.start_from(last) if last and last.converged_ else None
             history = History(prepared.kept, model.store_iterates)
             result = prepared.solve(model._settings(), start, history)

@@ -162,6 +162,7 @@ class PreparedSVM(PreparedWeights):
     problem: SVMProblem
     X: ArrayOrCSR  # As the user gave it.
     live_rows: Array  # The rows that have weight, which make up the problem.
+    weight: Array  # Their weights.
 
     @classmethod
     def of(
@@ -190,16 +191,19 @@ class PreparedSVM(PreparedWeights):
                 kernel = Kernel(svm.kernel, gamma, svm.degree, svm.coef0)
                 centred = used.shifted(kernel_origin(svm.kernel, used.values))
                 data = _checked_kernel(KernelMatrix.of(centred.values, kernel, kept))
+        weight = targets.weight[kept]
         problem = SVMProblem(
             data,
             classes.live_index(targets.codes)[kept],
-            svm.C * targets.weight[kept],
+            svm.C * weight,
             margins[np.ix_(classes.live, classes.live)],
             svm.fit_intercept,
         )
-        return cls(
-            problem, classes, InputColumns.seen_by(svm), columns, origin, X, kept
-        )
+        given_columns = InputColumns.seen_by(svm)
+        return cls(problem, classes, given_columns, columns, origin, X, kept, weight)
+
+    def with_C(self, C: float) -> "PreparedSVM":
+        return replace(self, problem=replace(self.problem, c=C * self.weight))
 
     def attributes(self, solution: Solution, all_rows: bool = False) -> Attributes:
         """Fitted attributes. `all_rows` gives every iterate the same shapes."""

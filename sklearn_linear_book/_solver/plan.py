@@ -107,6 +107,7 @@ def _quickest_smooth_solver(objective: Objective) -> str:
 def solver_for_folds(objective: Objective, solver: str) -> str:
     """Fits that are only scored can do without the digits of a last exact step."""
     is_quicker = _is_small(objective) and FastPath.QUASI_NEWTON.is_on
+    is_quicker &= not _suits_softmax_steps(objective)
     return "kept-hessian" if solver == "auto" and is_quicker else solver
 
 

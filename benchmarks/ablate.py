@@ -40,7 +40,7 @@ _SETS = {
     "100,000 × 100": _tall_regression,
     "500 × 5,000": _wide,
     "500 × 3,000": partial(datasets.logistic, 500, 3000, 0.5),
-    "embeddings": partial(datasets.embeddings, 8000, 768, 40),
+    "embeddings": partial(datasets.embeddings, 6000, 768, 40),
     "hashed text": partial(datasets.hashed_text, 5),
     "news20, 2 classes": _two_class_text,
     "news20, 5 classes": _little_text,

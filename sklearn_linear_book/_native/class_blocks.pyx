@@ -17,7 +17,8 @@ cdef extern from "class_blocks.h" nogil:
 
     void gather_row(const float *, Py_ssize_t, float, float *)
     void solve_triangles(
-        Py_ssize_t, Py_ssize_t, Py_ssize_t, const float *, const float *, float *
+        Py_ssize_t, Py_ssize_t, Py_ssize_t, Py_ssize_t, const float *, const float *,
+        float *
     )
 
 
@@ -106,15 +107,20 @@ def solve(
     double scale,
     double[::1] v,
 ):
-    """Turn v into scale B⁻¹v, less what its classes have in common."""
-    cdef Py_ssize_t n_classes = factors.shape[0], side = factors.shape[1]
-    cdef Py_ssize_t width = factors.shape[2], j, k
+    """Turn v into scale B⁻¹v, less what its classes have in common.
+
+    There is a factor for each class, or one for them all.
+    """
+    cdef Py_ssize_t side = factors.shape[1], width = factors.shape[2], j, k
+    cdef Py_ssize_t n_classes = v.shape[0] // width, own = factors.shape[0] > 1
     cdef float[::1] x = np.empty(n_classes * width, np.float32)
     cdef double mean
     with nogil:
         for j in range(n_classes * width):
             x[j] = <float> v[j]
-        solve_triangles(n_classes, side, width, &factors[0, 0, 0], &pivots[0, 0], &x[0])
+        solve_triangles(
+            n_classes, own, side, width, &factors[0, 0, 0], &pivots[0, 0], &x[0]
+        )
         for j in range(side):
             mean = 0
             for k in range(n_classes):

@@ -44,8 +44,11 @@ _TINY_SIZE, _TINY_ENTRIES = 150, 50_000
 _TEXTBOOK_WORK = 1e6
 # With more rows than this for each coefficient, a start from a sample saves more.
 _SOFTMAX_ROWS_PER_COEFFICIENT = 1000
-_SOFTMAX_BLOCK_ENTRIES = 3e6  # Larger blocks of H lose to conjugate gradients.
-_SOFTMAX_BYTES = 2**28  # This is the memory that a softmax's steps may add.
+# Blocks of H with more entries than this lose to conjugate gradients, unless there are
+# so many rows for each column that the passes cost even more.
+_SOFTMAX_BLOCK_ENTRIES, _SOFTMAX_ROWS_PER_COLUMN = 3e6, 10
+# A softmax's steps may add so many bytes, to an X of up to half as many.
+_SOFTMAX_BYTES = 512e6
 
 # A lasso of up to this many coefficients has a cheap Hessian, and needs no working set.
 _FEW_COEFFICIENTS = 400
@@ -135,12 +138,15 @@ def _suits_softmax_steps(objective: Objective) -> bool:
     if not isinstance(rows, MemoryRows) or rows.is_sparse:
         return False
     # A row has two float32 copies, and about forty bytes for each class.
-    n_bytes = rows.n_rows * (8 * width + 40 * n_classes)
+    n_block_entries = n_classes * width**2
+    n_bytes = rows.n_rows * (8 * width + 40 * n_classes) + 4 * n_block_entries
+    n_given_bytes = rows.data.X.n_stored * rows.data.X.dtype.itemsize
+    is_tall = rows.n_rows >= _SOFTMAX_ROWS_PER_COLUMN * width
     return (
         rows.n_rows * objective.size**2 > _TEXTBOOK_WORK
         and rows.n_rows <= _SOFTMAX_ROWS_PER_COEFFICIENT * objective.size
-        and n_classes * width**2 <= _SOFTMAX_BLOCK_ENTRIES
-        and n_bytes <= _SOFTMAX_BYTES
+        and (n_block_entries <= _SOFTMAX_BLOCK_ENTRIES or is_tall)
+        and max(n_bytes, 2 * n_given_bytes) <= _SOFTMAX_BYTES
     )
 
 

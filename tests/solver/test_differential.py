@@ -47,7 +47,7 @@ ROUTES = {
     "tall": Route("auto", (80_000, 55), FUSED, {"sample", "fused"}),
     "many classes": Route("auto", (5000, 14), MANY, {"quasi-newton"}),
     "softmax": Route("auto", (3000, 12), MANY, {"softmax"}),
-    "wide softmax": Route("auto", (400, 40), MANY, {"softmax"}),
+    "wide softmax": Route("auto", (400, 100), MANY, {"softmax"}),
     "float32": Route("auto", (11_000, 37), ("logit", *MANY), {"float32"}),
     "float32 cg": Route("cg", (6000, 14), ("logit", *MANY), {"cg", "float32"}),
     "diagonal cg": Route("cg", (5000, 12), ONE_SCORE, {"cg", "diagonal"}),

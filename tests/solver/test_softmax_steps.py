@@ -16,7 +16,7 @@ from sklearn_linear_book._native import softmax_loss
 from sklearn_linear_book._solver.certificate import gap_by_probabilities
 from sklearn_linear_book._solver.inner import softmax_tiles
 from sklearn_linear_book._solver.inner.bfgs import SecantPairs
-from sklearn_linear_book._solver.inner.sampled_blocks import SampledBlocks
+from sklearn_linear_book._solver.inner.sampled_blocks import MeanBlock, SampledBlocks
 from sklearn_linear_book._solver.inner.softmax_tiles import SoftmaxTiles
 
 pytestmark = pytest.mark.kernels
@@ -84,7 +84,7 @@ def test_blocks_of_all_rows_are_those_of_the_hessian():
     tiles.move_anchor(point.curvatures)
     share_sums, zeros = np.zeros((2, 5)), np.zeros(tiles.shape).ravel()
     tiles.rise(zeros, zeros.copy(), share_sums)
-    blocks, ridge = SampledBlocks(tiles), np.append(np.full(17, 1e-3), 0)
+    blocks, ridge = SampledBlocks(tiles, 5), np.append(np.full(17, 1e-3), 0)
     blocks.n_sampled = 10**9
     blocks.set_ridge(ridge)
     assert blocks.refresh(share_sums)
@@ -141,6 +141,13 @@ def test_fits_reach_the_optimum(model):
     model = clone(model).fit(X, Y, WEIGHT)
     assert model.solver_ == "quasi-newton"
     assert_is_newtons_optimum(model, X, Y, WEIGHT)
+
+
+def test_many_columns_start_with_one_block_for_all_classes(spy):
+    X, y = make_classification(600, 150, n_informative=30, n_classes=4, random_state=0)
+    built = spy(MeanBlock, "_build")
+    assert_is_newtons_optimum(book.NewtonLogit().fit(X, y), X, y)
+    assert built
 
 
 @pytest.mark.parametrize("unit", [1e-60, 1e-12, 1e12, 1e60])

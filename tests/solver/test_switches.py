@@ -46,7 +46,7 @@ PROBLEMS = {
     "broad": (LOGIT(), lambda: classes(3000, 200, 2)),
     "softmax": (LOGIT(), lambda: classes(5000, 15, 6)),
     "classes": (LOGIT(), lambda: classes(70_000, 10, 6)),
-    "products": (LOGIT(), lambda: classes(5500, 520, 12)),
+    "products": (LOGIT(), lambda: classes(5100, 520, 12)),
     "sweeps": (LOGIT(l1_ratio=1, C=100), text),
     "text path": (
         book.PathSearchCV(LOGIT(l1_ratio=1), {"C": [0.5, 1]}, **BY_LOSS),

@@ -11,7 +11,7 @@ import numpy as np
 from ..._data.arrays import Array
 from ..._native import class_blocks
 from ..._runtime.threads import thread_map
-from .softmax_tiles import SoftmaxTiles, aligned_zeros
+from .softmax_tiles import SoftmaxTiles, Tiles, aligned_zeros
 
 _MAX_DRIFT = 0.5  # A block is out of date when this share of its trace has moved.
 # H is at most twice its blocks, and this factor on their inverse suits that range.
@@ -19,10 +19,10 @@ _STEP_SCALE = 0.85
 
 
 class SampledBlocks:
-    def __init__(self, tiles: SoftmaxTiles):
-        self.tiles, (n_classes, width) = tiles, tiles.shape
-        self.factors = aligned_zeros(n_classes, tiles.side, width)
-        self.pivots = aligned_zeros(n_classes, width)
+    def __init__(self, tiles: SoftmaxTiles, n_blocks: int):
+        self.tiles, width = tiles, tiles.shape[1]
+        self.factors = aligned_zeros(n_blocks, tiles.side, width)
+        self.pivots = aligned_zeros(n_blocks, width)
         self.n_sampled = 4 * tiles.side + 400  # A block has about so many rows.
         self.lift = 1e-6  # The diagonal grows by this share, to outweigh its rounding.
 
@@ -48,7 +48,7 @@ class SampledBlocks:
         drowned = np.minimum(self.typical_ridge, total / 16)
         self.quantum = np.maximum(total / self.n_sampled, drowned)
         groups = list(classes[:, None]) if self.tiles.is_threaded else [classes]
-        self.is_built = False
+        self.totals, self.is_built = total, False
         while self.lift < 1 and not self.is_built:
             self.is_built = all(list(thread_map(self._build, groups)))
             self.lift *= 1 if self.is_built else 10
@@ -59,14 +59,19 @@ class SampledBlocks:
         class_blocks.solve(self.factors, self.pivots, _STEP_SCALE, gradient)
         return gradient
 
+    def _shares(self, part: Tiles) -> tuple[Array, Array]:
+        """The shares to sample by, and where to record them."""
+        return part.shares, part.built_shares
+
     def _build(self, classes: Array) -> bool:
         self.factors[classes], pools = 0, np.zeros(len(self.factors))
         for part in self.tiles.parts:
+            shares, record = self._shares(part)
             class_blocks.add_sample(
                 part.by_columns,
-                part.shares,
+                shares,
                 part.lengths,
-                part.built_shares,
+                record,
                 classes,
                 self.quantum,
                 pools,
@@ -76,6 +81,28 @@ class SampledBlocks:
         return class_blocks.factorise(
             classes, self.diagonal, self.lift, self.factors, self.pivots
         )
+
+
+class MeanBlock(SampledBlocks):
+    """One block for all classes, which are much alike under a strong ridge."""
+
+    def __init__(self, tiles: SoftmaxTiles):
+        super().__init__(tiles, n_blocks=1)
+        self.n_sampled *= 2
+        self.built_total = 0.0
+
+    def refresh(self, share_sums: Array) -> bool:
+        total = float(share_sums[0].mean())
+        drift = abs(total - self.built_total)
+        return super().refresh(np.array([[total], [drift]]))
+
+    def _shares(self, part: Tiles) -> tuple[Array, Array]:
+        mean = part.shares.mean(axis=1, keepdims=True)
+        return mean, mean
+
+    def _build(self, classes: Array) -> bool:
+        self.built_total = self.totals[0]
+        return super()._build(classes)
 
 
 def harmonic_mean(values: Array) -> float:

@@ -37,14 +37,14 @@ class Iterate(Point):
 
 class SoftmaxDescent:
     def __init__(self, tiles: SoftmaxTiles):
-        self.tiles, self.blocks = tiles, SampledBlocks(tiles)
-        self.pairs = SecantPairs()
+        self.tiles, self.pairs = tiles, SecantPairs()
         # These describe the last descent. The direction is that of the step not taken.
         self.n_steps, self.direction, self.has_failed = 0, np.empty(0), False
 
-    def set_ridge(self, ridge: Array) -> None:
+    def set_ridge(self, ridge: Array, blocks: SampledBlocks) -> None:
         """`ridge` has an entry for each row of β."""
-        self.blocks.set_ridge(ridge)
+        self.blocks = blocks
+        blocks.set_ridge(ridge)
         self.pairs.clear()
         self.ridge = self.tiles.padded(ridge)
         self.inverse_ridge = self.tiles.padded(np.where(ridge > 0, 1 / ridge, 0.0))

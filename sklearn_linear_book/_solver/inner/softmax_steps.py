@@ -17,7 +17,7 @@ from ..certificate import Gap, gap_by_probabilities
 from ..inner_solver import SPARE, InnerSolver
 from ..line_search import Step
 from ..newton import Iterations
-from .sampled_blocks import harmonic_mean
+from .sampled_blocks import MeanBlock, SampledBlocks, harmonic_mean
 from .softmax_descent import SoftmaxDescent
 from .softmax_tiles import SoftmaxTiles
 
@@ -26,6 +26,8 @@ from .softmax_tiles import SoftmaxTiles
 _EASY_RIDGE = 2e-4
 _STRIDE = 12
 _ROUGH_TOL = 1e-2  # This is the tolerance of those stronger ridges.
+# With more columns, a block for each class costs more than it saves on those ridges.
+_MANY_COLUMNS = 100
 
 
 class SoftmaxSteps(InnerSolver):
@@ -42,6 +44,7 @@ class SoftmaxSteps(InnerSolver):
         super().__init__(objective, tol)
         self.tiles, self.fallback = SoftmaxTiles(objective), fallback
         self.descent = SoftmaxDescent(self.tiles)
+        self.blocks = SampledBlocks(self.tiles, self.tiles.n_classes)
         self.restart(objective)
 
     def restart(self, objective: Objective) -> None:
@@ -67,10 +70,11 @@ class SoftmaxSteps(InnerSolver):
         weights, gradient = tiles.padded(weights), tiles.from_gradient(cold.gradient)
         n_rungs, lowest = int(log(ratio, _STRIDE)) + 1, cold.value
         guess, last = np.zeros_like(gradient), None
+        blocks = MeanBlock(tiles) if tiles.side > _MANY_COLUMNS else self.blocks
         for rung in range(n_rungs):
             added = np.maximum(easy / ratio ** (rung / n_rungs) - ridge, 0.0)
             added[-1] = 0.0
-            descent.set_ridge(ridge + added)
+            descent.set_ridge(ridge + added, blocks)
             added = tiles.padded(added)
             value = cold.value + 0.5 * float(added @ weights**2)
             descent.set_anchor(value, gradient + added * weights)
@@ -92,7 +96,7 @@ class SoftmaxSteps(InnerSolver):
     def propose(self, point: Point) -> Step:
         tiles, descent = self.tiles, self.descent
         if not self.has_own_ridge:
-            descent.set_ridge(self._scaled_ridge())
+            descent.set_ridge(self._scaled_ridge(), self.blocks)
         tiles.move_anchor(self._with_probabilities(point).curvatures)
         descent.set_anchor(point.value, tiles.from_gradient(point.gradient))
         guess = point.theta if self.guess is None else self.guess

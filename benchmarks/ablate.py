@@ -86,10 +86,7 @@ CASES = {
     FastPath.COORDINATE_DESCENT: ["Lasso: news20, 2 classes"],
     FastPath.KEPT_GRAM: ["Lasso path: adult", "Lasso path: satimage"],
     FastPath.EXTRAPOLATION: ["Lasso: news20, 2 classes", "Lasso: news20, 5 classes"],
-    FastPath.RARE_COLUMN_SWEEPS: [
-        "Lasso: news20, 2 classes",
-        "Lasso: news20, 5 classes",
-    ],
+    FastPath.RARE_COLUMN_SWEEPS: ["Lasso: news20, 5 classes", "Lasso: news20"],
     FastPath.PREDICTED_START: [
         "Search for C: satimage",
         "Search for C: digits",

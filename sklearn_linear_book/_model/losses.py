@@ -150,8 +150,11 @@ class LogisticLoss(Loss):
     def fenchel_gap(self, z: Array, rows: Block, D: Curvature, change: Array) -> float:
         """It is the Kullback-Leibler divergence of two chances, which χ² bounds."""
         move = D.solve(change)
-        is_inside = (move * np.sign(z)).max() <= _MOST_TAKEN
-        is_inside &= (2 * np.abs(change[:, 0]) <= rows.weight).all()
+        # The chance p changes by p (1 − p) times the move.
+        is_inside = max(move.max(), -move.min()) <= _MOST_TAKEN or (
+            (move * np.sign(z)).max() <= _MOST_TAKEN
+            and (2 * np.abs(change[:, 0]) <= rows.weight).all()
+        )
         return _dot(change, move) if is_inside else np.inf
 
     @property

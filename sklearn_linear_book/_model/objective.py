@@ -35,7 +35,11 @@ class Point:
 
 
 def block_scores(block: Block, beta: Array) -> Array:
-    z = block.X.scores(beta.astype(block.X.dtype, copy=False))
+    beta = beta.astype(block.X.dtype, copy=False)
+    if beta[:-1].any():
+        z = block.X.scores(beta)
+    else:  # Paths and cold fits start so, and need no pass for it.
+        z = np.full((block.X.shape[0], beta.shape[1]), beta[-1], order="F")
     return z if block.offset is None else z + block.offset[:, None]
 
 

@@ -25,17 +25,21 @@ VECTORISED(round_row,
         words[j] |= (uint32_t)(int32_t)((x[j] - low[j]) * scale[j] + 0.5) << shift;
 }
 
+/* The four bytes times r. Each takes one operation to get, as it is left in its place. */
+INLINE float word_times(uint32_t word, const float *r) {
+    return r[0] * (float)(int32_t)(word & 0xff) +
+           r[1] / 0x100 * (float)(int32_t)(word & 0xff00) +
+           r[2] / 0x10000 * (float)(int32_t)(word & 0xff0000) +
+           r[3] * (float)(int32_t)(word >> 24);
+}
+
 /* out += r' Q, for the eight rows that are in two rows of words. */
 VECTORISED(add_eight_rows,
            (ptrdiff_t n, const uint32_t *words, const float *RESTRICT r,
             float *RESTRICT out),
            (n, words, r, out)) {
-    for (ptrdiff_t j = 0; j < n; j++) {
-        float sum = out[j];
-        for (int i = 0; i < 8; i++)
-            sum += r[i] * (float)(int32_t)(words[i / 4 * n + j] >> i % 4 * 8 & 255);
-        out[j] = sum;
-    }
+    for (ptrdiff_t j = 0; j < n; j++)
+        out[j] += word_times(words[j], r) + word_times(words[n + j], r + 4);
 }
 
 #endif

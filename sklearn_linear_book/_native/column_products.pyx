@@ -1,7 +1,8 @@
 """Products with some columns of X, which are read where they are stored.
 
 `columns` is (values, rows, starts, ends). Column j has the values from `starts[j]` up
-to `ends[j]`, on the rows at the same places of `rows`. Dense columns have None there.
+to `ends[j]`, on the rows at the same places of `rows`. Those must rise. Dense columns
+have None in their place.
 """
 
 from libc.math cimport fabs
@@ -43,6 +44,11 @@ cdef class _Columns:
         return column
 
 
+cdef inline const int32_t *_gaps(Column x, Py_ssize_t n_rows) noexcept nogil:
+    """The column's rows; NULL if it has all, so that it takes the quicker loops."""
+    return x.rows if x.n < n_rows else NULL
+
+
 def add_scores(tuple columns, const double[:, :] W, double[:, ::1] Z):
     """Z += (XW)ᵀ. A weight of zero costs nothing."""
     cdef _Columns X = _Columns(columns)
@@ -53,7 +59,7 @@ def add_scores(tuple columns, const double[:, :] W, double[:, ::1] Z):
             x = X.at(j)
             for k in range(W.shape[1]):
                 if W[j, k] != 0:
-                    add_double(x.n, W[j, k], x.values, x.rows, &Z[k, 0])
+                    add_double(x.n, W[j, k], x.values, _gaps(x, Z.shape[1]), &Z[k, 0])
 
 
 def add_transposed(tuple columns, const double[:, ::1] R, double[:, ::1] out):
@@ -65,7 +71,7 @@ def add_transposed(tuple columns, const double[:, ::1] R, double[:, ::1] out):
         for j in range(X.size):
             x = X.at(j)
             if R.shape[1] == 1:
-                out[j, 0] += dot_double(x.n, x.values, x.rows, &R[0, 0])
+                out[j, 0] += dot_double(x.n, x.values, _gaps(x, R.shape[0]), &R[0, 0])
             else:
                 add_rows(x.n, x.values, x.rows, R.shape[1], &R[0, 0], &out[j, 0])
 
@@ -107,7 +113,9 @@ def fill_sparse_gram(
                             other.values[i] * spread[row] * (same - p[classes[m], row])
                         )
                 else:
-                    total = dot_double(other.n, other.values, other.rows, &spread[0])
+                    total = dot_double(
+                        other.n, other.values, _gaps(other, spread.shape[0]), &spread[0]
+                    )
                 H[j, m] = H[m, j] = total
             for i in range(x.n):
                 spread[x.rows[i]] = 0

@@ -84,13 +84,13 @@ cdef class _Factors(_Hessian):
     cdef float *of_b
     cdef float *of_c
     cdef Py_ssize_t size, n_rows, n_positive
-    cdef bint has_b, is_sparse
+    cdef bint has_b
 
     def __init__(self, factors, state):
         self.a, self.b, self.rows, self.edges, self.classes, self.C, self.n_rows = (
             factors
         )
-        self.has_b, self.is_sparse = self.b is not None, self.rows is not None
+        self.has_b = self.b is not None
         self.state, self.size, self.noise = state, len(state), 1e-6
         self.saved = np.empty((WINDOW, self.size), np.float32)
         self.n_positive = self.size - self.C.shape[1] - self.has_b * self.n_rows
@@ -99,7 +99,7 @@ cdef class _Factors(_Hessian):
 
     cdef double slope(self, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t start = self.edges[j], n = self.edges[j + 1] - start, k
-        cdef const int32_t *rows = &self.rows[start] if self.is_sparse else NULL
+        cdef const int32_t *rows = &self.rows[start] if n < self.n_rows else NULL
         cdef float *of_a = &self.state[self.classes[j] * self.n_rows]
         cdef double total = dot_float(n, &self.a[start], rows, of_a)
         if self.has_b:
@@ -110,7 +110,7 @@ cdef class _Factors(_Hessian):
 
     cdef void move(self, Py_ssize_t j, double t) noexcept nogil:
         cdef Py_ssize_t start = self.edges[j], n = self.edges[j + 1] - start, k
-        cdef const int32_t *rows = &self.rows[start] if self.is_sparse else NULL
+        cdef const int32_t *rows = &self.rows[start] if n < self.n_rows else NULL
         cdef float *of_a = &self.state[self.classes[j] * self.n_rows]
         add_float(n, <float> t, &self.a[start], rows, of_a)
         if self.has_b:

@@ -95,6 +95,9 @@ class NullQuadratic:
         varying = np.flatnonzero(self.diagonal)
         gain = np.square(self.gradient[varying]).sum(axis=1) / self.diagonal[varying]
         gain[self.objective.is_unpenalised[varying]] = np.inf
+        if len(gain) > n_columns:  # This spares sorting them all.
+            is_near = gain >= np.partition(gain, -n_columns)[-n_columns]
+            varying, gain = varying[is_near], gain[is_near]
         return np.sort(varying[np.argsort(-gain, kind="stable")[:n_columns]])
 
     def _inverse_gram(self, columns: Array) -> Array:

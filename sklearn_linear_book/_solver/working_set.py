@@ -118,7 +118,9 @@ class WorkingSet:
         """The better of the two, on the working set."""
         assert self.inner is not None
         part, theta = self.inner.objective, point.theta[self.entries]
-        if guess is not None and (self.screen or part.rows.keeps_blocks):
+        # To try the guess takes a pass, which the steps by a Hessian may not repay.
+        is_cheap = part.rows.keeps_blocks and not part.loss.is_quadratic
+        if guess is not None and (self.screen or is_cheap):
             with np.errstate(all="ignore"):
                 ahead = part.at(on_face_of(theta, guess.theta[self.entries], part))
             if ahead.value <= point.value and np.isfinite(ahead.gradient).all():

@@ -31,6 +31,11 @@ def text():
     return X, X[:, :400].sum(axis=1) > 4
 
 
+def topics():
+    X, y = text()
+    return X, y * (1 + np.arange(len(y)) % 2)
+
+
 def words():
     rng = np.random.default_rng(0)
     X = 1.0 * (rng.random((1000, 4000)) < 5 / np.arange(10, 4010))
@@ -48,6 +53,7 @@ PROBLEMS = {
     "classes": (LOGIT(), lambda: classes(70_000, 10, 6)),
     "products": (LOGIT(), lambda: classes(5100, 520, 12)),
     "sweeps": (LOGIT(l1_ratio=1, C=100), text),
+    "topics": (LOGIT(l1_ratio=1, C=10), topics),
     "text path": (
         book.PathSearchCV(LOGIT(l1_ratio=1), {"C": [0.5, 1]}, **BY_LOSS),
         words,
@@ -95,8 +101,8 @@ PROBLEM_OF = {
             "COORDINATE_DESCENT",
             "KEPT_GRAM",
             "EXTRAPOLATION",
-            "RARE_COLUMN_SWEEPS",
         ],
+        "topics": ["RARE_COLUMN_SWEEPS"],
         "text path": ["SCREEN", "OUT_OF_REACH"],
         "tall lasso": ["STALE_HESSIAN"],
         "squares": ["CONSTANT_HESSIAN", "GRAM_MATRIX"],

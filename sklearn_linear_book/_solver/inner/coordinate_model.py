@@ -109,8 +109,9 @@ class CoordinateModel(ABC):
 
 
 class ColumnModel(CoordinateModel):
-    # No weight of a sparse column may move a score by more than this. A rare column has
-    # little curvature, and its long step would cut short those of all others.
+    # A rare column has little curvature, and its long step would cut short those of all
+    # others. So a sparse column's weight may move a score by at most this, or else
+    # change by half its size.
     radius = np.inf
 
     def _minimize(
@@ -125,7 +126,8 @@ class ColumnModel(CoordinateModel):
         diagonal = np.maximum(squares - np.einsum("jk,jk->j", C, C), 1e-6 * squares)
         n_blocks = len(root) + (second is not None)
         state = np.zeros(n_blocks * X.shape[0] + C.shape[1], np.float32)
-        room, extra = self.radius / largest, self._extra_visits(np.diff(edges))
+        room = np.maximum(self.radius / largest, np.abs(start) / 2)
+        extra = self._extra_visits(np.diff(edges))
         lower, upper = terms.clip(start - room), terms.clip(start + room)
         model = (diagonal, gradient, start, terms.l1, terms.l2, lower, upper)
         x, n_sweeps, first_gap = start.copy(), 0, 0.0
@@ -148,8 +150,9 @@ class ColumnModel(CoordinateModel):
                 return Solution(x, gain, n_sweeps, is_solved)
 
     def _extra_visits(self, lengths: Array) -> Array:
-        """Rare columns nearly depend on each other and settle slowly, but are cheap."""
-        if not (self.X.is_sparse and FastPath.RARE_COLUMN_SWEEPS.is_on):
+        """With classes, rare columns settle slowly. But they are cheap to visit."""
+        has_rare = self.X.is_sparse and self.p is not None
+        if not (has_rare and FastPath.RARE_COLUMN_SWEEPS.is_on):
             return _NO_EXTRA
         order = np.argsort(lengths, kind="stable")
         work = np.cumsum(lengths[order] + _VISIT)

@@ -37,12 +37,12 @@ from .proximal import ProximalSteps
 LIKELY_KKT_RATIO = 0.93  # Above this, it may get a weight in the next step.
 # With so many rows for each coefficient, the Gram matrix is formed at once.
 TALL_ROWS_PER_COEFFICIENT = 10
-_MAX_SWEEPS = 1000  # One step's descent is cut off here.
+_MAX_SWEEPS = 300  # One step's descent is cut off here.
 _MAX_COPIED = (
     2**23
 )  # Sweeps copy a column for each class, up to so many entries in all.
 _QUICK = 0.03  # A kept matrix must cut the gap to this share in each step.
-_FIRST_RADIUS = 2.0  # Over such a move of a score, the odds change sevenfold.
+_RADIUS = 2.0  # Over such a move of a score, the odds change sevenfold.
 _NEGLIGIBLE = 1e-3  # Sweeps skip a class with this share of a row's 1 − max p.
 _MAX_FAILURES = 3  # After so many steps that should have ended the fit, it gives up.
 
@@ -57,8 +57,8 @@ class CoordinateSteps(InnerSolver):
         self.given_tol, self.rng = tol, np.random.default_rng(0)
         self.gram: GramModel | None = None
         self.n_sweeps = 0.0  # The columns took so many in the last step that used them.
-        is_bounded = objective.loss.has_bounded_curvature
-        self.radius = _FIRST_RADIUS if is_bounded else np.inf
+        self.radius = _RADIUS
+        self.is_far = False  # Whether the last step left no bound on the gap.
         self.restart(objective)
 
     def restart(self, objective: Objective) -> None:
@@ -78,7 +78,7 @@ class CoordinateSteps(InnerSolver):
         theta, allowed = point.theta, self.allowed_gap(point)
         gradient = point.gradient - self.objective.flat_terms.l2 * theta
         # A step that gains g leaves a gap of about 15 g² / f.
-        far = np.sqrt(allowed * point.value / 15)
+        far = 0.0 if self.is_far else np.sqrt(allowed * point.value / 15)
         goal = Goal(0.7 * allowed / max(self.n_steps, 1), far)
         with np.errstate(all="ignore"):
             model, self.solution = self._minimize(point, gradient, goal)
@@ -116,7 +116,8 @@ class CoordinateSteps(InnerSolver):
         elif not (may_form and repays):
             seen = _without_unlikely_classes(curvature) if X.is_sparse else curvature
             model = ColumnModel(X, layout, self._shuffled(chosen), seen)
-            model.radius = self.radius
+            if objective.loss.has_bounded_curvature:
+                model.radius = self.radius
             found = model.minimize(*problem, cost if may_form else _MAX_SWEEPS)
             self.n_sweeps = found.n_sweeps * (1 if found.is_solved else 2)
             if found.is_solved or not may_form:
@@ -138,7 +139,8 @@ class CoordinateSteps(InnerSolver):
         allowed, last = self.allowed_gap(after), self.last_gap.size
         gap, dual = self._gap_after(step, after, length)
         self.last_gap, self.dual = Gap(gap, True), dual if gap <= allowed else None
-        self.radius *= 2 * max(length, 1 / 4)
+        self.radius = np.clip(2 * length * self.radius, _RADIUS / 8, _RADIUS)
+        self.is_far = np.isinf(gap)
         if gap <= allowed:
             return True
         if not gap < min(_QUICK * last, max(1e3 * allowed, 1e-4 * after.value)):

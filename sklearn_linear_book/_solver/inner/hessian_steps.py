@@ -29,7 +29,7 @@ _MAX_SHARE = 0.25  # a larger subset saves too little
 _SLOW = 0.1  # a gain that falls by less in a step calls for a new Hessian
 _NEAR = 1e-3  # a step that gains a smaller share of the loss hardly changes H
 _LEAST_KEPT = 1e-3  # a bound by a smaller share of H₀ would take too long a step
-_MOST_KEPT = 0.3  # some row has lost more than this leaves, as a rule
+_MOST_KEPT = 0.7  # some row has lost more than this leaves, as a rule
 _SAFETY = 1.5  # on the gain by the corrected H, which is not quite that by H₀
 _SHORT_STEP = 0.25  # a step that is cut below this length discredits its Hessian
 
@@ -47,6 +47,9 @@ class HessianSteps(EntrywiseSteps):
         self.has_exact_hessian, self.pairs = has_exact_hessian, SecantPairs()
         self.model: Quadratic | None = None
         self.gain = np.inf  # by the model of the last step
+        self.is_first_step = True  # for this penalty
+        # The last first step s, its change y in the gradient, and the model's y − Hs.
+        self.miss: tuple[Array, Array, Array] | None = None
         self.is_new = False  # the Hessian of the last step
         self.n_extra_steps = 0  # beyond one for each penalty, since H was formed
 
@@ -56,7 +59,7 @@ class HessianSteps(EntrywiseSteps):
 
     def restart(self, objective: Objective) -> None:
         super().restart(objective)
-        self.gain = np.inf
+        self.gain, self.is_first_step = np.inf, True
         if self.n_extra_steps >= hessian_cost_in_passes(self.objective, self.share):
             self.model = None
 
@@ -81,7 +84,7 @@ class HessianSteps(EntrywiseSteps):
             if is_quick and kept >= _MOST_KEPT:
                 self.n_extra_steps += np.isfinite(self.gain)
                 self.gain = old.gain
-                return old.x, Gap()
+                return self._bent(old.x, point, terms), Gap()
         H = quadratic_at(self.subset, point.theta)
         self.is_new, self.n_extra_steps = True, 0
         self.model, self.old = self._steering(H), (self.subset, point.theta, H)
@@ -98,7 +101,7 @@ class HessianSteps(EntrywiseSteps):
         if bound.gain > allowed:
             if is_slow or new.gain < 0.01 * self.share * allowed:
                 self._take_subset(4 * self.share)  # it misses something rare
-            return new.x, Gap()
+            return self._bent(new.x, point, terms), Gap()
         is_bound = bound.is_solved and keeps_curvature(
             self.subset, point.theta, bound.x
         )
@@ -107,6 +110,22 @@ class HessianSteps(EntrywiseSteps):
             if self.is_exact:
                 return new.x, self._gap_without_tails(point, terms, bound.gain)
         return new.x, Gap(bound.gain, is_bound)
+
+    def _bent(self, end: Array, point: Point, terms: Terms) -> Array:
+        """The step, corrected for the change in H along it.
+
+        On a path, each strength's first step is much like the last one's. So the model
+        will miss the new gradient by about as much as it did then. Where a pass is
+        cheap, the path starts from a prediction instead.
+        """
+        if self.miss is None or self.model is None or not self.is_first_step:
+            return end
+        s, y, miss = self.miss
+        growth = (end - point.theta) @ y / (s @ y)
+        if not 0.5 < growth < 2:
+            return end
+        bent = Point(point.theta, point.value, point.gradient + growth**2 * miss)
+        return self._solve(self.model, bent, terms).x
 
     def _gap_without_tails(self, point: Point, terms: Terms, estimate: float) -> Gap:
         """The L1 term can be level along a tail, and the steps down it never end."""
@@ -134,6 +153,7 @@ class HessianSteps(EntrywiseSteps):
         return Gap(bound.gain, is_bound)
 
     def observe(self, before: Point, after: Point, length: float) -> None:
+        was_first_step, self.is_first_step = self.is_first_step, False
         if length < _SHORT_STEP or self.model is None:
             self.is_stuck = (
                 length == 0 and self.is_new and self.is_exact and not self.pairs
@@ -146,7 +166,10 @@ class HessianSteps(EntrywiseSteps):
         if self.gain > _NEAR * abs(before.value):
             self.pairs.clear()
         if self.pairs.add(before, after):
-            self.model = _bfgs_update(self.model, *self.pairs.latest(1)[0])
+            s, y = self.pairs.latest(1)[0]
+            if was_first_step and not self.objective.rows.keeps_blocks:
+                self.miss = s.copy(), y.copy(), y - self.model.matrix @ s
+            self.model = _bfgs_update(self.model, s, y)
 
     def _steering(self, H: Quadratic) -> Quadratic:
         """BFGS makes up what the H of a subset, or of Fisher scoring, lacks."""

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from sklearn import config_context, get_config
+from sklearn import get_config
 from sklearn.metrics import accuracy_score, log_loss
 
 from .._data.arrays import Array, ArrayOrCSR, is_dask
@@ -132,21 +132,17 @@ class _MeanOverRows:
     scorer: AnyScorer
     by_row: ByRow
     targets: _Targets
-    has_checked_X: bool = False
     checked_X: ArrayOrCSR | None = None  # This is kept for the linear models.
 
     def __call__(self, model: Any, X: Any, y: Any, **metadata: Any) -> float:
         labels, codes, shares = self.targets
         if np.array_equal(labels, model.classes_):
+            rows = X
             if isinstance(model, LinearClassifier) and is_our_own(type(model)):
                 if self.checked_X is None:
                     self.checked_X = check_fitted_X(model, X)
-                scores = GivenScores(model._scores(self.checked_X))
-                by_row = self.by_row(model, scores, labels, codes)
-            else:
-                with config_context(assume_finite=self.has_checked_X or None):
-                    by_row = self.by_row(model, X, labels, codes)
-            self.has_checked_X, mean = True, float(by_row @ shares)
+                rows = GivenScores(model._scores(self.checked_X))
+            mean = float(self.by_row(model, rows, labels, codes) @ shares)
             if np.isfinite(mean):
                 return getattr(self.scorer, "_sign", 1) * mean
         return self.scorer(model, X, y, **metadata)

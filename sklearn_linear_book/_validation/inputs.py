@@ -77,8 +77,10 @@ def check_fitted_X(estimator: BaseEstimator, X: Any) -> ArrayOrCSR:
     is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.size
     has_same_columns = is_plain and X.shape[1:] == (estimator.n_features_in_,)
     has_names = hasattr(estimator, "feature_names_in_")
-    if has_same_columns and not has_names and get_config()["assume_finite"]:
-        return aligned(X)
+    if has_same_columns and not has_names:
+        with np.errstate(all="ignore"):
+            if get_config()["assume_finite"] or np.isfinite(X.sum()):
+                return aligned(X)
     return check_X(estimator, X, reset=False)
 
 

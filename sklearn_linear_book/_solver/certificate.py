@@ -8,6 +8,7 @@ H, and so hide what the other rows have to gain. Separated data never meet it.
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from .line_search import Step
 # Each row must keep this share of its curvature along a Newton step. Under separation
 # it keeps only 1 / e.
 _LEAST_CURVATURE_KEPT = 0.6
-# Only this share of an earlier Hessian is relied on, so that curvatures may change.
+# At most this share of an earlier Hessian is relied on, so that curvatures may change.
 _EARLIER_SHARE = 0.5
 
 
@@ -41,12 +42,41 @@ def gap_by_decrement(objective: Objective, exact_step: Step) -> Gap:
     return Gap(exact_step.decrement, keeps_curvature(objective, start, end))
 
 
-def gap_by_earlier_hessian(objective: Objective, formed_at: Array, step: Step) -> Gap:
-    """H₀ is a share of the exact Hessian at another θ, by which `step` was found."""
-    theta, share = step.start.theta, _EARLIER_SHARE
-    end = theta + step.direction / share
-    is_bound = keeps_curvature(objective, formed_at, theta, end, share=share)
-    return Gap(step.decrement / share, is_bound)
+@dataclass(frozen=True)
+class ExactHessian:
+    """H at one θ. It may be of only some rows, which are not weighted up."""
+
+    objective: Objective  # It has those rows.
+    theta: Array
+    inverse: InverseHessian
+
+    @classmethod
+    def at(cls, objective: Objective, theta: Array, share: float = 1.0) -> Self:
+        """From that share of the rows."""
+        if share < 1:
+            objective = replace(objective, rows=objective.rows.subset(share))
+        return cls(objective, theta, objective.inverse_hessian(theta))
+
+    def gap_here(self, point: Point) -> Gap:
+        """H₀ is this Hessian, and `point` is at its θ."""
+        step = Step.along(point, -self.inverse.solve(point.gradient))
+        return gap_by_decrement(self.objective, step)
+
+    def gap_elsewhere(self, point: Point, ridge: Array, allowed: float) -> Gap | None:
+        """A bound within `allowed`, at any θ and under any ridge; else None.
+
+        H₀ is a share of this Hessian, so small that its ridge is within the given one.
+        A singular H is of no use, as its null space may have gained curvature since.
+        """
+        own = self.objective.ridge
+        share = float((ridge[own > 0] / own[own > 0]).min(initial=_EARLIER_SHARE))
+        if self.inverse.is_singular or not share > 0:
+            return None
+        step = Step.along(point, -self.inverse.solve(point.gradient) / share)
+        is_bound = step.decrement <= allowed and keeps_curvature(
+            self.objective, self.theta, point.theta, step.end, share=share
+        )
+        return Gap(step.decrement, True) if is_bound else None
 
 
 def keeps_curvature(
@@ -56,15 +86,6 @@ def keeps_curvature(
     betas = np.concatenate([x.reshape(objective.shape) for x in (start, *ends)], axis=1)
     least = _LEAST_CURVATURE_KEPT * share
     return not objective.rows.sum(partial(_falls, objective.loss, betas, least))
-
-
-def gap_by_subset(objective: Objective, point: Point, share: float) -> Gap:
-    """H₀ is the Hessian of a share of the rows, which are not weighted up."""
-    subset = replace(objective, rows=objective.rows.subset(share))
-    inverse = subset.inverse_hessian(point.theta)
-    if inverse.is_singular:  # The subset misses a column.
-        return Gap()
-    return gap_by_decrement(subset, Step.along(point, -inverse.solve(point.gradient)))
 
 
 def gap_by_ridge(objective: Objective, point: Point) -> Gap:

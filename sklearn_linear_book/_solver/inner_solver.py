@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from .._data.arrays import Array
 from .._model.hessian import InverseHessian
 from .._model.objective import Objective, Point
-from .certificate import Gap
+from .certificate import ExactHessian, Gap
 from .line_search import Step
 
 # A fit's last step usually leaves about this share of the allowed gap. So a point that
@@ -33,6 +33,7 @@ class InnerSolver(ABC):
     may_be_singular = True  # False once H has been seen to be definite.
     may_seem_level = False  # Whether its steps can stop gaining halfway down a tail.
     inverse: InverseHessian | None = None  # An H⁻¹ that a similar fit can start from.
+    exact: ExactHessian | None = None  # It may also bound a later fit to these rows.
 
     def __init__(self, objective: Objective, tol: float):
         self.objective, self.tol = objective, tol

@@ -51,9 +51,8 @@ def minimize(
             point = _of_least_norm(objective, point, route)
         # Float32 steps that fail at one strength would fail at a weaker one too.
         kept = inner if isinstance(inner, SoftmaxSteps) else None
-        end = WarmStart(
-            point, inner.inverse, softmax_steps=kept, needs_float64=not kept
-        )
+        end = WarmStart(point, inner.inverse, inner.exact)
+        end.softmax_steps, end.needs_float64 = kept, not kept
         return Minimum(end, stop, inner.name, inner.may_be_singular)
 
     start = _evaluated(objective, start)
@@ -83,6 +82,7 @@ def _first_point(
         return _with_softmax_steps(objective, start, iterations, route, tol)
     if isinstance(start, WarmStart):
         inner = route.inner_solver(objective, tol)
+        inner.exact = start.exact
         if start.inverse is not None:
             inner.start_with(start.inverse)
         return _evaluated(objective, start).point, inner

@@ -106,7 +106,7 @@ def _better_start(
         to_guide = norm(guess - guide) if inverse and guide is not None else np.inf
         if norm(guess - start.point.theta) < to_guide:
             inverse = start.inverse if _still_fits(start, point) else None
-    return WarmStart(point, inverse, needs_float64=bool(start and start.needs_float64))
+    return replace(start or WarmStart(point), point=point, inverse=inverse)
 
 
 def _still_fits(start: WarmStart, point: Point) -> bool:

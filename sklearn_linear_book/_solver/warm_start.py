@@ -6,6 +6,7 @@ from .._data.arrays import Array
 from .._model.hessian import InverseHessian
 from .._model.layout import Layout
 from .._model.objective import Objective, Point
+from .certificate import ExactHessian
 from .inner.softmax_steps import SoftmaxSteps
 from .inner_solver import is_spare
 from .working_set import WorkingSet
@@ -19,6 +20,7 @@ class WarmStart:
 
     point: Point
     inverse: InverseHessian | None = None
+    exact: ExactHessian | None = None  # Unlike `inverse`, it must be of the same rows.
     working_set: WorkingSet | None = None
     softmax_steps: SoftmaxSteps | None = None  # They hold a float32 copy of the rows.
     guess: Array | None = None  # This is a θ for them to try, which costs no pass.

@@ -5,7 +5,7 @@ import pytest
 from numpy.linalg import norm
 from numpy.testing import assert_allclose
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -24,12 +24,11 @@ from sklearn_linear_book._model.objective import Objective
 from sklearn_linear_book._model.penalty import Penalty
 from sklearn_linear_book._runtime.threads import borrow_blas_threads, factorize
 from sklearn_linear_book._solver import inner_solver
-from sklearn_linear_book._solver.certificate import gap_by_earlier_hessian
+from sklearn_linear_book._solver.certificate import ExactHessian
 from sklearn_linear_book._solver.inner import hessian_products, quasi_newton, subsample
 from sklearn_linear_book._solver.inner.class_blocks import ClassBlocks
 from sklearn_linear_book._solver.inner.float32 import in_float32
 from sklearn_linear_book._solver.inner.hessian_products import HessianProducts
-from sklearn_linear_book._solver.line_search import Step
 from sklearn_linear_book._svm import newton
 from sklearn_linear_book.inference._optimum import restricted_minimum
 
@@ -152,28 +151,38 @@ def test_a_column_whose_squares_underflow_in_float32_is_fitted(spy):
     assert_allclose(fast.objective_, plain.objective_, rtol=1e-8)
 
 
-def test_an_earlier_hessian_bounds_the_gap_only_if_the_rows_keep_their_curvature():
+def gap_by_earlier_hessian(X, y, theta, formed_at, ridge=0.0, its_ridge=0.0):
+    rows = MemoryRows(Block(as_matrix(X), y.astype(int), np.ones(len(y))))
+    now, then = (
+        Objective.of(rows, LogisticLoss(), Penalty(each), True)
+        for each in (ridge, its_ridge)
+    )
+    earlier = ExactHessian.at(then, formed_at)
+    return earlier.gap_elsewhere(now.at(theta), now.ridge, np.inf)
+
+
+@pytest.mark.parametrize(("its_ridge", "slack"), [(100, 3), (1000, 12), (1e5, 1200)])
+def test_an_earlier_hessian_bounds_the_gap_under_a_weaker_ridge(its_ridge, slack):
     rng = np.random.default_rng(0)
-    X, noise = rng.normal(size=(200, 3)), rng.logistic(size=200)
-
-    def gap_at(y, formed_at, theta):
-        rows = MemoryRows(Block(as_matrix(X), y.astype(int), np.ones(200)))
-        objective = Objective.of(rows, LogisticLoss(), Penalty(), True)
-        point, inverse = objective.at(theta), objective.inverse_hessian(formed_at)
-        step = Step.along(point, -inverse.solve(point.gradient))
-        return point.value, gap_by_earlier_hessian(objective, formed_at, step)
-
-    y = X[:, 0] + noise > 0
-    best = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    X = rng.normal(size=(200, 3))
+    y = X[:, 0] + rng.logistic(size=200) > 0
+    best = LogisticRegression(C=0.01, solver="newton-cholesky", tol=1e-12).fit(X, y)
     optimum = np.append(best.coef_, best.intercept_)
-    least = log_loss(y, best.predict_proba(X), normalize=False)
-    value, gap = gap_at(y, optimum - 0.05, optimum + 0.01)
-    assert gap.is_bound and value - least <= gap.size < 3 * (value - least)
-    assert not gap_at(y, 0 * optimum, 5 * optimum)[1].is_bound
-    # Separated classes have no optimum, wherever the Hessian was formed.
-    along = np.array([1e4, 0, 0, 0])
-    for share in np.linspace(0.9, 1.1, 9):
-        assert not gap_at(X[:, 0] > 0, share * along, along)[1].is_bound
+    theta = optimum + np.array([1e-4, -1e-4, 1e-4, 0])
+
+    def value(t):
+        p = expit(X @ t[:-1] + t[-1])
+        return log_loss(y, p, normalize=False) + 50 * t[:-1] @ t[:-1]
+
+    gap = gap_by_earlier_hessian(X, y, theta, optimum - 0.05, 100.0, its_ridge)
+    assert 1 <= gap.size / (value(theta) - value(optimum)) < slack
+    assert not gap_by_earlier_hessian(X, y, theta, optimum, 0.0, its_ridge)
+
+
+def test_no_earlier_hessian_bounds_the_gap_of_separated_classes():
+    X, along = np.random.default_rng(0).normal(size=(200, 3)), np.array([1e3, 0, 0, 0])
+    for share in np.linspace(0, 1.2, 25):
+        assert not gap_by_earlier_hessian(X, X[:, 0] > 0, along, share * along)
 
 
 def test_a_refit_for_inference_does_not_end_on_a_stale_hessian():

@@ -11,7 +11,7 @@ from ..._data.arrays import Array
 from ..._model.hessian import InverseHessian
 from ..._model.objective import Objective, Point
 from ..._runtime.fast_paths import FastPath
-from ..certificate import Gap, gap_by_decrement, gap_by_earlier_hessian
+from ..certificate import ExactHessian, Gap
 from ..inner_solver import InnerSolver, is_spare
 from ..line_search import Step
 from .bfgs import SecantPairs
@@ -32,9 +32,17 @@ class KeptHessianSteps(InnerSolver):
     def __init__(self, objective: Objective, tol: float):
         super().__init__(objective, tol)
         self.pairs, self.decrement = SecantPairs(), np.inf
-        self.formed_at: Array | None = None  # Where `inverse` was exact, if anywhere.
+        self.may_start_optimal = False
+
+    def start_with(self, inverse: InverseHessian) -> None:
+        self.inverse, self.may_start_optimal = inverse, True
 
     def propose(self, point: Point) -> Step | None:
+        is_first, self.may_start_optimal = self.may_start_optimal, False
+        if is_first and self.is_all_but_optimal(point):
+            return None
+        if is_first and self.has_exact_hessian:
+            self.inverse = None  # A new one costs less than the steps that it saves.
         if self.inverse is not None:
             step = self.corrected_step(point)
             decrement = step.decrement
@@ -58,12 +66,14 @@ class KeptHessianSteps(InnerSolver):
         self.can_improve = False
         self.form_exactly(theta)
 
-    def form_exactly(self, theta: Array) -> InverseHessian:
-        self.inverse, self.formed_at = self.objective.inverse_hessian(theta), theta
+    def form_exactly(self, theta: Array) -> ExactHessian:
+        self.exact = self.inverse = None  # This frees their memory first.
+        self.exact = ExactHessian.at(self.objective, theta)
+        self.inverse = self.exact.inverse
         self.may_be_singular = self.inverse.is_singular
         if self.objective.loss.has_exact_curvature:
             self.pairs.clear()
-        return self.inverse
+        return self.exact
 
     def observe(self, before: Point, after: Point, length: float) -> None:
         is_near = before.value - after.value < _NEAR * abs(before.value)
@@ -81,21 +91,15 @@ class KeptHessianSteps(InnerSolver):
         return self.gap_by_kept_hessian(point) or self.gap_by_new_hessian(point)
 
     def gap_by_kept_hessian(self, point: Point) -> Gap | None:
-        """None unless that Hessian is an exact one, and ends the fit.
-
-        A singular one may have left out a direction that has gained curvature since.
-        """
-        if self.inverse is None or self.inverse.is_singular or self.formed_at is None:
-            return None
-        step = Step.along(point, -self.inverse.solve(point.gradient))
-        gap = gap_by_earlier_hessian(self.objective, self.formed_at, step)
-        self.may_be_singular = False
-        return gap if gap.is_bound and gap.size <= self.allowed_gap(point) else None
+        """None unless the last exact Hessian ends the fit."""
+        ridge, allowed = self.objective.ridge, self.allowed_gap(point)
+        gap = self.exact.gap_elsewhere(point, ridge, allowed) if self.exact else None
+        self.may_be_singular &= gap is None
+        return gap
 
     def gap_by_new_hessian(self, point: Point) -> Gap:
-        inverse, self.decrement = self.form_exactly(point.theta), np.inf
-        step = Step.along(point, -inverse.solve(point.gradient))
-        return gap_by_decrement(self.objective, step)
+        self.decrement = np.inf
+        return self.form_exactly(point.theta).gap_here(point)
 
 
 def exact_steps(objective: Objective, tol: float) -> InnerSolver:

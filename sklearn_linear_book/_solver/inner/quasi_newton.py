@@ -8,15 +8,9 @@ from ..._model.hessian import InverseHessian
 from ..._model.objective import Objective, Point
 from ..._runtime.fast_paths import FastPath
 from ..._runtime.stop import Stop
-from ..certificate import (
-    Gap,
-    gap_by_ridge,
-    gap_by_subset,
-    ridge_decrement,
-)
+from ..certificate import ExactHessian, Gap, gap_by_ridge, ridge_decrement
 from ..cost import has_cheap_hessian, hessian_cost_in_passes, hessian_share
 from ..inner_solver import InnerSolver
-from ..line_search import Step
 from ..newton import Iterations, newton
 from .float32 import in_float32
 from .kept_hessian import SLOW, KeptHessianSteps, exact_steps
@@ -58,20 +52,10 @@ class QuasiNewtonSteps(KeptHessianSteps):
         cost = hessian_cost_in_passes(objective, self.share)
         self.patience = min(cost / 2, _MAX_SLOW_STEPS)
         self.needs_exact_hessian = has_cheap_hessian(objective)
-        self.may_start_optimal = False
-
-    def start_with(self, inverse: InverseHessian) -> None:
-        self.inverse, self.may_start_optimal = inverse, True
-
-    def propose(self, point: Point) -> Step | None:
-        is_first, self.may_start_optimal = self.may_start_optimal, False
-        if is_first and self.is_all_but_optimal(point):
-            return None
-        return super().propose(point)
 
     def renew(self, theta: Array) -> None:
         self.pairs.clear()
-        self.can_improve, self.formed_at = self.share < 1, None
+        self.can_improve = self.share < 1
         if not self.needs_exact_hessian:
             self.inverse = subsampled_inverse_hessian(self.float32, theta, self.share)
             if self.inverse:
@@ -135,9 +119,10 @@ class QuasiNewtonSteps(KeptHessianSteps):
         if share > cheap:  # Another step costs less than a Hessian of so many rows.
             return Gap(_SAFETY * estimate / cheap)
         while share < 0.5:
-            gap = gap_by_subset(objective, point, share)
+            subset = ExactHessian.at(objective, point.theta, share)
+            gap = Gap() if subset.inverse.is_singular else subset.gap_here(point)
             if gap.is_bound and gap.size <= allowed:
-                self.may_be_singular = False
+                self.exact, self.may_be_singular = subset, False
                 return gap
             share *= 10  # The subset has missed a rare level or class.
         return None

@@ -25,6 +25,11 @@ def _tall_regression():
     return X, scores + rng.standard_normal(len(X))
 
 
+def _odd_digits():
+    X, y = datasets.prepared("usps")
+    return X, y % 2
+
+
 def _two_class_text():
     X, y = datasets.news20()
     return X, y < 10
@@ -38,9 +43,11 @@ def _little_text():
 _SETS = {
     "200,000 × 100": partial(datasets.logistic, 200_000, 100, 0.9),
     "100,000 × 100": _tall_regression,
+    "20,000 × 500": partial(datasets.logistic, 20_000, 500, 0.9),
     "500 × 5,000": _wide,
     "500 × 3,000": partial(datasets.logistic, 500, 3000, 0.5),
     "embeddings": partial(datasets.embeddings, 6000, 768, 40),
+    "usps, 2 classes": _odd_digits,
     "hashed text": partial(datasets.hashed_text, 5),
     "news20, 2 classes": _two_class_text,
     "news20, 5 classes": _little_text,
@@ -67,12 +74,12 @@ CASES = {
     FastPath.FUSED_PASS: ["Logit: 200,000 × 100", "Logit: adult"],
     FastPath.PAIR_GRAMS_AT_ONCE: ["Unpenalised logit: letter"],
     FastPath.QUASI_NEWTON: ["Logit: 200,000 × 100", "Unpenalised logit: letter"],
-    FastPath.SAMPLED_HESSIAN: ["Logit: 200,000 × 100", "Unpenalised logit: letter"],
+    FastPath.SAMPLED_HESSIAN: ["Logit: 20,000 × 500", "Unpenalised logit: letter"],
     FastPath.SAMPLED_START: ["Logit: 200,000 × 100"],
     FastPath.FLOAT32_HESSIAN: ["Logit: ReLU features", "Logit: 200,000 × 100"],
     FastPath.SOFTMAX_STEPS: ["Logit: letter", "Logit: shuttle"],
-    FastPath.EARLY_STOP: ["Logit: 200,000 × 100", "Search for C: satimage"],
-    FastPath.RIDGE_BOUND: ["Logit: satimage", "Logit: letter"],
+    FastPath.EARLY_STOP: ["Search for C: 200,000 × 100"],
+    FastPath.RIDGE_BOUND: ["Search for C: usps, 2 classes", "Search for C: adult"],
     FastPath.SUBSET_BOUND: ["Logit: 200,000 × 100"],
     FastPath.CONJUGATE_GRADIENT: ["Logit: 500 × 3,000"],
     FastPath.KRONECKER: ["Logit: embeddings"],

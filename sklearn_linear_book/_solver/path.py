@@ -69,11 +69,10 @@ def _solve_each(
         start = end.moved(last, objective) if end else None
         guide, inverse = cache.get(strength, last.layout) if cache else (None, None)
         guess = predictor.predict(strength, guide) if is_predicted else guide
+        is_settled = start is not None and start.is_all_but_optimal(settings.tol)
         if start and start.softmax_steps:
             start.guess = guess
-        elif guess is not None and not (
-            start and start.is_all_but_optimal(settings.tol)
-        ):
+        elif guess is not None and not is_settled:
             start = _better_start(objective, start, guess, guide, inverse)
         if start is None and null is not None:
             start = WarmStart(objective.at(null.ravel()))

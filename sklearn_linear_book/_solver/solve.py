@@ -61,7 +61,7 @@ def solve(
     iterations = Iterations(settings.max_iter, report)
     if edge_weight(objective):
         inside = objective.clip(problem.cold_start)
-        if start is not None:  # An earlier optimum may lie on an edge.
+        if start is not None:  # An earlier optimum may lie on an edge, so leave it.
             inside = objective.clip(0.99 * start.point.theta + 0.01 * inside)
         minimum = minimize_with_barrier(
             objective, inside, iterations, solver, tol, check.ends_the_fit
@@ -86,7 +86,7 @@ def solve(
 
 
 def _if_no_worse(problem: Problem, theta: Array) -> WarmStart | None:
-    """After a change of data or units, the old model can be worse than none."""
+    """θ as a start, unless a change of data or units has made it worse than none."""
     objective = problem.objective
     with np.errstate(all="ignore"):
         warm = objective.at(objective.clip(theta))

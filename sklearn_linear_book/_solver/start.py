@@ -20,10 +20,15 @@ from .newton import Iterations
 
 
 def glm_start(objective: Objective, family: Family, link: Link) -> Array:
-    """The intercept alone if that will do; else a rough fit that is inside."""
+    """A θ at which every row's loss is finite.
+
+    As a rule that is the best intercept with zero weights. Offsets, bounds or the lack
+    of an intercept can put that outside the link's domain, and a rough fit then serves.
+    """
     mean = _reachable_mean(objective, link)
     inner = objective
-    if objective.loss.edges:  # A barrier of no strength refuses a start on an edge.
+    if objective.loss.edges:
+        # A barrier of no strength keeps the loss as it is, but is infinite on an edge.
         inner = replace(objective, loss=BarrierLoss(objective.loss, 0.0))
     plain = objective.clip(np.zeros(objective.size))
     if objective.layout.fit_intercept and not plain.any():
@@ -74,12 +79,16 @@ def _reached_sums(link: Link, block: Block) -> tuple[float, float]:
 
 
 def linked(link: Link, mean: float) -> float:
+    """The score of a mean. It is not finite if the link cannot reach that mean."""
     with np.errstate(all="ignore"):
         return float(link.link(np.array([mean]))[0])
 
 
 def _best_intercept(objective: Objective, centre: float) -> tuple[float, float]:
-    """One that takes the mean, least or largest offset to `centre`, and its loss."""
+    """The best of three intercepts, and its loss, which is 0 if there is no offset.
+
+    They take the mean, the least and the largest offset to the score `centre`.
+    """
     total, offset_sum, extremes = objective.rows.sum_targets(_offset_sums)
     if not any(extremes):
         return centre, 0.0
@@ -105,7 +114,11 @@ def _losses(loss: Loss, intercepts: Array, block: Block) -> Array:
 def _fitted_starts(
     objective: Objective, family: Family, link: Link, mean: float
 ) -> Iterator[Array]:
-    """Least squares on linked targets; then any η inside ever wider limits."""
+    """Rough fits, in the order in which they are worth trying.
+
+    The first are least squares on the link of y, with y drawn ever nearer to its mean.
+    The others only try to bring every score within limits, which grow ever wider.
+    """
     working = replace(objective, penalty=objective.penalty.times(0), absolute_tol=0.0)
     theta = objective.clip(np.zeros(objective.size))
     for shrinkage in (0.5, 0.9, 1.0):
@@ -131,7 +144,10 @@ def _minimize_loosely(objective: Objective, start: Array, max_iter: int) -> Arra
 
 
 def _linked_target(link: Link, mean: float, shrinkage: float, block: Block) -> Block:
-    """y drawn towards its mean, on the scale of η."""
+    """The block with y drawn towards its mean, and then put on the scale of η.
+
+    A target that the link cannot reach is replaced by the mean, with next to no weight.
+    """
     eta = link.link((1 - shrinkage) * block.y + shrinkage * mean)
     is_reached = np.isfinite(eta)
     return replace(

@@ -27,7 +27,7 @@ class WarmStart:
     needs_float64: bool = False  # Whether the last fit did without those steps.
 
     def is_all_but_optimal(self, tol: float) -> bool:
-        """By an estimate of the gap, which proves nothing."""
+        """Whether an estimate of the gap, which proves nothing, calls for no step."""
         if self.inverse is None:
             return False
         gradient, allowed = self.point.gradient, tol * abs(self.point.value)
@@ -39,7 +39,7 @@ class WarmStart:
         return working_set
 
     def moved(self, old: Objective, new: Objective) -> "WarmStart":
-        """For an objective that differs only in its penalty. This reads no rows."""
+        """The same θ as a start under another penalty, which needs no pass."""
         theta, W = self.point.theta, new.layout.weights(self.point.theta)
         value = self.point.value - old.penalty.value(W) + new.penalty.value(W)
         change = (new.ridge - old.ridge)[:, None] * theta.reshape(new.shape)

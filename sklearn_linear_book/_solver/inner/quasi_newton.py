@@ -143,7 +143,7 @@ def start_from_sample(
 
 
 def _fit_sample(sample: Objective, start: Array) -> tuple[Array, float] | None:
-    """θ, and the objective of all rows above which to reject it."""
+    """The sample's θ, and the highest objective on all rows that it may have."""
     cold = sample.at(start)
     sample.rows.require_finite(cold.value, cold.gradient)
     steps = QuasiNewtonSteps(sample, _LOOSE_TOL)

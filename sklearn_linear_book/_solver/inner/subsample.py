@@ -27,7 +27,7 @@ from ..._model.objective import (
 def subsampled_inverse_hessian(
     objective: Objective, theta: Array, share: float
 ) -> InverseHessian | None:
-    """From about `share` of the rows; None if too ill-conditioned to be of use."""
+    """H⁻¹ from about that share of the rows; None if it is too ill-conditioned."""
     hessian = objective.hessian(theta)
     if share < 1:
         drawn = partial(_drawn_piece, objective.curvature_at(theta), share)
@@ -58,7 +58,11 @@ def row_importance(X: Matrix, curvature: Curvature) -> Array:
 
 
 def _draw_rows(importance: Array, share: float) -> tuple[Array, Array]:
-    """Systematic importance sampling, and the factors that make it unbiased."""
+    """Rows drawn with chances in proportion to their importance, and 1 / chance.
+
+    The draw is systematic: a row is taken wherever the running sum of the chances
+    passes a half. No chance can exceed 1, so they are scaled up a second time.
+    """
     wanted, importance = share * len(importance), importance.astype(np.float64)
     chance = np.minimum(importance * (wanted / (importance.sum() + 1e-300)), 1.0)
     chance = np.minimum(chance * (wanted / (chance.sum() + 1e-300)), 1.0)

@@ -84,7 +84,6 @@ CASES = {
     FastPath.CONJUGATE_GRADIENT: ["Logit: 500 × 3,000"],
     FastPath.KRONECKER: ["Logit: embeddings"],
     FastPath.CLASS_BLOCKS: ["Logit: embeddings", "Logit: ReLU features"],
-    FastPath.NEGLIGIBLE_ROWS: ["Logit: embeddings", "Logit: ReLU features"],
     FastPath.WORKING_SET: ["Lasso path: 500 × 5,000", "Lasso: news20, 2 classes"],
     FastPath.SCREEN: ["Lasso path: 500 × 5,000", "Lasso path: news20, 2 classes"],
     FastPath.OUT_OF_REACH: ["Lasso path: news20, 2 classes"],

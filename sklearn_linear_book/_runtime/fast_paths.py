@@ -25,7 +25,6 @@ class FastPath(Enum):
     CONJUGATE_GRADIENT = "A large Hessian is never formed."
     KRONECKER = "A Kronecker product preconditions conjugate gradients."
     CLASS_BLOCKS = "A block for each class preconditions conjugate gradients."
-    NEGLIGIBLE_ROWS = "Hessian products skip the rows that have next to no curvature."
     WORKING_SET = "A lasso works on the columns that may get a weight."
     SCREEN = "A cheap bound clears most of the columns outside that working set."
     STALE_HESSIAN = "A lasso keeps the Hessian of some rows for several steps."

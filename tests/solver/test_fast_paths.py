@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from numpy.linalg import norm
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit, softmax
@@ -54,20 +53,6 @@ def test_each_way_to_the_pairs_gram_matrices(
     grams = pair_grams.pair_grams(as_matrix(X), p, s)
     assert_allclose(grams, expected[np.triu_indices(n_classes, 1)], atol=1e-14)
     assert len(calls) == n_calls
-
-
-def test_products_without_the_negligible_rows_are_close_to_the_exact_ones():
-    rng = np.random.default_rng(0)
-    X, theta, v = rng.normal(size=(2000, 4)), np.full(5, 5.0), rng.normal(size=5)
-    rows = MemoryRows(Block(as_matrix(X), 1 * (X.sum(axis=1) > -1), np.ones(2000)))
-    objective = Objective.of(rows, LogisticLoss(), Penalty(), True)
-    fast, exact = (
-        hessian_products.HessianProducts(objective, e) for e in (False, True)
-    )
-    fast.move_to(theta)
-    exact.move_to(theta)
-    assert fast.pieces.sum(lambda piece: piece[0].shape[0]) < 1200
-    assert norm(fast.times(v) - exact.times(v)) < 0.03 * norm(exact.times(v))
 
 
 @pytest.mark.parametrize("size", [0, 0.2])  # at zero all rows share one Gram matrix

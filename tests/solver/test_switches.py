@@ -94,7 +94,6 @@ PROBLEM_OF = {
             "CONJUGATE_GRADIENT",
             "KRONECKER",
             "CLASS_BLOCKS",
-            "NEGLIGIBLE_ROWS",
         ],
         "sweeps": [
             "WORKING_SET",

@@ -41,7 +41,7 @@ _SOLVED = 1e-24
 
 
 class ConjugateGradientSteps(InnerSolver):
-    """Solved loosely, from products that skip negligible rows and may be float32."""
+    """Solved loosely, from products that may be in float32."""
 
     name = "cg"
     is_exact = False

@@ -12,18 +12,11 @@ from ..._data.rows import Block
 from ..._model.hessian import Piece
 from ..._model.losses import Loss
 from ..._model.objective import Objective, block_curvature
-from ..._runtime.fast_paths import FastPath
 from .float32 import COPY_UP_TO, in_float32
-from .subsample import row_importance
-
-_NEGLIGIBLE = 0.1  # of the mean row's part in H
-# Leaving those rows out takes a copy of the others, which pays only from here on.
-_LEAST_ROWS = 500
-_LEAST_SHARE_NEGLIGIBLE = 0.4
 
 
 class HessianProducts:
-    """Unless `is_exact`, from the rows that matter and maybe in float32."""
+    """Unless `is_exact`, they are in float32 where that is safe."""
 
     def __init__(self, objective: Objective, is_exact: bool):
         self.objective, self.is_exact = objective, is_exact
@@ -34,10 +27,8 @@ class HessianProducts:
 
     def move_to(self, theta: Array) -> None:
         objective = self.objective
-        may_skip = FastPath.NEGLIGIBLE_ROWS.is_on and not self.is_exact
-        piece = _piece if may_skip else _whole_piece
         beta = theta.reshape(objective.shape)
-        self.pieces = self.blocks.keep(partial(piece, objective.loss, beta))
+        self.pieces = self.blocks.keep(partial(_piece, objective.loss, beta))
 
     def times(self, v: Array) -> Array:
         """H v = X̂ᵀWX̂v + ridge v."""
@@ -54,20 +45,8 @@ class HessianProducts:
         return product.ravel()
 
 
-def _whole_piece(loss: Loss, beta: Array, block: Block) -> Piece:
-    return block.X, block_curvature(loss, beta, block)
-
-
 def _piece(loss: Loss, beta: Array, block: Block) -> Piece:
-    """Without the rows that add next to nothing to H, where those are most."""
-    X, curvature = _whole_piece(loss, beta, block)
-    trace = curvature.diagonal().sum(axis=1)
-    share = np.mean(trace < _NEGLIGIBLE * trace.mean())
-    if len(trace) > _LEAST_ROWS and share > _LEAST_SHARE_NEGLIGIBLE:
-        importance = row_importance(X, curvature)
-        rows = np.flatnonzero(importance >= _NEGLIGIBLE * importance.mean())
-        return X.rows(rows), curvature.take(rows, 1.0)
-    return X, curvature
+    return block.X, block_curvature(loss, beta, block)
 
 
 class _Casts(dict[Any, Array]):

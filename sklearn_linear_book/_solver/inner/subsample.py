@@ -41,11 +41,11 @@ def subsampled_inverse_hessian(
 
 def _drawn_piece(curvature_of: CurvatureOf, share: float, block: Block) -> Piece:
     X, curvature = block.X, curvature_of(block)
-    rows, factor = _draw_rows(row_importance(X, curvature), share)
+    rows, factor = _draw_rows(_row_importance(X, curvature), share)
     return X.rows(rows), curvature.take(rows, factor.astype(X.dtype))
 
 
-def row_importance(X: Matrix, curvature: Curvature) -> Array:
+def _row_importance(X: Matrix, curvature: Curvature) -> Array:
     """Each row's part in the Hessian's diagonal.
 
     Each column and each class counts alike, so that rare ones are not missed.

@@ -157,6 +157,21 @@ def test_units_beyond_the_range_of_float32(unit, of):
     assert_is_newtons_optimum(book.NewtonLogit().fit(*data), *data)
 
 
+@pytest.mark.parametrize(
+    ("unit", "C", "first_factor"),
+    [(1e9, 1e300, 1), (1e140, 1e100, 1), (1e-90, 1e-300, 1), (1e140, 1, 1e-320)],
+)
+def test_a_ridge_that_leaves_float64_when_columns_are_scaled(unit, C, first_factor):
+    model = book.NewtonLogit(C=C, penalty_factor=[first_factor, 1, 1, 1, 1, 1])
+    data = X[:, :6] * unit, Y
+    assert_is_newtons_optimum(model.fit(*data), *data)
+
+
+def test_columns_whose_squares_overflow_are_explained():
+    with pytest.raises(ValueError, match="overflow float64"):
+        book.NewtonLogit(fit_intercept=False).fit(X * 1e200, Y)
+
+
 def test_what_float32_cannot_tell_apart_is_left_to_float64():
     start = 1.7e9 + np.random.default_rng(0).uniform(0, 1e8, 900)
     times = np.c_[start, start + X[:, 0], X[:, 1:8]]

@@ -105,5 +105,6 @@ class MeanBlock(SampledBlocks):
         return super()._build(classes)
 
 
-def harmonic_mean(values: Array) -> float:
-    return len(values) / float((1 / values).sum())
+def harmonic_mean(values: Array) -> np.float64:
+    """A NumPy float, since it may underflow to zero and yet be divided by."""
+    return np.divide(len(values), (1 / values).sum())

@@ -112,6 +112,7 @@ class SoftmaxSteps(InnerSolver):
     def seems_optimal(self, step: Step, after: Point, length: float) -> bool:
         return True
 
+    @np.errstate(all="ignore")
     def gap(self, point: Point) -> Gap:
         gap = gap_by_probabilities(self.objective, self._with_probabilities(point))
         self.may_be_singular = gap.is_singular or not gap.is_bound

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.linalg import norm
 
 from .._data.arrays import Array
-from .._model.hessian import InverseHessian
 from .._model.objective import Objective, Point
 from .._runtime.fast_paths import FastPath
 from .barrier import edge_weight
@@ -16,10 +15,13 @@ from .predictor import PathPredictor
 from .screen import columns_within_reach
 from .solve import Problem, Result, Settings, solve
 from .strengths import null_model
-from .warm_start import WarmStart, WarmStartCache
+from .warm_start import Guide, WarmStart, WarmStartCache
 
 # A Hessian is given up if it overstates the curvature along the path by this factor.
 _MAX_STIFFNESS = 2.0
+# A path starts cold if its rows raise the guide's objective by this factor. An outlier
+# that the guide has not seen can all but overflow it.
+_MAX_RISE = 10.0
 
 
 def solve_path(
@@ -67,13 +69,14 @@ def _solve_each(
         scaled = at_strength(problem, strength)
         objective = scaled.objective
         start = end.moved(last, objective) if end else None
-        guide, inverse = cache.get(strength, last.layout) if cache else (None, None)
-        guess = predictor.predict(strength, guide) if is_predicted else guide
+        guide = cache.get(strength, last.layout) if cache else None
+        guess = guide.theta if guide else None
+        guess = predictor.predict(strength, guess) if is_predicted else guess
         is_settled = start is not None and start.is_all_but_optimal(settings.tol)
         if start and start.softmax_steps:
             start.guess = guess
         elif guess is not None and not is_settled:
-            start = _better_start(objective, start, guess, guide, inverse)
+            start = _better_start(objective, start, guess, guide)
         if start is None and null is not None:
             start = WarmStart(objective.at(null.ravel()))
         result = solve(scaled, start, settings)
@@ -86,23 +89,21 @@ def _solve_each(
 
 
 def _better_start(
-    objective: Objective,
-    start: WarmStart | None,
-    guess: Array,
-    guide: Array | None,
-    inverse: InverseHessian | None,
+    objective: Objective, start: WarmStart | None, guess: Array, guide: Guide | None
 ) -> WarmStart | None:
-    """The guess, if it beats `start`. `inverse` is the H⁻¹ at the guide's optimum.
+    """The guess, unless it is poor, as a fit to other rows or columns can be.
 
     Under a weak ridge, a few rows can make another fold's Hessian very different. So
     the Hessian is taken from whichever of the two fits lies nearer to the guess.
     """
     with np.errstate(all="ignore"):
         point = objective.at(guess)
-    if not point.value < (start.point.value if start else np.inf):
-        return start  # Behind a selector, say, the guide was fitted to other columns.
+    ceiling = _MAX_RISE * guide.value if guide else np.inf
+    if not point.value < (start.point.value if start else ceiling):
+        return start
+    inverse = guide.inverse if guide else None
     if start and start.inverse:
-        to_guide = norm(guess - guide) if inverse and guide is not None else np.inf
+        to_guide = norm(guess - guide.theta) if guide and inverse else np.inf
         if norm(guess - start.point.theta) < to_guide:
             inverse = start.inverse if _still_fits(start, point) else None
     return replace(start or WarmStart(point), point=point, inverse=inverse)

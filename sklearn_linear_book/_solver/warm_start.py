@@ -49,27 +49,33 @@ class WarmStart:
         return replace(self, point=point, working_set=working_set, guess=None)
 
 
+@dataclass(frozen=True)
+class Guide:
+    """The fit to similar rows, such as another fold's, at the same strength."""
+
+    theta: Array
+    value: float  # This is the objective on its own rows.
+    inverse: InverseHessian | None
+
+
 @dataclass
 class WarmStartCache:
-    """By strength, the optimum and H⁻¹ of the last rows that a path was fitted to."""
+    """By strength, the fits to the last rows that a path was fitted to."""
 
-    _fits: dict[float, tuple[Layout, Array, InverseHessian | None]] = field(
-        default_factory=dict
-    )
+    _fits: dict[float, tuple[Layout, Guide]] = field(default_factory=dict)
 
     def add(self, strength: float, objective: Objective, end: WarmStart) -> None:
         has_room = (len(self._fits) + 1) * objective.size**2 <= _KEPT_ENTRIES
         inverse = end.inverse if has_room else None
-        self._fits[strength] = objective.layout, end.point.theta, inverse
+        guide = Guide(end.point.theta, end.point.value, inverse)
+        self._fits[strength] = objective.layout, guide
 
-    def get(
-        self, strength: float, layout: Layout
-    ) -> tuple[Array | None, InverseHessian | None]:
-        """θ in that layout, and H⁻¹. Both are None without a fit of the same shape."""
+    def get(self, strength: float, layout: Layout) -> Guide | None:
+        """In that layout. None if there is no fit of the same shape."""
         if strength not in self._fits:
-            return None, None
-        source, theta, inverse = self._fits[strength]
+            return None
+        source, guide = self._fits[strength]
         if (source.n_columns, source.n_outputs) != (layout.n_columns, layout.n_outputs):
-            return None, None
-        inverse = inverse if layout.has_columns_of(source) else None
-        return layout.translate(theta, source), inverse
+            return None
+        inverse = guide.inverse if layout.has_columns_of(source) else None
+        return Guide(layout.translate(guide.theta, source), guide.value, inverse)

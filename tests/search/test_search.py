@@ -164,6 +164,18 @@ def test_a_rare_level_that_one_fold_separates_is_scored_accurately(n_rows):
     assert_allclose(found, expected, rtol=1e-4)
 
 
+def test_an_outlier_that_the_last_fold_has_not_seen_spoils_no_start():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 1))
+    y = rng.poisson(np.exp(X[:, 0]))
+    model = book.GeneralizedLinearModel(family="poisson")
+    first = clone(model).set_params(alpha=1).fit(X[100:], y[100:])
+    X[0] = (708 - first.intercept_) / first.coef_  # Its loss is only just finite.
+    rows = np.arange(200)
+    cv = [(rows[100:], rows[1:100]), (rows[:100], rows[100:])]
+    both(model, {"alpha": [1, 0.1]}, X, y, cv=cv)
+
+
 @pytest.mark.parametrize("hold", [pd.DataFrame, sparse.coo_array, np.ndarray.tolist])
 def test_data_as_people_hold_it(hold):
     y = pd.Series(LABELS, index=np.arange(len(X))[::-1], dtype="category")

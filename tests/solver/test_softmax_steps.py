@@ -204,6 +204,17 @@ def test_the_way_down_from_a_strong_ridge_can_be_watched_and_stopped():
     assert stopped.objective_ == pytest.approx(values[1], rel=1e-3)
 
 
+@pytest.mark.parametrize("C", [1e6, 1e9])
+def test_separable_classes_keep_what_the_stronger_ridges_gained(C):
+    """The objective falls to less than float32's rounding of its first value."""
+    apart = X[:, :8] + 20 * np.eye(8)[Y]
+    model = book.NewtonLogit(C=C).fit(apart, Y)
+    assert model.solver_ == "quasi-newton"
+    values = model.history_["objective"]
+    assert (values[1:] <= 1.001 * values[:-1]).all()
+    assert_is_newtons_optimum(model, apart, Y)
+
+
 @pytest.mark.slow
 def test_threads_change_no_digit():
     X, y = make_classification(30_000, 40, n_informative=9, n_classes=8, random_state=0)

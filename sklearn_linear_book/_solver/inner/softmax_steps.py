@@ -2,7 +2,8 @@
 
 One step is a whole descent in float32, by `softmax_descent.py`. The pass in float64 at
 its end serves three times: for the line search, for the bound on the gap, and as the
-anchor of the next descent, which may be that of the next strength on a path.
+anchor, the exact point from which the next descent measures its changes. That descent
+may belong to the next strength on a path.
 """
 
 from collections.abc import Callable
@@ -26,11 +27,16 @@ from .softmax_tiles import SoftmaxTiles
 _EASY_RIDGE = 2e-4
 _STRIDE = 12
 _ROUGH_TOL = 1e-2  # This is the tolerance of those stronger ridges.
+# Float32 rounds in proportion to the anchor's value. So the anchor moves on once the
+# value has fallen to this share of it, as it does on separable classes.
+_FAR_FALL = 1e-2
 # With more columns, a block for each class costs more than it saves on those ridges.
 _MANY_COLUMNS = 100
 
 
 class SoftmaxSteps(InnerSolver):
+    """`fallback` makes the solver that takes over where float32 is too coarse."""
+
     name = "quasi-newton"
     objective: SoftmaxObjective
 
@@ -50,54 +56,52 @@ class SoftmaxSteps(InnerSolver):
     def restart(self, objective: Objective) -> None:
         super().restart(SoftmaxObjective.like(objective))
         self.plain_objective = objective
-        self.guess: Array | None = None
+        self.guess: Array | None = None  # The next descent tries this θ as its start.
         self.has_own_ridge = False  # Whether the descent has the objective's ridge.
-        self.bound_tol = self.tol / 2  # The rest is left for the intercepts.
+        # A descent aims at this bound for the weights, and leaves the intercepts half.
+        self.bound_tol = self.tol / 2
 
     @np.errstate(all="ignore")
     def approach(self, cold: Point, iterations: Iterations) -> Point:
         """Follow the path of optima down from a strong ridge, and guess where it ends.
 
-        From afar, a weak ridge would let steps overshoot into the loss's tails.
+        From afar, a weak ridge would let steps overshoot into the loss's tails. Each
+        ridge on the way is a rung. The result is the last anchor, or if the descent
+        fails or is stopped, the best point so far.
         """
         tiles, descent, ridge = self.tiles, self.descent, self._scaled_ridge()
         easy = _EASY_RIDGE * tiles.total_weight * tiles.side
         ratio = easy / harmonic_mean(ridge[ridge > 0])
         if not 4 < ratio < np.inf:
             return cold
-        tiles.move_anchor(self._with_probabilities(cold).curvatures)
-        weights = cold.theta.reshape(tiles.side, -1) * tiles.scale[:, None]
-        weights, gradient = tiles.padded(weights), tiles.from_gradient(cold.gradient)
-        n_rungs, lowest = int(log(ratio, _STRIDE)) + 1, cold.value
-        guess, last = np.zeros_like(gradient), None
         blocks = MeanBlock(tiles) if tiles.side > _MANY_COLUMNS else self.blocks
+        n_rungs = int(log(ratio, _STRIDE)) + 1
+        anchor = best = self._anchored(cold)
+        guess, last = cold.theta, None
         for rung in range(n_rungs):
             added = np.maximum(easy / ratio ** (rung / n_rungs) - ridge, 0.0)
             added[-1] = 0.0
             descent.set_ridge(ridge + added, blocks)
-            added = tiles.padded(added)
-            value = cold.value + 0.5 * float(added @ weights**2)
-            descent.set_anchor(value, gradient + added * weights)
-            end = descent.descend(guess, _ROUGH_TOL)
+            end = self._descend_roughly(anchor, added, guess)
             if descent.has_failed:
-                break
-            optimum = end.theta - descent.direction
+                return self._with_probabilities(best)
+            optimum = end.theta - tiles.to_step(descent.direction)
             guess, last = optimum if last is None else 2 * optimum - last, optimum
-            value = end.value - 0.5 * float(added @ (weights + end.theta) ** 2)
-            if descent.n_steps and value < lowest:
-                theta, lowest = cold.theta + tiles.to_step(end.theta), value
-                iterations.count(Point(theta, value, np.full_like(theta, np.nan)))
+            if end.value < _FAR_FALL * anchor.value:
+                anchor = end = self._anchored(end)
+            if descent.n_steps and end.value < best.value:
+                iterations.count(best := end)
                 if iterations.stop:
-                    return self.objective.at(theta)
-        self.guess = cold.theta + tiles.to_step(guess)
-        return cold
+                    return self._with_probabilities(best)
+        self.guess = guess
+        return anchor
 
     @np.errstate(all="ignore")
     def propose(self, point: Point) -> Step:
         tiles, descent = self.tiles, self.descent
         if not self.has_own_ridge:
             descent.set_ridge(self._scaled_ridge(), self.blocks)
-        tiles.move_anchor(self._with_probabilities(point).curvatures)
+        self._anchored(point)
         descent.set_anchor(point.value, tiles.from_gradient(point.gradient))
         guess = point.theta if self.guess is None else self.guess
         self.guess, self.has_own_ridge = None, True
@@ -117,13 +121,36 @@ class SoftmaxSteps(InnerSolver):
         gap = gap_by_probabilities(self.objective, self._with_probabilities(point))
         self.may_be_singular = gap.is_singular or not gap.is_bound
         self.is_stuck |= not gap.is_bound
-        self.bound_tol /= 4  # This counts only if another step is needed.
+        self.bound_tol /= 4  # If this gap is too wide, the next descent aims lower.
         return gap
 
     def stronger(self) -> InnerSolver:
         return self.fallback(self.plain_objective, self.tol)
 
+    def _descend_roughly(self, anchor: Point, added: Array, guess: Array) -> Point:
+        """Under a ridge that is stronger by `added`, which the result's value omits.
+
+        That value is an estimate, and the result has no gradient.
+        """
+        tiles, added = self.tiles, self.tiles.padded(added)
+        weights = tiles.from_step(anchor.theta)
+        self.descent.set_anchor(
+            anchor.value + 0.5 * float(added @ weights**2),
+            tiles.from_gradient(anchor.gradient) + added * weights,
+        )
+        end = self.descent.descend(tiles.from_step(guess - anchor.theta), _ROUGH_TOL)
+        value = end.value - 0.5 * float(added @ (weights + end.theta) ** 2)
+        theta = anchor.theta + tiles.to_step(end.theta)
+        return Point(theta, value, np.full_like(theta, np.nan))
+
+    def _anchored(self, point: Point) -> Point:
+        """Make the point the tiles' anchor, and give it as evaluated in float64."""
+        exact = self._with_probabilities(point)
+        self.tiles.move_anchor(exact.curvatures)
+        return exact
+
     def _scaled_ridge(self) -> Array:
+        """For each row of β, as it acts on the tiles' standardised columns."""
         return self.objective.ridge / self.tiles.scale**2
 
     def _with_probabilities(self, point: Point) -> SoftmaxPoint:

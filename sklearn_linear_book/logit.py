@@ -58,8 +58,8 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
         ``"cholesky"`` is the textbook's ``β ← β − H⁻¹g`` from zero, with the step
         halved when it fails to descend. ``"cg"`` never forms H, which suits wide or
         sparse data. ``"auto"`` takes the fastest route to the same optimum. With
-        L1, factors or bounds the steps are proximal, and ``"cg"`` finds them by
-        coordinate descent.
+        L1 or bounds the steps are proximal, and ``"cg"`` finds them by coordinate
+        descent.
     firth : bool, default=False
         Add ``½ ln det H`` to the log-likelihood, which keeps the estimates finite
         under separation. For two classes and ``C=np.inf``.
@@ -86,7 +86,8 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
     n_iter_ : int
     converged_ : bool
     history_ : dict of ndarray
-        ``objective`` after each step.
+        ``objective`` after each step. With three or more classes and a ridge, a step
+        of ``"auto"`` may be a whole descent in float32.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only when X had column names.

@@ -2,8 +2,8 @@
 
     B_k = diag(ridge) + X̂ᵀ diag(s p_k (1 − p_k)) X̂
 
-Each is formed in float32, from rows drawn by their shares in its trace. It is formed
-again when those shares have drifted.
+Each is formed in float32, from rows drawn by their shares: a row's share is what it
+adds to the block's trace. A block is formed again when those shares have drifted.
 """
 
 import numpy as np
@@ -14,7 +14,8 @@ from ..._runtime.threads import thread_map
 from .softmax_tiles import SoftmaxTiles, Tiles, aligned_zeros
 
 _MAX_DRIFT = 0.5  # A block is out of date when this share of its trace has moved.
-# H is at most twice its blocks, and this factor on their inverse suits that range.
+# The blocks leave out how classes interact, which can double the curvature. So their
+# steps are shortened by this factor.
 _STEP_SCALE = 0.85
 
 
@@ -38,13 +39,17 @@ class SampledBlocks:
             self.n_sampled, self.is_built = 2 * self.n_sampled, False
 
     def refresh(self, share_sums: Array) -> bool:
-        """Form the blocks that the tiles' last pass outdated. False if that failed."""
+        """Form the blocks that the tiles' last pass outdated. False if that failed.
+
+        `share_sums` is from that pass: each class's trace, and how much of it moved.
+        """
         total, drift = share_sums
         is_stale = drift > _MAX_DRIFT * (total + self.typical_ridge)
         classes = np.flatnonzero(is_stale) if self.is_built else np.arange(len(total))
         if not len(classes):
             return True
-        # Detail that the ridge would drown is not worth sampling.
+        # A sampled row stands for a quantum of the trace. Detail that the ridge would
+        # drown is not worth a row.
         drowned = np.minimum(self.typical_ridge, total / 16)
         self.quantum = np.maximum(total / self.n_sampled, drowned)
         groups = list(classes[:, None]) if self.tiles.is_threaded else [classes]
@@ -64,6 +69,7 @@ class SampledBlocks:
         return part.shares, part.built_shares
 
     def _build(self, classes: Array) -> bool:
+        """Sample and factorise those blocks. False if one is not definite."""
         self.factors[classes], pools = 0, np.zeros(len(self.factors))
         for part in self.tiles.parts:
             shares, record = self._shares(part)

@@ -21,10 +21,13 @@ from .sampled_blocks import SampledBlocks
 from .softmax_tiles import SoftmaxTiles
 
 _MAX_STEPS = 200  # So slow a descent shows that the blocks miss what matters.
-_MAX_CUTS = 20
+_MAX_CUTS = 20  # A line search shortens its step at most so often.
 # Once a step gains less than this share of the objective, the curvature stays as it is.
 _SETTLED = 1e-3
 _ROUNDING = 1e-6  # This is the relative error of the rise, and of its gradient.
+# Nearly dependent columns magnify that error. It is taken to be far larger once so many
+# steps in a row have failed to halve the slope.
+_MAX_IDLE_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,15 @@ class Iterate(Point):
     """Its `theta` is the step d."""
 
     rise: float
-    share_sums: Array | None  # None if the pass did not look at the curvature.
+    # For each class, the trace of its block of H, and how much of that has moved since
+    # the block was formed. None if the pass did not look at the curvature.
+    share_sums: Array | None
 
 
 class SoftmaxDescent:
     def __init__(self, tiles: SoftmaxTiles):
         self.tiles, self.pairs = tiles, SecantPairs()
-        # These describe the last descent. The direction is that of the step not taken.
+        # These describe the last descent. `direction` is H⁻¹g at its end.
         self.n_steps, self.direction, self.has_failed = 0, np.empty(0), False
 
     def set_ridge(self, ridge: Array, blocks: SampledBlocks) -> None:
@@ -50,7 +55,7 @@ class SoftmaxDescent:
         self.inverse_ridge = self.tiles.padded(np.where(ridge > 0, 1 / ridge, 0.0))
 
     def set_anchor(self, value: float, gradient: Array) -> None:
-        """Those of the objective with this ridge, where the tiles have their anchor."""
+        """f(θ₀) and g₀ under the present ridge, where θ₀ is the tiles' anchor."""
         self.value, self.gradient = value, gradient
 
     def at(self, step: Array, wants_shares: bool = True) -> Iterate:
@@ -86,9 +91,8 @@ class SoftmaxDescent:
             ):
                 return now
             least, n_idle = (slope, 0) if slope < least / 2 else (least, n_idle + 1)
-            # Nearly dependent columns magnify the rounding, which then shows as idling.
-            noise = (_ROUNDING * (2 if n_idle < 10 else 100)) ** 2 * now.rise
-            if slope <= noise:
+            error = _ROUNDING * (2 if n_idle < _MAX_IDLE_STEPS else 100)
+            if slope <= error**2 * now.rise:
                 return now
             if (after := self._search_line(now, slope)) is None:
                 break

@@ -33,13 +33,15 @@ class Tiles:
     by_rows: Array
     by_columns: Array
     anchor: Array  # The probabilities from which a step is measured.
-    weight: Array
+    weight: Array  # s, which is zero for the rows that only fill the last tile.
     lengths: Array  # ‖x̂‖², which is large for a row with a rare level.
     built_shares: Array  # `shares`, as they were when each class's block was formed.
     shares: Array  # s ‖x̂‖² p (1 − p): a row's part in the trace of a class's block.
 
 
 class SoftmaxTiles:
+    """`side` counts a class's weights and its intercept; `shape` pads them."""
+
     def __init__(self, objective: Objective):
         rows, self.fit_intercept = objective.rows, objective.layout.fit_intercept
         self.side, self.n_classes = objective.shape

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 from sklearn.base import clone
 from sklearn.datasets import load_digits, make_classification
 from sklearn.exceptions import ConvergenceWarning
@@ -213,6 +213,17 @@ def test_separable_classes_keep_what_the_stronger_ridges_gained(C):
     values = model.history_["objective"]
     assert (values[1:] <= 1.001 * values[:-1]).all()
     assert_is_newtons_optimum(model, apart, Y)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("max_iter", [2, 10])
+def test_margins_that_rule_classes_out_leave_no_false_progress(max_iter):
+    cost = np.random.default_rng(0).uniform(0, 500, (5, 5)) * (1 - np.eye(5))
+    model = book.SoftmaxMarginClassifier(C=100, cost_matrix=cost, max_iter=max_iter)
+    model.set_params(fit_intercept=False).fit(X, Y)
+    assert (model.history_["objective"] > 0).all()
+    at_zero = 100 * logsumexp(cost[Y], axis=1).sum()
+    assert model.objective_ <= at_zero * (1 + 1e-12)
 
 
 @pytest.mark.slow

@@ -84,15 +84,18 @@ class SoftmaxSteps(InnerSolver):
             descent.set_ridge(ridge + added, blocks)
             end = self._descend_roughly(anchor, added, guess)
             if descent.has_failed:
-                return self._with_probabilities(best)
+                return self._lower(anchor, best)
             optimum = end.theta - tiles.to_step(descent.direction)
             guess, last = optimum if last is None else 2 * optimum - last, optimum
             if end.value < _FAR_FALL * anchor.value:
-                anchor = end = self._anchored(end)
+                end = self._anchored(end)
+                if not end.value < best.value:
+                    return self._lower(anchor, best)
+                anchor = end
             if descent.n_steps and end.value < best.value:
                 iterations.count(best := end)
                 if iterations.stop:
-                    return self._with_probabilities(best)
+                    return self._lower(anchor, best)
         self.guess = guess
         return anchor
 
@@ -142,6 +145,14 @@ class SoftmaxSteps(InnerSolver):
         value = end.value - 0.5 * float(added @ (weights + end.theta) ** 2)
         theta = anchor.theta + tiles.to_step(end.theta)
         return Point(theta, value, np.full_like(theta, np.nan))
+
+    def _lower(self, anchor: Point, best: Point) -> Point:
+        """Judged in float64, since the tiles miss a class that the anchor rules out.
+
+        Large margins make such classes, and then an estimate can be far too low.
+        """
+        exact = self._with_probabilities(best)
+        return exact if exact.value < anchor.value else anchor
 
     def _anchored(self, point: Point) -> Point:
         """Make the point the tiles' anchor, and give it as evaluated in float64."""

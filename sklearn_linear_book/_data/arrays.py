@@ -42,6 +42,11 @@ def float64_vector(values: Array) -> Array:
     return values if values.flags.aligned else values.copy()
 
 
+def batches(length: int, size: int) -> list[slice]:
+    """As scikit-learn's `gen_batches`, whose checks are too slow for an inner loop."""
+    return [slice(at, min(at + size, length)) for at in range(0, length, size)]
+
+
 def row_products(A: Array, skip: int) -> Array:
     """A[j] * A[m] for each m ≥ j + skip."""
     n = len(A) - skip

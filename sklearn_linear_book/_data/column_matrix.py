@@ -10,14 +10,16 @@ import numpy as np
 from scipy import sparse
 
 from .._native import column_products
-from .arrays import Array, ArrayOrCSR, float64_vector
+from .arrays import Array, ArrayOrCSR, batches, float64_vector
 from .matrix import Matrix
 from .memory_rows import MemoryRows
 from .rows import Block
 from .storage import as_matrix, no_columns
 
-_STORED_SHARE = 1 / 8  # The store has room for this share of X,
-_LEAST_ROOM = 2**21  # and for at least so many entries.
+_STORED_SHARE = 1 / 8  # The store has room for this share of the bytes of X,
+_LEAST_ROOM = 2**21  # for at least so many entries,
+_SPARE = 1.3  # and for this many times those that are needed at once.
+_BATCH_ENTRIES = 2**17  # So many entries of a dense X are copied at a time.
 # To copy any columns of a sparse X takes a pass. So one of up to this many entries is
 # copied whole.
 _WHOLE_SPARSE = 2**24
@@ -43,18 +45,18 @@ class ColumnMatrix(Matrix):
         return False
 
     def scores(self, beta: Array) -> Array:
-        if beta.shape[1] > 1 and not self.is_sparse:
-            return self.plain().scores(beta)
         Z = beta[-1][:, None].repeat(self.shape[0], axis=1)
         column_products.add_scores(self.arrays, beta[:-1], Z)
         return Z.T
 
     def transposed_product(self, R: Array) -> Array:
-        if R.shape[1] > 1 and not self.is_sparse:
-            return self.plain().transposed_product(R)
         product = np.zeros((self.shape[1] + 1, R.shape[1]))
-        column_products.add_transposed(self.arrays, float64_vector(R), product)
-        product[-1] = R.sum(axis=0)
+        if R.shape[1] == 1 or self.is_sparse:
+            column_products.add_transposed(self.arrays, float64_vector(R), product)
+        else:
+            for batch in _batches(*self.shape):
+                product[batch] = self.columns(batch).dense_lines(copy=False) @ R
+        product[-1] = np.ones(len(R)) @ R  # `sum` is slow on few columns.
         return product
 
     def gram(self, weight: Array) -> Array:
@@ -67,16 +69,14 @@ class ColumnMatrix(Matrix):
         data, indices, starts, ends = self.arrays
         return ColumnMatrix(self.shape[0], data, indices, starts[which], ends[which])
 
-    def dense_lines(self, rows: slice = slice(None)) -> Array:
-        """A copy of Xᵀ on those rows, for dense columns."""
-        data, _, starts, _ = self.arrays
+    def dense_lines(self, rows: slice = slice(None), copy: bool = True) -> Array:
+        """Xᵀ on those rows, for dense columns."""
+        data, _, starts, ends = self.arrays
+        if not copy and (starts[1:] == ends[:-1]).all():
+            return data[starts[0] : ends[-1]].reshape(self.shape[::-1])[:, rows]
         return data.reshape(-1, self.shape[0])[starts // self.shape[0], rows]
 
     def plain(self) -> Matrix:
-        return self._plain
-
-    @cached_property
-    def _plain(self) -> Matrix:
         data, indices, starts, _ = self.arrays
         if indices is None:
             return as_matrix(self.dense_lines().T)
@@ -84,6 +84,10 @@ class ColumnMatrix(Matrix):
         places = np.arange(edges[-1]) + (starts - edges[:-1]).repeat(self.lengths)
         X = sparse.csc_array((data[places], indices[places], edges), self.shape)
         return as_matrix(X.tocsr())
+
+
+def _batches(n_rows: int, n_columns: int) -> list[slice]:
+    return batches(n_columns, max(_BATCH_ENTRIES // n_rows, 8))
 
 
 def is_cheap_to_copy(rows: MemoryRows) -> bool:
@@ -95,7 +99,8 @@ class ColumnStore:
 
     def __init__(self, rows: MemoryRows):
         self.rows = rows
-        self.room = int(max(_STORED_SHARE * rows.n_stored, _LEAST_ROOM))
+        share = _STORED_SHARE * rows.data.X.dtype.itemsize / 8
+        self.room = int(max(share * rows.n_stored, _LEAST_ROOM))
         self.starts, self.ends = np.full((2, rows.n_features), -1, np.intp)
         self.data, self.n_held = np.empty(0), 0
         self.indices = np.empty(0, np.int32) if rows.is_sparse else None
@@ -112,34 +117,54 @@ class ColumnStore:
 
     def take(self, columns: Array) -> ColumnMatrix:
         if len(missing := columns[self.starts[columns] < 0]):
-            self._add(missing, columns)
+            if self.n_held + self.lengths[missing].sum() > len(self.data):
+                self._start_anew(missing := columns)
+            (self._add_sparse if self.rows.is_sparse else self._add_dense)(missing)
         arrays = self.data, self.indices, self.starts[columns], self.ends[columns]
         return ColumnMatrix(self.rows.n_rows, *arrays)
 
     def has_room_for(self, columns: Array) -> bool:
-        """Whether dense columns can be taken without pushing others out."""
-        n_missing = np.count_nonzero(self.starts[columns] < 0)
-        return bool(self.n_held + n_missing * self.rows.n_rows <= len(self.data))
+        """Whether it can hold those at once, and yet not grow."""
+        room = max(len(self.data), self.room)
+        return self.holds_all or bool(self.lengths[columns].sum() <= room)
 
-    def _add(self, missing: Array, wanted: Array) -> None:
-        n_rows, X = self.rows.n_rows, self.rows.on_columns(missing).whole().X
-        if self.n_held + X.n_stored > len(self.data) and self.n_held:
-            self.starts[:], self.data, self.n_held = -1, np.empty(0), 0
-            self._add(wanted, wanted)
-            return
-        if not self.n_held:  # These arrays are new, as matrices may read the old ones.
-            room = min(max(self.room, 2 * X.n_stored), self.rows.n_stored)
-            self.data = np.empty(-(-max(room, X.n_stored) // n_rows) * n_rows)
-            if X.is_sparse:
-                self.indices = np.empty(len(self.data), np.int32)
-        free = slice(self.n_held, self.n_held + X.n_stored)
-        if self.indices is None:
+    def _add_dense(self, columns: Array) -> None:
+        n_rows = self.rows.n_rows
+        for batch in _batches(n_rows, len(columns)):
+            X = self.rows.on_columns(columns[batch]).whole().X
+            free = self._claim(columns[batch], n_rows * np.arange(X.shape[1] + 1))
             self.data[free].reshape(-1, n_rows)[:] = X.values.T
-            edges = n_rows * np.arange(len(missing) + 1)
-        else:
-            by_column = sparse.csc_array(X.values)
-            self.data[free], self.indices[free] = by_column.data, by_column.indices
-            edges = by_column.indptr.astype(np.intp)
-        self.starts[missing] = self.n_held + edges[:-1]
-        self.ends[missing] = self.n_held + edges[1:]
-        self.n_held = free.stop
+
+    def _add_sparse(self, columns: Array) -> None:
+        assert self.indices is not None
+        X = sparse.csc_array(self.rows.on_columns(columns).whole().X.values)
+        free = self._claim(columns, X.indptr.astype(np.intp))
+        self.data[free], self.indices[free] = X.data, X.indices
+
+    def _claim(self, columns: Array, edges: Array) -> slice:
+        """The next free entries, which those columns get."""
+        edges = self.n_held + edges
+        self.starts[columns], self.ends[columns] = edges[:-1], edges[1:]
+        self.n_held = edges[-1]
+        return slice(edges[0], edges[-1])
+
+    def _start_anew(self, columns: Array) -> None:
+        """The arrays must be new ones, since matrices may still read the old."""
+        n_rows, needed = self.rows.n_rows, self.lengths[columns].sum()
+        room = min(max(self.room, int(_SPARE * needed)), self.lengths.sum())
+        self.starts[:], self.n_held = -1, 0
+        self.data = np.empty(-(-room // n_rows) * n_rows)
+        if self.indices is not None:
+            self.indices = np.empty(len(self.data), np.int32)
+
+    @cached_property
+    def lengths(self) -> Array:
+        """The number of entries that each column takes."""
+        rows = self.rows
+        if not rows.is_sparse:
+            return np.full(rows.n_features, rows.n_rows)
+        return rows.sum(_column_lengths)
+
+
+def _column_lengths(block: Block) -> Array:
+    return np.bincount(block.X.values.indices, minlength=block.X.shape[1])

@@ -8,7 +8,7 @@ def descend(
     model: tuple[Array, ...],
     x: Array,
     extra: Array,
-    goal: tuple[float, float, float],
+    goal: tuple[float, float, float, float],
     first_gap: float,
     max_sweeps: int,
     extrapolates: bool,

@@ -292,17 +292,18 @@ def descend(
     their columns, the columns' classes, C, and the number of rows in a block. `model`
     is H's diagonal, g, the start, l1, l2, and the lower and upper bounds.
 
-    `goal` is (allowed, far, forcing). The sweeps end at a gap of `allowed`, or where
-    rounding hides the gap. Once the model has fallen by `far`, they also end at a gap
-    below that fall, or below `forcing` times the first gap.
+    `goal` is (allowed, far, forcing, most). The sweeps end at a gap of `allowed`, or
+    where rounding hides the gap. Once the model has fallen by `far`, they also end at a
+    gap below that fall, or below `forcing` times the first gap. A fall of `most` ends
+    them at once.
 
     Returns the number of sweeps, whether they sufficed, the first gap, which the next
     call must get back in place of zero, and the model's fall.
     """
     cdef _Hessian H = (_Factors if type(hessian) is tuple else _Matrix)(hessian, state)
     cdef _Descent descent = _Descent(H, model, x)
-    cdef double allowed, far, forcing, gap, value = 0
-    allowed, far, forcing = goal
+    cdef double allowed, far, forcing, most, gap, value = 0
+    allowed, far, forcing, most = goal
     cdef Py_ssize_t n_sweeps = 0
     cdef bint is_done = False
     with nogil:
@@ -312,6 +313,7 @@ def descend(
             is_done = not gap > max(allowed, 10 * H.noise * first_gap) or (
                 -value > far and gap <= max(-value, forcing * first_gap)
             )
+            is_done = is_done or -value > most
             if extrapolates and not is_done:
                 descent.extrapolate(value)
     return n_sweeps, is_done, first_gap, -value

@@ -14,9 +14,8 @@ from collections.abc import Iterator
 from functools import reduce
 
 import numpy as np
-from sklearn.utils import gen_batches
 
-from .._data.arrays import Array
+from .._data.arrays import Array, batches
 from .._data.column_matrix import ColumnMatrix, ColumnStore
 from .._data.empty_columns import columns_worth_keeping
 from .._data.rows import Block
@@ -27,9 +26,6 @@ from .._runtime.threads import thread_map
 
 _FEW_COLUMNS = 2000  # With no more than these, vectors of weights cost next to nothing.
 _BATCH_ENTRIES = 2**18  # So many entries at a time may be shifted or converted.
-# An estimate also helps to choose the next working set. So a product is made exact if
-# it may be above this share of its limit.
-_EXACT_FROM = 0.9
 
 
 def columns_within_reach(objective: Objective, strength: float) -> Array | None:
@@ -74,10 +70,12 @@ class Screen:
         store = self.store
         if self.estimator is not None:
             estimate, error = self.estimator.estimate(u[:, 0])
-            is_clear = np.abs(estimate) + error <= self.estimator.share * limit
+            is_clear = np.abs(estimate) + error <= limit
             unsure = np.flatnonzero(~(is_clear | is_known))
-            if store.holds_all or store.has_room_for(unsure):
-                estimate[unsure] = store.take(unsure).transposed_product(u)[:-1, 0]
+            # The known columns are taken too, so that a full store keeps them.
+            if store.has_room_for(both := np.append(unsure, np.flatnonzero(is_known))):
+                X = store.take(both).columns(slice(len(unsure)))
+                estimate[unsure] = X.transposed_product(u)[:-1, 0]
                 error[unsure] = 0.0
                 return estimate[:, None]
         return self._exact(u)
@@ -94,14 +92,11 @@ class Screen:
             part = X.rows(batch).shifted(rows.origin).astype(np.float64)
             return part.transposed_product(every[batch])
 
-        batches = list(gen_batches(len(every), size))
-        return reduce(np.add, thread_map(of_rows, batches))[:-1]
+        return reduce(np.add, thread_map(of_rows, batches(len(every), size)))[:-1]
 
 
 class _LastProducts:
     """For sparse X. A product has moved by at most ‖x‖₁ times the largest move of u."""
-
-    share = _EXACT_FROM
 
     def __init__(self, X: ColumnMatrix):
         data, indices, starts, ends = X.arrays
@@ -120,8 +115,6 @@ class _LastProducts:
 class _Bytes:
     """For dense X, which is rounded to 256 levels in each column."""
 
-    share = 1.0
-
     def __init__(self, store: ColumnStore):
         self.store, (n_rows, width) = store, store.rows.data.X.shape
         low, high = np.full(width, np.inf), np.full(width, -np.inf)
@@ -139,7 +132,7 @@ class _Bytes:
     def _batches(self) -> Iterator[tuple[int, Array]]:
         X = self.store.rows.data.X
         size = 8 * (_BATCH_ENTRIES // 8 // X.shape[1] + 1)
-        for rows in gen_batches(X.shape[0], size):
+        for rows in batches(X.shape[0], size):
             yield rows.start, np.require(X.rows(rows).values, np.float64, ["C", "A"])
 
     def estimate(self, u: Array) -> tuple[Array, Array]:

@@ -62,7 +62,6 @@ def test_a_screen_is_exact_wherever_a_product_passes_its_limit(container):
     X[:, 0], X[:, 1], X[7, 2] = 3.0, 2.0**20 + (X[:, 1] > 0), 2.0**40
     origin = np.where(np.arange(400) == 1, 2.0**20, 0)
     screen, u = Screen(store_of(container(X), weight, origin)), 0.0
-    screen.store.take(np.arange(5))
     screen.expect_many()
     for size in (1, 0.1, 1e-3, 1e-3, 1):
         u = u + size * rng.normal(size=(np.count_nonzero(weight), 1))

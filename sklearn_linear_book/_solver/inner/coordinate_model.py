@@ -14,9 +14,8 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import lapack
-from sklearn.utils import gen_batches
 
-from ..._data.arrays import Array
+from ..._data.arrays import Array, batches
 from ..._data.column_matrix import ColumnMatrix
 from ..._linalg.cholesky import Cholesky
 from ..._model.curvature import Curvature, ScalarCurvature
@@ -40,6 +39,7 @@ class Goal:
 
     gap: float
     far: float  # A step that gains more will not be the last, and so may be rough.
+    most: float = np.inf  # A model that promises more than this is not to be trusted.
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,9 @@ class CoordinateModel(ABC):
         """The block of H between the weights and the intercepts."""
         if self.p is None:
             return self.X.transposed_product(self.weight.T)[:-1]
-        block, p = np.empty((len(self.entries), len(self.p))), self.p.T.copy()
+        block, p = np.empty((len(self.entries), len(self.p))), self.p.T
+        if self.X.is_sparse:  # Its kernel reads a row's classes together.
+            p = p.copy()
         for k, own in enumerate(self.by_class):
             R = p * self.weight[k, :, None]
             block[own] = -self.X.columns(own).transposed_product(R)[:-1]
@@ -139,7 +141,7 @@ class ColumnModel(CoordinateModel):
                 model,
                 x,
                 extra,
-                (goal.gap, goal.far, _FORCING),
+                (goal.gap, goal.far, _FORCING, goal.most),
                 first_gap,
                 at_most,
                 FastPath.EXTRAPOLATION.is_on,
@@ -181,7 +183,7 @@ class GramModel(CoordinateModel):
 
     def _dense_gram(self) -> Array:
         H, root = np.zeros((len(self.entries),) * 2), np.sqrt(self.weight)
-        for rows in gen_batches(self.X.shape[0], max(_GRAM_ROWS, len(H))):
+        for rows in batches(self.X.shape[0], max(_GRAM_ROWS, len(H))):
             A = self.X.dense_lines(rows)
             for k, own in enumerate(self.by_class):
                 A[own] *= root[k, rows]
@@ -194,9 +196,7 @@ class GramModel(CoordinateModel):
 
     def _sparse_gram(self) -> Array:
         H, order = np.empty((len(self.entries),) * 2), np.argsort(self.X.lengths)
-        for part in gen_batches(
-            len(H) or 1, 1 + _WORK_PER_CALL // (self.X.n_stored + 1)
-        ):
+        for part in batches(len(H), 1 + _WORK_PER_CALL // (self.X.n_stored + 1)):
             column_products.fill_sparse_gram(
                 self.X.arrays,
                 self.classes,
@@ -223,7 +223,7 @@ class GramModel(CoordinateModel):
                 model,
                 x,
                 _NO_EXTRA,
-                (goal.gap / 10, np.inf, 0.0),
+                (goal.gap / 10, np.inf, 0.0, np.inf),
                 first_gap,
                 period,
                 FastPath.EXTRAPOLATION.is_on,

@@ -37,6 +37,7 @@ from .proximal import ProximalSteps
 LIKELY_KKT_RATIO = 0.93  # Above this, it may get a weight in the next step.
 # With so many rows for each coefficient, the Gram matrix is formed at once.
 TALL_ROWS_PER_COEFFICIENT = 10
+_TRUSTED = 0.5  # Sweeps end once their model has gained this share of the objective.
 _MAX_SWEEPS = 300  # One step's descent is cut off here.
 _MAX_COPIED = (
     2**23
@@ -79,7 +80,8 @@ class CoordinateSteps(InnerSolver):
         gradient = point.gradient - self.objective.flat_terms.l2 * theta
         # A step that gains g leaves a gap of about 15 g² / f.
         far = 0.0 if self.is_far else np.sqrt(allowed * point.value / 15)
-        goal = Goal(0.7 * allowed / max(self.n_steps, 1), far)
+        most = np.inf if self.objective.loss.is_quadratic else _TRUSTED * point.value
+        goal = Goal(0.7 * allowed / max(self.n_steps, 1), far, most)
         with np.errstate(all="ignore"):
             model, self.solution = self._minimize(point, gradient, goal)
         self.curvature, self.n_steps = model.curvature, self.n_steps + 1

@@ -72,7 +72,9 @@ class ExactHessian:
         share = float((ridge[own > 0] / own[own > 0]).min(initial=_EARLIER_SHARE))
         if self.inverse.is_singular or not share > 0:
             return None
-        step = Step.along(point, -self.inverse.solve(point.gradient) / share)
+        # No step follows this bound, so H₀ leaves out all curvature that may be lost.
+        relied_on = _LEAST_CURVATURE_KEPT * share
+        step = Step.along(point, -self.inverse.solve(point.gradient) / relied_on)
         is_bound = step.decrement <= allowed and keeps_curvature(
             self.objective, self.theta, point.theta, step.end, share=share
         )

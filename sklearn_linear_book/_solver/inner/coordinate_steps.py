@@ -151,7 +151,9 @@ class CoordinateSteps(InnerSolver):
         is_unsolved = not self.solution.is_solved and self.may_give_up
         if self.is_fresh and (is_unsolved or (is_level and not gap < last / 2)):
             self.n_failures += 1
-        self.is_stuck = self.n_failures >= _MAX_FAILURES
+        # Once θ has all its digits, only the gradient's rounding keeps the gap open.
+        is_exhausted = self.may_give_up and self.solution.gain < 1e-24 * after.value
+        self.is_stuck = self.n_failures >= _MAX_FAILURES or is_exhausted
         if self.is_stuck and is_level and not self.may_give_up:
             self.last_gap = Gap(self.solution.gain)  # This may be separation.
         return self.last_gap.size <= allowed

@@ -174,6 +174,13 @@ def random_case(kind, seed):
     return Case(kind, X, y, weight, offset, 10 ** rng.uniform(-1.5, 1), options)
 
 
+def test_an_unpenalised_column_with_one_bound_does_not_drift_in_all_classes():
+    case = random_case("multinomial", 65)
+    least = case.value(*case.with_weight().optimum()[:2])
+    model = case.fit(case.X, solver="cholesky")
+    assert_allclose(case.value(model.coef_, model.intercept_), least, rtol=1e-7)
+
+
 LATER_SEEDS = range(1, int(os.environ.get("PENALTY_SEEDS", 6)))
 
 

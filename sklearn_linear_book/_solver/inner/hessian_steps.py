@@ -213,15 +213,23 @@ class QuadraticSteps(EntrywiseSteps):
 def minimize_quadratic(
     objective: Objective, H: Quadratic, point: Point, terms: Terms
 ) -> ActiveSet:
-    if objective.layout.has_shift:
-        n_outputs = objective.layout.n_outputs
-        # Adding to all classes' scores changes nothing, so hold one class still.
-        largest = np.diagonal(H.matrix)[-n_outputs:].argmax()
-        is_held = terms.is_free & (np.arange(len(H.matrix)) % n_outputs == largest)
-        lower, upper = np.where(is_held, point.theta, [terms.lower, terms.upper])
-        terms = replace(terms, lower=lower, upper=upper)
     rounding = objective.absolute_tol + 1e-15 * point.value
-    return ActiveSet(H, point.theta, point.gradient, terms).solve(rounding)
+    if not objective.layout.has_shift:
+        return ActiveSet(H, point.theta, point.gradient, terms).solve(rounding)
+    # Adding to all classes' scores changes nothing, so hold one class still. A bound on
+    # one side only is then lifted, since such a shift can meet it afterwards.
+    n_outputs = objective.layout.n_outputs
+    largest = np.diagonal(H.matrix)[-n_outputs:].argmax()
+    can_shift = terms.is_unpenalised & (np.isinf(terms.lower) | np.isinf(terms.upper))
+    is_held = can_shift & (np.arange(len(H.matrix)) % n_outputs == largest)
+    bounds = np.where(can_shift, [[-np.inf], [np.inf]], [terms.lower, terms.upper])
+    lower, upper = np.where(is_held, point.theta, bounds)
+    held = replace(terms, lower=lower, upper=upper)
+    model = ActiveSet(H, point.theta, point.gradient, held).solve(rounding)
+    excess = (model.x - terms.clip(model.x)).reshape(-1, n_outputs)
+    shift = excess.min(axis=1).clip(max=0) + excess.max(axis=1).clip(min=0)
+    model.x = terms.clip(model.x - shift.repeat(n_outputs))
+    return model
 
 
 def quadratic_at(loss: Objective, theta: Array) -> Quadratic:

@@ -68,6 +68,7 @@ def measure(case):
         shortfall(case, Timing("ours", best, excess(case, model))),
         "" if np.all(getattr(model, "converged_", True)) else "not converged",
         case.note() if case.note else "",
+        case.remark(model) if case.remark else "",
     ]
     return figures | {"ours": f"{best:.3g}", "note": "; ".join(filter(None, notes))}
 

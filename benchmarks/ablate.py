@@ -46,7 +46,6 @@ _SETS = {
     "20,000 × 500": partial(datasets.logistic, 20_000, 500, 0.9),
     "500 × 5,000": _wide,
     "500 × 3,000": partial(datasets.logistic, 500, 3000, 0.5),
-    "embeddings": partial(datasets.embeddings, 6000, 768, 40),
     "usps, 2 classes": _odd_digits,
     "hashed text": partial(datasets.hashed_text, 5),
     "news20, 2 classes": _two_class_text,
@@ -54,6 +53,7 @@ _SETS = {
 }
 _MODELS = {
     "Logit": book.NewtonLogit(),
+    "Conjugate gradients": book.NewtonLogit(solver="cg"),
     "Unpenalised logit": book.NewtonLogit(C=np.inf),
     "Lasso": book.NewtonLogit(l1_ratio=1, C=10),
     "Lasso path": book.NewtonLogit(l1_ratio=1),
@@ -82,8 +82,8 @@ CASES = {
     FastPath.RIDGE_BOUND: ["Search for C: usps, 2 classes", "Search for C: adult"],
     FastPath.SUBSET_BOUND: ["Logit: 200,000 × 100"],
     FastPath.CONJUGATE_GRADIENT: ["Logit: 500 × 3,000"],
-    FastPath.KRONECKER: ["Logit: embeddings"],
-    FastPath.CLASS_BLOCKS: ["Logit: embeddings", "Logit: ReLU features"],
+    FastPath.KRONECKER: ["Conjugate gradients: usps"],
+    FastPath.CLASS_BLOCKS: ["Logit: ReLU features"],
     FastPath.WORKING_SET: ["Lasso path: 500 × 5,000", "Lasso: news20, 2 classes"],
     FastPath.SCREEN: ["Lasso path: 500 × 5,000", "Lasso path: news20, 2 classes"],
     FastPath.OUT_OF_REACH: ["Lasso path: news20, 2 classes"],

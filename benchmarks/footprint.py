@@ -3,6 +3,7 @@
 import compileall
 import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from sklearn_linear_book import (
     GeneralizedLinearModel,
     LeastSquares,
     NewtonLogit,
+    PathSearchCV,
 )
 
 from . import datasets
@@ -62,8 +64,17 @@ def busy_cores(function):
 def memory():
     X, scores, rng = datasets.gaussian_columns(500_000, 100, 0.9, score_deviation=1.0)
     mean = np.exp(scores)
+    labels = scores > rng.logistic(size=len(X))
+    search = partial(PathSearchCV, param_grid={"C": [0.001, 0.01, 0.1]})
     fits = {
-        "Logit": (NewtonLogit(), scores > rng.logistic(size=len(X))),
+        "Logit": (NewtonLogit(), labels),
+        "Multinomial": (
+            NewtonLogit(),
+            (X[:, :4] + rng.gumbel(size=(len(X), 4))).argmax(1),
+        ),
+        "Lasso": (NewtonLogit(l1_ratio=1), labels),
+        "Ridge search": (search(NewtonLogit()), labels),
+        "Lasso search": (search(NewtonLogit(l1_ratio=1)), labels),
         "Poisson": (GeneralizedLinearModel(family="poisson"), rng.poisson(mean)),
         "Gamma": (GeneralizedLinearModel(family="gamma"), rng.gamma(2, mean / 2)),
         "Least squares": (LeastSquares(), scores + rng.standard_normal(len(X))),

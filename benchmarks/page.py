@@ -28,7 +28,7 @@ HEADLINES = {
     "RBF SVM against `SVC`, geometric mean of five real sets": [("rbf-svm", "mean")],
     "LDA, 500,000 × 100": [("lda", "classes")],
     "Lasso logit path, 200,000 × 100": [("tall-lasso", "logit path, 200,000 × 100")],
-    "Choosing `C` by cross-validation, 200,000 × 100; geometric mean of four "
+    "Choosing `C` by cross-validation, 200,000 × 100; geometric mean of six "
     "real sets": [
         ("tall-search", "C, 200,000 × 100"),
         ("real-search", "mean"),

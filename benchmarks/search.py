@@ -49,8 +49,11 @@ PIPELINES = [
 
 
 def _choice_of_C(X, y):
-    peers = []
-    for solver in ["lbfgs", "newton-cholesky", "newton-cg"]:
+    peers, is_small = (
+        [],
+        X.shape[1] * (y.max() + 1) < 1000,
+    )  # else a Hessian is too slow
+    for solver in ["lbfgs", "newton-cg"] + ["newton-cholesky"] * int(is_small):
         peer = LogisticRegressionCV(
             Cs=CS,
             l1_ratios=(0,),
@@ -60,7 +63,18 @@ def _choice_of_C(X, y):
         )
         peers.append(Peer(f"LogisticRegressionCV {solver}", fit_of(peer, X, y), False))
     ours = PathSearchCV(NewtonLogit(), {"C": CS}, scoring="neg_log_loss")
-    return Case(fit_of(ours, X, y), peers)
+    exact = GridSearchCV(NewtonLogit(tol=1e-13), {"C": CS}, scoring="neg_log_loss")
+    converged = exact.fit(X, y).cv_results_["mean_test_score"]
+    return Case(fit_of(ours, X, y), peers, remark=partial(_error_of_scores, converged))
+
+
+def _error_of_scores(converged, search):
+    """The largest relative error of a mean score, against fits that converged."""
+    if isinstance(search, PathSearchCV):
+        scores = search.cv_results_["mean_test_score"]
+    else:
+        scores = search.scores_.mean(axis=0).ravel()
+    return f"scores off by {np.abs(scores / converged - 1).max():.0e}"
 
 
 def tall():
@@ -103,6 +117,7 @@ def ridge_by_loo():
     return Case(fit_of(ours, X, y), [peer])
 
 
+_choices = partial(for_each, "Choosing C, {}", real)
 GROUPS = {
     "tall-search": Group(
         {
@@ -112,10 +127,12 @@ GROUPS = {
         }
     ),
     "real-search": Group(
-        for_each(
-            "Choosing C, {}", real, "breast cancer", "adult", "satimage", "letter"
-        ),
+        _choices("breast cancer", "adult", "satimage", "letter", "digits", "usps"),
         has_mean=True,
+    ),
+    "rare-search": Group(_choices("shuttle")),
+    "aside-search": Group(
+        _choices("glass", "mammography", "pd_speech", "vowel"), is_held_aside=True
     ),
     "pipeline-search": Group(
         {

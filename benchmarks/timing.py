@@ -37,6 +37,7 @@ class Case:
     closeness: float = 1e-6
     tall_X: Any = None  # set where the machine's limit is to be measured
     note: Callable[[], str] | None = None  # called after the fits, for our time's cell
+    remark: Callable[[Any], str] | None = None  # on a model, ours or a peer's
     resources: ExitStack = field(default_factory=ExitStack)  # closed after the fits
 
 
@@ -117,7 +118,8 @@ def loosest_fit(case, peer, give_up_after):
     """The peer at its loosest tolerance that is close enough, or else at its limit."""
     if not peer.tunable:
         seconds, model = timed(peer.fit)
-        return peer.fit, Timing(peer.name, seconds, excess(case, model))
+        name = f"{peer.name}, {case.remark(model)}" if case.remark else peer.name
+        return peer.fit, Timing(name, seconds, excess(case, model))
     previous = float("inf")
     for tolerance in peer.tolerances:
 

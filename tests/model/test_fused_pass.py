@@ -208,8 +208,8 @@ def test_a_value_that_is_not_finite_shows_in_the_gradient(name, order):
 
 
 def test_the_kernel_refuses_arrays_that_do_not_fit():
-    good = [np.ones((5, 3)), np.ones(3), np.ones(4), *np.ones((4, 5))]
-    for k, bad in enumerate([np.ones((5, 6))[:, ::2], *[np.ones(2)] * 6]):
+    good = [np.ones((5, 3)), np.ones(3), np.ones(4), *np.ones((3, 5))]
+    for k, bad in enumerate([np.ones((5, 6))[:, ::2], *[np.ones(2)] * 5]):
         with pytest.raises(ValueError, match="must"):
             glm_pass.loss_and_gradient("poisson", 0.0, *good[:k], bad, *good[k + 1 :])
 

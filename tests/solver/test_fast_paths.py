@@ -160,7 +160,8 @@ def test_an_earlier_hessian_bounds_the_gap_under_a_weaker_ridge(its_ridge, slack
         return log_loss(y, p, normalize=False) + 50 * t[:-1] @ t[:-1]
 
     gap = gap_by_earlier_hessian(X, y, theta, optimum - 0.05, 100.0, its_ridge)
-    assert 1 <= gap.size / (value(theta) - value(optimum)) < slack
+    # The bound must leave room for rows that have kept only 0.6 of their curvature.
+    assert 1 <= 0.6 * gap.size / (value(theta) - value(optimum)) < slack
     assert not gap_by_earlier_hessian(X, y, theta, optimum, 0.0, its_ridge)
 
 

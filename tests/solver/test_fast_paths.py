@@ -151,7 +151,8 @@ def test_an_earlier_hessian_bounds_the_gap_under_a_weaker_ridge(its_ridge, slack
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 3))
     y = X[:, 0] + rng.logistic(size=200) > 0
-    best = LogisticRegression(C=0.01, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    best = LogisticRegression(solver="newton-cholesky", tol=1e-12)
+    best.fit(X, y, sample_weight=np.full(200, 0.01))  # This makes the ridge 100.
     optimum = np.append(best.coef_, best.intercept_)
     theta = optimum + np.array([1e-4, -1e-4, 1e-4, 0])
 

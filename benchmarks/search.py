@@ -49,10 +49,8 @@ PIPELINES = [
 
 
 def _choice_of_C(X, y):
-    peers, is_small = (
-        [],
-        X.shape[1] * (y.max() + 1) < 1000,
-    )  # else a Hessian is too slow
+    is_small = X.shape[1] * (y.max() + 1) < 1000  # else a Hessian is too slow
+    peers = []
     for solver in ["lbfgs", "newton-cg"] + ["newton-cholesky"] * int(is_small):
         peer = LogisticRegressionCV(
             Cs=CS,

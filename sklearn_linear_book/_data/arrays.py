@@ -38,8 +38,7 @@ def with_contiguous_lines(X: Array) -> Array:
 
 def float64_vector(values: Array) -> Array:
     """As a kernel reads it: contiguous and aligned."""
-    values = np.ascontiguousarray(values, np.float64)
-    return values if values.flags.aligned else values.copy()
+    return aligned(np.ascontiguousarray(values, np.float64))
 
 
 def batches(length: int, size: int) -> list[slice]:

@@ -59,11 +59,7 @@ class SimplexCurvature:
         return np.diag(between.sum(axis=1)) - between
 
     def times(self, v: Array) -> Array:
-        mean = np.einsum("ik,ik->i", self.p, v)
-        product = np.subtract(v, mean[:, None], order="F")
-        product *= self.p
-        product *= self.s[:, None]
-        return product
+        return self._times(v, np.einsum("ik,ik->i", self.p, v))
 
     def solve(self, v: Array) -> Array:
         """An x with D_i x_i = v_i, for rows of v that sum to zero."""
@@ -71,7 +67,11 @@ class SimplexCurvature:
 
     def times_same(self, v: Array) -> Array:
         """`times`, where all rows have the same v."""
-        product = np.subtract(v, (self.p @ v)[:, None], order="F")
+        return self._times(v, self.p @ v)
+
+    def _times(self, v: Array, mean: Array) -> Array:
+        """D_i v_i = s_i p_i (v_i − p_iᵀv_i), given each row's p_iᵀv_i."""
+        product = np.subtract(v, mean[:, None], order="F")
         product *= self.p
         product *= self.s[:, None]
         return product

@@ -39,9 +39,8 @@ LIKELY_KKT_RATIO = 0.93  # Above this, it may get a weight in the next step.
 TALL_ROWS_PER_COEFFICIENT = 10
 _TRUSTED = 0.5  # Sweeps end once their model has gained this share of the objective.
 _MAX_SWEEPS = 300  # One step's descent is cut off here.
-_MAX_COPIED = (
-    2**23
-)  # Sweeps copy a column for each class, up to so many entries in all.
+# Sweeps copy a column for each class, up to so many entries in all.
+_MAX_COPIED = 2**23
 _QUICK = 0.03  # A kept matrix must cut the gap to this share in each step.
 _RADIUS = 2.0  # Over such a move of a score, the odds change sevenfold.
 _NEGLIGIBLE = 1e-3  # Sweeps skip a class with this share of a row's 1 − max p.

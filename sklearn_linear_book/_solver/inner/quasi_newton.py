@@ -131,14 +131,13 @@ class QuasiNewtonSteps(KeptHessianSteps):
 def start_from_sample(
     objective: Objective, start: Array, tol: float, n_rows: int
 ) -> tuple[Point, QuasiNewtonSteps]:
-    """Take the start and the first Hessian from a fit to so many rows, if any."""
-    if n_rows:
-        sample = replace(objective, rows=objective.rows.sample(n_rows))
-        if fit := _fit_sample(sample, start):
-            theta, ceiling = fit
-            if (point := objective.at(theta)).value < ceiling:
-                inverse = subsampled_inverse_hessian(in_float32(sample), theta, 1.0)
-                return point, QuasiNewtonSteps(objective, tol, inverse)
+    """Take the start and the first Hessian from a fit to so many rows."""
+    sample = replace(objective, rows=objective.rows.sample(n_rows))
+    if fit := _fit_sample(sample, start):
+        theta, ceiling = fit
+        if (point := objective.at(theta)).value < ceiling:
+            inverse = subsampled_inverse_hessian(in_float32(sample), theta, 1.0)
+            return point, QuasiNewtonSteps(objective, tol, inverse)
     return objective.at(start), QuasiNewtonSteps(objective, tol)
 
 

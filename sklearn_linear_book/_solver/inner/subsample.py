@@ -18,10 +18,7 @@ from ..._data.rows import Block
 from ..._linalg.cholesky import Cholesky
 from ..._model.curvature import Curvature
 from ..._model.hessian import InverseHessian, Piece
-from ..._model.objective import (
-    CurvatureOf,
-    Objective,
-)
+from ..._model.objective import CurvatureOf, Objective
 
 
 def subsampled_inverse_hessian(

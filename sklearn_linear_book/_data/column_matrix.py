@@ -45,7 +45,7 @@ class ColumnMatrix(Matrix):
         return False
 
     def scores(self, beta: Array) -> Array:
-        Z = beta[-1][:, None].repeat(self.shape[0], axis=1)
+        Z = np.full((beta.shape[1], self.shape[0]), beta[-1][:, None])
         column_products.add_scores(self.arrays, beta[:-1], Z)
         return Z.T
 
@@ -56,7 +56,7 @@ class ColumnMatrix(Matrix):
         else:
             for batch in _batches(*self.shape):
                 product[batch] = self.columns(batch).dense_lines(copy=False) @ R
-        product[-1] = np.ones(len(R)) @ R  # `sum` is slow on few columns.
+        product[-1] = np.einsum("ik->k", R)  # `sum` is slow on few columns.
         return product
 
     def gram(self, weight: Array) -> Array:

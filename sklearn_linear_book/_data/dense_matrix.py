@@ -59,8 +59,10 @@ class DenseMatrix(Matrix):
 
     def columns(self, which: Array) -> "DenseMatrix":
         X = self._X
-        # `take` is quicker along rows, but would first copy X of any other layout.
-        return DenseMatrix(X.take(which, 1) if X.flags.c_contiguous else X[:, which])
+        if X.flags.c_contiguous and _suit_the_kernel(X, which):
+            indices = aligned(np.ascontiguousarray(which))
+            return DenseMatrix(dense_rows.take_columns(X, indices))
+        return DenseMatrix(X[:, which])
 
     def plain(self) -> "DenseMatrix":
         return self
@@ -96,11 +98,17 @@ class DenseMatrix(Matrix):
         return np.flatnonzero(is_near.all(axis=0))
 
     def centering_offset(self) -> Array:
-        values = np.sort(self._X, axis=0)
+        # A far-off column has few entries on the other side of zero. That spares most
+        # columns the sorting.
+        X, origin = self._X, np.zeros(self.shape[1], self.dtype)
+        n_above = (X > 0).sum(axis=0, dtype=np.int32)
+        is_one_sided = _FAR_OFF * np.minimum(n_above, len(X) - n_above) <= len(X)
+        values = np.sort(X[:, is_one_sided], axis=0)
         median = values[len(values) // 2].copy()
         values -= median
         spread = np.abs(values, out=values).mean(axis=0)
-        return np.where(np.abs(median) > _FAR_OFF * spread, median, 0.0)
+        origin[is_one_sided] = np.where(np.abs(median) > _FAR_OFF * spread, median, 0)
+        return origin
 
     def mapped(self, function: np.ufunc) -> "DenseMatrix":
         return DenseMatrix(function(self._X))
@@ -118,8 +126,8 @@ class DenseMatrix(Matrix):
         return _squares_times(self._X.T, weight)
 
 
-def _suit_the_kernel(X: Array, rows: Array) -> bool:
-    is_indices = rows.dtype == np.intp and rows.min(initial=0) >= 0
+def _suit_the_kernel(X: Array, which: Array) -> bool:
+    is_indices = which.dtype == np.intp and which.min(initial=0) >= 0
     return bool(X.dtype in (np.float64, np.float32) and is_indices and X.flags.aligned)
 
 

@@ -26,6 +26,8 @@ class ScalarCurvature:
     def times(self, v: Array) -> Array:
         return self.h[:, None] * v
 
+    times_same = times
+
     def solve(self, v: Array) -> Array:
         """D_i⁻¹v_i, where 0 / 0 is 0."""
         return v / (self.h[:, None] + 1e-300)

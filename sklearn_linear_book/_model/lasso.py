@@ -7,6 +7,7 @@ import numpy as np
 
 from .._data.arrays import Array
 from .penalty import ByColumn, NonSmooth, Penalty, of_columns
+from .terms import kkt_ratio_at_zero
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,9 @@ class BoundedLasso(NonSmooth):
     def value(self, W: Array) -> float:
         if self._has_bounds and ((self.lower > W.T) | (self.upper < W.T)).any():
             return np.inf
-        return float((self.l1 * np.abs(W.T)).sum())
+        if isinstance(self.l1, np.ndarray):
+            return float((self.l1 @ np.abs(W)).sum())
+        return float(self.l1 * np.abs(W).sum())
 
     def prox(self, W: Array, step: float) -> Array:
         """The soft threshold, brought within the bounds."""
@@ -30,13 +33,8 @@ class BoundedLasso(NonSmooth):
         return np.minimum(np.maximum(V, self.lower), self.upper).T
 
     def violation(self, gradient: Array) -> Array:
-        """|gradient| / l1, in the directions that the bounds leave open."""
-        by_class = gradient.T
-        pull = np.abs(by_class, order="C")
-        if self._has_bounds:
-            pull *= np.where(by_class < 0, self.upper > 0, self.lower < 0)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.fmax(pull.max(axis=0) / self.l1, 0.0)
+        bounds = (self.lower, self.upper) if self._has_bounds else None
+        return kkt_ratio_at_zero(gradient.T, self.l1, bounds).max(axis=0)
 
     def times(self, strength: float) -> "BoundedLasso | None":
         if not (strength or self._has_bounds):
@@ -56,6 +54,8 @@ class BoundedLasso(NonSmooth):
 
     @cached_property
     def _has_bounds(self) -> bool:
+        if isinstance(self.lower, float) and isinstance(self.upper, float):
+            return self.lower > -np.inf or self.upper < np.inf
         return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
 
 

@@ -149,13 +149,9 @@ class LogisticLoss(Loss):
 
     def fenchel_gap(self, z: Array, rows: Block, D: Curvature, change: Array) -> float:
         """It is the Kullback-Leibler divergence of two chances, which χ² bounds."""
-        move = D.solve(change)
-        # The chance p changes by p (1 − p) times the move.
-        is_inside = max(move.max(), -move.min()) <= _MOST_TAKEN or (
-            (move * np.sign(z)).max() <= _MOST_TAKEN
-            and (2 * np.abs(change[:, 0]) <= rows.weight).all()
-        )
-        return _dot(change, move) if is_inside else np.inf
+        by_row = map(float64_vector, (z[:, 0], rows.weight, D.factors, change[:, 0]))
+        z, weight, h, change = by_row
+        return glm_pass.logistic_gap(z, weight, h, change, _MOST_TAKEN)
 
     @property
     def kernel_formula(self) -> tuple[str, float]:

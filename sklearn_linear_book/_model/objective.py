@@ -97,12 +97,17 @@ class Objective:
 
     def with_penalty(self, theta: Array, value: float, gradient: Array) -> Point:
         """The point at θ, from the loss's value and gradient. That is overwritten."""
+        value = float(value) + self.penalty.value(self.layout.weights(theta))
+        return Point(theta, value, self.smooth_gradient(theta, gradient))
+
+    def smooth_gradient(self, theta: Array, gradient: Array) -> Array:
+        """The flat gradient, from that of the loss, which is overwritten."""
         W, gradient = self.layout.weights(theta), gradient.astype(float, copy=False)
         if self.has_ridge:
             gradient[:-1] += self.ridge[:-1, None] * W
         if not self.layout.fit_intercept:
             gradient[-1] = 0.0
-        return Point(theta, float(value) + self.penalty.value(W), gradient.ravel())
+        return gradient.ravel()
 
     def non_smooth_at(self, theta: Array) -> float:
         non_smooth = self.penalty.non_smooth

@@ -30,9 +30,22 @@ class RowTerms:
         return self.loss.curvature(self.scores, self.block.y, self.block.weight)
 
 
-@dataclass(frozen=True)
 class ScoredPoint(Point):
+    """Its gradient takes a pass, and so waits until it is asked for."""
+
+    objective: "ScoredObjective"
     by_row: RowTerms
+
+    def __init__(
+        self, objective: "ScoredObjective", theta: Array, value: float, by_row: RowTerms
+    ):
+        vars(self).update(objective=objective, theta=theta, value=value, by_row=by_row)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def gradient(self) -> Array:
+        product = self.by_row.block.X.transposed_product(self.by_row.slopes)
+        return self.objective.smooth_gradient(self.theta, product)
 
 
 @dataclass(frozen=True)
@@ -40,13 +53,14 @@ class ScoredObjective(Objective):
     rows: MemoryRows  # Their data is prepared already.
 
     @np.errstate(all="ignore")  # As in a sum over rows, the caller judges the result.
-    def at(self, theta: Array) -> ScoredPoint:
+    def at(self, theta: Array, z: Array | None = None) -> ScoredPoint:
+        """`z` are the scores of θ, if they are known."""
         block = self.rows.data
-        z = block_scores(block, theta.reshape(self.shape))
+        if z is None:
+            z = block_scores(block, theta.reshape(self.shape))
         if self.loss.kernel_formula and FastPath.FUSED_PASS.is_on:
             value, slopes = compiled_loss_and_slope(self.loss, z.copy(), block)
         else:
             value, slopes = self.loss.evaluate(z, block.y, block.weight)
-        point = self.with_penalty(theta, value, block.X.transposed_product(slopes))
-        by_row = RowTerms(self.loss, block, z, slopes)
-        return ScoredPoint(theta, point.value, point.gradient, by_row)
+        value += self.penalty.value(self.layout.weights(theta))
+        return ScoredPoint(self, theta, value, RowTerms(self.loss, block, z, slopes))

@@ -5,6 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._data.arrays import Array
+from .penalty import ByColumn
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def kkt_ratio_at_zero(
+    gradient: Array, l1: ByColumn, bounds: tuple[ByColumn, ByColumn] | None
+) -> Array:
+    """|gradient| / l1, in the directions that the bounds leave open."""
+    ratio = np.abs(gradient, order="C")
+    if bounds:
+        ratio *= np.where(gradient < 0, bounds[1] > 0, bounds[0] < 0)
+    ratio /= l1
+    return np.fmax(ratio, 0.0, out=ratio)
 
 
 @dataclass(frozen=True)
@@ -57,10 +70,8 @@ class Terms:
         return np.maximum(up, 0.0) - np.maximum(down, 0.0)
 
     def kkt_ratio(self, x: Array, gradient: Array) -> Array:
-        """|gradient| / l1 at a zero that may move that way, and infinite off zero."""
-        is_open = np.where(gradient < 0, self.upper > 0, self.lower < 0)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            ratio = np.fmax(np.abs(gradient) * is_open / self.l1, 0.0)
+        """It is infinite off zero."""
+        ratio = kkt_ratio_at_zero(gradient, self.l1, (self.lower, self.upper))
         return np.where(x == 0, ratio, np.inf)
 
     def feasible_share(self, x: Array, gradient: Array) -> float:

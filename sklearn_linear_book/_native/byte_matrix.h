@@ -33,13 +33,18 @@ INLINE float word_times(uint32_t word, const float *r) {
            r[3] * (float)(int32_t)(word >> 24);
 }
 
-/* out += r' Q, for the eight rows that are in two rows of words. */
-VECTORISED(add_eight_rows,
-           (ptrdiff_t n, const uint32_t *words, const float *RESTRICT r,
+/* out += r' Q, for four rows of words that are `step` rows apart. Memory delivers
+   four distant streams much faster than one. */
+VECTORISED(add_four_word_rows,
+           (ptrdiff_t n, ptrdiff_t step, const uint32_t *words, const float *RESTRICT r,
             float *RESTRICT out),
-           (n, words, r, out)) {
-    for (ptrdiff_t j = 0; j < n; j++)
-        out[j] += word_times(words[j], r) + word_times(words[n + j], r + 4);
+           (n, step, words, r, out)) {
+    for (ptrdiff_t j = 0; j < n; j++) {
+        float sum = 0;
+        for (int k = 0; k < 4; k++)
+            sum += word_times(words[k * step * n + j], r + 4 * k * step);
+        out[j] += sum;
+    }
 }
 
 #endif

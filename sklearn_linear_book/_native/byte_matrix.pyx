@@ -13,7 +13,9 @@ cdef extern from "byte_matrix.h" nogil:
     void round_row(
         Py_ssize_t, const double *, const double *, const double *, int, uint32_t *
     )
-    void add_eight_rows(Py_ssize_t, const uint32_t *, const float *, float *)
+    void add_four_word_rows(
+        Py_ssize_t, Py_ssize_t, const uint32_t *, const float *, float *
+    )
 
 
 def widen_ranges(const double[:, ::1] X, double[::1] low, double[::1] high):
@@ -40,11 +42,11 @@ def round_rows(
 
 
 def transposed_product(const uint32_t[:, ::1] words, const float[::1] r):
-    """qᵀr in float32, for an even number of rows of words and four r to each."""
+    """qᵀr in float32, for a multiple of four rows of words, and four r to each."""
     result = np.zeros(words.shape[1], np.float32)
     cdef float[::1] out = result
-    cdef Py_ssize_t i
+    cdef Py_ssize_t step = words.shape[0] // 4, i
     with nogil:
-        for i in range(0, words.shape[0], 2):
-            add_eight_rows(words.shape[1], &words[i, 0], &r[4 * i], &out[0])
+        for i in range(step):
+            add_four_word_rows(words.shape[1], step, &words[i, 0], &r[4 * i], &out[0])
     return result

@@ -1,5 +1,7 @@
 from typing import TypeAlias
 
+from numpy.typing import DTypeLike
+
 from .._data.arrays import Array
 
 _Stored: TypeAlias = tuple[Array, Array | None, Array, Array]
@@ -16,5 +18,11 @@ def fill_sparse_gram(
     H: Array,
 ) -> None: ...
 def scaled_copy(
-    columns: _Stored, classes: Array, factor: Array, second_factor: Array | None
-) -> tuple[Array, Array | None, Array | None, Array, Array, Array]: ...
+    columns: _Stored,
+    classes: Array,
+    factor: Array,
+    second_factor: Array | None,
+    starts: Array,
+    height: int,
+) -> tuple[Array, Array | None, Array | None, Array, Array, Array, Array]: ...
+def aligned_zeros(size: int, dtype: DTypeLike = ...) -> Array: ...

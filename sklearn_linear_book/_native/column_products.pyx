@@ -7,12 +7,15 @@ have None in their place.
 
 from libc.math cimport fabs
 from libc.stdint cimport int32_t
+from libc.string cimport memset
 
 from .columns cimport (
+    SPREAD,
     add_double,
     add_rows,
     dot_double,
     dot_float,
+    dot_spread,
     scale_column,
 )
 
@@ -87,38 +90,44 @@ def fill_sparse_gram(
 ):
     """H[j, m] = Σ_i x_ij x_im weight[k, i] (δ_kl − p[l, i]), for the classes k and l.
 
-    `p` is None for one score. Each column of `order`, from `first` on, is spread out
-    and meets those before it. So it is quickest to have the short ones first.
+    `p` is None for one score. The columns of `order`, from `first` on, are spread out a
+    few at a time, and meet those before them. So the short ones should come first.
     """
     cdef _Columns X = _Columns(columns)
-    cdef double[::1] spread = np.zeros(weight.shape[1])
+    cdef Py_ssize_t n_rows = weight.shape[1]
+    cdef double[:, ::1] spread = aligned_zeros(n_rows * SPREAD).reshape(-1, SPREAD)
+    cdef double[::1] times_p = np.empty(n_rows)
+    cdef double same[SPREAD]
+    cdef double between[SPREAD]
     cdef bint has_classes = p is not None
-    cdef Column x, other
-    cdef Py_ssize_t rank, before, j, m, i, row
-    cdef double total, same
+    cdef Column x
+    cdef Py_ssize_t before, j, m, i, k, n
+    memset(between, 0, sizeof(between))
     with nogil:
-        for rank in range(first, order.shape[0]):
-            j = order[rank]
-            x = X.at(j)
-            for i in range(x.n):
-                spread[x.rows[i]] = weight[classes[j], x.rows[i]] * x.values[i]
-            for before in range(rank + 1):
+        while first < order.shape[0]:
+            n = min(<Py_ssize_t> SPREAD, order.shape[0] - first)
+            for k in range(n):
+                j = order[first + k]
+                x = X.at(j)
+                for i in range(x.n):
+                    spread[x.rows[i], k] = weight[classes[j], x.rows[i]] * x.values[i]
+            for before in range(first + n):
                 m = order[before]
-                other = X.at(m)
+                x = X.at(m)
+                dot_spread(x.n, x.values, x.rows, &spread[0, 0], same)
                 if has_classes:
-                    total, same = 0, classes[j] == classes[m]
-                    for i in range(other.n):
-                        row = other.rows[i]
-                        total += (
-                            other.values[i] * spread[row] * (same - p[classes[m], row])
-                        )
-                else:
-                    total = dot_double(
-                        other.n, other.values, _gaps(other, spread.shape[0]), &spread[0]
-                    )
-                H[j, m] = H[m, j] = total
-            for i in range(x.n):
-                spread[x.rows[i]] = 0
+                    for i in range(x.n):
+                        times_p[i] = x.values[i] * p[classes[m], x.rows[i]]
+                    dot_spread(x.n, &times_p[0], x.rows, &spread[0, 0], between)
+                for k in range(n):
+                    j = order[first + k]
+                    H[j, m] = (same[k] if classes[j] == classes[m] else 0) - between[k]
+                    H[m, j] = H[j, m]
+            for k in range(n):
+                x = X.at(order[first + k])
+                for i in range(x.n):
+                    spread[x.rows[i], k] = 0
+            first += n
 
 
 def scaled_copy(
@@ -126,51 +135,93 @@ def scaled_copy(
     const Py_ssize_t[::1] classes,
     const double[:, ::1] factor,
     const double[:, ::1] second_factor,
+    const Py_ssize_t[::1] starts,
+    Py_ssize_t height,
 ):
-    """Each column times the `factor` of its class, in float32.
+    """Each column times the `factor` of its class, in float32, from its start on.
 
-    Returns those values; the same for `second_factor`, unless that is None; their rows,
-    of which a sparse column drops those with a factor of zero; the edges between the
-    columns; each one's squares less its second squares; and each one's largest |x|,
-    which is left at zero if they are dense.
+    `starts` has a last entry for the end. A column with room for `height` values, which
+    is at least the number of rows, is made dense. Any other needs room for its own, and
+    drops the rows whose factor is zero.
+
+    Returns those values; the same for `second_factor`, unless that is None; their rows;
+    the columns' lengths; each one's squares less its second squares; its largest |x|,
+    which is left at zero if X is dense; and its sum of x times the squared factor.
     """
     cdef _Columns X = _Columns(columns)
     cdef bint has_second = second_factor is not None
-    size = np.sum(np.subtract(X.ends, X.starts)) + 1
+    size = starts[X.size] + 1
     result = (
-        np.empty(size, np.float32),
-        np.empty(size, np.float32) if has_second else None,
+        _aligned(size, np.float32),
+        _aligned(size, np.float32) if has_second else None,
         np.empty(size, np.int32) if X.is_sparse else None,
-        np.zeros(X.size + 1, np.intp),
+        np.empty(X.size, np.intp),
         np.empty(X.size),
         np.zeros(X.size),
+        np.empty(X.size),
     )
-    cdef float[::1] a, b
+    cdef float[::1] all_a, all_b
     cdef int32_t[::1] rows
-    cdef Py_ssize_t[::1] edges
-    cdef double[::1] squares, largest
-    a, b, rows, edges, squares, largest = result
+    cdef Py_ssize_t[::1] lengths
+    cdef double[::1] squares, largest, sums
+    all_a, all_b, rows, lengths, squares, largest, sums = result
     cdef Column x
-    cdef Py_ssize_t j, k, i, start, end = 0
-    cdef double f, top
+    cdef Py_ssize_t j, k, i, n
+    cdef float *a
+    cdef float *b = NULL
+    cdef double f, top, total
     with nogil:
         for j in range(X.size):
-            x, k, start, top = X.at(j), classes[j], end, 0
-            if X.is_sparse:
+            x, k, a, n, top = X.at(j), classes[j], &all_a[starts[j]], 0, 0
+            if has_second:
+                b = &all_b[starts[j]]
+            if starts[j + 1] - starts[j] >= height:
+                n, total = height, _fill_dense(x, &factor[k, 0], height, a)
+                if has_second:
+                    _fill_dense(x, &second_factor[k, 0], height, b)
+                for i in range(x.n if X.is_sparse else 0):
+                    top = max(top, fabs(x.values[i]))
+            else:
+                total = 0
                 for i in range(x.n):
                     f, top = factor[k, x.rows[i]], max(top, fabs(x.values[i]))
-                    a[end], rows[end] = <float> (x.values[i] * f), x.rows[i]
+                    a[n], rows[starts[j] + n] = <float> (x.values[i] * f), x.rows[i]
                     if has_second:
-                        b[end] = <float> (x.values[i] * second_factor[k, x.rows[i]])
-                    end += f != 0
-            else:
-                scale_column(x.n, x.values, &factor[k, 0], &a[start])
-                if has_second:
-                    scale_column(x.n, x.values, &second_factor[k, 0], &b[start])
-                end += x.n
-            edges[j + 1], largest[j] = end, top
-            squares[j] = dot_float(end - start, &a[start], NULL, &a[start])
+                        b[n] = <float> (x.values[i] * second_factor[k, x.rows[i]])
+                    n, total = n + (f != 0), total + x.values[i] * f * f
+            lengths[j], largest[j], sums[j] = n, top, total
+            squares[j] = dot_float(n, a, NULL, a)
             if has_second:  # The margin covers what the difference loses to rounding.
-                squares[j] *= 1 + 1e-6
-                squares[j] -= dot_float(end - start, &b[start], NULL, &b[start])
+                squares[j] = (1 + 1e-6) * squares[j] - dot_float(n, b, NULL, b)
     return result
+
+
+cdef inline double _fill_dense(
+    Column x, const double *factor, Py_ssize_t height, float *out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double f, total = 0
+    if x.rows == NULL:
+        scale_column(x.n, x.values, factor, out, &total)
+        memset(out + x.n, 0, (height - x.n) * sizeof(float))
+    else:
+        memset(out, 0, height * sizeof(float))
+        for i in range(x.n):
+            f = factor[x.rows[i]]
+            out[x.rows[i]] = <float> (x.values[i] * f)
+            total += x.values[i] * f * f
+    return total
+
+
+def aligned_zeros(size, dtype=np.float64):
+    """Zeros that start on a line of the cache, so that no vector straddles two."""
+    zeros = _aligned(size, dtype)
+    zeros.fill(0)
+    return zeros
+
+
+cdef _aligned(Py_ssize_t size, dtype):
+    spare = np.empty(size + 16, dtype)
+    cdef const unsigned char[::1] raw = spare.view(np.uint8)
+    cdef Py_ssize_t skip = (64 - <size_t> &raw[0] % 64) // spare.itemsize
+    return spare[skip : skip + size]

@@ -53,6 +53,79 @@
 COLUMN_LOOPS(float)
 COLUMN_LOOPS(double)
 
+/* v += t last, and then column . v, for two dense columns. */
+WITH_VECTORS(add_then_dot,
+             (ptrdiff_t n, float t, const float *last, const float *a, float *v,
+              double *out),
+             (n, t, last, a, v, out), {
+    Floats sums[4] = {0};
+    ptrdiff_t i = 0;
+    for (; i + 4 * FLOAT_LANES <= n; i += 4 * FLOAT_LANES)
+        for (int k = 0; k < 4; k++) {
+            ptrdiff_t at = i + k * FLOAT_LANES;
+            Floats moved = *(Floats *)(v + at) + t * *(const Floats *)(last + at);
+            *(Floats *)(v + at) = moved;
+            sums[k] += moved * *(const Floats *)(a + at);
+        }
+    Floats all = sums[0] + sums[1] + sums[2] + sums[3];
+    float sum = 0;
+    for (int lane = 0; lane < FLOAT_LANES; lane++) sum += ((float *)&all)[lane];
+    for (; i < n; i++) v[i] += t * last[i], sum += v[i] * a[i];
+    *out = sum;
+})
+
+/* The addition v += t column, of a dense column, which waits for the next product with
+   v. One loop for both takes half the time, as it works while it waits for memory. */
+typedef struct {
+    ptrdiff_t n; /* 0 if nothing waits */
+    float t, *v;
+    const float *column;
+} Deferred;
+
+INLINE void settle(Deferred *d) {
+    if (d->n) dense_add_float(d->n, d->t, d->column, d->v);
+    d->n = 0;
+}
+
+INLINE void add_later(Deferred *d, ptrdiff_t n, float t, const float *a,
+                      const int32_t *rows, float *v) {
+    settle(d);
+    if (rows)
+        add_float(n, t, a, rows, v);
+    else
+        d->n = n, d->t = t, d->column = a, d->v = v;
+}
+
+INLINE double dot_after(Deferred *d, ptrdiff_t n, const float *a, const int32_t *rows,
+                        float *v) {
+    double sum;
+    if (rows || !d->n || v != d->v) return settle(d), dot_float(n, a, rows, v);
+    add_then_dot(n, d->t, d->column, a, v, &sum);
+    d->n = 0;
+    return sum;
+}
+
+enum { SPREAD = 4 };
+
+/* out = column' V, for a sparse column and a row-major V of the width SPREAD. */
+WITH_VECTORS(dot_spread,
+             (ptrdiff_t n, const double *a, const int32_t *rows, const double *V,
+              double *out),
+             (n, a, rows, V, out), {
+    Vector sums[4][SPREAD] = {0};
+    ptrdiff_t i = 0;
+    for (; i + 4 <= n; i += 4)
+        for (int m = 0; m < 4; m++)
+            for (int k = 0; k < SPREAD / LANES; k++)
+                sums[m][k] +=
+                    a[i + m] * ((const Vector *)(V + (ptrdiff_t)rows[i + m] * SPREAD))[k];
+    for (; i < n; i++)
+        for (int k = 0; k < SPREAD / LANES; k++)
+            sums[0][k] += a[i] * ((const Vector *)(V + (ptrdiff_t)rows[i] * SPREAD))[k];
+    for (int k = 0; k < SPREAD / LANES; k++)
+        ((Vector *)out)[k] = sums[0][k] + sums[1][k] + sums[2][k] + sums[3][k];
+})
+
 /* out += column' V, for a sparse column and a row-major V of that width. */
 VECTORISED(add_rows,
            (ptrdiff_t n, const double *a, const int32_t *rows, ptrdiff_t width,
@@ -62,11 +135,19 @@ VECTORISED(add_rows,
         for (ptrdiff_t k = 0; k < width; k++) out[k] += a[i] * V[rows[i] * width + k];
 }
 
-/* out = column * factor, rounded to float32, for a dense column. */
+/* out = column * factor, rounded to float32, for a dense column; and the sum of
+   column * factor * factor. */
 VECTORISED(scale_column,
-           (ptrdiff_t n, const double *a, const double *factor, float *RESTRICT out),
-           (n, a, factor, out)) {
-    for (ptrdiff_t i = 0; i < n; i++) out[i] = (float)(a[i] * factor[i]);
+           (ptrdiff_t n, const double *a, const double *factor, float *RESTRICT out,
+            double *total),
+           (n, a, factor, out, total)) {
+    double sum = 0;
+    SUM_IN_ANY_ORDER(sum)
+    for (ptrdiff_t i = 0; i < n; i++) {
+        out[i] = (float)(a[i] * factor[i]);
+        sum += a[i] * factor[i] * factor[i];
+    }
+    *total = sum;
 }
 
 #endif

@@ -46,6 +46,24 @@ def take_rows(const floating[:, :] X, const Py_ssize_t[::1] rows):
     return result
 
 
+def take_columns(const floating[:, :] X, const Py_ssize_t[::1] columns):
+    """X[:, columns] of a row-major X, in that order. No index may be negative."""
+    cdef Py_ssize_t n_rows = X.shape[0], n_columns = columns.shape[0], i, j, later
+    for j in range(n_columns):
+        if not 0 <= columns[j] < X.shape[1]:
+            raise IndexError(f"The column {columns[j]} is not among those of X.")
+    dtype = np.float32 if floating is float else np.float64
+    result = np.empty((n_rows, n_columns), dtype)
+    cdef floating[:, ::1] lines = result
+    with nogil:
+        for i in range(n_rows):
+            later = min(i + ROWS_AHEAD, n_rows - 1)
+            for j in range(n_columns):
+                PREFETCH(&X[later, columns[j]])
+                lines[i, j] = X[i, columns[j]]
+    return result
+
+
 def squares_times(const floating[:, :] X, const double[::1] v):
     """(X * X) @ v, for an X that is contiguous along its rows or its columns."""
     if v.shape[0] != X.shape[1]:

@@ -60,6 +60,16 @@ INLINE double vector_expm1(double x) {
     return x * x < 0.12 ? near_zero : elsewhere;
 }
 
+/* 2 artanh s - 2 s, for |s| <= 3 - sqrt(8). */
+INLINE double artanh_rest(double s) {
+    double q = s * s, qq = q * q, even = 2.0 / 19, odd = 2.0 / 21;
+    even = even * qq + 2.0 / 15, odd = odd * qq + 2.0 / 17;
+    even = even * qq + 2.0 / 11, odd = odd * qq + 2.0 / 13;
+    even = even * qq + 2.0 / 7, odd = odd * qq + 2.0 / 9;
+    even = even * qq + 2.0 / 3, odd = odd * qq + 2.0 / 5;
+    return s * q * (even + q * odd);
+}
+
 /* ln x = k ln 2 + 2 artanh((m - 1) / (m + 1)), where x = 2^k m > 0 and m is near 1. */
 INLINE double vector_log(double x) {
     const uint64_t least_m = bits_of(0.7071067811865476), one = bits_of(1.0);
@@ -69,13 +79,8 @@ INLINE double vector_log(double x) {
     double k = from_bits(bits_of(ROUNDER) + exponent) - ROUNDER;
     k -= x < DBL_MIN ? 1023.0 + 54 : 1023.0;
     double m = from_bits(bits + one - (exponent << 52));
-    double s = (m - 1) / (m + 1), q = s * s, qq = q * q;
-    double even = 2.0 / 19, odd = 2.0 / 21;
-    even = even * qq + 2.0 / 15, odd = odd * qq + 2.0 / 17;
-    even = even * qq + 2.0 / 11, odd = odd * qq + 2.0 / 13;
-    even = even * qq + 2.0 / 7, odd = odd * qq + 2.0 / 9;
-    even = even * qq + 2.0 / 3, odd = odd * qq + 2.0 / 5;
-    double result = k * LN2_HIGH + (2 * s + (s * q * (even + q * odd) + k * LN2_LOW));
+    double s = (m - 1) / (m + 1);
+    double result = k * LN2_HIGH + (2 * s + (artanh_rest(s) + k * LN2_LOW));
     return x <= DBL_MAX ? result : x;
 }
 
@@ -83,6 +88,12 @@ INLINE double vector_log(double x) {
 INLINE double vector_log1p(double u) {
     double sum = 1 + u;
     return vector_log(sum) + (u - (sum - 1)) / sum;
+}
+
+/* ln(1 + u) for u from 0 to 1, where k is 0 or 1 and 1 + u need not be formed. */
+INLINE double small_log1p(double u) {
+    double k = u > 0.41421356237309503 ? 1.0 : 0.0, s = (u - k) / (u + (2 + k));
+    return k * (LN2_HIGH + LN2_LOW) + (2 * s + artanh_rest(s));
 }
 
 #endif

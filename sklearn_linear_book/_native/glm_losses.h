@@ -12,6 +12,8 @@ typedef enum {
     LOGISTIC, BINOMIAL, GAUSSIAN, POISSON, GAMMA, TWEEDIE, NEGATIVE_BINOMIAL
 } Formula;
 
+enum { MOST_ROWS = 4096 };
+
 typedef struct {
     double loss, slope;
 } Term;
@@ -19,16 +21,17 @@ typedef struct {
 /* ln y, or 0 for y = 0, where the formulas multiply it by y. */
 INLINE double log_of_target(double y) { return vector_log(y == 0 ? 1 : y); }
 
-INLINE Term logistic(double z, double y) {
-    double odds_against = vector_exp(-fabs(z)), miss = (z < 0 ? 0.0 : 1.0) - y;
+/* `odds_against` is exp(-|z|). */
+INLINE Term logistic(double z, double y, double odds_against) {
+    double miss = (z < 0 ? 0.0 : 1.0) - y;
     double p_other = odds_against / (1 + odds_against);
-    Term term = {vector_log1p(odds_against) + miss * z,
+    Term term = {small_log1p(odds_against) + miss * z,
                  miss + (z < 0 ? p_other : -p_other)};
     return term;
 }
 
-INLINE Term binomial(double z, double y) {
-    Term term = logistic(z, y);
+INLINE Term binomial(double z, double y, double odds_against) {
+    Term term = logistic(z, y, odds_against);
     term.loss += y * log_of_target(y) + (1 - y) * log_of_target(1 - y);
     return term;
 }
@@ -88,16 +91,19 @@ INLINE Term negative_binomial(double z, double y, double theta) {
     }                                                                                  \
     break
 
-/* Replace n scores by their weighted slopes. The sums of the weighted losses and slopes
-   are added to `total`. */
+/* Replace n <= MOST_ROWS scores by their weighted slopes. The sums of the weighted losses
+   and slopes are added to `total`. */
 VECTORISED(scores_to_slopes,
            (Formula formula, double parameter, int n, const double *RESTRICT y,
             const double *RESTRICT s, double *RESTRICT z, Term *total),
            (formula, parameter, n, y, s, z, total)) {
-    double losses = 0, slopes = 0;
+    double losses = 0, slopes = 0, odds[MOST_ROWS];
+    /* The processor overlaps more rows in two short loops than in one long one. */
+    if (formula == LOGISTIC || formula == BINOMIAL)
+        for (int i = 0; i < n; i++) odds[i] = vector_exp(-fabs(z[i]));
     switch (formula) {
-    case LOGISTIC: FOR_EACH_ROW(logistic(z[i], y[i]));
-    case BINOMIAL: FOR_EACH_ROW(binomial(z[i], y[i]));
+    case LOGISTIC: FOR_EACH_ROW(logistic(z[i], y[i], odds[i]));
+    case BINOMIAL: FOR_EACH_ROW(binomial(z[i], y[i], odds[i]));
     case GAUSSIAN: FOR_EACH_ROW(gaussian(z[i], y[i]));
     case POISSON: FOR_EACH_ROW(poisson(z[i], y[i]));
     case GAMMA: FOR_EACH_ROW(gamma_with_log(z[i], y[i]));
@@ -117,6 +123,20 @@ VECTORISED(logistic_curvatures,
         double least = share * fabs((z[i] > 0 ? 1.0 : 0.0) - y[i]);
         h[i] = s[i] * (own < least ? least : own);
     }
+}
+
+VECTORISED(logistic_chi_squared,
+           (ptrdiff_t n, const double *z, const double *s, const double *h,
+            const double *change, double most, double *out),
+           (n, z, s, h, change, most, out)) {
+    double sum = 0;
+    SUM_IN_ANY_ORDER(sum)
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double move = change[i] / (h[i] + 1e-300), outward = z[i] < 0 ? -move : move;
+        double taken = 2 * fabs(change[i]) <= s[i] ? outward : fabs(move);
+        sum += taken <= most ? change[i] * move : INFINITY;
+    }
+    *out = sum;
 }
 
 #endif

@@ -15,6 +15,9 @@ cdef extern from "glm_losses.h" nogil:
     ctypedef enum Formula:
         LOGISTIC, BINOMIAL, GAUSSIAN, POISSON, GAMMA, TWEEDIE, NEGATIVE_BINOMIAL
 
+    enum:
+        MOST_ROWS  # of a tile
+
     ctypedef struct Term:
         double loss, slope
 
@@ -24,10 +27,18 @@ cdef extern from "glm_losses.h" nogil:
     void logistic_curvatures(
         Py_ssize_t, const double *, const double *, const double *, double, double *
     )
+    void logistic_chi_squared(
+        Py_ssize_t,
+        const double *,
+        const double *,
+        const double *,
+        const double *,
+        double,
+        double *,
+    )
 
 
 cdef enum:
-    MOST_ROWS = 4096  # of a tile
     LEAST_ROWS = 16
     # A row-major tile fits in the second-level cache. A column-major one is always as
     # tall as can be, since memory is slow to deliver short runs of a column.
@@ -79,7 +90,10 @@ def loss_and_gradient(
     cdef double[::1] gradient = result
     cdef double z[MOST_ROWS]  # a tile's scores, and then their weighted slopes
     cdef Term total = Term(0, 0)
+    cdef bint has_weights = False  # Cold fits and paths start with none.
     with nogil:
+        for i in range(n_columns):
+            has_weights |= beta[i] != 0
         while first < n_rows:
             n = min(height, n_rows - first)
             tile.start = <const char *> &X[first, 0]
@@ -89,7 +103,8 @@ def loss_and_gradient(
                 tile.length = n
             for i in range(n):
                 z[i] = beta[n_columns] + (offset[first + i] if has_offset else 0)
-            add_product(&tile, False, &beta[0], z)
+            if has_weights:
+                add_product(&tile, False, &beta[0], z)
             scores_to_slopes(
                 formula, parameter, n, &y[first], &weight[first], z, &total
             )
@@ -135,3 +150,22 @@ def logistic_curvature(
         with nogil:
             logistic_curvatures(n, &z[0], &y[0], &weight[0], floor, &h[0])
     return result
+
+
+def logistic_gap(
+    const double[::1] z,
+    const double[::1] weight,
+    const double[::1] h,
+    const double[::1] change,
+    double most,
+):
+    """Σ change² / h. It is infinite if a slope's change may take more than the share
+    `most` off the chance of either class."""
+    cdef Py_ssize_t n = z.shape[0]
+    cdef double total = 0
+    if not weight.shape[0] == h.shape[0] == change.shape[0] == n:
+        raise ValueError("The weights, curvatures and changes must match the scores.")
+    if n:
+        with nogil:
+            logistic_chi_squared(n, &z[0], &weight[0], &h[0], &change[0], most, &total)
+    return total

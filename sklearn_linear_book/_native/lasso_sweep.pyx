@@ -18,7 +18,15 @@ from libc.math cimport copysign, fabs, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
-from .columns cimport add_double, add_float, dot_double, dot_float
+from .columns cimport (
+    Deferred,
+    add_double,
+    add_later,
+    dot_after,
+    dot_double,
+    dot_float,
+    settle,
+)
 
 import numpy as np
 
@@ -77,48 +85,51 @@ cdef class _Matrix(_Hessian):
 cdef class _Factors(_Hessian):
     cdef const float[::1] a, b
     cdef const int32_t[::1] rows
-    cdef const Py_ssize_t[::1] edges, classes
+    cdef const Py_ssize_t[::1] starts, lengths, classes
     cdef const float[:, ::1] C
     cdef float[::1] state
     cdef float[:, ::1] saved
     cdef float *of_b
     cdef float *of_c
-    cdef Py_ssize_t size, n_rows, n_positive
+    cdef Deferred to_a, to_b
+    cdef Py_ssize_t size, height, n_positive
     cdef bint has_b
 
     def __init__(self, factors, state):
-        self.a, self.b, self.rows, self.edges, self.classes, self.C, self.n_rows = (
-            factors
-        )
+        self.a, self.b, self.rows, self.starts, self.lengths = factors[:5]
+        self.classes, self.C, self.height = factors[5:]
         self.has_b = self.b is not None
         self.state, self.size, self.noise = state, len(state), 1e-6
         self.saved = np.empty((WINDOW, self.size), np.float32)
-        self.n_positive = self.size - self.C.shape[1] - self.has_b * self.n_rows
+        self.n_positive = self.size - self.C.shape[1] - self.has_b * self.height
         self.of_b = &self.state[0] + self.n_positive
         self.of_c = &self.state[0] + self.size - self.C.shape[1]
 
     cdef double slope(self, Py_ssize_t j) noexcept nogil:
-        cdef Py_ssize_t start = self.edges[j], n = self.edges[j + 1] - start, k
-        cdef const int32_t *rows = &self.rows[start] if n < self.n_rows else NULL
-        cdef float *of_a = &self.state[self.classes[j] * self.n_rows]
-        cdef double total = dot_float(n, &self.a[start], rows, of_a)
+        cdef Py_ssize_t start = self.starts[j], n = self.lengths[j], k
+        cdef const int32_t *rows = &self.rows[start] if n < self.height else NULL
+        cdef float *of_a = &self.state[self.classes[j] * self.height]
+        cdef double total = dot_after(&self.to_a, n, &self.a[start], rows, of_a)
         if self.has_b:
-            total -= dot_float(n, &self.b[start], rows, self.of_b)
+            total -= dot_after(&self.to_b, n, &self.b[start], rows, self.of_b)
         for k in range(self.C.shape[1]):
             total -= self.C[j, k] * self.of_c[k]
         return total
 
     cdef void move(self, Py_ssize_t j, double t) noexcept nogil:
-        cdef Py_ssize_t start = self.edges[j], n = self.edges[j + 1] - start, k
-        cdef const int32_t *rows = &self.rows[start] if n < self.n_rows else NULL
-        cdef float *of_a = &self.state[self.classes[j] * self.n_rows]
-        add_float(n, <float> t, &self.a[start], rows, of_a)
+        cdef Py_ssize_t start = self.starts[j], n = self.lengths[j], k
+        cdef const int32_t *rows = &self.rows[start] if n < self.height else NULL
+        cdef float *of_a = &self.state[self.classes[j] * self.height]
+        add_later(&self.to_a, n, <float> t, &self.a[start], rows, of_a)
         if self.has_b:
-            add_float(n, <float> t, &self.b[start], rows, self.of_b)
+            add_later(&self.to_b, n, <float> t, &self.b[start], rows, self.of_b)
         for k in range(self.C.shape[1]):
             self.of_c[k] += <float> t * self.C[j, k]
 
     cdef double curvature(self, const double *d) noexcept nogil:
+        """It brings the state up to date, and comes before any other use of that."""
+        settle(&self.to_a)
+        settle(&self.to_b)
         return dot_float(self.n_positive, &self.state[0], NULL, &self.state[0]) - (
             dot_float(self.size - self.n_positive, self.of_b, NULL, self.of_b)
         )
@@ -288,9 +299,9 @@ def descend(
 ):
     """Sweep over x, which must not be empty. It and the state are changed in place.
 
-    `hessian` is the matrix, or the values of A and of B, their rows, the edges between
-    their columns, the columns' classes, C, and the number of rows in a block. `model`
-    is H's diagonal, g, the start, l1, l2, and the lower and upper bounds.
+    `hessian` is the matrix, or the values of A and of B, their rows, their columns'
+    starts, lengths and classes, C, and the height of a block, which is the length of a
+    dense column. `model` is H's diagonal, g, the start, l1, l2, and the two bounds.
 
     `goal` is (allowed, far, forcing, most). The sweeps end at a gap of `allowed`, or
     where rounding hides the gap. Once the model has fallen by `far`, they also end at a

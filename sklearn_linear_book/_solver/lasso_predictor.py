@@ -3,36 +3,53 @@
 The gradient is predicted too, which tells the columns that are about to get a weight.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from .._data.arrays import Array
-from .._model.objective import Objective, Point
+from .._model.objective import Objective
 from .._runtime.fast_paths import FastPath
 
 _FURTHEST = 2.0  # The line is followed for at most so many times the last move.
 
 
+@dataclass(frozen=True)
+class PathPoint:
+    """What is extrapolated. Only a working set with copied columns has the scores."""
+
+    theta: Array
+    gradient: Array
+    scores: Array | None = None
+
+
 class LassoPredictor:
     def __init__(self) -> None:
-        self.optima: list[tuple[float, Point]] = []  # Each has its strength.
+        self.optima: list[tuple[float, PathPoint]] = []  # Each has its strength.
 
-    def observe(self, objective: Objective, optimum: Point) -> None:
+    def observe(self, objective: Objective, optimum: PathPoint) -> None:
         self.optima = [*self.optima[-1:], (_strength(objective), optimum)]
 
-    def predict(self, objective: Objective) -> Point | None:
-        """A θ and a gradient that are linear in the log of the strength.
-
-        The value is not known, and θ may have crossed kinks and bounds.
-        """
+    def predict(self, objective: Objective) -> PathPoint | None:
+        """It is linear in the log of the strength, and may cross kinks and bounds."""
         if len(self.optima) < 2 or not FastPath.PREDICTED_START.is_on:
             return None
         (older, before), (newer, after) = self.optima
         if not older > newer > (strength := _strength(objective)) > 0:
             return None
         share = min(np.log(newer / strength) / np.log(older / newer), _FURTHEST)
-        theta = after.theta + share * (after.theta - before.theta)
-        gradient = after.gradient + share * (after.gradient - before.gradient)
-        return Point(theta, np.nan, gradient)
+
+        def beyond(first: Array, second: Array) -> Array:
+            line = second - first
+            line *= share
+            line += second
+            return line
+
+        scores = None
+        if before.scores is not None and after.scores is not None:
+            scores = beyond(before.scores, after.scores)
+        theta = beyond(before.theta, after.theta)
+        return PathPoint(theta, beyond(before.gradient, after.gradient), scores)
 
 
 def on_face_of(theta: Array, guess: Array, objective: Objective) -> Array:

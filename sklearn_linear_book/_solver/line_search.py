@@ -10,6 +10,7 @@ References
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from math import isfinite
 
 import numpy as np
@@ -58,7 +59,12 @@ class Step:
 class Trial:
     length: float  # This is a share of the full step.
     point: Point
-    slope: float  # This is per full step.
+    slope_at: Callable[[Point], float]
+
+    @cached_property
+    def slope(self) -> float:
+        """Per full step. A point may take a pass for its gradient."""
+        return self.slope_at(self.point)
 
     @property
     def value(self) -> float:
@@ -83,6 +89,8 @@ class DescentTest:
         rise, size = trial.value - self.value, abs(self.value)
         rounding = 1e-14 * size + self.absolute_tol
         descends = rise <= ARMIJO * trial.length * self.slope + rounding
+        if descends and self.is_slope_a_bound:
+            return isfinite(trial.value)
         # A slope that is still negative after the full step shows a descent. A short
         # step must also level it, or noise could accept steps that go nowhere.
         is_any_fall_enough = self.is_slope_a_bound or trial.length == 1
@@ -113,8 +121,7 @@ def search_line(
         if length != 1:
             theta = start.theta + length * step.direction
             theta = theta if is_smooth else objective.clip(theta)
-        point = objective.at(theta)
-        return Trial(length, point, slope_at(point))
+        return Trial(length, objective.at(theta), slope_at)
 
     test = DescentTest(
         start.value, slope_at(start), objective.absolute_tol, not is_smooth

@@ -11,7 +11,7 @@ One Newton step, W = −G⁺gA⁺, stands for the unpenalised fit. A penalty λP
 s at W then costs the loss at most λP(W), and at most about ½ λ² tr(sᵀG⁺sA⁺).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -20,7 +20,8 @@ import numpy as np
 from .._data.arrays import Array
 from .._data.rows import Block
 from .._linalg.rank import GRAM_ROUNDING
-from .._model.objective import CurvatureOf, Objective
+from .._model.losses import Loss
+from .._model.objective import CurvatureOf, Objective, block_scores
 
 _LEAST_REMAINING = 1e-8  # This share of the loss is taken to remain in a perfect fit.
 
@@ -115,9 +116,8 @@ class NullQuadratic:
         """After the step W on those columns, or before it if it overshoots."""
         step = np.zeros(self.gradient.shape)
         step[columns] = W
-        theta = (self.beta + self._with_intercepts(step)).ravel()
-        with np.errstate(all="ignore"):
-            after = self.objective.without_penalty().at(theta).value
+        beta = self.beta + self._with_intercepts(step)
+        after = self.objective.rows.sum(partial(_loss, self.objective.loss, beta))
         return max(np.fmin(after, self.value), _LEAST_REMAINING * self.value)
 
     def _with_intercepts(self, W: Array) -> Array:
@@ -130,6 +130,13 @@ def _sums(curvature_of: CurvatureOf, block: Block) -> tuple[Array, Array, Array]
     h = curvature.diagonal().sum(axis=1)
     sums = block.X.transposed_product(h[:, None])[:-1, 0]
     return sums, block.X.column_squares(h), curvature.total()
+
+
+def _loss(loss: Loss, beta: Array, block: Block) -> float:
+    used = np.flatnonzero(beta[:-1].any(axis=1))
+    if not block.X.is_sparse and 16 * len(used) < len(beta):  # They are quick to fetch.
+        block, beta = replace(block, X=block.X.columns(used)), beta[np.append(used, -1)]
+    return loss.evaluate(block_scores(block, beta), block.y, block.weight)[0]
 
 
 def _gram(curvature_of: CurvatureOf, columns: Array, block: Block) -> Array:

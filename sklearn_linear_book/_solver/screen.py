@@ -124,7 +124,7 @@ class _Bytes:
         # A range that float64 barely resolves must not lead beyond the last level.
         self.unit += 1e-15 * np.maximum(np.abs(low), np.abs(high))
         self.low = low - store.rows.origin
-        self.words = np.zeros((-(-n_rows // 8) * 2, width), np.uint32)
+        self.words = np.zeros((-(-n_rows // 16) * 4, width), np.uint32)
         scale = 1 / self.unit
         for first, X in self._batches():
             byte_matrix.round_rows(X, low, scale, self.words[first // 4 :])

@@ -103,7 +103,7 @@ def null_model(problem: Problem) -> Array | None:
     rows, beta = np.append(columns, -1), np.zeros(objective.shape)
     start = problem.cold_start.reshape(objective.shape)[rows].ravel()
     solver = "cholesky" if len(start) <= MAX_EXACT_SIZE else "auto"
-    held = held.on_columns(columns)
+    held = (held if len(columns) else held.without_penalty()).on_columns(columns)
     point = held.at(held.clip(start))
     if not np.isfinite(point.value):
         held.rows.require_finite(held.design().of_loss())

@@ -20,7 +20,7 @@ from .._model.scored_objective import ScoredObjective, ScoredPoint
 from .._runtime.stop import Stop
 from .inner.coordinate_steps import LIKELY_KKT_RATIO, CoordinateSteps
 from .inner_solver import InnerSolver
-from .lasso_predictor import LassoPredictor, on_face_of
+from .lasso_predictor import LassoPredictor, PathPoint, on_face_of
 from .newton import Iterations, newton_to_proof
 from .plan import Plan
 from .screen import Screen
@@ -33,6 +33,7 @@ _STEPS_PER_ROUND = 5  # Any other set that may lack columns gets at most so many
 # After so many steps at one strength, over all rounds, sweeps give way to the Hessian.
 _SWEEPING_STEPS = 40
 _LEAST_NEW_COLUMNS = 60  # So many may join in a round, and more as the model grows.
+_MAX_REPAIR = 100.0  # A larger change to a predicted score would cancel its digits.
 
 
 class WorkingSet:
@@ -61,34 +62,36 @@ class WorkingSet:
         self.whole = objective
         must_stay = np.full(len(self.is_in), not self.route.has_working_set)
         guess = self.predictor.predict(objective)
-        kkt_ratio = self._kkt_ratio(guess or point)
+        kkt_ratio = self._kkt_ratio((guess or point).gradient)
         while True:
             self._renew(point, kkt_ratio, must_stay)
             is_out = ~self.is_in
             at_most = _STEPS_PER_ROUND if is_out.any() else _SWEEPING_STEPS
-            if (kkt_ratio[is_out] > _VIOLATOR_KKT_RATIO).any():
+            if (is_out & (kkt_ratio > _VIOLATOR_KKT_RATIO)).any():
                 at_most = _ROUGH_STEPS
             start, guess = self._start(point, guess), None
             end, stop = self._round(start, at_most, iterations, is_separated)
             point, is_solved = self._checked(end), stop is Stop.CONVERGED
-            kkt_ratio = self._kkt_ratio(point)
-            if is_solved and (kkt_ratio[is_out] <= 1).all():
-                self.predictor.observe(objective, point)
+            kkt_ratio = self._kkt_ratio(point.gradient)
+            if is_solved and (self.is_in | (kkt_ratio <= 1)).all():
+                scores = end.by_row.scores if isinstance(end, ScoredPoint) else None
+                optimum = PathPoint(point.theta, point.gradient, scores)
+                self.predictor.observe(objective, optimum)
                 return _centred(objective, point), stop
             if iterations.stop or stop in (Stop.STALLED, Stop.SEPARATED):
                 return _centred(objective, point), iterations.stop or stop
             # From a solved set no column leaves, so that the rounds must end.
             must_stay = ~is_out & (is_solved or not self.route.has_working_set)
 
-    def _kkt_ratio(self, point: Point) -> Array:
+    def _kkt_ratio(self, gradient: Array) -> Array:
         non_smooth = self.whole.penalty.non_smooth
         assert non_smooth is not None
-        return non_smooth.violation(self.whole.layout.weights(point.gradient))
+        return non_smooth.violation(self.whole.layout.weights(gradient))
 
     def _renew(self, point: Point, kkt_ratio: Array, must_stay: Array) -> None:
         """Choose the columns anew if one is lacking, and give them the penalty."""
         whole, inner = self.whole, self.inner
-        has_weight = np.asarray(whole.layout.weights(point.theta).any(axis=1))
+        has_weight = np.asarray((whole.layout.weights(point.theta) != 0).any(axis=1))
         is_needed = has_weight | (kkt_ratio > LIKELY_KKT_RATIO)
         if inner is None or (is_needed & ~self.is_in).any():
             self.is_in = _working_set(kkt_ratio, has_weight) | must_stay
@@ -109,12 +112,15 @@ class WorkingSet:
         whole, columns = self.whole, self.columns
         if self.screen is None:
             return whole if self.is_in.all() else whole.on_columns(columns)
-        rows = MemoryRows(self.screen.store.block(columns), whole.layout.n_outputs)
+        block = self.screen.store.block(columns)
+        if whole.loss.kernel_formula:  # Or else each pass would convert the classes.
+            block = replace(block, y=block.y.astype(float))
+        rows = MemoryRows(block, whole.layout.n_outputs)
         layout = whole.layout.on_columns(columns)
         penalty = whole.penalty.on_columns(columns)
         return ScoredObjective(rows, layout, whole.loss, penalty, whole.absolute_tol)
 
-    def _start(self, point: Point, guess: Point | None) -> Point:
+    def _start(self, point: Point, guess: PathPoint | None) -> Point:
         """The better of the two, on the working set."""
         assert self.inner is not None
         part, theta = self.inner.objective, point.theta[self.entries]
@@ -122,12 +128,24 @@ class WorkingSet:
         is_cheap = part.rows.keeps_blocks and not part.loss.is_quadratic
         if guess is not None and (self.screen or is_cheap):
             with np.errstate(all="ignore"):
-                ahead = part.at(on_face_of(theta, guess.theta[self.entries], part))
+                ahead = self._at_guess(part, theta, guess)
             if ahead.value <= point.value and np.isfinite(ahead.gradient).all():
                 return ahead
         if self.screen is not None:
             return part.at(theta)
         return Point(theta, point.value, point.gradient[self.entries])
+
+    def _at_guess(self, part: Objective, theta: Array, guess: PathPoint) -> Point:
+        """Few weights are held back, so the predicted scores need little repair."""
+        free = guess.theta[self.entries]
+        held = on_face_of(theta, free, part)
+        is_whole = np.count_nonzero(free) == np.count_nonzero(guess.theta != 0)
+        if not (isinstance(part, ScoredObjective) and is_whole) or guess.scores is None:
+            return part.at(held)
+        repair = part.rows.data.X.scores((held - free).reshape(part.shape))
+        if not np.abs(repair).max() < _MAX_REPAIR:
+            return part.at(held)
+        return part.at(held, guess.scores + repair)
 
     def _round(
         self,
@@ -142,7 +160,7 @@ class WorkingSet:
         part = inner.objective
 
         def report(point: Point) -> bool:
-            iterations.count(self._widened(_centred(part, point)))
+            iterations.count(self._widened(_centred(part, _bare(point))))
             return iterations.is_stopped
 
         if iterations.n_taken >= _SWEEPING_STEPS:
@@ -161,13 +179,18 @@ class WorkingSet:
 
         Where a dual point has proved the gap, that must be feasible for them too.
         """
-        point, whole, inner = self._widened(end), self.whole, self.inner
+        whole, inner = self.whole, self.inner
+        if self.screen is None or not isinstance(inner, CoordinateSteps):
+            point = self._widened(end)
+            return point if self.is_in.all() else whole.at(point.theta)
+        assert isinstance(end, ScoredPoint)
+        u = end.by_row.slopes
+        if inner.dual is not None:  # Its products spare the pass for the gradient.
+            gradient = inner.objective.smooth_gradient(end.theta, inner.dual.products)
+            u, end = inner.dual.u, Point(end.theta, end.value, gradient)
+        point = self._widened(end)
         if self.is_in.all():
             return point
-        if self.screen is None or not isinstance(inner, CoordinateSteps):
-            return whole.at(point.theta)
-        assert isinstance(end, ScoredPoint)
-        u = end.by_row.slopes if inner.dual is None else inner.dual
         if self.predictor.optima and whole.layout.n_outputs == 1:
             self.screen.expect_many()
         products = self.screen.products(u, whole.terms.l1[:-1], self.is_in)
@@ -191,6 +214,11 @@ def _working_set(kkt_ratio: Array, has_weight: Array) -> Array:
     n_new = max(_LEAST_NEW_COLUMNS, n_weighted // 2, min(n_violators, 2 * n_weighted))
     is_in[candidates[np.argsort(-kkt_ratio[candidates])[:n_new]]] = True
     return is_in
+
+
+def _bare(point: Point) -> Point:
+    """For a report, which needs no gradient."""
+    return Point(point.theta, point.value, np.zeros(len(point.theta)))
 
 
 def _centred(objective: Objective, point: Point) -> Point:

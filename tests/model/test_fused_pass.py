@@ -172,7 +172,7 @@ def test_any_layout_gives_the_textbooks_sums(layout, dtype):
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_any_layout_gives_numpys_rows_and_squares(layout, dtype):
+def test_any_layout_gives_numpys_rows_columns_and_squares(layout, dtype):
     rng, held = np.random.default_rng(0), LAYOUTS[layout]
     for n, p in SHAPES:
         X, v = rng.normal(size=(n, p)).astype(dtype), rng.random(p)
@@ -180,14 +180,19 @@ def test_any_layout_gives_numpys_rows_and_squares(layout, dtype):
             assert_array_equal(
                 as_matrix(held(X)).rows(held(rows)).values, X[rows], strict=True
             )
+        for columns in (rng.permutation(2 * p) // 2, np.arange(0), -np.arange(p)):
+            taken = as_matrix(held(X)).columns(held(columns)).values
+            assert_array_equal(taken, X[:, columns], strict=True)
         squares = as_matrix(held(X)).row_squares(held(v))
         assert_allclose(squares, X.astype(float) ** 2 @ v, rtol=1e-12)
 
 
 @pytest.mark.parametrize("row", [-1, 3, 2**31 - 1])
-def test_a_row_out_of_range_is_refused(row):
+def test_a_row_or_column_out_of_range_is_refused(row):
     with pytest.raises(IndexError, match="not among"):
         dense_rows.take_rows(np.ones((3, 2)), np.array([0, row], np.intp))
+    with pytest.raises(IndexError, match="not among"):
+        dense_rows.take_columns(np.ones((2, 3)), np.array([0, row], np.intp))
 
 
 @pytest.mark.parametrize("name", LOSSES)

@@ -30,6 +30,7 @@ _VISIT = 10  # To visit a sparse column costs as much as reading so many values.
 _EXTRA_SWEEPS = (4, 32)  # Ever fewer of the rarest columns get so many more visits.
 _GRAM_ROWS = 512  # So many dense rows at a time add to a Gram matrix.
 _FORCING = 0.05  # A rough step cuts its model's gap to this share.
+_DENSE_SHARE = 0.2  # A column with this share of the rows is swept as a dense one.
 _NO_EXTRA = np.zeros(0, np.intp)
 
 
@@ -53,6 +54,8 @@ class Solution:
 class CoordinateModel(ABC):
     """`entries` are the weights' places in θ, sorted by class."""
 
+    C: Array
+
     def __init__(
         self, X: ColumnMatrix, layout: Layout, entries: Array, curvature: Curvature
     ):
@@ -69,7 +72,11 @@ class CoordinateModel(ABC):
             self.p = np.ascontiguousarray(curvature.p.T)
             self.weight = self.p * curvature.s
         self.whitening = intercepts_whitening(layout, curvature)
-        self.C = self._with_intercepts() @ self.whitening
+        self._prepare()
+
+    @abstractmethod
+    def _prepare(self) -> None:
+        """Set C, and all else that does not depend on the gradient."""
 
     def _with_intercepts(self) -> Array:
         """The block of H between the weights and the intercepts."""
@@ -116,31 +123,47 @@ class ColumnModel(CoordinateModel):
     # change by half its size.
     radius = np.inf
 
+    def _prepare(self) -> None:
+        X, root = self.X, np.sqrt(self.weight)
+        second = None if self.p is None else root * np.sqrt(self.p)
+        height = -(-X.shape[0] // 8) * 8  # Each dense column starts a new vector.
+        is_dense = X.lengths >= X.shape[0] * (_DENSE_SHARE if second is None else 1)
+        starts = np.append(0, np.where(is_dense, height, X.lengths).cumsum())
+        a, b, rows, lengths, squares, self.largest, sums = column_products.scaled_copy(
+            X.arrays, self.classes, root, second, starts, height
+        )
+        with_intercepts = sums[:, None] if second is None else self._with_intercepts()
+        self.C = C = with_intercepts @ self.whitening
+        self.factors = (
+            a,
+            b,
+            rows,
+            starts,
+            lengths,
+            self.classes,
+            np.float32(C),
+            height,
+        )
+        self.diagonal = np.maximum(squares - np.square(C).sum(axis=1), 1e-6 * squares)
+        self.state_size = (len(root) + (second is not None)) * height + C.shape[1]
+        self.extra = self._extra_visits(lengths)
+
     def _minimize(
         self, start: Array, gradient: Array, terms: Terms, goal: Goal, max_sweeps: int
     ) -> Solution:
-        X, C, root = self.X, self.C, np.sqrt(self.weight)
-        second = None if self.p is None else root * np.sqrt(self.p)
-        a, b, rows, edges, squares, largest = column_products.scaled_copy(
-            X.arrays, self.classes, root, second
-        )
-        factors = (a, b, rows, edges, self.classes, C.astype(np.float32), X.shape[0])
-        diagonal = np.maximum(squares - np.einsum("jk,jk->j", C, C), 1e-6 * squares)
-        n_blocks = len(root) + (second is not None)
-        state = np.zeros(n_blocks * X.shape[0] + C.shape[1], np.float32)
-        room = np.maximum(self.radius / largest, np.abs(start) / 2)
-        extra = self._extra_visits(np.diff(edges))
+        X, state = self.X, column_products.aligned_zeros(self.state_size, np.float32)
+        room = np.maximum(self.radius / self.largest, np.abs(start) / 2)
         lower, upper = terms.clip(start - room), terms.clip(start + room)
-        model = (diagonal, gradient, start, terms.l1, terms.l2, lower, upper)
+        model = (self.diagonal, gradient, start, terms.l1, terms.l2, lower, upper)
         x, n_sweeps, first_gap = start.copy(), 0, 0.0
         while True:
             at_most = min(max_sweeps - n_sweeps, 1 + _WORK_PER_CALL // (X.n_stored + 1))
             n_more, is_solved, first_gap, gain = lasso_sweep.descend(
-                factors,
+                self.factors,
                 state,
                 model,
                 x,
-                extra,
+                self.extra,
                 (goal.gap, goal.far, _FORCING, goal.most),
                 first_gap,
                 at_most,
@@ -158,16 +181,14 @@ class ColumnModel(CoordinateModel):
             return _NO_EXTRA
         order = np.argsort(lengths, kind="stable")
         work = np.cumsum(lengths[order] + _VISIT)
-        rarest = (np.sort(order[2 * n * work < work[-1]]) for n in _EXTRA_SWEEPS)
+        rarest = (np.sort(order[2 * n * work < work[-1:]]) for n in _EXTRA_SWEEPS)
         return np.concatenate(list(map(np.tile, rarest, _EXTRA_SWEEPS)))
 
 
 class GramModel(CoordinateModel):
-    def __init__(
-        self, X: ColumnMatrix, layout: Layout, entries: Array, curvature: Curvature
-    ):
-        super().__init__(X, layout, entries, curvature)
-        self.H = self._sparse_gram() if X.is_sparse else self._dense_gram()
+    def _prepare(self) -> None:
+        self.C = self._with_intercepts() @ self.whitening
+        self.H = self._sparse_gram() if self.X.is_sparse else self._dense_gram()
         least = 1e-13 * np.diagonal(self.H)  # What is left below this is rounding.
         self.H -= self.C @ self.C.T
         self.diagonal = np.maximum(np.diagonal(self.H), least)

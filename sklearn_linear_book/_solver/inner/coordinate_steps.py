@@ -29,7 +29,7 @@ from ..certificate import Gap
 from ..inner_solver import InnerSolver
 from ..line_search import Step
 from .coordinate_model import ColumnModel, CoordinateModel, Goal, GramModel, Solution
-from .dual_gap import dual_gap
+from .dual_gap import DualPoint, dual_point
 from .hessian_steps import HessianSteps
 from .proximal import ProximalSteps
 
@@ -71,7 +71,7 @@ class CoordinateSteps(InnerSolver):
         self.tol = max(self.given_tol, 0.0 if self.may_give_up else 1e-10)
         self.n_steps = self.n_failures = 0
         self.last_gap = Gap()
-        self.dual: Array | None = None  # The dual point, once it has proved the gap.
+        self.dual: DualPoint | None = None  # It is kept once it has proved the gap.
 
     def propose(self, point: Point) -> Step:
         assert isinstance(point, ScoredPoint)
@@ -160,16 +160,21 @@ class CoordinateSteps(InnerSolver):
     @np.errstate(all="ignore")
     def _gap_after(
         self, step: Step, after: Point, length: float
-    ) -> tuple[float, Array | None]:
+    ) -> tuple[float, DualPoint | None]:
         """The gap and its dual point, which is the model's slope at its minimum."""
         assert isinstance(step.start, ScoredPoint) and isinstance(after, ScoredPoint)
+        if after is step.start:  # Its scores may be predicted, which proves nothing.
+            after = self.objective.at(after.theta)
         old, new = step.start.by_row, after.by_row
         if after.value <= self.objective.absolute_tol:  # No objective is below zero.
-            return after.value, np.zeros_like(new.slopes)
+            u, products = np.zeros_like(new.slopes), np.zeros(self.objective.shape)
+            return after.value, DualPoint(u, products, after.value)
         if length != 1:  # Only a full step has exact zeros, and lands on its bounds.
             return np.inf, None
-        u = old.slopes + self.curvature.times(new.scores - old.scores)
-        return dual_gap(self.objective, after, u)
+        u = self.curvature.times(new.scores - old.scores)
+        u += old.slopes
+        dual = dual_point(after, u)
+        return dual.gap, dual
 
     def gap(self, point: Point) -> Gap:
         return self.last_gap

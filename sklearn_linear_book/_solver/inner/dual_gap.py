@@ -13,62 +13,68 @@ A Newton model with the curvatures D has the slopes u = r + D X̂d at its minimu
 They leave only the first bracket, whatever D is. So one step often proves its own end.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ..._data.arrays import Array
 from ..._data.memory_rows import MemoryPieces
 from ..._model.hessian import Hessian, Piece
 from ..._model.objective import Point
-from ..._model.scored_objective import ScoredObjective, ScoredPoint
+from ..._model.scored_objective import ScoredPoint
 from .coordinate_model import intercepts_whitening
 from .hessian_steps import minimize_quadratic, quadratic_of
 
 
-def dual_gap(
-    objective: ScoredObjective, point: ScoredPoint, u: Array
-) -> tuple[float, Array]:
-    """The gap at `point`, and the feasible dual point near u that gives it.
+@dataclass(frozen=True)
+class DualPoint:
+    u: Array
+    products: Array  # X̂ᵀu
+    gap: float  # It is infinite if u is not feasible.
 
-    The gap is infinite if no such point is found.
-    """
+
+def dual_point(point: ScoredPoint, u: Array) -> DualPoint:
+    """The feasible dual point near u, which is overwritten, and the gap at `point`."""
+    objective = point.objective
     X, by_row, theta = objective.rows.data.X, point.by_row, point.theta
     terms = objective.flat_terms
-    u, of_unpenalised = _projected(objective, point, u)
-    gradient = X.transposed_product(u).ravel()
-    shrink = terms.feasible_share(theta, gradient)
-    gradient, u = shrink * gradient, shrink * u
+    of_unpenalised = _project(point, u)
+    products = X.transposed_product(u)
+    gradient = products.reshape(-1)
+    if (shrink := terms.feasible_share(theta, gradient)) != 1:
+        gradient *= shrink
+        u *= shrink
     best = terms.linear_minimum(theta, gradient)
     best[terms.is_unpenalised] = of_unpenalised
     gap = gradient @ (theta - best) + terms.value(theta) - terms.value(best)
     gap += objective.loss.fenchel_gap(
         by_row.scores, by_row.block, by_row.curvature, u - by_row.slopes
     )
-    return float(gap) if np.isfinite(gap) else np.inf, u
+    return DualPoint(u, products, float(gap) if np.isfinite(gap) else np.inf)
 
 
-def _projected(
-    objective: ScoredObjective, point: ScoredPoint, u: Array
-) -> tuple[Array, Array]:
-    """The u for which the unpenalised weights are optimal, and those weights.
+def _project(point: ScoredPoint, u: Array) -> Array:
+    """Change u so that the unpenalised weights are optimal, and return those weights.
 
     Their gradient must vanish, or push against a bound. A Newton step does that.
     """
-    terms = objective.flat_terms
+    objective, terms = point.objective, point.objective.flat_terms
     curvature, is_open = point.by_row.curvature, terms.is_unpenalised
     start = point.theta[is_open]
     columns = np.flatnonzero(objective.is_unpenalised[:-1])
     if not len(columns):
         whitening = intercepts_whitening(objective.layout, curvature)
         step = -whitening @ (u.sum(axis=0) @ whitening)
-        return u + curvature.times(np.broadcast_to(step, u.shape)), start
+        u += curvature.times_same(step)
+        return start
     X = objective.rows.data.X.columns(columns).plain()
     layout = objective.layout.on_columns(columns)
     H = quadratic_of(Hessian(MemoryPieces([(X, curvature)]), _itself, layout))
     model = Point(start, point.value, X.transposed_product(u).ravel())
     solved = minimize_quadratic(objective, H, model, terms[is_open])
     step = (solved.x - start).reshape(layout.shape)
-    end = solved.x if solved.is_solved else np.full(len(start), np.nan)
-    return u + curvature.times(X.scores(step)), end
+    u += curvature.times(X.scores(step))
+    return solved.x if solved.is_solved else np.full(len(start), np.nan)
 
 
 def _itself(piece: Piece) -> Piece:

@@ -15,6 +15,9 @@ from .arrays import (
 from .matrix import Matrix, bordered
 
 _CACHED_ENTRIES = 2**18  # A matrix of this size stays in the cache.
+_LONG_ROW = (
+    48  # On rows this long, a kernel gives two or three scores faster than BLAS.
+)
 _FAR_OFF = 8  # A column is shifted if its median is this many times its spread.
 
 
@@ -28,7 +31,12 @@ class DenseMatrix(Matrix):
         return isinstance(values, np.ndarray)
 
     def scores(self, beta: Array) -> Array:
-        z = (beta[:-1].T @ self._X.T).T
+        X, W = self._X, beta[:-1].T
+        has_long_rows = X.shape[1] >= _LONG_ROW and X.flags.c_contiguous
+        if has_long_rows and 1 < len(W) <= 3 and X.dtype == np.float64:
+            z = dense_rows.few_scores(aligned(X), float64_vector(W)).T
+        else:
+            z = (W @ X.T).T
         z += beta[-1]
         return z  # It is column-major, so that sums over a few classes are vectorised.
 

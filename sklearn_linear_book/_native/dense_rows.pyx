@@ -11,6 +11,10 @@ cdef extern from "compiler.h" nogil:
     void PREFETCH(const void *)
 
 
+cdef extern from "few_scores.h" nogil:
+    void four_by_three(Py_ssize_t, const double **, const double **, double *)
+
+
 cdef enum:
     ROWS_AHEAD = 4  # The processor cannot foresee scattered rows, and must be told.
     ENTRIES_PER_FETCH = 8  # A line of the cache holds this many in float64.
@@ -61,6 +65,30 @@ def take_columns(const floating[:, :] X, const Py_ssize_t[::1] columns):
             for j in range(n_columns):
                 PREFETCH(&X[later, columns[j]])
                 lines[i, j] = X[i, columns[j]]
+    return result
+
+
+def few_scores(const double[:, ::1] X, const double[:, ::1] W):
+    """W @ X.T, for a W of one to three rows."""
+    cdef Py_ssize_t n_rows = X.shape[0], quarter = (n_rows + 3) // 4, i, m, k
+    if not (1 <= W.shape[0] <= 3 and W.shape[1] == X.shape[1]):
+        raise ValueError("W must have one to three rows, and the columns of X.")
+    result = np.empty((W.shape[0], n_rows))
+    cdef double[:, ::1] Z = result
+    cdef const double *rows[4]
+    cdef const double *vectors[3]
+    cdef double out[12]
+    with nogil:
+        # Past the end of either matrix, its last row stands in.
+        for k in range(3):
+            vectors[k] = &W[min(k, W.shape[0] - 1), 0]
+        for i in range(quarter):
+            for m in range(4):
+                rows[m] = &X[min(i + m * quarter, n_rows - 1), 0]
+            four_by_three(X.shape[1], rows, vectors, out)
+            for m in range(4):
+                for k in range(W.shape[0]):
+                    Z[k, min(i + m * quarter, n_rows - 1)] = out[3 * m + k]
     return result
 
 

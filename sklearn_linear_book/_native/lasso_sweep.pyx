@@ -340,11 +340,12 @@ def walk_face(
     """Take Newton steps for the Hessian UᵀU, and keep x between `low` and `high`.
 
     A weight that reaches its limit stays there. Rotations delete it from the factor,
-    which spares a new factorisation. U, `slope` and x are overwritten.
+    which spares a new factorisation. U, `slope` and x are overwritten. Returns the
+    model's fall.
     """
     cdef Py_ssize_t n = x.shape[0], i, j, first = 0
     cdef double[::1] step = np.empty(n)
-    cdef double length, limit, edge = 0, radius, cosine, sine, upper
+    cdef double length, limit, edge = 0, radius, cosine, sine, upper, gain = 0
     with nogil:
         for _ in range(n):
             memcpy(&step[0], &slope[0], n * sizeof(double))
@@ -359,6 +360,7 @@ def walk_face(
                 limit = low[i] if step[i] > 0 else high[i]
                 if step[i] != 0 and (x[i] - limit) / step[i] < length:
                     length, first, edge = (x[i] - limit) / step[i], i, limit
+            gain += (length - length**2 / 2) * dot_double(n, &slope[0], NULL, &step[0])
             for i in range(n):
                 x[i] = min(max(x[i] - length * step[i], low[i]), high[i])
                 slope[i] *= 1 - length
@@ -375,3 +377,4 @@ def walk_face(
                 U[i, first] = 0
             memset(&U[first, first] + 1, 0, (n - first - 1) * sizeof(double))
             x[first], slope[first] = edge, 0
+    return gain

@@ -187,6 +187,14 @@ def test_any_layout_gives_numpys_rows_columns_and_squares(layout, dtype):
         assert_allclose(squares, X.astype(float) ** 2 @ v, rtol=1e-12)
 
 
+@pytest.mark.parametrize("n_scores", [2, 3])
+@pytest.mark.parametrize("shape", [(0, 48), (1, 49), (6, 50), (203, 131)])
+def test_a_few_scores_of_long_rows_are_numpys(shape, n_scores):
+    rng = np.random.default_rng(0)
+    X, beta = rng.normal(size=shape), rng.normal(size=(shape[1] + 1, n_scores))
+    assert_allclose(as_matrix(X).scores(beta), X @ beta[:-1] + beta[-1], atol=1e-12)
+
+
 @pytest.mark.parametrize("row", [-1, 3, 2**31 - 1])
 def test_a_row_or_column_out_of_range_is_refused(row):
     with pytest.raises(IndexError, match="not among"):

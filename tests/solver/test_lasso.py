@@ -23,9 +23,9 @@ from sklearn.preprocessing import scale
 import sklearn_linear_book as book
 from sklearn_linear_book import NewtonLogit, regularization_path
 from sklearn_linear_book._solver import screen
-from sklearn_linear_book._solver.inner.active_set import Quadratic
 from sklearn_linear_book._solver.inner.coordinate_model import ColumnModel, GramModel
 from sklearn_linear_book._solver.inner.hessian_steps import HessianSteps
+from sklearn_linear_book._solver.inner.quadratic import RowQuadratic
 
 pytestmark = pytest.mark.kernels
 
@@ -370,7 +370,7 @@ def assert_meets_the_lassos_conditions(model, X, y, atol):
 def test_scaled_and_updated_hessians_agree_with_their_products():
     rng = np.random.default_rng(0)
     X, V, pair = (rng.normal(size=shape) for shape in [(9, 4), (4, 2), (2, 4)])
-    H = Quadratic(X.T @ X, lambda V: (X.T @ X @ V, (X @ V).T @ (X @ V)), np.ones(4))
+    H = RowQuadratic(X.T @ X, lambda V: (X.T @ X @ V, (X @ V).T @ (X @ V)), np.ones(4))
     H = H.times(17).plus(pair.T * [1, -1], pair).times(1e-3)
     HV, gram = H.products(V)
     assert_allclose(HV, H.matrix @ V)

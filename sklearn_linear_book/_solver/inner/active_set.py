@@ -10,47 +10,22 @@ References
 * Nocedal, J. and Wright, S. J. (2006). Numerical Optimization, 2nd ed. Springer.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ..._data.arrays import Array
-from ..._linalg.refined_cholesky import Products, RefinedCholesky, with_ridge
+from ..._linalg.refined_cholesky import RefinedCholesky
+from ..._model.objective import Objective, Point
 from ..._model.terms import Terms
+from ..._native.lasso_sweep import walk_face
+from .quadratic import Quadratic
 
-_LEAST_JOINING = 16  # or half as many as the face has; of more, most would leave again
-_TIE = 1e-10  # a violation of this share of l1 is rounding, as between two duplicates
-_PROJECTED_LENGTHS = (1.0, 0.5, 0.25, 0.1)  # tried, to drop many weights at once
-
-
-@dataclass(frozen=True)
-class Quadratic:
-    """H in two forms, which must agree: near dependent columns a solve mixes them."""
-
-    matrix: Array  # H
-    from_rows: Products  # of the Hessian that the rows give
-    coarseness: Array  # see `RefinedCholesky`
-    factor: float = 1.0  # H is that Hessian times this factor,
-    updates: tuple[tuple[Array, Array], ...] = ()  # plus LR for each pair (L, R).
-
-    def products(self, V: Array) -> tuple[Array, Array]:
-        """HV and VᵀHV, with the digits that the matrix has lost."""
-        HV, gram = (self.factor * each for each in self.from_rows(V))
-        for left, right in self.updates:
-            HV += left @ (right @ V)
-            gram += (V.T @ left) @ (right @ V)
-        return HV, gram
-
-    def times(self, factor: float) -> "Quadratic":
-        updates = tuple((factor * left, right) for left, right in self.updates)
-        matrix, factor = factor * self.matrix, factor * self.factor
-        return replace(self, matrix=matrix, factor=factor, updates=updates)
-
-    def plus(self, left: Array, right: Array) -> "Quadratic":
-        """H + LR, for a symmetric product of low rank."""
-        matrix = left @ right
-        matrix += self.matrix
-        return replace(self, matrix=matrix, updates=(*self.updates, (left, right)))
+# So many weights may join a face at once, or half as many as it has. Of more, most
+# would leave again.
+_LEAST_JOINING = 16
+_TIE = 1e-10  # A violation of this share of l1 is rounding, as between two duplicates.
+_PROJECTED_LENGTHS = (1.0, 0.5, 0.25, 0.1)  # These are tried, to drop many weights.
 
 
 class ActiveSet:
@@ -60,7 +35,7 @@ class ActiveSet:
         self.H, self.terms = H, terms
         self.x, self.gradient = theta.copy(), gradient.copy()
         self.diagonal = np.diagonal(H.matrix) + terms.l2
-        self.gain = 0.0  # by which the model has fallen
+        self.gain = 0.0  # The model has fallen by this much.
         self.is_solved = self.is_singular = self.is_ill_conditioned = False
 
     def solve(self, absolute_tol: float) -> "ActiveSet":
@@ -89,32 +64,28 @@ class ActiveSet:
         self.l1_slope = self.terms.l1 * sign
         self.low, self.high = self.terms.face_limits(sign)
         while len(face):
-            square = self.H.matrix.take(face, 0).take(face, 1)
-            square.flat[:: len(face) + 1] += self.terms.l2[face]
-            factor = self._factorize(face, square)
+            factor = self.H.factorize(face, self.terms.l2[face])
+            if not isinstance(factor, RefinedCholesky) or factor.is_plain:
+                self._walk(face, factor.lower.T * factor.scale)
+                return
+            self.is_singular |= factor.is_singular
+            self.is_ill_conditioned |= bool(factor.weak.size)
             stays = self._slide(face, factor) if factor.is_singular else None
             if stays is None or stays.all():
-                stays = self._step(face, square, factor)
+                stays = self._step(face, factor)
             if stays.all():
                 return
             face = face[stays]
 
-    def _factorize(self, face: Array, square: Array) -> RefinedCholesky:
-        l2 = self.terms.l2[face]
+    def _walk(self, face: Array, root: Array) -> None:
+        """To the face's minimum, by one factor from which weights are deleted."""
+        x, move = self.x[face], np.zeros(len(self.x))
+        slope = self.gradient[face] + self.terms.l2[face] * x + self.l1_slope[face]
+        self.gain += walk_face(root, slope, self.low[face], self.high[face], x)
+        move[face], self.x[face] = x - self.x[face], x
+        self.gradient += self.H.matrix @ move
 
-        def products(V: Array) -> tuple[Array, Array]:
-            padded = np.zeros((len(self.x), V.shape[1]))
-            padded[face] = V
-            HV, gram = self.H.products(padded)
-            return HV[face], gram
-
-        coarseness = self.H.coarseness[face]
-        factor = RefinedCholesky.of(square, with_ridge(products, l2), coarseness)
-        self.is_singular |= factor.is_singular
-        self.is_ill_conditioned |= bool(factor.weak.size)
-        return factor
-
-    def _step(self, face: Array, square: Array, factor: RefinedCholesky) -> Array:
+    def _step(self, face: Array, factor: RefinedCholesky) -> Array:
         """Newton's step, or as much of it as pays. Returns which weights stay."""
         x, low, high = self.x[face], self.low[face], self.high[face]
         slope = self.gradient[face] + self.terms.l2[face] * x + self.l1_slope[face]
@@ -122,6 +93,7 @@ class ActiveSet:
         room = self._room(face, step)
         length = min(room.min(), 1.0)
         gain = -(length - length**2 / 2) * float(slope @ step)
+        square = self.H.block(face, self.terms.l2[face])
         for longer in (t for t in _PROJECTED_LENGTHS if t > length):
             move = (x + longer * step).clip(low, high) - x
             rounding = 1e-15 * (np.abs(move) @ np.sqrt(self.diagonal[face])) ** 2
@@ -132,8 +104,8 @@ class ActiveSet:
         stays = self._advance(face, step, room, length)
         move = np.zeros(len(self.x))
         move[face] = self.x[face] - x
-        if factor.weak.size:  # the matrix has lost the digits of such a move
-            self.gradient += self.H.products(move[:, None])[0][:, 0]
+        if factor.weak.size:  # The matrix has lost the digits of such a move.
+            self.gradient += self.H.exact_product(move)
         else:
             self.gradient += self.H.matrix @ move
         self.gain += gain
@@ -173,3 +145,26 @@ class ActiveSet:
         inside = (self.x[face] + length * step).clip(low, high)
         self.x[face] = np.where(stays, inside, np.where(step > 0, high, low))
         return stays
+
+
+def minimize_quadratic(
+    objective: Objective, H: Quadratic, point: Point, terms: Terms
+) -> ActiveSet:
+    """The model at `point`, which has the gradient of the loss alone."""
+    rounding = objective.absolute_tol + 1e-15 * point.value
+    if not objective.layout.has_shift:
+        return ActiveSet(H, point.theta, point.gradient, terms).solve(rounding)
+    # Adding to all classes' scores changes nothing, so hold one class still. A bound on
+    # one side only is then lifted, since such a shift can meet it afterwards.
+    n_outputs = objective.layout.n_outputs
+    largest = np.diagonal(H.matrix)[-n_outputs:].argmax()
+    can_shift = terms.is_unpenalised & (np.isinf(terms.lower) | np.isinf(terms.upper))
+    is_held = can_shift & (np.arange(len(H.matrix)) % n_outputs == largest)
+    bounds = np.where(can_shift, [[-np.inf], [np.inf]], [terms.lower, terms.upper])
+    lower, upper = np.where(is_held, point.theta, bounds)
+    held = replace(terms, lower=lower, upper=upper)
+    model = ActiveSet(H, point.theta, point.gradient, held).solve(rounding)
+    excess = (model.x - terms.clip(model.x)).reshape(-1, n_outputs)
+    shift = excess.min(axis=1).clip(max=0) + excess.max(axis=1).clip(min=0)
+    model.x = terms.clip(model.x - shift.repeat(n_outputs))
+    return model

@@ -4,8 +4,8 @@ The intercepts are eliminated: each move of a weight brings their best move alon
 centres its column. The Hessian of the weights is then H − CCᵀ, for a thin matrix C.
 
 `ColumnModel` sweeps over a float32 copy of the columns. `GramModel` forms the matrix in
-float64. Its sweeps do not depend on the number of rows, and its Cholesky solves cope
-with columns that nearly depend on each other.
+float64. Its sweeps do not depend on the number of rows, and where they are slow, as on
+columns that nearly depend on each other, the active-set method takes over.
 """
 
 from abc import ABC, abstractmethod
@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ..._data.arrays import Array, batches
 from ..._data.column_matrix import ColumnMatrix
@@ -23,10 +22,12 @@ from ..._model.layout import Layout
 from ..._model.terms import Terms
 from ..._native import column_products, lasso_sweep
 from ..._runtime.fast_paths import FastPath
-from ..._runtime.threads import factorize
+from .active_set import ActiveSet
+from .quadratic import Quadratic
 
 _WORK_PER_CALL = 2**27  # A kernel returns after reading so many values, for Ctrl-C.
 _VISIT = 10  # To visit a sparse column costs as much as reading so many values.
+_GRAM_SWEEPS = 20  # So many sweeps of a matrix cost about as much as to factorise it.
 _EXTRA_SWEEPS = (4, 32)  # Ever fewer of the rarest columns get so many more visits.
 _GRAM_ROWS = 512  # So many dense rows at a time add to a Gram matrix.
 _FORCING = 0.05  # A rough step cuts its model's gap to this share.
@@ -232,47 +233,25 @@ class GramModel(CoordinateModel):
     def _minimize(
         self, start: Array, gradient: Array, terms: Terms, goal: Goal, max_sweeps: int
     ) -> Solution:
-        """Sweeps find the face, and a solve follows once they have cost as much."""
+        """Sweeps get as long as a factorisation takes. An active set does the rest."""
         model = (self.diagonal, gradient, start, *vars(terms).values())
-        x, state, first_gap = start.copy(), np.zeros(len(start)), 0.0
-        period, last_gain = 3 + len(x) // 16, -np.inf
-        n_sweeps = 0
-        while n_sweeps < max_sweeps:
-            n_more, is_solved, first_gap, gain = lasso_sweep.descend(
-                self.H,
-                state,
-                model,
-                x,
-                _NO_EXTRA,
-                (goal.gap / 10, np.inf, 0.0, np.inf),
-                first_gap,
-                period,
-                FastPath.EXTRAPOLATION.is_on,
-            )
-            n_sweeps += n_more
-            # Where rounding hides the gap, a round that gains nothing is the last.
-            if is_solved := is_solved or gain <= last_gain + 1e-6 * goal.gap:
-                break
-            last_gain = gain
-            self._solve_face(x, gradient + state, terms)
-            state = self.H @ (x - start)
-        return Solution(x, gain, n_sweeps, is_solved)
-
-    def _solve_face(self, x: Array, gradient: Array, terms: Terms) -> None:
-        """Minimise in place over the weights that are on no kink and no bound."""
-        if not len(face := np.flatnonzero(terms.is_inside(x))):
-            return
-        square, terms, part = self.H.take(face, 0).take(face, 1), terms[face], x[face]
-        # The columns may depend on each other, which this small ridge makes up for.
-        np.fill_diagonal(square, self.diagonal[face] * (1 + 1e-11) + terms.l2 + 1e-300)
-        lower, failed = factorize(
-            lapack.dpotrf, square.T, lower=True, clean=False, overwrite_a=True
+        x, state = start.copy(), np.zeros(len(start))
+        n_sweeps, is_solved, _, gain = lasso_sweep.descend(
+            self.H,
+            state,
+            model,
+            x,
+            _NO_EXTRA,
+            (goal.gap / 10, np.inf, 0.0, np.inf),
+            0.0,
+            min(_GRAM_SWEEPS, max_sweeps),
+            FastPath.EXTRAPOLATION.is_on,
         )
-        if not failed:
-            sign = np.sign(part)
-            slope = gradient[face] + terms.l2 * part + terms.l1 * sign
-            lasso_sweep.walk_face(lower.T, slope, *terms.face_limits(sign), part)
-            x[face] = part
+        if is_solved or not np.isfinite(self.diagonal).all():
+            return Solution(x, gain, n_sweeps, is_solved)
+        rest = ActiveSet(Quadratic(self.H), x, gradient + state, terms)
+        rest.solve(1e-6 * goal.gap)
+        return Solution(rest.x, gain + rest.gain, n_sweeps, rest.is_solved)
 
 
 def intercepts_whitening(layout: Layout, curvature: Curvature) -> Array:

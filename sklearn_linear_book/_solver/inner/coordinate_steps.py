@@ -144,11 +144,15 @@ class CoordinateSteps(InnerSolver):
         self.is_far = np.isinf(gap)
         if gap <= allowed:
             return True
-        if not gap < min(_QUICK * last, max(1e3 * allowed, 1e-4 * after.value)):
+        is_rounding = np.isfinite(gap) and self.solution.gain < 1e-16 * after.value
+        is_quick = gap < min(_QUICK * last, max(1e3 * allowed, 1e-4 * after.value))
+        if not (is_quick or is_rounding):
             self.gram = None  # It has grown stale.
         is_level = self.solution.gain <= _QUICK * allowed or length == 0
         is_unsolved = not self.solution.is_solved and self.may_give_up
-        if self.is_fresh and (is_unsolved or (is_level and not gap < last / 2)):
+        if (self.is_fresh or is_rounding) and (
+            is_unsolved or (is_level and not gap < last / 2)
+        ):
             self.n_failures += 1
         # Once θ has all its digits, only the gradient's rounding keeps the gap open.
         is_exhausted = self.may_give_up and self.solution.gain < 1e-24 * after.value

@@ -22,8 +22,9 @@ from ..._data.memory_rows import MemoryPieces
 from ..._model.hessian import Hessian, Piece
 from ..._model.objective import Point
 from ..._model.scored_objective import ScoredPoint
+from .active_set import minimize_quadratic
 from .coordinate_model import intercepts_whitening
-from .hessian_steps import minimize_quadratic, quadratic_of
+from .quadratic import RowQuadratic
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def _project(point: ScoredPoint, u: Array) -> Array:
         return start
     X = objective.rows.data.X.columns(columns).plain()
     layout = objective.layout.on_columns(columns)
-    H = quadratic_of(Hessian(MemoryPieces([(X, curvature)]), _itself, layout))
+    H = RowQuadratic.of(Hessian(MemoryPieces([(X, curvature)]), _itself, layout))
     model = Point(start, point.value, X.transposed_product(u).ravel())
     solved = minimize_quadratic(objective, H, model, terms[is_open])
     step = (solved.x - start).reshape(layout.shape)

@@ -1,10 +1,12 @@
 """Some columns of X, each in one run of memory, for a solver that takes them in turn.
 
 A `ColumnStore` copies a column when it is first asked for. Of a wide X, most never are.
+Where a large X has too many to copy, a `ColumnView` reads them in X, which is slower.
 """
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +21,9 @@ from .storage import as_matrix, no_columns
 _STORED_SHARE = 1 / 8  # The store has room for this share of the bytes of X,
 _LEAST_ROOM = 2**21  # for at least so many entries,
 _SPARE = 1.3  # and for this many times those that are needed at once.
+# Of a dense X with more bytes than this, it holds at most these shares, by the size of
+# an entry. With a path's other copies, that makes half of X.
+_LARGE_BYTES, _MOST_SHARE = 256e6, {4: 1 / 8, 8: 0.22}
 _BATCH_ENTRIES = 2**17  # So many entries of a dense X are copied at a time.
 # To copy any columns of a sparse X takes a pass. So one of up to this many entries is
 # copied whole.
@@ -76,14 +81,77 @@ class ColumnMatrix(Matrix):
             return data[starts[0] : ends[-1]].reshape(self.shape[::-1])[:, rows]
         return data.reshape(-1, self.shape[0])[starts // self.shape[0], rows]
 
+    def scaled_copy(
+        self, classes: Array, factors: list[Array], starts: Array, height: int
+    ) -> tuple[Any, ...]:
+        """As the kernel of that name gives it, for one factor or two."""
+        second = factors[1] if len(factors) > 1 else None
+        return column_products.scaled_copy(
+            self.arrays, classes, factors[0], second, starts, height
+        )
+
     def plain(self) -> Matrix:
-        data, indices, starts, _ = self.arrays
-        if indices is None:
+        if not self.is_sparse:
             return as_matrix(self.dense_lines().T)
+        data, indices, starts, _ = self.arrays
+        assert indices is not None
         edges = np.append(0, self.lengths.cumsum())
         places = np.arange(edges[-1]) + (starts - edges[:-1]).repeat(self.lengths)
         X = sparse.csc_array((data[places], indices[places], edges), self.shape)
         return as_matrix(X.tocsr())
+
+
+class ColumnView(ColumnMatrix):
+    """Some prepared columns of dense rows, which are copied anew in short batches."""
+
+    def __init__(self, source: MemoryRows, which: Array):
+        self.source, self.which = source, which
+        self.shape, self.n_stored = (
+            (source.n_rows, len(which)),
+            source.n_rows * len(which),
+        )
+        self.lengths = np.full(len(which), source.n_rows)
+        self.batches = _batches(len(which) + 1, source.n_rows)
+
+    @cached_property
+    def _places(self) -> Array:
+        return np.flatnonzero(self.source.data.weight)
+
+    def scores(self, beta: Array) -> Array:
+        used = np.flatnonzero(beta[:-1].any(axis=1))
+        X, W = self.columns(used), beta[used].T
+        return np.hstack([W @ X.dense_lines(rows) for rows in X.batches]).T + beta[-1]
+
+    def transposed_product(self, R: Array) -> Array:
+        product = sum(self.dense_lines(rows) @ R[rows] for rows in self.batches)
+        return np.vstack([product, R.sum(axis=0)])
+
+    def columns(self, which: slice | Array) -> "ColumnView":
+        return ColumnView(self.source, self.which[which])
+
+    def dense_lines(self, rows: slice = slice(None), copy: bool = True) -> Array:
+        places, source = self._places[rows], self.source
+        part = source.data.take(slice(places[0], places[-1] + 1))
+        some = MemoryRows(part, origin=source.origin, steps=source.steps)
+        return some.on_columns(self.which).whole().X.values.T
+
+    def scaled_copy(
+        self, classes: Array, factors: list[Array], starts: Array, height: int
+    ) -> tuple[Any, ...]:
+        width = self.shape[1]
+        copies = [column_products.aligned_zeros(width * height, "f4") for _ in factors]
+        squares, sums = np.zeros((2, width))
+        for rows in self.batches:
+            X = self.dense_lines(rows)
+            for sign, factor, copy in zip(
+                (1 + 1e-6, -1), factors, copies, strict=False
+            ):
+                own = factor[classes if len(factor) > 1 else [0], rows]
+                copy.reshape(width, height)[:, rows] = scaled = X * own
+                squares += sign * np.einsum("ji,ji->j", scaled, scaled)
+                sums += np.einsum("ji,ji->j", scaled, own)
+        a, b = [*copies, None][:2]
+        return a, b, None, np.full(width, height), squares, np.zeros(width), sums
 
 
 def _batches(n_rows: int, n_columns: int) -> list[slice]:
@@ -95,12 +163,19 @@ def is_cheap_to_copy(rows: MemoryRows) -> bool:
 
 
 class ColumnStore:
-    """The prepared columns of some rows. A full store starts anew."""
+    """The prepared columns of some rows.
+
+    A full store drops all that were not asked for. So a matrix that it gave is valid
+    only while each later request includes its columns.
+    """
 
     def __init__(self, rows: MemoryRows):
         self.rows = rows
         share = _STORED_SHARE * rows.data.X.dtype.itemsize / 8
         self.room = int(max(share * rows.n_stored, _LEAST_ROOM))
+        itemsize, self.most = rows.data.X.dtype.itemsize, np.inf
+        if not rows.is_sparse and rows.data.X.n_stored * itemsize > _LARGE_BYTES:
+            self.most = _MOST_SHARE[itemsize] * rows.data.X.n_stored * itemsize / 8
         self.starts, self.ends = np.full((2, rows.n_features), -1, np.intp)
         self.data, self.n_held = np.empty(0), 0
         self.indices = np.empty(0, np.int32) if rows.is_sparse else None
@@ -116,10 +191,14 @@ class ColumnStore:
         return replace(self.targets, X=self.take(columns))
 
     def take(self, columns: Array) -> ColumnMatrix:
-        if len(missing := columns[self.starts[columns] < 0]):
-            if self.n_held + self.lengths[missing].sum() > len(self.data):
-                self._start_anew(missing := columns)
-            (self._add_sparse if self.rows.is_sparse else self._add_dense)(missing)
+        if (self.starts[columns] < 0).any():
+            needed = self.lengths[columns].sum()
+            if needed > self.most:
+                self._start_anew(0)
+                return ColumnView(self.rows, columns)
+            if needed > len(self.data):
+                self._start_anew(self._size_for(needed))
+            (self._add_sparse if self.rows.is_sparse else self._add_dense)(columns)
         arrays = self.data, self.indices, self.starts[columns], self.ends[columns]
         return ColumnMatrix(self.rows.n_rows, *arrays)
 
@@ -129,31 +208,40 @@ class ColumnStore:
         return self.holds_all or bool(self.lengths[columns].sum() <= room)
 
     def _add_dense(self, columns: Array) -> None:
-        n_rows = self.rows.n_rows
-        for batch in _batches(n_rows, len(columns)):
-            X = self.rows.on_columns(columns[batch]).whole().X
-            free = self._claim(columns[batch], n_rows * np.arange(X.shape[1] + 1))
-            self.data[free].reshape(-1, n_rows)[:] = X.values.T
+        n_rows, missing = self.rows.n_rows, columns[self.starts[columns] < 0]
+        lines = self.data.reshape(-1, n_rows)
+        if np.count_nonzero(self.starts >= 0) + len(missing) > len(lines):
+            kept = self.starts[columns]
+            self.starts[:], self.starts[columns] = -1, kept
+        is_free = np.ones(len(lines), dtype=bool)
+        is_free[self.starts[self.starts >= 0] // n_rows] = False
+        free = np.flatnonzero(is_free)[: len(missing)]
+        for batch in _batches(n_rows, len(missing)):
+            lines[free[batch]] = ColumnView(self.rows, missing[batch]).dense_lines()
+        self.starts[missing], self.ends[missing] = free * n_rows, (free + 1) * n_rows
 
     def _add_sparse(self, columns: Array) -> None:
+        missing = columns[self.starts[columns] < 0]
+        if self.n_held + self.lengths[missing].sum() > len(self.data):
+            missing = columns
+            self._start_anew(self._size_for(self.lengths[columns].sum()))
         assert self.indices is not None
-        X = sparse.csc_array(self.rows.on_columns(columns).whole().X.values)
-        free = self._claim(columns, X.indptr.astype(np.intp))
+        X = sparse.csc_array(self.rows.on_columns(missing).whole().X.values)
+        edges = self.n_held + X.indptr.astype(np.intp)
+        self.starts[missing], self.ends[missing] = edges[:-1], edges[1:]
+        free, self.n_held = slice(edges[0], edges[-1]), edges[-1]
         self.data[free], self.indices[free] = X.data, X.indices
 
-    def _claim(self, columns: Array, edges: Array) -> slice:
-        """The next free entries, which those columns get."""
-        edges = self.n_held + edges
-        self.starts[columns], self.ends[columns] = edges[:-1], edges[1:]
-        self.n_held = edges[-1]
-        return slice(edges[0], edges[-1])
+    def _size_for(self, needed: int) -> int:
+        """A large store grows only once, since the old one is still held meanwhile."""
+        if self.most < np.inf:
+            return int(self.room if needed <= self.room else self.most)
+        return int(min(max(self.room, _SPARE * needed), self.lengths.sum()))
 
-    def _start_anew(self, columns: Array) -> None:
-        """The arrays must be new ones, since matrices may still read the old."""
-        n_rows, needed = self.rows.n_rows, self.lengths[columns].sum()
-        room = min(max(self.room, int(_SPARE * needed)), self.lengths.sum())
+    def _start_anew(self, size: int) -> None:
+        n_rows = self.rows.n_rows
         self.starts[:], self.n_held = -1, 0
-        self.data = np.empty(-(-room // n_rows) * n_rows)
+        self.data = np.empty(-(-size // n_rows) * n_rows)
         if self.indices is not None:
             self.indices = np.empty(len(self.data), np.int32)
 

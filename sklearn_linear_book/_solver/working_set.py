@@ -72,9 +72,10 @@ class WorkingSet:
             start, guess = self._start(point, guess), None
             end, stop = self._round(start, at_most, iterations, is_separated)
             point, is_solved = self._checked(end), stop is Stop.CONVERGED
+            scores = end.by_row.scores if isinstance(end, ScoredPoint) else None
+            del start, end  # They hold columns, which the next round may replace.
             kkt_ratio = self._kkt_ratio(point.gradient)
             if is_solved and (self.is_in | (kkt_ratio <= 1)).all():
-                scores = end.by_row.scores if isinstance(end, ScoredPoint) else None
                 optimum = PathPoint(point.theta, point.gradient, scores)
                 self.predictor.observe(objective, optimum)
                 return _centred(objective, point), stop

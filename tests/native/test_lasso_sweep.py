@@ -7,7 +7,8 @@ from scipy import sparse
 from scipy.optimize import lsq_linear
 from scipy.special import softmax
 
-from sklearn_linear_book._data.column_matrix import ColumnStore
+from sklearn_linear_book._data import column_matrix
+from sklearn_linear_book._data.column_matrix import ColumnStore, ColumnView
 from sklearn_linear_book._data.memory_rows import MemoryRows
 from sklearn_linear_book._data.rows import Block
 from sklearn_linear_book._data.storage import as_matrix
@@ -39,16 +40,26 @@ def store_of(X, weight=None, origin=None):
     return ColumnStore(MemoryRows(block, origin=origin))
 
 
+def view_of(X):
+    return ColumnView(store_of(X).rows, np.arange(X.shape[1]))
+
+
+@pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize("n_outputs", [1, 3])
 @pytest.mark.parametrize("container", CONTAINERS)
-def test_stored_columns_give_the_products_of_x(container, n_outputs):
+def test_stored_columns_give_the_products_of_x(
+    container, n_outputs, is_large, monkeypatch
+):
     rng = np.random.default_rng(0)
+    if is_large:  # Then a store of dense columns holds only a few.
+        monkeypatch.setattr(column_matrix, "_LARGE_BYTES", 0)
+        monkeypatch.setattr(column_matrix, "_BATCH_ENTRIES", 500)
     X, weight = some_columns(rng, 203, 30), rng.integers(3, size=203) * 1.0
     origin = np.where(np.arange(30) == 4, 2.5, 0)
     store = store_of(container(X), weight, origin)
-    store.room = 0  # So it must start anew, which leaves the older matrices whole.
-    choices = [rng.permutation(30)[:size] for size in (3, 5, 0, 20, 30)]
-    for columns, matrix in [(each, store.take(each)) for each in choices]:
+    store.room = 0  # So it must both grow and drop columns.
+    for size in (3, 5, 0, 4, 1, 20, 17, 20, 2, 30):
+        matrix = store.take(columns := rng.permutation(30)[:size])
         A = np.c_[(X - origin)[weight > 0][:, columns], np.ones(matrix.shape[0])]
         beta, R = (rng.normal(size=(side, n_outputs)) for side in A.shape[::-1])
         assert_allclose(matrix.scores(beta), A @ beta, atol=1e-12)
@@ -76,7 +87,7 @@ def test_a_screen_is_exact_wherever_a_product_passes_its_limit(container):
 
 @pytest.mark.parametrize("fit_intercept", [False, True])
 @pytest.mark.parametrize("n_outputs", [1, 3])
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, view_of])
 @pytest.mark.parametrize("kind, atol", [(ColumnModel, 1e-3), (GramModel, 1e-7)])
 def test_a_models_minimum_meets_its_optimality_conditions(
     kind, atol, container, n_outputs, fit_intercept
@@ -97,7 +108,9 @@ def test_a_models_minimum_meets_its_optimality_conditions(
     n_weights = 12 * n_outputs
     entries = np.argsort(np.arange(n_weights) % n_outputs, kind="stable")
     layout = Layout.of(np.zeros(12), fit_intercept, n_outputs, n_outputs > 1)
-    model = kind(store_of(container(X)).take(np.arange(12)), layout, entries, curvature)
+    if not isinstance(columns := container(X), ColumnView):
+        columns = store_of(columns).take(np.arange(12))
+    model = kind(columns, layout, entries, curvature)
     # One descent in float32 ends where rounding hides its gap, so a second follows.
     first = model.minimize(theta, gradient, terms, Goal(1e-12, np.inf), 1000)
     again = gradient + H @ (first.x - theta)
@@ -119,7 +132,8 @@ def test_a_walk_ends_at_the_minimum_over_the_weights_that_met_no_limit():
     rng = np.random.default_rng(0)
     A, b, x = rng.normal(size=(30, 12)), 3 * rng.normal(size=30), np.zeros(12)
     U, limit = np.linalg.cholesky(A.T @ A).T.copy(), np.full(12, 0.4)
-    walk_face(U, -A.T @ b, -limit, limit, x)
+    gain = walk_face(U, -A.T @ b, -limit, limit, x)
+    assert_allclose(2 * gain, b @ b - np.square(b - A @ x).sum())
     is_free = np.abs(x) < 0.4
     rest = b - A[:, ~is_free] @ x[~is_free]
     assert 2 <= is_free.sum() <= 10

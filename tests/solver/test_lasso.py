@@ -22,6 +22,7 @@ from sklearn.preprocessing import scale
 
 import sklearn_linear_book as book
 from sklearn_linear_book import NewtonLogit, regularization_path
+from sklearn_linear_book._data import column_matrix
 from sklearn_linear_book._solver import screen
 from sklearn_linear_book._solver.inner.coordinate_model import ColumnModel, GramModel
 from sklearn_linear_book._solver.inner.hessian_steps import HessianSteps
@@ -128,6 +129,34 @@ def test_each_route_meets_the_conditions_along_a_path(
     alone = NewtonLogit(l1_ratio=1, alpha=path.alphas[-1]).fit(X, y)
     assert_allclose(alone.objective_, path.objectives[-1], rtol=1e-8)
     assert (np.diff(alone.history_["objective"]) <= 1e-12 * alone.objective_).all()
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_path_reads_in_place_the_columns_that_it_cannot_copy(
+    dtype, n_classes, spy, monkeypatch
+):
+    monkeypatch.setattr(column_matrix, "_LARGE_BYTES", 0)
+    calls, rng = spy(column_matrix.ColumnView, "scores"), np.random.default_rng(0)
+    X = (rng.normal(size=(200, 420)) + np.eye(420)[1] * 100).astype(dtype)
+    y = (X[:, 2 : 2 + n_classes] + rng.gumbel(size=(200, n_classes))).argmax(axis=1)
+    model, is_live = NewtonLogit(l1_ratio=1, tol=1e-10), np.arange(200) % 7 > 0
+    path = regularization_path(model, X, y, alphas=5, sample_weight=is_live)
+    assert calls
+    for fit in zip(path.coefs, path.intercepts, path.alphas, strict=True):
+        assert lasso_violation(X[is_live], y[is_live], *fit) < 2e-3
+
+
+def test_a_lasso_strides_down_the_tail_of_an_outlier():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 3))
+    y = (X + rng.gumbel(size=X.shape)).argmax(axis=1)
+    rest = NewtonLogit(l1_ratio=1).fit(X, y)
+    # The other rows' optimum all but rules out every other class for this row.
+    X, y = np.vstack([X, [1e30, 0, 0]]), np.append(y, 0)
+    model = NewtonLogit(l1_ratio=1).fit(X, y)
+    assert_allclose(model.objective_, rest.objective_, rtol=2e-8)
+    assert model.n_iter_ < 45  # Newton's own steps take 70.
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

@@ -126,14 +126,14 @@ class ColumnModel(CoordinateModel):
 
     def _prepare(self) -> None:
         X, root = self.X, np.sqrt(self.weight)
-        second = None if self.p is None else root * np.sqrt(self.p)
+        roots = [root] if self.p is None else [root, root * np.sqrt(self.p)]
         height = -(-X.shape[0] // 8) * 8  # Each dense column starts a new vector.
-        is_dense = X.lengths >= X.shape[0] * (_DENSE_SHARE if second is None else 1)
+        is_dense = X.lengths >= X.shape[0] * (_DENSE_SHARE if self.p is None else 1)
         starts = np.append(0, np.where(is_dense, height, X.lengths).cumsum())
-        a, b, rows, lengths, squares, self.largest, sums = column_products.scaled_copy(
-            X.arrays, self.classes, root, second, starts, height
+        a, b, rows, lengths, squares, self.largest, sums = X.scaled_copy(
+            self.classes, roots, starts, height
         )
-        with_intercepts = sums[:, None] if second is None else self._with_intercepts()
+        with_intercepts = sums[:, None] if self.p is None else self._with_intercepts()
         self.C = C = with_intercepts @ self.whitening
         self.factors = (
             a,
@@ -146,7 +146,7 @@ class ColumnModel(CoordinateModel):
             height,
         )
         self.diagonal = np.maximum(squares - np.square(C).sum(axis=1), 1e-6 * squares)
-        self.state_size = (len(root) + (second is not None)) * height + C.shape[1]
+        self.state_size = (len(root) + len(roots) - 1) * height + C.shape[1]
         self.extra = self._extra_visits(lengths)
 
     def _minimize(

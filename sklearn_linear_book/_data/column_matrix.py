@@ -151,7 +151,7 @@ class ColumnView(ColumnMatrix):
                 squares += sign * np.einsum("ji,ji->j", scaled, scaled)
                 sums += np.einsum("ji,ji->j", scaled, own)
         a, b = [*copies, None][:2]
-        return a, b, None, np.full(width, height), squares, np.zeros(width), sums
+        return a, b, None, squares, np.zeros(width), sums
 
 
 def _batches(n_rows: int, n_columns: int) -> list[slice]:

@@ -141,12 +141,11 @@ def scaled_copy(
     """Each column times the `factor` of its class, in float32, from its start on.
 
     `starts` has a last entry for the end. A column with room for `height` values, which
-    is at least the number of rows, is made dense. Any other needs room for its own, and
-    drops the rows whose factor is zero.
+    is at least the number of rows, is made dense. Any other has room for just its own.
 
     Returns those values; the same for `second_factor`, unless that is None; their rows;
-    the columns' lengths; each one's squares less its second squares; its largest |x|,
-    which is left at zero if X is dense; and its sum of x times the squared factor.
+    each column's squares less its second squares; its largest |x|, which is left at
+    zero if X is dense; and its sum of x times the squared factor.
     """
     cdef _Columns X = _Columns(columns)
     cdef bint has_second = second_factor is not None
@@ -155,16 +154,14 @@ def scaled_copy(
         _aligned(size, np.float32),
         _aligned(size, np.float32) if has_second else None,
         np.empty(size, np.int32) if X.is_sparse else None,
-        np.empty(X.size, np.intp),
         np.empty(X.size),
         np.zeros(X.size),
         np.empty(X.size),
     )
     cdef float[::1] all_a, all_b
     cdef int32_t[::1] rows
-    cdef Py_ssize_t[::1] lengths
     cdef double[::1] squares, largest, sums
-    all_a, all_b, rows, lengths, squares, largest, sums = result
+    all_a, all_b, rows, squares, largest, sums = result
     cdef Column x
     cdef Py_ssize_t j, k, i, n
     cdef float *a
@@ -172,25 +169,24 @@ def scaled_copy(
     cdef double f, top, total
     with nogil:
         for j in range(X.size):
-            x, k, a, n, top = X.at(j), classes[j], &all_a[starts[j]], 0, 0
+            x, k, a = X.at(j), classes[j], &all_a[starts[j]]
+            n, top, total = starts[j + 1] - starts[j], 0, 0
             if has_second:
                 b = &all_b[starts[j]]
-            if starts[j + 1] - starts[j] >= height:
-                n, total = height, _fill_dense(x, &factor[k, 0], height, a)
+            if n == height:
+                total = _fill_dense(x, &factor[k, 0], height, a)
                 if has_second:
                     _fill_dense(x, &second_factor[k, 0], height, b)
                 for i in range(x.n if X.is_sparse else 0):
                     top = max(top, fabs(x.values[i]))
             else:
-                total = 0
                 for i in range(x.n):
                     f, top = factor[k, x.rows[i]], max(top, fabs(x.values[i]))
-                    a[n], rows[starts[j] + n] = <float> (x.values[i] * f), x.rows[i]
+                    a[i], rows[starts[j] + i] = <float> (x.values[i] * f), x.rows[i]
                     if has_second:
-                        b[n] = <float> (x.values[i] * second_factor[k, x.rows[i]])
-                    n, total = n + (f != 0), total + x.values[i] * f * f
-            lengths[j], largest[j], sums[j] = n, top, total
-            squares[j] = dot_float(n, a, NULL, a)
+                        b[i] = <float> (x.values[i] * second_factor[k, x.rows[i]])
+                    total += x.values[i] * f * f
+            squares[j], largest[j], sums[j] = dot_float(n, a, NULL, a), top, total
             if has_second:  # The margin covers what the difference loses to rounding.
                 squares[j] = (1 + 1e-6) * squares[j] - dot_float(n, b, NULL, b)
     return result

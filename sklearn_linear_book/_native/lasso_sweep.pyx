@@ -85,7 +85,7 @@ cdef class _Matrix(_Hessian):
 cdef class _Factors(_Hessian):
     cdef const float[::1] a, b
     cdef const int32_t[::1] rows
-    cdef const Py_ssize_t[::1] starts, lengths, classes
+    cdef const Py_ssize_t[::1] edges, classes
     cdef const float[:, ::1] C
     cdef float[::1] state
     cdef float[:, ::1] saved
@@ -96,8 +96,9 @@ cdef class _Factors(_Hessian):
     cdef bint has_b
 
     def __init__(self, factors, state):
-        self.a, self.b, self.rows, self.starts, self.lengths = factors[:5]
-        self.classes, self.C, self.height = factors[5:]
+        self.a, self.b, self.rows, self.edges, self.classes, self.C, self.height = (
+            factors
+        )
         self.has_b = self.b is not None
         self.state, self.size, self.noise = state, len(state), 1e-6
         self.saved = np.empty((WINDOW, self.size), np.float32)
@@ -106,7 +107,7 @@ cdef class _Factors(_Hessian):
         self.of_c = &self.state[0] + self.size - self.C.shape[1]
 
     cdef double slope(self, Py_ssize_t j) noexcept nogil:
-        cdef Py_ssize_t start = self.starts[j], n = self.lengths[j], k
+        cdef Py_ssize_t start = self.edges[j], n = self.edges[j + 1] - start, k
         cdef const int32_t *rows = &self.rows[start] if n < self.height else NULL
         cdef float *of_a = &self.state[self.classes[j] * self.height]
         cdef double total = dot_after(&self.to_a, n, &self.a[start], rows, of_a)
@@ -117,7 +118,7 @@ cdef class _Factors(_Hessian):
         return total
 
     cdef void move(self, Py_ssize_t j, double t) noexcept nogil:
-        cdef Py_ssize_t start = self.starts[j], n = self.lengths[j], k
+        cdef Py_ssize_t start = self.edges[j], n = self.edges[j + 1] - start, k
         cdef const int32_t *rows = &self.rows[start] if n < self.height else NULL
         cdef float *of_a = &self.state[self.classes[j] * self.height]
         add_later(&self.to_a, n, <float> t, &self.a[start], rows, of_a)
@@ -299,9 +300,9 @@ def descend(
 ):
     """Sweep over x, which must not be empty. It and the state are changed in place.
 
-    `hessian` is the matrix, or the values of A and of B, their rows, their columns'
-    starts, lengths and classes, C, and the height of a block, which is the length of a
-    dense column. `model` is H's diagonal, g, the start, l1, l2, and the two bounds.
+    `hessian` is the matrix, or the values of A and of B, their rows, the edges between
+    their columns, the columns' classes, C, and the height of a block, which a dense
+    column fills. `model` is H's diagonal, g, the start, l1, l2, and the two bounds.
 
     `goal` is (allowed, far, forcing, most). The sweeps end at a gap of `allowed`, or
     where rounding hides the gap. Once the model has fallen by `far`, they also end at a

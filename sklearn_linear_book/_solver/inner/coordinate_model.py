@@ -130,24 +130,15 @@ class ColumnModel(CoordinateModel):
         height = -(-X.shape[0] // 8) * 8  # Each dense column starts a new vector.
         is_dense = X.lengths >= X.shape[0] * (_DENSE_SHARE if self.p is None else 1)
         starts = np.append(0, np.where(is_dense, height, X.lengths).cumsum())
-        a, b, rows, lengths, squares, self.largest, sums = X.scaled_copy(
+        a, b, rows, squares, self.largest, sums = X.scaled_copy(
             self.classes, roots, starts, height
         )
         with_intercepts = sums[:, None] if self.p is None else self._with_intercepts()
         self.C = C = with_intercepts @ self.whitening
-        self.factors = (
-            a,
-            b,
-            rows,
-            starts,
-            lengths,
-            self.classes,
-            np.float32(C),
-            height,
-        )
+        self.factors = (a, b, rows, starts, self.classes, np.float32(C), height)
         self.diagonal = np.maximum(squares - np.square(C).sum(axis=1), 1e-6 * squares)
         self.state_size = (len(root) + len(roots) - 1) * height + C.shape[1]
-        self.extra = self._extra_visits(lengths)
+        self.extra = self._extra_visits(X.lengths)
 
     def _minimize(
         self, start: Array, gradient: Array, terms: Terms, goal: Goal, max_sweeps: int

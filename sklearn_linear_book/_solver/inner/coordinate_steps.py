@@ -20,7 +20,6 @@ import numpy as np
 from ..._data.arrays import Array
 from ..._data.column_matrix import ColumnMatrix
 from ..._data.memory_rows import MemoryRows
-from ..._model.curvature import Curvature, SimplexCurvature
 from ..._model.hessian import MAX_EXACT_SIZE
 from ..._model.objective import Objective, Point
 from ..._model.scored_objective import ScoredObjective, ScoredPoint
@@ -43,7 +42,6 @@ _MAX_SWEEPS = 300  # One step's descent is cut off here.
 _MAX_COPIED = 2**23
 _QUICK = 0.03  # A kept matrix must cut the gap to this share in each step.
 _RADIUS = 2.0  # Over such a move of a score, the odds change sevenfold.
-_NEGLIGIBLE = 1e-3  # Sweeps skip a class with this share of a row's 1 − max p.
 _MAX_FAILURES = 3  # After so many steps that should have ended the fit, it gives up.
 
 
@@ -115,8 +113,7 @@ class CoordinateSteps(InnerSolver):
             # More weights are taken, so that the matrix lasts.
             chosen = np.argsort(-ratio)[: min(2 * len(chosen) + 64, MAX_EXACT_SIZE)]
         elif not (may_form and repays):
-            seen = _without_unlikely_classes(curvature) if X.is_sparse else curvature
-            model = ColumnModel(X, layout, self._shuffled(chosen), seen)
+            model = ColumnModel(X, layout, self._shuffled(chosen), curvature)
             if objective.loss.has_bounded_curvature:
                 model.radius = self.radius
             found = model.minimize(*problem, cost if may_form else _MAX_SWEEPS)
@@ -191,12 +188,3 @@ class CoordinateSteps(InnerSolver):
         rows = MemoryRows(block, own.layout.n_outputs)
         plain = Objective(rows, own.layout, own.loss, own.penalty, own.absolute_tol)
         return HessianSteps(plain, self.given_tol)
-
-
-def _without_unlikely_classes(curvature: Curvature) -> Curvature:
-    """Most rows all but rule out most classes. Sweeps then skip those pairs."""
-    if not isinstance(curvature, SimplexCurvature):
-        return curvature
-    p = curvature.p
-    p = p * (p >= _NEGLIGIBLE * (1 - p.max(axis=1, keepdims=True)))
-    return SimplexCurvature(p / p.sum(axis=1, keepdims=True), curvature.s)

@@ -17,6 +17,7 @@ from .._data.arrays import Array
 from .._data.matrix import Matrix
 from .._data.precision import float32_columns
 from .._data.rows import Block, Pieces, Rows
+from .._linalg.cholesky import Cholesky
 from .._linalg.refined_cholesky import RefinedCholesky
 from .curvature import Curvature, ScalarCurvature
 from .layout import Layout
@@ -149,6 +150,12 @@ class Hessian:
         V[free] = directions
         HV, gram = self.products(V)
         return HV[free], gram
+
+
+def factorize_intercepts(layout: Layout, total: Array) -> tuple[Cholesky, Array]:
+    """Their block of H is the rows' total curvature. Also gives the free ones' mask."""
+    is_free = layout.on_columns(np.arange(0)).free_entries(total.diagonal())[0]
+    return Cholesky.of(total[np.ix_(is_free, is_free)]), is_free
 
 
 def weighted_rows(block: Block) -> Piece:

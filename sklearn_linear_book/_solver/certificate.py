@@ -14,9 +14,8 @@ import numpy as np
 
 from .._data.arrays import Array
 from .._data.rows import Block
-from .._linalg.cholesky import Cholesky
 from .._model.curvature import SimplexCurvature, has_lost_curvature
-from .._model.hessian import MAX_EXACT_SIZE, InverseHessian
+from .._model.hessian import MAX_EXACT_SIZE, InverseHessian, factorize_intercepts
 from .._model.losses import Loss
 from .._model.objective import CurvatureOf, Objective, Point, block_scores
 from .._model.softmax_objective import SoftmaxObjective, SoftmaxPoint
@@ -146,11 +145,10 @@ def _unpenalised_inverse(
 
 def _intercepts_inverse(objective: Objective, total: Array) -> InverseHessian | None:
     layout = objective.layout.on_columns(np.arange(0))
-    free = layout.free_entries(total.diagonal())
-    factor = Cholesky.of(total[np.ix_(free[0], free[0])])
+    factor, free = factorize_intercepts(layout, total)
     if factor.is_ill_conditioned:
         return None
-    return InverseHessian.of(factor.solve, free, layout)
+    return InverseHessian.of(factor.solve, free[None], layout)
 
 
 def _falls(loss: Loss, betas: Array, least: float, block: Block) -> int:

@@ -63,4 +63,5 @@ def _strength(objective: Objective) -> float:
     """A number that is proportional to the strength; 0 for a norm of another kind."""
     penalty = objective.penalty
     by_entry = penalty.non_smooth.by_entry if penalty.non_smooth else None
-    return float(np.sum(by_entry[0]) + np.sum(penalty.ridge)) if by_entry else 0.0
+    total = by_entry[0] + penalty.ridge if by_entry else 0.0
+    return float(total.sum() if isinstance(total, np.ndarray) else total)

@@ -21,7 +21,7 @@ from .._runtime.stop import Stop
 from .inner.coordinate_steps import LIKELY_KKT_RATIO, CoordinateSteps
 from .inner_solver import InnerSolver
 from .lasso_predictor import LassoPredictor, PathPoint, on_face_of
-from .newton import Iterations, newton_to_proof
+from .newton import Iterations, never, newton_to_proof
 from .plan import Plan
 from .screen import Screen
 
@@ -161,7 +161,10 @@ class WorkingSet:
         part = inner.objective
 
         def report(point: Point) -> bool:
-            iterations.count(self._widened(_centred(part, _bare(point))))
+            if iterations.report is not never:  # Else only the value is read.
+                bare = Point(point.theta, point.value, np.zeros(part.size))
+                point = self._widened(_centred(part, bare))
+            iterations.count(point)
             return iterations.is_stopped
 
         if iterations.n_taken >= _SWEEPING_STEPS:
@@ -215,11 +218,6 @@ def _working_set(kkt_ratio: Array, has_weight: Array) -> Array:
     n_new = max(_LEAST_NEW_COLUMNS, n_weighted // 2, min(n_violators, 2 * n_weighted))
     is_in[candidates[np.argsort(-kkt_ratio[candidates])[:n_new]]] = True
     return is_in
-
-
-def _bare(point: Point) -> Point:
-    """For a report, which needs no gradient."""
-    return Point(point.theta, point.value, np.zeros(len(point.theta)))
 
 
 def _centred(objective: Objective, point: Point) -> Point:

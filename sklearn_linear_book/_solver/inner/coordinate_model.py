@@ -16,8 +16,8 @@ import numpy as np
 
 from ..._data.arrays import Array, batches
 from ..._data.column_matrix import ColumnMatrix
-from ..._linalg.cholesky import Cholesky
 from ..._model.curvature import Curvature, ScalarCurvature
+from ..._model.hessian import factorize_intercepts
 from ..._model.layout import Layout
 from ..._model.terms import Terms
 from ..._native import column_products, lasso_sweep
@@ -252,7 +252,8 @@ def intercepts_whitening(layout: Layout, curvature: Curvature) -> Array:
     total = curvature.total()
     if layout.n_outputs == 1:
         return total**-0.5
-    is_free = np.arange(len(total)) != total.diagonal().argmax()
+    # Such a curvature has the shift, even if its loss does not say so.
+    factor, is_free = factorize_intercepts(replace(layout, has_shift=True), total)
     whitening = np.zeros((len(total), len(total) - 1))
-    whitening[is_free] = Cholesky.of(total[np.ix_(is_free, is_free)]).whitening()
+    whitening[is_free] = factor.whitening()
     return whitening

@@ -137,7 +137,7 @@ class CoordinateSteps(InnerSolver):
         allowed, last = self.allowed_gap(after), self.last_gap.size
         gap, dual = self._gap_after(step, after, length)
         self.last_gap, self.dual = Gap(gap, True), dual if gap <= allowed else None
-        self.radius = np.clip(2 * length * self.radius, _RADIUS / 8, _RADIUS)
+        self.radius = min(max(2 * length * self.radius, _RADIUS / 8), _RADIUS)
         self.is_far = np.isinf(gap)
         if gap <= allowed:
             return True

@@ -36,6 +36,14 @@ def with_contiguous_lines(X: Array) -> Array:
     return X if X.flags.aligned and X.itemsize in X.strides else X.copy("K")
 
 
+def blas_readable(X: Array) -> Array:
+    """X itself if it is an aligned slice of a contiguous matrix; else such a copy."""
+    down, across = (stride // X.itemsize for stride in X.strides)
+    is_slice = (across == 1 and down >= X.shape[1]) or (down == 1 and across >= len(X))
+    # BLAS counts in 32 bits.
+    return X if is_slice and X.flags.aligned and max(down, across) < 2**31 else X.copy()
+
+
 def float64_vector(values: Array) -> Array:
     """As a kernel reads it: contiguous and aligned."""
     return aligned(np.ascontiguousarray(values, np.float64))

@@ -28,6 +28,8 @@ from .storage import no_columns
 _BLOCK_ENTRIES = 2**20
 # Up to this many entries in all, prepared blocks are kept between passes.
 _SMALL_ENTRIES = 2**22
+# `few` is this share of the rows, and at least so many.
+_FEW_SHARE, _FEW_ROWS = 1 / 32, 128
 
 
 @np.errstate(all="ignore")
@@ -81,13 +83,6 @@ class MemoryRows(Rows):
     def sum(self, function: Callable[[Block], Sum]) -> Sum:
         return _total(lambda block: function(block()), self._blocks)
 
-    def sum_beside(
-        self, function: Callable[[Block, Any], Sum], by_block: Sequence[Any]
-    ) -> Sum:
-        """`sum`, where the function also gets its block's entry of an earlier sum."""
-        pairs = list(zip(self._blocks, by_block, strict=True))
-        return _total(lambda pair: function(pair[0](), pair[1]), pairs)
-
     def sum_in_place(self, function: Callable[[Block, Array], Sum]) -> Sum:
         if self.keeps_blocks or self.steps or not self._shift_only_subtracts:
             return self.sum(lambda block: function(block, np.zeros(block.X.shape[1])))
@@ -120,8 +115,26 @@ class MemoryRows(Rows):
     def subset(self, share: float) -> Rows:
         if share * self.n_stored > _SMALL_ENTRIES:  # They are too many to copy.
             return super().subset(share)
-        part = self._spread(ceil(share * self.n_rows))
-        return MemoryRows(part, self.n_outputs, self.origin, self.steps)
+        return self.spread(ceil(share * self.n_rows))
+
+    def spread(self, n_rows: int) -> "MemoryRows":
+        """A copy of at most so many rows, with the weights that they had."""
+        return MemoryRows(self._spread(n_rows), self.n_outputs, self.origin, self.steps)
+
+    @property
+    def dense(self) -> "MemoryRows":
+        return self._dense_copy if self.is_sparse else self
+
+    @cached_property
+    def _dense_copy(self) -> "MemoryRows":
+        live = self._spread(self.n_rows)
+        data = replace(live, X=DenseMatrix(live.X.to_dense()))
+        return MemoryRows(data, self.n_outputs, self.origin, self.steps)
+
+    @cached_property
+    def few(self) -> Rows | None:
+        share = max(_FEW_SHARE, _FEW_ROWS / self.n_rows)
+        return self.subset(share) if share < 0.5 else None
 
     def on_columns(self, columns: Array) -> "MemoryRows":
         data = replace(self.data, X=self.data.X.columns(columns))
@@ -183,9 +196,11 @@ class MemoryRows(Rows):
         """The first row of each block, and the number of rows."""
         n_rows = len(self.data.y)
         X = self.data.X
-        # Blocks that must be copied are smaller, since every thread holds one.
+        # Blocks that must be copied are smaller, since every thread holds one. So are
+        # sparse ones, whose entries take longer.
         is_copied = X.dtype != np.float64 or self.origin.any()
-        entries = (1 + is_copied) * X.n_stored + 6 * self.n_outputs * n_rows
+        per_entry = 1 + is_copied + 2 * X.is_sparse
+        entries = per_entry * X.n_stored + 6 * self.n_outputs * n_rows
         n_blocks = min(
             -(-entries // _BLOCK_ENTRIES),
             # A block's result, a gradient or a Gram matrix, must be cheap to add.

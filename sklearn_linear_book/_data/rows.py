@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import ceil
 from typing import Any, Protocol, TypeVar
 
@@ -116,6 +116,11 @@ class Rows(ABC):
     def subset(self, share: float) -> "Rows":
         """An evenly spread share of the rows, with the weights that they had."""
         return self if share >= 1 else self.mapped(partial(_spread_share, share))
+
+    @cached_property
+    def few(self) -> "Rows | None":
+        """A subset whose sums cost next to nothing, if there is one."""
+        return None
 
     def on_columns(self, columns: Array) -> "Rows":
         """The same rows, with only those columns of X."""

@@ -79,7 +79,10 @@ class Loss(ABC):
 
     @property
     def softmax_margin(self) -> Array | None:
-        """Δ, if the loss is ln Σ_k exp(Δ[y, k] + z_k − z_y), which kernels compute."""
+        """Δ, if the loss is ln Σ_k exp(Δ[y, k] + z_k − z_y), which kernels compute.
+
+        A single score is that of the second class, and the first class's is zero.
+        """
         return None
 
     @property
@@ -156,6 +159,10 @@ class LogisticLoss(Loss):
     @property
     def kernel_formula(self) -> tuple[str, float]:
         return "logistic", 0.0
+
+    @property
+    def softmax_margin(self) -> Array:
+        return np.zeros((2, 2))
 
     @property
     def can_separate(self) -> bool:

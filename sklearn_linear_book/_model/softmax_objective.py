@@ -1,22 +1,22 @@
 """A softmax's objective in memory, whose points keep each row's probabilities."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
 import numpy as np
 
-from .._data.arrays import Array, aligned, float64_vector
+from .._data.arrays import Array, aligned, blas_readable, float64_vector
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
-from .._native import softmax_loss
-from .curvature import SimplexCurvature
-from .objective import Objective, Point, block_scores
+from .._native.softmax_loss import SoftmaxRows
+from .losses import Loss
+from .objective import Objective, Point
 
 
 @dataclass(frozen=True)
 class SoftmaxPoint(Point):
-    curvatures: list[SimplexCurvature]  # There is one for each block of rows.
+    probabilities: list[Array]  # They come in tiles of float32, for each block of rows.
 
 
 class SoftmaxObjective(Objective):
@@ -24,23 +24,29 @@ class SoftmaxObjective(Objective):
 
     @classmethod
     def like(cls, objective: Objective) -> Self:
-        """The same objective. Its loss must have a `softmax_margin`."""
-        return cls(*(getattr(objective, field.name) for field in fields(objective)))
+        """The same objective on dense rows. Its loss must have a `softmax_margin`."""
+        rows, *others = (getattr(objective, name) for name in cls.__dataclass_fields__)
+        return cls(rows.dense, *others)
 
     def at(self, theta: Array) -> SoftmaxPoint:
-        margin, beta = self.loss.softmax_margin, theta.reshape(self.shape)
-        assert margin is not None
-        value, gradient, curvatures = self.rows.sum(partial(_pass, margin, beta))
+        one_pass = partial(_pass, self.loss, theta.reshape(self.shape))
+        value, gradient, probabilities = self.rows.sum(one_pass)
         point = self.with_penalty(theta, value, gradient)
-        return SoftmaxPoint(theta, point.value, point.gradient, curvatures)
+        return SoftmaxPoint(theta, point.value, point.gradient, probabilities)
 
 
-def _pass(
-    margin: Array, beta: Array, block: Block
-) -> tuple[float, Array, list[SimplexCurvature]]:
-    z = np.asfortranarray(block_scores(block, beta))
-    y, s = aligned(np.ascontiguousarray(block.y, np.intp)), float64_vector(block.weight)
-    if margin.any():
-        z += margin.T.take(y, axis=1).T
-    value, slopes = softmax_loss.loss_and_slopes(z, y, s)  # This turns z into p.
-    return value, block.X.transposed_product(slopes), [SimplexCurvature(z, s)]
+def compiled_rows(loss: Loss, block: Block) -> SoftmaxRows:
+    margin = loss.softmax_margin
+    return SoftmaxRows(
+        blas_readable(block.X.to_dense()),
+        aligned(np.ascontiguousarray(block.y, np.intp)),
+        float64_vector(block.weight),
+        None if block.offset is None else float64_vector(block.offset),
+        margin if margin is not None and np.count_nonzero(margin) else None,
+        loss.n_outputs,
+    )
+
+
+def _pass(loss: Loss, beta: Array, block: Block) -> tuple[float, Array, list[Array]]:
+    value, gradient, p = compiled_rows(loss, block).loss_and_gradient(beta)
+    return value, gradient, [p]

@@ -1,10 +1,10 @@
 from .._data.arrays import Array
 
 def add_sample(
-    by_columns: Array,
-    shares: Array,
-    lengths: Array,
-    built_shares: Array,
+    by_columns: memoryview,
+    shares: Array | memoryview,
+    lengths: memoryview,
+    built_shares: Array | memoryview,
     classes: Array,
     quantum: Array,
     pools: Array,
@@ -14,4 +14,6 @@ def add_sample(
 def factorise(
     classes: Array, diagonal: Array, lift: float, blocks: Array, pivots: Array
 ) -> bool: ...
-def solve(factors: Array, pivots: Array, scale: float, v: Array) -> None: ...
+def solve(
+    factors: Array, pivots: Array, scale: float, fit_intercept: bool, v: Array, x: Array
+) -> None: ...

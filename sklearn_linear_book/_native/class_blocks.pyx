@@ -105,19 +105,22 @@ def solve(
     const float[:, :, ::1] factors,
     const float[:, ::1] pivots,
     double scale,
+    bint fit_intercept,
     double[::1] v,
+    float[::1] x,
 ):
-    """Turn v into scale B⁻¹v, less what its classes have in common.
+    """Turn v into scale B⁻¹v, less what several classes have in common.
 
-    There is a factor for each class, or one for them all.
+    There is a factor for each class, or one for them all. x is room to work in.
     """
     cdef Py_ssize_t side = factors.shape[1], width = factors.shape[2], j, k
     cdef Py_ssize_t n_classes = v.shape[0] // width, own = factors.shape[0] > 1
-    cdef float[::1] x = np.empty(n_classes * width, np.float32)
     cdef double mean
     with nogil:
         for j in range(n_classes * width):
             x[j] = <float> v[j]
+        for k in range(0 if fit_intercept else n_classes):
+            x[k * width + side - 1] = 0
         solve_triangles(
             n_classes, own, side, width, &factors[0, 0, 0], &pivots[0, 0], &x[0]
         )
@@ -125,6 +128,6 @@ def solve(
             mean = 0
             for k in range(n_classes):
                 mean += x[k * width + j]
-            mean /= n_classes
+            mean = mean / n_classes if n_classes > 1 else 0
             for k in range(n_classes):
                 v[k * width + j] = scale * (x[k * width + j] - mean)

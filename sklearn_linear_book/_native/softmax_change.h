@@ -32,9 +32,24 @@ INLINE float float_expm1(float x) {
     return power * (r + r * r * (0.5f + r * tail)) + (power - 1);
 }
 
+/* ln(1 + x) by the series of artanh, as in `vector_log1p`. */
+INLINE float float_log1p(float x) {
+    const uint32_t least_m = 0x3f3504f3, one = 0x3f800000; /* 1 / sqrt 2, and 1 */
+    float sum = 1 + x, m;
+    uint32_t bits;
+    memcpy(&bits, &sum, sizeof bits);
+    uint32_t exponent = (bits + one - least_m) >> 23;
+    bits += one - (exponent << 23);
+    memcpy(&m, &bits, sizeof m);
+    float s = (m - 1) / (m + 1), q = s * s;
+    float series = s * (2 + q * (2 / 3.f + q * (2 / 5.f + q * (2 / 7.f))));
+    return ((int32_t)exponent - 127) * 0.693147181f + series + (x - (sum - 1)) / sum;
+}
+
 /* The arrays of one tile. Those with a value for each class hold class after class. */
 typedef struct {
     ptrdiff_t n_classes;
+    ptrdiff_t n_scores; /* Only the last so many classes have slopes and shares. */
     const float *anchor;       /* q */
     const float *weight;       /* of each row */
     const float *length;       /* of each row, squared */
@@ -43,13 +58,13 @@ typedef struct {
 } SoftmaxTile;
 
 /* Turns the moves into weight (p - q), and adds the rise above the tangent to `rise`.
-   For each class, `sums` gets the sum of those slopes, of the shares, and of the
+   For each score, `sums` gets the sum of those slopes, of the shares, and of the
    shares' distances from the built ones. */
 VECTORISED(moves_to_slopes,
            (const SoftmaxTile *tile, float *RESTRICT moves, double *RESTRICT rise,
             double *RESTRICT sums),
            (tile, moves, rise, sums)) {
-    const ptrdiff_t n_classes = tile->n_classes;
+    const ptrdiff_t n_classes = tile->n_classes, n_scores = tile->n_scores;
     const float *RESTRICT q = tile->anchor, *RESTRICT built = tile->built_shares;
     const float *RESTRICT weight = tile->weight, *RESTRICT length = tile->length;
     float *RESTRICT shares = tile->shares;
@@ -75,13 +90,14 @@ VECTORISED(moves_to_slopes,
             moves[k + i] = growth;
         }
 
-    double total = 0;
+    float total = 0;
     SUM_IN_ANY_ORDER(total)
-    for (int i = 0; i < TILE; i++) total += weight[i] * (vector_log1p(S[i]) - mean[i]);
+    for (int i = 0; i < TILE; i++) total += weight[i] * (float_log1p(S[i]) - mean[i]);
     *rise += total;
 
     FOR_LANES(i, TILE) inverse[i] = 1 / (1 + S[i]);
-    for (ptrdiff_t k = 0, first = 0; k < n_classes; k++, first += TILE) {
+    q += (n_classes - n_scores) * TILE, moves += (n_classes - n_scores) * TILE;
+    for (ptrdiff_t k = 0, first = 0; k < n_scores; k++, first += TILE) {
         float slopes = 0, curvature = 0, drift = 0, p[TILE];
         SUM_IN_ANY_ORDER(slopes)
         for (int i = 0; i < TILE; i++) {
@@ -99,8 +115,8 @@ VECTORISED(moves_to_slopes,
             curvature += share;
             drift += fabsf(share - built[first + i]);
         }
-        sums[n_classes + k] += curvature;
-        sums[2 * n_classes + k] += drift;
+        sums[n_scores + k] += curvature;
+        sums[2 * n_scores + k] += drift;
     }
 }
 

@@ -3,24 +3,19 @@ from .._data.arrays import Array
 STRIP_WIDTH: int
 TILE_ROWS: int
 
-def pack(
-    X: Array,
-    centre: Array,
-    factor: Array,
-    by_rows: Array,
-    by_columns: Array,
-    lengths: Array,
-) -> None: ...
-def pack_probabilities(p: Array, tiles: Array) -> None: ...
-def loss_above_tangent(
-    by_rows: Array,
-    by_columns: Array,
-    anchor: Array,
-    weight: Array,
-    lengths: Array,
-    built_shares: Array,
-    shares: Array,
-    step: Array,
-    gradient: Array,
-    share_sums: Array | None,
-) -> float: ...
+def aligned_zeros(*shape: int) -> Array: ...
+
+class Tiles:
+    anchor: Array
+    def __init__(
+        self, X: Array, weight: Array, centre: Array, factor: Array, n_scores: int
+    ) -> None: ...
+    @property
+    def by_columns(self) -> memoryview: ...
+    @property
+    def lengths(self) -> memoryview: ...
+    @property
+    def shares(self) -> memoryview: ...
+    @property
+    def built_shares(self) -> memoryview: ...
+    def rise(self, step: Array, gradient: Array, share_sums: Array | None) -> float: ...

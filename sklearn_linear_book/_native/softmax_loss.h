@@ -6,16 +6,20 @@
 
 #include "compiler.h"
 #include "elementary.h"
+#include "strips.h"
 
-enum { SOFTMAX_ROWS = 128 };
+enum { SOFTMAX_ROWS = 4 * TILE };
 
-/* z and `slopes` hold class after class, `stride` apart. The scores z become the
-   probabilities, and the rows' weighted losses are added to `value`. */
+/* z and `slopes` hold class after class, SOFTMAX_ROWS apart. The scores z become the
+   probabilities. The rows' weighted losses are added to `value`. Unless `tiles` is
+   NULL, each class's slopes are added to `sums`, and `tiles` gets the probabilities,
+   with zeros up to the end of a tile. */
 VECTORISED(softmax_rows,
-           (int n, ptrdiff_t n_classes, ptrdiff_t stride, const ptrdiff_t *RESTRICT y,
+           (int n, ptrdiff_t n_classes, const ptrdiff_t *RESTRICT y,
             const double *RESTRICT weight, double *RESTRICT z, double *RESTRICT slopes,
-            double *RESTRICT value),
-           (n, n_classes, stride, y, weight, z, slopes, value)) {
+            double *RESTRICT value, double *RESTRICT sums, float *RESTRICT tiles),
+           (n, n_classes, y, weight, z, slopes, value, sums, tiles)) {
+    const ptrdiff_t stride = SOFTMAX_ROWS;
     double top[SOFTMAX_ROWS], own[SOFTMAX_ROWS], others[SOFTMAX_ROWS];
     double inverse[SOFTMAX_ROWS], lead[SOFTMAX_ROWS], total = 0;
     for (int i = 0; i < n; i++) top[i] = z[i], others[i] = 0;
@@ -46,6 +50,20 @@ VECTORISED(softmax_rows,
     for (int i = 0; i < n; i++) {
         z[y[i] * stride + i] = own[i] * inverse[i];
         slopes[y[i] * stride + i] = -weight[i] * others[i] * inverse[i];
+    }
+    if (!tiles) return;
+    for (ptrdiff_t k = 0; k < n_classes; k++, z += stride, slopes += stride) {
+        double sum = 0;
+        SUM_IN_ANY_ORDER(sum)
+        for (int i = 0; i < n; i++) sum += slopes[i];
+        sums[k] += sum;
+        for (int i = n; i % TILE; i++) z[i] = 0;
+        /* Tiny probabilities become zero, or their products would be subnormal. */
+        for (int start = 0; start < n; start += TILE)
+            FOR_LANES(i, TILE) {
+                float p = (float)(z[start + i] > 1e-20 ? z[start + i] : 0);
+                tiles[start * n_classes + k * TILE + i] = p;
+            }
     }
 }
 

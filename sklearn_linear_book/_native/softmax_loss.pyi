@@ -1,3 +1,18 @@
 from .._data.arrays import Array
 
-def loss_and_slopes(z: Array, y: Array, weight: Array) -> tuple[float, Array]: ...
+BATCH_ROWS: int
+
+class SoftmaxRows:
+    def __init__(
+        self,
+        X: Array,
+        y: Array,
+        weight: Array,
+        offset: Array | None,
+        margin: Array | None,
+        n_scores: int,
+    ) -> None: ...
+    def loss_and_gradient(self, beta: Array) -> tuple[float, Array, Array]: ...
+    def gap_by_ridge(
+        self, beta: Array, gradient: Array, ridge: Array
+    ) -> tuple[float, float]: ...

@@ -18,7 +18,7 @@ class FastPath(Enum):
     SAMPLED_HESSIAN = "That Hessian is formed from a sample of the rows."
     SAMPLED_START = "A fit to tall data starts from a fit to a sample."
     FLOAT32_HESSIAN = "Hessians and their products are in float32."
-    SOFTMAX_STEPS = "A softmax with a ridge descends by L-BFGS on a float32 copy."
+    SOFTMAX_STEPS = "A logit with a ridge descends by L-BFGS on a float32 copy."
     EARLY_STOP = "A point that seems all but optimal is certified without a step."
     RIDGE_BOUND = "The ridge bounds the gap of quasi-Newton steps."
     SUBSET_BOUND = "The Hessian of some rows bounds the gap of quasi-Newton steps."

@@ -8,17 +8,18 @@ H, and so hide what the other rows have to gain. Separated data never meet it.
 
 from dataclasses import dataclass, replace
 from functools import partial
+from math import exp
 from typing import Self
 
 import numpy as np
 
 from .._data.arrays import Array
-from .._data.rows import Block
-from .._model.curvature import SimplexCurvature, has_lost_curvature
+from .._data.rows import Block, Rows
+from .._model.curvature import has_lost_curvature
 from .._model.hessian import MAX_EXACT_SIZE, InverseHessian, factorize_intercepts
 from .._model.losses import Loss
 from .._model.objective import CurvatureOf, Objective, Point, block_scores
-from .._model.softmax_objective import SoftmaxObjective, SoftmaxPoint
+from .._native.softmax_loss import SoftmaxRows
 from .line_search import Step
 
 # Each row must keep this share of its curvature along a Newton step. Under separation
@@ -89,40 +90,55 @@ def keeps_curvature(
     return not objective.rows.sum(partial(_falls, objective.loss, betas, least))
 
 
-def gap_by_ridge(objective: Objective, point: Point) -> Gap:
-    """Solve for the unpenalised weights. For the others, H₀ is then the ridge alone."""
+def gap_by_ridge(objective: Objective, point: Point, allowed: float) -> Gap:
+    """Solve for the unpenalised weights. For the others, H₀ is then the ridge alone.
+
+    Any rows can lend H₀ their curvature. So a few are tried first, which spares three
+    passes if they bring the gap within `allowed`.
+    """
     columns = np.flatnonzero(objective.ridge[:-1] == 0)
     is_affordable = len(columns) * objective.layout.n_outputs <= MAX_EXACT_SIZE
     if not (objective.has_ridge and is_affordable):
         return Gap()
-    gradient = point.gradient.reshape(objective.shape)
     if not (objective.layout.fit_intercept or len(columns)):
-        return Gap(ridge_decrement(objective, gradient), True)
-    if (inverse := _unpenalised_inverse(objective, point.theta, columns)) is None:
-        return Gap()
+        return Gap(ridge_decrement(objective, point.gradient), True)
+    if (few := objective.rows.few) is not None:
+        gap = _gap_by_ridge_and(few, objective, point, columns)
+        if gap.is_bound and gap.size <= allowed and not gap.is_singular:
+            return gap
+    return _gap_by_ridge_and(objective.rows, objective, point, columns)
+
+
+def _gap_by_ridge_and(
+    rows: Rows, objective: Objective, point: Point, columns: Array
+) -> Gap:
+    """H₀ has those rows' curvature, along those columns and the intercepts."""
+    if len(columns):
+        part = replace(objective, rows=rows)
+        inverse = part.hessian_block(point.theta, columns).inverse()
+    else:  # The intercepts' block is a sum of the curvatures, with no Gram matrix.
+        total = rows.sum(partial(_total, objective.curvature_at(point.theta)))
+        if (of_intercepts := _intercepts_inverse(objective, total)) is None:
+            return Gap()
+        inverse = of_intercepts
+    gradient = point.gradient.reshape(objective.shape)
     own = gradient[np.append(columns, -1)]
     step = -inverse.solve(own.ravel()).reshape(own.shape)
     beta = point.theta.reshape(objective.shape)
     along = partial(_along_unpenalised, objective.loss, beta, columns, step)
-    change, n_fallen = objective.rows.sum(along)
+    change, n_fallen = rows.sum(along)
     size = ridge_decrement(objective, gradient + change) - 0.5 * np.vdot(own, step)
     return Gap(float(size), not n_fallen, inverse.is_singular)
 
 
-def gap_by_probabilities(objective: SoftmaxObjective, point: SoftmaxPoint) -> Gap:
-    """`gap_by_ridge` for a softmax, from the probabilities that the point has kept."""
+def gap_of_softmax(few: SoftmaxRows, objective: Objective, point: Point) -> Gap:
+    """`_gap_by_ridge_and` those rows, compiled, where only the intercepts are free."""
     if not (objective.layout.fit_intercept and objective.ridge[:-1].all()):
-        return gap_by_ridge(objective, point)
-    rows, curvatures = objective.rows, point.curvatures
-    total = np.sum([each.total() for each in curvatures], axis=0)
-    if (inverse := _intercepts_inverse(objective, total)) is None:
         return Gap()
-    gradient = point.gradient.reshape(objective.shape)
-    step = -inverse.solve(gradient[-1])
-    change = rows.sum_beside(partial(_times_intercepts, step), curvatures)
-    size = ridge_decrement(objective, gradient + change) - 0.5 * gradient[-1] @ step
+    beta, gradient = (x.reshape(objective.shape) for x in (point.theta, point.gradient))
+    size, step_range = few.gap_by_ridge(beta, gradient, objective.ridge)
     # No probability falls by more than the factor that the step's range allows.
-    return Gap(float(size), bool(np.exp(-np.ptp(step)) >= _LEAST_CURVATURE_KEPT))
+    return Gap(size, exp(-step_range) >= _LEAST_CURVATURE_KEPT)
 
 
 def ridge_decrement(objective: Objective, gradient: Array) -> float:
@@ -130,17 +146,6 @@ def ridge_decrement(objective: Objective, gradient: Array) -> float:
     gradient, has_ridge = gradient.reshape(objective.shape), objective.ridge > 0
     squares = np.einsum("jk,jk->j", gradient, gradient)
     return 0.5 * float((squares[has_ridge] / objective.ridge[has_ridge]).sum())
-
-
-def _unpenalised_inverse(
-    objective: Objective, theta: Array, columns: Array
-) -> InverseHessian | None:
-    """Of the Hessian's block for those columns and the intercepts."""
-    if len(columns):
-        return objective.hessian_block(theta, columns).inverse()
-    # The intercepts' block is a sum of the rows' curvatures, with no Gram matrix.
-    total = objective.rows.sum(partial(_total, objective.curvature_at(theta)))
-    return _intercepts_inverse(objective, total)
 
 
 def _intercepts_inverse(objective: Objective, total: Array) -> InverseHessian | None:
@@ -161,10 +166,6 @@ def _falls(loss: Loss, betas: Array, least: float, block: Block) -> int:
 
 def _total(curvature_of: CurvatureOf, block: Block) -> Array:
     return curvature_of(block).total()
-
-
-def _times_intercepts(step: Array, block: Block, curvature: SimplexCurvature) -> Array:
-    return block.X.transposed_product(curvature.times_same(step))
 
 
 def _along_unpenalised(

@@ -78,8 +78,10 @@ def _first_point(
 ) -> tuple[Point, InnerSolver]:
     """Where the exact iterations begin. A cold fit may get there by cheaper ones."""
     needs_float64 = isinstance(start, WarmStart) and start.needs_float64
-    if route.has_softmax_steps and not needs_float64:
-        return _with_softmax_steps(objective, start, iterations, route, tol)
+    if route.softmax_steps and not needs_float64:
+        return _with_softmax_steps(
+            objective, start, iterations, route.softmax_steps, tol
+        )
     if isinstance(start, WarmStart):
         inner = route.inner_solver(objective, tol)
         inner.exact = start.exact
@@ -97,15 +99,14 @@ def _with_softmax_steps(
     objective: Objective,
     start: Array | WarmStart,
     iterations: Iterations,
-    route: Plan,
+    make_steps: Callable[[Objective, float], SoftmaxSteps],
     tol: float,
 ) -> tuple[Point, InnerSolver]:
     if isinstance(start, WarmStart) and (steps := start.softmax_steps):
         steps.restart(objective)
-        steps.guess = start.guess
         return start.point, steps
     point = _evaluated(SoftmaxObjective.like(objective), start).point
-    steps = SoftmaxSteps(objective, tol, route.inner_solver)
+    steps = make_steps(objective, tol)
     is_cold = not isinstance(start, WarmStart)
     return steps.approach(point, iterations) if is_cold else point, steps
 

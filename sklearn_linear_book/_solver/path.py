@@ -10,7 +10,7 @@ from .._data.arrays import Array
 from .._model.objective import Objective, Point
 from .._runtime.fast_paths import FastPath
 from .barrier import edge_weight
-from .plan import solver_for_folds
+from .plan import FOR_FOLDS
 from .predictor import PathPredictor
 from .screen import columns_within_reach
 from .solve import Problem, Result, Settings, solve
@@ -22,6 +22,8 @@ _MAX_STIFFNESS = 2.0
 # A path starts cold if its rows raise the guide's objective by this factor. An outlier
 # that the guide has not seen can all but overflow it.
 _MAX_RISE = 10.0
+# A fold's tolerance is tightened where λ f is below the first, and down to the second.
+_AMPLE_RIDGE, _LEAST_TOL = 100.0, 1e-12
 
 
 def solve_path(
@@ -59,8 +61,8 @@ def _solve_each(
     is_interior = last.penalty.is_smooth and not edge_weight(last)
     is_predicted = is_interior and FastPath.PREDICTED_START.is_on
     cache = cache if is_interior and FastPath.WARM_START_CACHE.is_on else None
-    if cache:
-        settings = replace(settings, solver=solver_for_folds(last, settings.solver))
+    if cache and settings.solver == "auto":
+        settings = replace(settings, solver=FOR_FOLDS)
     # From the null model, the weights stay exactly zero at the first strengths.
     null = null_model(problem) if last.penalty.selects else None
     end: WarmStart | None = None
@@ -72,20 +74,36 @@ def _solve_each(
         guide = cache.get(strength, last.layout) if cache else None
         guess = guide.theta if guide else None
         guess = predictor.predict(strength, guess) if is_predicted else guess
-        is_settled = start is not None and start.is_all_but_optimal(settings.tol)
+        own = settings
+        if cache and start and not start.softmax_steps:
+            own = replace(settings, tol=_tol_for_scores(objective, start, settings.tol))
+        is_settled = start is not None and start.is_all_but_optimal(own.tol)
         if start and start.softmax_steps:
-            start.guess = guess
+            start.softmax_steps.guess = guess
         elif guess is not None and not is_settled:
             start = _better_start(objective, start, guess, guide)
         if start is None and null is not None:
             start = WarmStart(objective.at(null.ravel()))
-        result = solve(scaled, start, settings)
+        result = solve(scaled, start, own)
         end, last = result.end, objective
         if is_predicted:
             predictor.observe(result.theta)
         if cache and end:
             cache.add(strength, objective, end)
         yield result
+
+
+def _tol_for_scores(objective: Objective, start: WarmStart, tol: float) -> float:
+    """A fold's tolerance, which a weak ridge λ makes tighter.
+
+    A rare level's weight has little curvature besides λ, so it may be off by
+    √(2 tol f / λ). A held-out row of that level then moves the score by about
+    √(tol / (λ f)) of itself. The softmax's own steps need no such care, since their
+    bound is by the ridge alone.
+    """
+    ridge = objective.ridge[objective.ridge > 0].min(initial=np.inf)
+    share = min(ridge * abs(start.point.value) / _AMPLE_RIDGE, 1.0)
+    return min(max(share * tol, _LEAST_TOL), tol)
 
 
 def _better_start(

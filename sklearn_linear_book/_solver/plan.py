@@ -24,10 +24,15 @@ from .inner.conjugate_gradient import (
 )
 from .inner.coordinate_steps import TALL_ROWS_PER_COEFFICIENT, CoordinateSteps
 from .inner.hessian_steps import HessianSteps, QuadraticSteps
-from .inner.kept_hessian import KeptHessianSteps, exact_steps
+from .inner.kept_hessian import exact_steps
 from .inner.proximal_gradient import ProximalGradientSteps
 from .inner.quasi_newton import QuasiNewtonSteps
+from .inner.softmax_steps import SoftmaxSteps
 from .inner_solver import InnerSolver
+
+# This stands for "auto" in a search's folds. Their fits are only scored, and so can do
+# without the digits that a last exact step gives to the coefficients.
+FOR_FOLDS = "folds"
 
 # Below this many rows × coefficients², overhead outweighs any saving on exact steps.
 _EXACT_WORK = 2e7
@@ -39,7 +44,7 @@ _QUASI_NEWTON_PASSES = 40
 # costs next to nothing there, and gives the coefficients more digits.
 _TINY_SIZE, _TINY_ENTRIES = 150, 50_000
 
-# Up to this many rows × coefficients², a softmax takes the textbook's steps. They cost
+# Up to this many rows × coefficients², a logit takes the textbook's steps. They cost
 # a millisecond more, and their iterates are those that a student expects.
 _TEXTBOOK_WORK = 1e6
 # With more rows than this for each coefficient, a start from a sample saves more.
@@ -49,6 +54,11 @@ _SOFTMAX_ROWS_PER_COEFFICIENT = 1000
 _SOFTMAX_BLOCK_ENTRIES, _SOFTMAX_ROWS_PER_COLUMN = 3e6, 10
 # A softmax's steps may add so many bytes, to an X of up to half as many.
 _SOFTMAX_BYTES = 512e6
+# With one score, they pay only while X stays in the cache, and for a cold fit only
+# while the one block is small and no start from a sample would.
+_CACHED_ENTRIES, _ONE_BLOCK_COLUMNS = 2**21, 350
+# A small sparse X is made dense for them, if it grows by at most this factor.
+_SPARSE_FILL = 30
 
 # A lasso of up to this many coefficients has a cheap Hessian, and needs no working set.
 _FEW_COEFFICIENTS = 400
@@ -69,25 +79,31 @@ class Plan:
     inner_solver: Callable[[Objective, float], InnerSolver]  # It takes the tol.
     forms_hessian: bool = True
     n_sample_rows: int = 0  # A cold fit starts from a fit to so many rows.
-    has_softmax_steps: bool = False  # If so, `inner_solver` is only their fallback.
+    # If there are these, then `inner_solver` is only their fallback.
+    softmax_steps: Callable[[Objective, float], SoftmaxSteps] | None = None
     has_working_set: bool = False  # Whether a lasso leaves unlikely columns out.
     copies_columns: bool = False  # Whether its inner solver reads X by columns.
 
 
 def plan(objective: Objective, solver: str) -> Plan:
-    """The route for a value of the estimators' parameter `solver`."""
+    """The route for a value of the estimators' parameter `solver`, or `FOR_FOLDS`."""
     if not objective.penalty.is_smooth:
         return _proximal_plan(objective, solver)
-    if solver == "auto" and _suits_softmax_steps(objective):
-        fallback = plan(objective, _quickest_smooth_solver(objective))
-        return replace(fallback, has_softmax_steps=True)
-    if solver == "auto":
-        solver = _quickest_smooth_solver(objective)
+    if solver not in ("auto", FOR_FOLDS):
+        return _smooth_plan(objective, solver)
+    is_fold = solver == FOR_FOLDS
+    solver = _quickest_smooth_solver(objective)
+    if _suits_softmax_steps(objective, is_fold):
+        fallback = _smooth_plan(objective, solver)
+        steps = partial(SoftmaxSteps, fallback=fallback.inner_solver)
+        return replace(fallback, softmax_steps=steps)
+    return _smooth_plan(objective, solver)
+
+
+def _smooth_plan(objective: Objective, solver: str) -> Plan:
     if solver == "cholesky":
         require_side(objective.size, "The Hessian", 'Use solver="cg" or "auto".')
         return Plan(exact_steps)
-    if solver == "kept-hessian":
-        return Plan(KeptHessianSteps)
     if solver == "cg":
         n_stored = objective.rows.n_stored
         if objective.size <= _TINY_SIZE and n_stored <= _TINY_ENTRIES:
@@ -107,13 +123,6 @@ def _quickest_smooth_solver(objective: Objective) -> str:
     return "quasi-newton" if FastPath.QUASI_NEWTON.is_on else "cholesky"
 
 
-def solver_for_folds(objective: Objective, solver: str) -> str:
-    """Fits that are only scored can do without the digits of a last exact step."""
-    is_quicker = _is_small(objective) and FastPath.QUASI_NEWTON.is_on
-    is_quicker &= not _suits_softmax_steps(objective)
-    return "kept-hessian" if solver == "auto" and is_quicker else solver
-
-
 def _is_small(objective: Objective) -> bool:
     return objective.rows.n_rows * objective.size**2 <= _EXACT_WORK
 
@@ -130,21 +139,31 @@ def _n_sample_rows(objective: Objective) -> int:
     return n_sampled if is_enough and FastPath.SAMPLED_START.is_on else 0
 
 
-def _suits_softmax_steps(objective: Objective) -> bool:
-    rows, (width, n_classes) = objective.rows, objective.shape
+def _suits_softmax_steps(objective: Objective, is_fold: bool) -> bool:
+    rows, (width, n_scores) = objective.rows, objective.shape
     is_softmax = objective.is_plain and objective.loss.softmax_margin is not None
     if not (is_softmax and objective.has_ridge and FastPath.SOFTMAX_STEPS.is_on):
         return False
-    if not isinstance(rows, MemoryRows) or rows.is_sparse:
+    if not isinstance(rows, MemoryRows):
         return False
+    n_entries = rows.n_rows * rows.n_features
+    if rows.is_sparse:
+        most = _CACHED_ENTRIES * min(n_scores / 4, 2)
+        if n_entries > min(most, _SPARSE_FILL * rows.n_stored):
+            return False
+    if n_scores == 1:
+        suits_cold_fit = width <= _ONE_BLOCK_COLUMNS and not _n_sample_rows(objective)
+        if n_entries > _CACHED_ENTRIES or not (suits_cold_fit or is_fold):
+            return False
     # A row has two float32 copies, and about forty bytes for each class.
-    n_block_entries = n_classes * width**2
-    n_bytes = rows.n_rows * (8 * width + 40 * n_classes) + 4 * n_block_entries
+    n_block_entries = n_scores * width**2
+    n_bytes = rows.n_rows * (8 * width + 40 * n_scores) + 4 * n_block_entries
     n_given_bytes = rows.data.X.n_stored * rows.data.X.dtype.itemsize
     is_tall = rows.n_rows >= _SOFTMAX_ROWS_PER_COLUMN * width
+    least_rows = _TEXTBOOK_WORK / objective.size**2
+    most_rows = _SOFTMAX_ROWS_PER_COEFFICIENT * objective.size
     return (
-        rows.n_rows * objective.size**2 > _TEXTBOOK_WORK
-        and rows.n_rows <= _SOFTMAX_ROWS_PER_COEFFICIENT * objective.size
+        (least_rows < rows.n_rows <= most_rows or (is_fold and rows.keeps_blocks))
         and (n_block_entries <= _SOFTMAX_BLOCK_ENTRIES or is_tall)
         and max(n_bytes, 2 * n_given_bytes) <= _SOFTMAX_BYTES
     )

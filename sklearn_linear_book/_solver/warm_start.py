@@ -23,7 +23,6 @@ class WarmStart:
     exact: ExactHessian | None = None  # Unlike `inverse`, it must be of the same rows.
     working_set: WorkingSet | None = None
     softmax_steps: SoftmaxSteps | None = None  # They hold a float32 copy of the rows.
-    guess: Array | None = None  # This is a θ for them to try, which costs no pass.
     needs_float64: bool = False  # Whether the last fit did without those steps.
 
     def is_all_but_optimal(self, tol: float) -> bool:
@@ -46,7 +45,7 @@ class WarmStart:
         gradient = self.point.gradient + change.ravel()
         point = replace(self.point, value=value, gradient=gradient)
         working_set = self.take_working_set()
-        return replace(self, point=point, working_set=working_set, guess=None)
+        return replace(self, point=point, working_set=working_set)
 
 
 @dataclass(frozen=True)

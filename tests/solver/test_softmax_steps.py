@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.special import log_softmax, logsumexp, softmax
 from sklearn.base import clone
 from sklearn.datasets import load_digits, make_classification
@@ -10,13 +11,15 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 import sklearn_linear_book as book
+from sklearn_linear_book._data.arrays import blas_readable
 from sklearn_linear_book._model.objective import Point
-from sklearn_linear_book._model.softmax_objective import SoftmaxObjective
-from sklearn_linear_book._native import softmax_loss
-from sklearn_linear_book._solver.certificate import gap_by_probabilities
+from sklearn_linear_book._model.softmax_objective import SoftmaxObjective, compiled_rows
+from sklearn_linear_book._native.softmax_loss import SoftmaxRows
+from sklearn_linear_book._solver.certificate import gap_by_ridge, gap_of_softmax
 from sklearn_linear_book._solver.inner import softmax_tiles
 from sklearn_linear_book._solver.inner.bfgs import SecantPairs
 from sklearn_linear_book._solver.inner.sampled_blocks import MeanBlock, SampledBlocks
+from sklearn_linear_book._solver.inner.softmax_descent import SoftmaxDescent
 from sklearn_linear_book._solver.inner.softmax_tiles import SoftmaxTiles
 
 pytestmark = pytest.mark.kernels
@@ -29,25 +32,53 @@ def objective_of(X, y, weight=None, **parameters):
     return book.NewtonLogit(**parameters)._prepare(X, y, weight).objective_at(1.0)
 
 
+def probabilities(z):
+    return softmax(z if z.ndim > 1 else np.c_[0 * z, z], axis=1)
+
+
 def assert_is_newtons_optimum(model, X, y, weight=None):
     exact = clone(model).set_params(solver="cholesky", tol=1e-12).fit(X, y, weight)
     assert model.converged_
     assert model.objective_ == pytest.approx(exact.objective_, rel=1e-8)
-    found, expected = (softmax(m.decision_function(X), 1) for m in (model, exact))
+    found, expected = (probabilities(m.decision_function(X)) for m in (model, exact))
     assert_allclose(found, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("n_rows", [1, 127, 128, 300])
+LAYOUTS = {
+    "by rows": np.ascontiguousarray,
+    "by columns": np.asfortranarray,
+    "some columns": lambda X: np.c_[X, X][:, : X.shape[1]],
+    "some rows": lambda X: np.asfortranarray(np.r_[X, X])[: len(X)],
+    "backwards": lambda X: X[::-1].copy()[::-1],
+}
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (255, 1), (256, 2), (600, 5)])
+@pytest.mark.parametrize("n_scores", [1, 4])
 @pytest.mark.parametrize("spread", [1, 40, 1e4])
-def test_the_compiled_loss_equals_scipys(n_rows, spread):
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_compiled_pass_equals_scipys(shape, n_scores, spread, layout):
+    (n_rows, n_columns), n_classes = shape, max(n_scores, 2)
     rng = np.random.default_rng(n_rows)
-    z, y = spread * rng.normal(size=(n_rows, 4)), rng.integers(4, size=n_rows)
-    s, p = rng.random(n_rows), np.array(z, order="F")
-    value, slopes = softmax_loss.loss_and_slopes(p, y.astype(np.intp), s)
+    X, beta = (
+        rng.normal(size=shape),
+        spread * rng.normal(size=(n_columns + 1, n_scores)),
+    )
+    y, (s, offset) = rng.integers(n_classes, size=n_rows), rng.random((2, n_rows))
+    margin = rng.random((n_classes, n_classes))
+    held = blas_readable(LAYOUTS[layout](X))
+    rows = SoftmaxRows(held, y.astype(np.intp), s, offset, margin, n_scores)
+    value, gradient, tiles = rows.loss_and_gradient(beta)
+
+    X, z = np.c_[X, np.ones(n_rows)], margin[y]
+    z[:, -n_scores:] += X @ beta + offset[:, None]
     expected = -s @ log_softmax(z, axis=1)[np.arange(n_rows), y]
-    assert value == pytest.approx(expected, rel=1e-12, abs=1e-15)
-    assert_allclose(p, softmax(z, axis=1), rtol=1e-12, atol=1e-100)
-    assert_allclose(slopes, s[:, None] * (p - np.eye(4)[y]), atol=1e-15)
+    assert value == pytest.approx(expected, rel=1e-11, abs=1e-15)
+    slopes = s[:, None] * (softmax(z, axis=1) - np.eye(n_classes)[y])
+    assert_allclose(gradient, X.T @ slopes[:, -n_scores:], atol=1e-10)
+    p = np.hstack(tiles).T
+    assert_allclose(p[:n_rows], softmax(z, axis=1), rtol=1e-6, atol=1e-20)
+    assert not p[n_rows:].any()
 
 
 @pytest.mark.parametrize(
@@ -58,14 +89,11 @@ def test_float32_errs_in_proportion_to_the_step(shape, length):
     (n_rows, n_columns, n_classes), rng = shape, np.random.default_rng(0)
     X = rng.normal(3, 1, (n_rows, n_columns)) * 10 ** rng.uniform(-3, 3, n_columns)
     y, weight = np.arange(n_rows) % n_classes, rng.uniform(0.1, 3, n_rows)
-    plain = (
-        book.SoftmaxMarginClassifier()
-        ._prepare(X, y, weight)
-        .objective.without_penalty()
-    )
+    model = book.SoftmaxMarginClassifier() if n_classes > 2 else book.NewtonLogit()
+    plain = model._prepare(X, y, weight).objective.without_penalty()
     tiles = SoftmaxTiles(plain)
     theta, step = (tiles.to_step(rng.normal(size=tiles.shape)) / 3 for _ in range(2))
-    tiles.move_anchor(SoftmaxObjective.like(plain).at(theta).curvatures)
+    tiles.move_anchor(SoftmaxObjective.like(plain).at(theta).probabilities)
     change = np.zeros(tiles.shape).ravel()
     rise = tiles.rise(tiles.from_step(length * step), change, None)
 
@@ -81,7 +109,7 @@ def test_blocks_of_all_rows_are_those_of_the_hessian():
     objective = SoftmaxObjective.like(objective_of(Z, Y))
     tiles, rng = SoftmaxTiles(objective), np.random.default_rng(0)
     point = objective.at(rng.normal(size=objective.size) / 10)
-    tiles.move_anchor(point.curvatures)
+    tiles.move_anchor(point.probabilities)
     share_sums, zeros = np.zeros((2, 5)), np.zeros(tiles.shape).ravel()
     tiles.rise(zeros, zeros.copy(), share_sums)
     blocks, ridge = SampledBlocks(tiles, 5), np.append(np.full(17, 1e-3), 0)
@@ -94,7 +122,8 @@ def test_blocks_of_all_rows_are_those_of_the_hessian():
     grams = np.einsum("ij,ik,il->kjl", Z, p * (1 - p), Z) + np.diag(ridge)
     gradient = Z.T @ Z @ gradient  # X has dependent columns, which this stays clear of.
     expected = np.linalg.solve(grams, gradient.T[:, :, None])[:, :, 0]
-    found = blocks.solve(tiles.padded(gradient)).reshape(tiles.shape)[:, :18]
+    blocks.solve(found := tiles.padded(gradient))
+    found = found.reshape(tiles.shape)[:, :18]
     assert_allclose(Z @ found.T / 0.85, Z @ (expected - expected.mean(0)).T, atol=0.02)
 
 
@@ -114,15 +143,30 @@ def test_two_loops_equal_the_update_of_the_matrix(n_pairs):
 
 @pytest.mark.parametrize("distance", [1e-5, 1e-3])
 @pytest.mark.parametrize("moved", [slice(None), slice(-1, None)], ids=["all", "last"])
-def test_the_bound_is_at_least_the_true_gap(distance, moved):
-    objective = SoftmaxObjective.like(objective_of(X + 2, Y, WEIGHT))
-    exact = book.NewtonLogit(solver="cholesky", tol=1e-14).fit(X + 2, Y, WEIGHT)
+@pytest.mark.parametrize("y", [Y, Y % 2], ids=["five", "two"])
+def test_the_bound_is_at_least_the_true_gap(distance, moved, y):
+    objective = objective_of(X + 2, y, WEIGHT)
+    exact = book.NewtonLogit(solver="cholesky", tol=1e-14).fit(X + 2, y, WEIGHT)
     beta = objective.pack(exact.coef_, exact.intercept_).reshape(objective.shape)
     beta[moved] += distance * np.random.default_rng(0).normal(size=beta[moved].shape)
     point = objective.at(objective.layout.constrain(beta))
-    gap = gap_by_probabilities(objective, point)
-    assert gap.is_bound
-    assert gap.size >= 0.99 * (point.value - exact.objective_) > 0
+    few = compiled_rows(objective.loss, objective.rows.few.whole())
+    compiled = gap_of_softmax(few, objective, point)
+    of_few, of_all = (gap_by_ridge(objective, point, each) for each in (np.inf, 0.0))
+    assert compiled.size == pytest.approx(of_few.size, rel=1e-6)
+    assert of_few.size != of_all.size
+    for gap in (compiled, of_few, of_all):
+        assert gap.is_bound
+        assert gap.size >= 0.99 * (point.value - exact.objective_) > 0
+
+
+def test_rows_that_miss_a_class_prove_nothing():
+    apart = X[:, :8] + 200 * np.eye(8)[Y]
+    objective = objective_of(apart, Y)
+    theta = objective.pack(np.eye(5, 8), np.array([0, 0, 0, 0, -199.0]))
+    others = objective.rows.whole().take(np.flatnonzero(Y < 4)[:200])
+    few = compiled_rows(objective.loss, others)
+    assert not gap_of_softmax(few, objective, objective.at(theta)).is_bound
 
 
 @pytest.mark.parametrize(
@@ -141,6 +185,20 @@ def test_fits_reach_the_optimum(model):
     model = clone(model).fit(X, Y, WEIGHT)
     assert model.solver_ == "quasi-newton"
     assert_is_newtons_optimum(model, X, Y, WEIGHT)
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+@pytest.mark.parametrize("form", [np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_two_classes_and_small_sparse_tables(n_classes, form, fit_intercept, spy):
+    rng = np.random.default_rng(0)
+    levels = np.eye(30)[rng.integers(30, size=900)]
+    data = form(np.c_[X, levels]), Y % n_classes, WEIGHT
+    descents = spy(SoftmaxDescent, "descend")
+    model = book.NewtonLogit(fit_intercept=fit_intercept).fit(*data)
+    assert descents
+    assert model.solver_ == "quasi-newton"
+    assert_is_newtons_optimum(model, *data)
 
 
 def test_many_columns_start_with_one_block_for_all_classes(spy):

@@ -100,7 +100,7 @@ class ConjugateGradientSteps(InnerSolver):
         self.is_stuck = not self.is_solved
 
     def gap(self, point: Point) -> Gap:
-        gap = gap_by_ridge(self.objective, point)
+        gap = gap_by_ridge(self.objective, point, self.allowed_gap(point))
         self.may_be_singular = gap.is_singular or not gap.is_bound
         if gap.size > self.allowed_gap(point):  # aim to close it in one more step
             self.forcing = max(0.03 * self.allowed_gap(point) / gap.size, 1e-6)

@@ -97,7 +97,7 @@ class QuasiNewtonSteps(KeptHessianSteps):
         estimate = ridge_decrement(self.objective, point.gradient)
         if estimate > allowed:  # Another step cuts it to about the share SLOW.
             return Gap(estimate) if SLOW * estimate < allowed else None
-        gap = gap_by_ridge(self.objective, point)
+        gap = gap_by_ridge(self.objective, point, allowed)
         self.may_be_singular = gap.is_singular or not gap.is_bound
         return gap if gap.is_bound else None
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from ..._data.arrays import Array
 from ..._native import class_blocks
+from ..._native.softmax_change import Tiles, aligned_zeros
 from ..._runtime.threads import thread_map
-from .softmax_tiles import SoftmaxTiles, Tiles, aligned_zeros
+from .softmax_tiles import SoftmaxTiles
 
 _MAX_DRIFT = 0.5  # A block is out of date when this share of its trace has moved.
 # The blocks leave out how classes interact, which can double the curvature. So their
@@ -26,6 +27,9 @@ class SampledBlocks:
         self.pivots = aligned_zeros(n_blocks, width)
         self.n_sampled = 4 * tiles.side + 400  # A block has about so many rows.
         self.lift = 1e-6  # The diagonal grows by this share, to outweigh its rounding.
+        scale = _STEP_SCALE if tiles.n_scores > 1 else 1.0
+        self._solver = self.factors, self.pivots, scale, tiles.fit_intercept
+        self._work = aligned_zeros(tiles.n_scores * width)
 
     def set_ridge(self, ridge: Array) -> None:
         """`ridge` has an entry for each row of β. It outdates every block."""
@@ -43,11 +47,13 @@ class SampledBlocks:
 
         `share_sums` is from that pass: each class's trace, and how much of it moved.
         """
-        total, drift = share_sums
-        is_stale = drift > _MAX_DRIFT * (total + self.typical_ridge)
-        classes = np.flatnonzero(is_stale) if self.is_built else np.arange(len(total))
-        if not len(classes):
-            return True
+        total, drift = share_sums[0], share_sums[1]
+        if self.is_built:
+            classes = (drift > _MAX_DRIFT * (total + self.typical_ridge)).nonzero()[0]
+            if not len(classes):
+                return True
+        else:
+            classes = np.arange(len(total))
         # A sampled row stands for a quantum of the trace. Detail that the ridge would
         # drown is not worth a row.
         drowned = np.minimum(self.typical_ridge, total / 16)
@@ -59,12 +65,11 @@ class SampledBlocks:
             self.lift *= 1 if self.is_built else 10
         return self.is_built
 
-    def solve(self, gradient: Array) -> Array:
-        """An estimate of H⁻¹g. It overwrites the gradient."""
-        class_blocks.solve(self.factors, self.pivots, _STEP_SCALE, gradient)
-        return gradient
+    def solve(self, gradient: Array) -> None:
+        """Overwrite the gradient with an estimate of H⁻¹g."""
+        class_blocks.solve(*self._solver, gradient, self._work)
 
-    def _shares(self, part: Tiles) -> tuple[Array, Array]:
+    def _shares(self, part: Tiles) -> tuple[Array | memoryview, Array | memoryview]:
         """The shares to sample by, and where to record them."""
         return part.shares, part.built_shares
 
@@ -102,8 +107,8 @@ class MeanBlock(SampledBlocks):
         drift = abs(total - self.built_total)
         return super().refresh(np.array([[total], [drift]]))
 
-    def _shares(self, part: Tiles) -> tuple[Array, Array]:
-        mean = part.shares.mean(axis=1, keepdims=True)
+    def _shares(self, part: Tiles) -> tuple[Array | memoryview, Array | memoryview]:
+        mean = np.asarray(part.shares).mean(axis=1, keepdims=True)
         return mean, mean
 
     def _build(self, classes: Array) -> bool:

@@ -8,19 +8,19 @@ where the rise is how far the loss lies above its tangent. Only that term reads 
 rows, and it alone is in float32. All vectors are in the coordinates of `SoftmaxTiles`.
 """
 
-from dataclasses import dataclass
-from math import inf, isfinite
+from math import inf, isfinite, prod
 
 import numpy as np
 
 from ..._data.arrays import Array
-from ..._model.objective import Point
+from ..._native.lbfgs import Iterates
 from ..line_search import ARMIJO
-from .bfgs import SecantPairs
 from .sampled_blocks import SampledBlocks
 from .softmax_tiles import SoftmaxTiles
 
-_MAX_STEPS = 200  # So slow a descent shows that the blocks miss what matters.
+# So slow a descent shows that the blocks miss what matters. With one score, the block
+# is the whole Hessian, and the second limit holds.
+_MAX_STEPS, _MAX_STEPS_OF_ONE_SCORE = 200, 30
 _MAX_CUTS = 20  # A line search shortens its step at most so often.
 # Once a step gains less than this share of the objective, the curvature stays as it is.
 _SETTLED = 1e-3
@@ -30,90 +30,88 @@ _ROUNDING = 1e-6  # This is the relative error of the rise, and of its gradient.
 _MAX_IDLE_STEPS = 10
 
 
-@dataclass(frozen=True)
-class Iterate(Point):
-    """Its `theta` is the step d."""
-
-    rise: float
-    # For each class, the trace of its block of H, and how much of that has moved since
-    # the block was formed. None if the pass did not look at the curvature.
-    share_sums: Array | None
-
-
 class SoftmaxDescent:
+    """After a descent, `iterates.step` is its end d."""
+
     def __init__(self, tiles: SoftmaxTiles):
-        self.tiles, self.pairs = tiles, SecantPairs()
-        # These describe the last descent. `direction` is H⁻¹g at its end.
-        self.n_steps, self.direction, self.has_failed = 0, np.empty(0), False
+        self.tiles, self.iterates = tiles, Iterates(prod(tiles.shape))
+        # These describe the end of the last descent.
+        self.value, self.n_steps, self.has_failed = inf, 0, False
+        # For each score, this is the trace of its block of H, and how much of that has
+        # moved since the block was formed. It is None if the last pass did not look.
+        self._share_sums: Array | None = None
 
     def set_ridge(self, ridge: Array, blocks: SampledBlocks) -> None:
         """`ridge` has an entry for each row of β."""
         self.blocks = blocks
         blocks.set_ridge(ridge)
-        self.pairs.clear()
-        self.ridge = self.tiles.padded(ridge)
-        self.inverse_ridge = self.tiles.padded(np.where(ridge > 0, 1 / ridge, 0.0))
+        self.iterates.n_added = 0
+        self.iterates.ridge.reshape(self.tiles.shape)[:, : len(ridge)] = ridge
 
     def set_anchor(self, value: float, gradient: Array) -> None:
         """f(θ₀) and g₀ under the present ridge, where θ₀ is the tiles' anchor."""
-        self.value, self.gradient = value, gradient
+        self.anchor_value, self.iterates.anchor_gradient[:] = value, gradient
 
-    def at(self, step: Array, wants_shares: bool = True) -> Iterate:
-        gradient = self.ridge * step
-        value = self.value + step.dot(self.gradient) + 0.5 * step.dot(gradient)
-        gradient += self.gradient
-        share_sums = np.zeros((2, self.tiles.n_classes)) if wants_shares else None
-        rise = self.tiles.rise(step, gradient, share_sums)
-        return Iterate(step, float(value) + rise, gradient, rise, share_sums)
-
-    def descend(self, guess: Array, tol: float, bound_tol: float = inf) -> Iterate:
+    def descend(self, guess: Array, tol: float, bound_tol: float = inf) -> None:
         """Go on until ½ gᵀH⁻¹g is within `tol` of the value, as L-BFGS estimates it.
 
         ½ gᵀ diag(ridge)⁻¹ g, which is nearly a bound, must be within `bound_tol` too.
         The descent also ends where only rounding is left.
         """
-        now = self.at(guess)
-        if not now.value <= self.value and guess.any():
-            now = self.at(np.zeros_like(guess))
+        iterates, blocks = self.iterates, self.blocks
+        iterates.step[:] = guess
+        self.value, rise = self._try(0.0)
+        if not self.value <= self.anchor_value and guess.any():
+            iterates.step[:] = 0.0
+            self.value, rise = self._try(0.0)
         least, n_idle, self.has_failed = inf, 0, False
-        for n_steps in range(_MAX_STEPS):
-            if now.share_sums is not None and not self.blocks.refresh(now.share_sums):
+        has_one_score = self.tiles.n_scores == 1
+        for n_steps in range(_MAX_STEPS_OF_ONE_SCORE if has_one_score else _MAX_STEPS):
+            self.n_steps = n_steps
+            iterates.accept()
+            if self._share_sums is not None and not blocks.refresh(self._share_sums):
                 break
-            g, self.n_steps = now.gradient, n_steps
-            self.direction = self.pairs.solve(self.blocks.solve, g)
-            slope = float(g.dot(self.direction))
+            blocks.solve(iterates.direction)
+            slope, by_ridge = iterates.finish_direction()
             if not isfinite(slope):
                 break
-            size = 2 * abs(now.value)
-            if (
-                slope <= tol * size
-                and g.dot(g * self.inverse_ridge) <= bound_tol * size
-            ):
-                return now
+            size = 2 * abs(self.value)
+            if slope <= tol * size and by_ridge <= bound_tol * size:
+                return
             least, n_idle = (slope, 0) if slope < least / 2 else (least, n_idle + 1)
             error = _ROUNDING * (2 if n_idle < _MAX_IDLE_STEPS else 100)
-            if slope <= error**2 * now.rise:
-                return now
-            if (after := self._search_line(now, slope)) is None:
+            if slope <= error**2 * rise:
+                return
+            if (after := self._search_line(slope, rise)) is None:
                 break
-            self.pairs.add(now, after)
-            now = after
+            self.value, rise = after
         self.has_failed = True
-        return now
 
-    def _search_line(self, start: Iterate, slope: float) -> Iterate | None:
+    @property
+    def optimum(self) -> Array:
+        """The end of the last descent, plus the next step, which needs no pass."""
+        return self.iterates.step - self.iterates.direction
+
+    def _try(self, length: float, wants_shares: bool = True) -> tuple[float, float]:
+        """The objective and the rise, after that length of the direction."""
+        iterates, tiles = self.iterates, self.tiles
+        quadratic = iterates.try_length(length)
+        self._share_sums = np.zeros((2, tiles.n_scores)) if wants_shares else None
+        rise = tiles.rise(iterates.trial, iterates.trial_gradient, self._share_sums)
+        return self.anchor_value + quadratic + rise, rise
+
+    def _search_line(self, slope: float, rise: float) -> tuple[float, float] | None:
         """Slopes keep their digits longer than values, so either may accept a step."""
-        length, noise = 1.0, _ROUNDING * (abs(start.value) + start.rise)
-        is_settled = slope <= _SETTLED * abs(start.value)
+        length, noise = 1.0, _ROUNDING * (abs(self.value) + rise)
+        is_settled = slope <= _SETTLED * abs(self.value)
         for _ in range(_MAX_CUTS):
-            trial = self.at(start.theta - length * self.direction, not is_settled)
-            fall = start.value - trial.value
-            slope_left = float(trial.gradient.dot(self.direction))
+            value, rise = self._try(length, not is_settled)
+            fall, slope_left = self.value - value, self.iterates.slope_at_trial()
             is_level = slope_left > -0.9 * slope and fall > -10 * noise
             if is_level or fall > ARMIJO * length * slope + noise:
                 if length < 1 and not is_settled:  # The sample missed some curvature.
                     self.blocks.sample_more()
-                return trial
+                return value, rise
             share = slope / (slope - slope_left) if slope_left < 0 else 0.0
             length *= min(max(share, 0.1), 0.6)
         return None

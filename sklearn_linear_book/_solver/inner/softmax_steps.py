@@ -1,4 +1,4 @@
-"""Steps for a softmax with a ridge, on dense X in memory.
+"""Steps for a logit or a softmax with a ridge, on dense X in memory.
 
 One step is a whole descent in float32, by `softmax_descent.py`. The pass in float64 at
 its end serves three times: for the line search, for the bound on the gap, and as the
@@ -13,8 +13,9 @@ import numpy as np
 
 from ..._data.arrays import Array
 from ..._model.objective import Objective, Point
-from ..._model.softmax_objective import SoftmaxObjective, SoftmaxPoint
-from ..certificate import Gap, gap_by_probabilities
+from ..._model.softmax_objective import SoftmaxObjective, SoftmaxPoint, compiled_rows
+from ..._native.softmax_loss import BATCH_ROWS
+from ..certificate import Gap, gap_by_ridge, gap_of_softmax
 from ..inner_solver import SPARE, InnerSolver
 from ..line_search import Step
 from ..newton import Iterations
@@ -27,6 +28,8 @@ from .softmax_tiles import SoftmaxTiles
 _EASY_RIDGE = 2e-4
 _STRIDE = 12
 _ROUGH_TOL = 1e-2  # This is the tolerance of those stronger ridges.
+# A ridge that makes up less than this share of the objective has ceased to matter.
+_IDLE_RIDGE = 1e-3
 # Float32 rounds in proportion to the anchor's value. So the anchor moves on once the
 # value has fallen to this share of it, as it does on separable classes.
 _FAR_FALL = 1e-2
@@ -48,18 +51,19 @@ class SoftmaxSteps(InnerSolver):
         fallback: Callable[[Objective, float], InnerSolver],
     ):
         super().__init__(objective, tol)
-        self.tiles, self.fallback = SoftmaxTiles(objective), fallback
-        self.descent = SoftmaxDescent(self.tiles)
-        self.blocks = SampledBlocks(self.tiles, self.tiles.n_classes)
         self.restart(objective)
+        self.tiles, self.fallback = SoftmaxTiles(self.objective), fallback
+        self.descent = SoftmaxDescent(self.tiles)
+        self.blocks = SampledBlocks(self.tiles, self.tiles.n_scores)
+        self.guess: Array | None = None  # The next descent tries this θ as its start.
+        few = self.objective.rows.spread(BATCH_ROWS).whole()
+        self.few_rows = compiled_rows(objective.loss, few)
 
     def restart(self, objective: Objective) -> None:
         super().restart(SoftmaxObjective.like(objective))
         self.plain_objective = objective
-        self.guess: Array | None = None  # The next descent tries this θ as its start.
         self.has_own_ridge = False  # Whether the descent has the objective's ridge.
-        # A descent aims at this bound for the weights, and leaves the intercepts half.
-        self.bound_tol = self.tol / 2
+        self.bound_tol = self.tol  # A descent aims at this bound on the gap.
 
     @np.errstate(all="ignore")
     def approach(self, cold: Point, iterations: Iterations) -> Point:
@@ -74,7 +78,8 @@ class SoftmaxSteps(InnerSolver):
         ratio = easy / harmonic_mean(ridge[ridge > 0])
         if not 4 < ratio < np.inf:
             return cold
-        blocks = MeanBlock(tiles) if tiles.side > _MANY_COLUMNS else self.blocks
+        is_wide = tiles.side > _MANY_COLUMNS and tiles.n_scores > 1
+        blocks = MeanBlock(tiles) if is_wide else self.blocks
         n_rungs = int(log(ratio, _STRIDE)) + 1
         anchor = best = self._anchored(cold)
         guess, last = cold.theta, None
@@ -85,7 +90,7 @@ class SoftmaxSteps(InnerSolver):
             end = self._descend_roughly(anchor, added, guess)
             if descent.has_failed:
                 return self._lower(anchor, best)
-            optimum = end.theta - tiles.to_step(descent.direction)
+            optimum = anchor.theta + tiles.to_step(descent.optimum)
             guess, last = optimum if last is None else 2 * optimum - last, optimum
             if end.value < _FAR_FALL * anchor.value:
                 end = self._anchored(end)
@@ -96,6 +101,9 @@ class SoftmaxSteps(InnerSolver):
                 iterations.count(best := end)
                 if iterations.stop:
                     return self._lower(anchor, best)
+            if descent.value - end.value < _IDLE_RIDGE * end.value:
+                guess = optimum
+                break
         self.guess = guess
         return anchor
 
@@ -109,9 +117,10 @@ class SoftmaxSteps(InnerSolver):
         guess = point.theta if self.guess is None else self.guess
         self.guess, self.has_own_ridge = None, True
         start = tiles.from_step(guess - point.theta)
-        end = descent.descend(start, SPARE * self.tol, self.bound_tol)
+        descent.descend(start, SPARE * self.tol, self.bound_tol)
         self.is_stuck = descent.has_failed
-        return Step.along(point, tiles.to_step(end.theta))
+        end = descent.iterates.step if descent.has_failed else descent.optimum
+        return Step.along(point, tiles.to_step(end))
 
     def first_length(self, step: Step, last_length: float) -> float:
         return 1.0
@@ -121,7 +130,10 @@ class SoftmaxSteps(InnerSolver):
 
     @np.errstate(all="ignore")
     def gap(self, point: Point) -> Gap:
-        gap = gap_by_probabilities(self.objective, self._with_probabilities(point))
+        allowed = self.allowed_gap(point)
+        gap = gap_of_softmax(self.few_rows, self.objective, point)
+        if not (gap.is_bound and gap.size <= allowed):
+            gap = gap_by_ridge(self.objective, point, allowed)
         self.may_be_singular = gap.is_singular or not gap.is_bound
         self.is_stuck |= not gap.is_bound
         self.bound_tol /= 4  # If this gap is too wide, the next descent aims lower.
@@ -141,9 +153,10 @@ class SoftmaxSteps(InnerSolver):
             anchor.value + 0.5 * float(added @ weights**2),
             tiles.from_gradient(anchor.gradient) + added * weights,
         )
-        end = self.descent.descend(tiles.from_step(guess - anchor.theta), _ROUGH_TOL)
-        value = end.value - 0.5 * float(added @ (weights + end.theta) ** 2)
-        theta = anchor.theta + tiles.to_step(end.theta)
+        self.descent.descend(tiles.from_step(guess - anchor.theta), _ROUGH_TOL)
+        step = self.descent.iterates.step
+        value = self.descent.value - 0.5 * float(added @ (weights + step) ** 2)
+        theta = anchor.theta + tiles.to_step(step)
         return Point(theta, value, np.full_like(theta, np.nan))
 
     def _lower(self, anchor: Point, best: Point) -> Point:
@@ -157,7 +170,7 @@ class SoftmaxSteps(InnerSolver):
     def _anchored(self, point: Point) -> Point:
         """Make the point the tiles' anchor, and give it as evaluated in float64."""
         exact = self._with_probabilities(point)
-        self.tiles.move_anchor(exact.curvatures)
+        self.tiles.move_anchor(exact.probabilities)
         return exact
 
     def _scaled_ridge(self) -> Array:

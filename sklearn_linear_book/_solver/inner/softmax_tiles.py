@@ -8,35 +8,19 @@ vector in its coordinates has a row for each class, with the weights, the interc
 zeros up to the width that the kernels read.
 """
 
-from dataclasses import dataclass
 from functools import partial
-from math import ceil, prod
+from math import ceil
 
 import numpy as np
 
 from ..._data.arrays import Array
 from ..._data.rows import Block
-from ..._model.curvature import SimplexCurvature
 from ..._model.objective import Objective
-from ..._native import softmax_change
-from ..._native.softmax_change import STRIP_WIDTH, TILE_ROWS
+from ..._native.softmax_change import STRIP_WIDTH, Tiles
 from ..._runtime.threads import thread_map
 
 # A pass of so many multiplications takes half a millisecond, which repays the threads.
 _THREADED_WORK = 1e7
-
-
-@dataclass(frozen=True)
-class Tiles:
-    """A block of rows, in the forms that `_native/softmax_change.pyx` describes."""
-
-    by_rows: Array
-    by_columns: Array
-    anchor: Array  # The probabilities from which a step is measured.
-    weight: Array  # s, which is zero for the rows that only fill the last tile.
-    lengths: Array  # ‖x̂‖², which is large for a row with a rare level.
-    built_shares: Array  # `shares`, as they were when each class's block was formed.
-    shares: Array  # s ‖x̂‖² p (1 − p): a row's part in the trace of a class's block.
 
 
 class SoftmaxTiles:
@@ -44,8 +28,8 @@ class SoftmaxTiles:
 
     def __init__(self, objective: Objective):
         rows, self.fit_intercept = objective.rows, objective.layout.fit_intercept
-        self.side, self.n_classes = objective.shape
-        self.shape = self.n_classes, ceil(self.side / STRIP_WIDTH) * STRIP_WIDTH
+        self.side, self.n_scores = objective.shape
+        self.shape = self.n_scores, ceil(self.side / STRIP_WIDTH) * STRIP_WIDTH
         sums, squares = rows.sum(_sums_and_squares)
         self.n_rows, self.total_weight = rows.n_rows, float(sums[-1])
         self.centre = sums[:-1] / sums[-1] * self.fit_intercept
@@ -53,22 +37,21 @@ class SoftmaxTiles:
         # A constant column would otherwise be scaled by the rounding of its variance.
         variance = np.maximum(mean_square - self.centre**2, 1e-8 * mean_square)
         self.scale = np.append(np.where(variance > 1e-200, variance, 1.0) ** 0.5, 1.0)
-        pack = partial(_packed, self.centre, 1 / self.scale, self.n_classes)
+        pack = partial(_packed, self.centre, 1 / self.scale, self.n_scores)
         self.parts: list[Tiles] = rows.sum(pack)
         # The exponential costs about as much as another strip of columns.
-        work = rows.n_rows * self.n_classes * (self.side + STRIP_WIDTH)
+        work = rows.n_rows * self.n_scores * (self.side + STRIP_WIDTH)
         self.is_threaded = work > _THREADED_WORK
 
-    def move_anchor(self, curvatures: list[SimplexCurvature]) -> None:
-        for part, curvature in zip(self.parts, curvatures, strict=True):
-            softmax_change.pack_probabilities(curvature.p, part.anchor)
+    def move_anchor(self, probabilities: list[Array]) -> None:
+        for part, own in zip(self.parts, probabilities, strict=True):
+            part.anchor = own
 
     def rise(self, step: Array, gradient: Array, share_sums: Array | None) -> float:
-        """`loss_above_tangent` over all rows, for a flat step and gradient."""
-        step, gradient = step.reshape(self.shape), gradient.reshape(self.shape)
+        """`Tiles.rise` over all rows."""
         rise = 0.0
         if self.is_threaded:
-            alone = partial(_rise_alone, step, share_sums is not None)
+            alone = partial(self._rise_alone, step, share_sums is not None)
             for own_rise, change, sums in thread_map(alone, self.parts):
                 rise += own_rise
                 gradient += change
@@ -76,10 +59,14 @@ class SoftmaxTiles:
                     share_sums += sums
         else:
             for part in self.parts:
-                rise += _rise(part, step, gradient, share_sums)
-        if not self.fit_intercept:
-            gradient[:, self.side - 1] = 0.0
+                rise += part.rise(step, gradient, share_sums)
         return rise
+
+    def _rise_alone(
+        self, step: Array, wants_shares: bool, part: Tiles
+    ) -> tuple[float, Array, Array]:
+        change, sums = np.zeros(len(step)), np.zeros((2, self.n_scores))
+        return part.rise(step, change, sums if wants_shares else None), change, sums
 
     def from_step(self, step: Array) -> Array:
         """A change of θ, in these coordinates."""
@@ -107,48 +94,10 @@ class SoftmaxTiles:
         return by_class.ravel()
 
 
-def aligned_zeros(*shape: int) -> Array:
-    """A float32 array that starts a cache line, so that no vector straddles two."""
-    size = prod(shape)
-    room = np.zeros(size + 16, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
-
-
 def _sums_and_squares(block: Block) -> tuple[Array, Array]:
     sums = block.X.transposed_product(block.weight[:, None])[:, 0]
     return sums, block.X.column_squares(block.weight)
 
 
-def _packed(centre: Array, factor: Array, n_classes: int, block: Block) -> list[Tiles]:
-    n_rows, n_columns = block.X.shape
-    n_tiles, n_strips = ceil(n_rows / TILE_ROWS), ceil(n_columns / STRIP_WIDTH)
-    by_rows = aligned_zeros(n_tiles, TILE_ROWS // STRIP_WIDTH, n_columns, STRIP_WIDTH)
-    by_columns = aligned_zeros(n_tiles, n_strips, TILE_ROWS, STRIP_WIDTH)
-    anchor, built_shares, shares = aligned_zeros(3, n_tiles, n_classes, TILE_ROWS)
-    weight, lengths = aligned_zeros(2, n_tiles, TILE_ROWS)
-    weight.ravel()[:n_rows], lengths[:] = block.weight, 1
-    X = block.X.to_dense()
-    softmax_change.pack(X, centre, factor, by_rows, by_columns, lengths.ravel())
-    return [Tiles(by_rows, by_columns, anchor, weight, lengths, built_shares, shares)]
-
-
-def _rise(part: Tiles, step: Array, gradient: Array, sums: Array | None) -> float:
-    return softmax_change.loss_above_tangent(
-        part.by_rows,
-        part.by_columns,
-        part.anchor,
-        part.weight,
-        part.lengths,
-        part.built_shares,
-        part.shares,
-        step,
-        gradient,
-        sums,
-    )
-
-
-def _rise_alone(
-    step: Array, wants_shares: bool, part: Tiles
-) -> tuple[float, Array, Array]:
-    change, sums = np.zeros(step.shape), np.zeros((2, len(step)))
-    return _rise(part, step, change, sums if wants_shares else None), change, sums
+def _packed(centre: Array, factor: Array, n_scores: int, block: Block) -> list[Tiles]:
+    return [Tiles(block.X.to_dense(), block.weight, centre, factor, n_scores)]

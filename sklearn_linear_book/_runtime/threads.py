@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
+from itertools import chain
 from typing import TypeVar
 
 import joblib
@@ -185,4 +186,14 @@ def thread_map(
     if pool is None or len(items) < 2 or _loan.n_threads < 2 or _loan.n_fits > 1:
         return map(function, items)
     # If another thread's limit overrides ours, BLAS still uses the cores itself.
-    return (map if _blas_threads() > 1 else pool.map)(function, items)
+    if _blas_threads() > 1:
+        return map(function, items)
+    if len(items) > _loan.n_threads:
+        return pool.map(function, items)
+    # This thread takes an item too, since to wake it up again can outlast a short pass.
+    others = pool.map(function, items[1:])
+    _this_thread.pool = None  # It then works as the pool's threads do.
+    try:
+        return chain([function(items[0])], others)
+    finally:
+        _this_thread.pool = pool

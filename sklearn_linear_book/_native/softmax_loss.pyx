@@ -42,6 +42,15 @@ cdef inline void add_product(
         )
 
 
+cdef inline bint has_weights(const double *W, int side, int n_scores) noexcept nogil:
+    cdef ptrdiff_t k, j
+    for k in range(n_scores):
+        for j in range(side - 1):
+            if W[k * side + j] != 0:
+                return True
+    return False
+
+
 cdef class SoftmaxRows:
     """Rows whose scores z are X̂β plus the offset and margin[y]. Either may be None.
 
@@ -144,11 +153,12 @@ cdef class SoftmaxRows:
         for i in range(0 if self.margin is None else n):
             for k in range(self.n_classes):
                 self.p[k, i] += self.margin[self.y[start + i], k]
-        add_product(
-            "T" if self.is_row_major else "N", n, self.side - 1, self.n_scores,
-            &self.X[start, 0], self.stride, <double *> W, self.side,
-            &self.p[first, 0], SOFTMAX_ROWS
-        )
+        if has_weights(W, self.side, self.n_scores):  # A cold fit starts without.
+            add_product(
+                "T" if self.is_row_major else "N", n, self.side - 1, self.n_scores,
+                &self.X[start, 0], self.stride, <double *> W, self.side,
+                &self.p[first, 0], SOFTMAX_ROWS
+            )
         softmax_rows(
             n, self.n_classes, &self.y[start], &self.weight[start], &self.p[0, 0],
             &self.slopes[0, 0], &self.value, &self.sums[0], tiles

@@ -59,6 +59,9 @@ _MODELS = {
     "Lasso path": book.NewtonLogit(l1_ratio=1),
     "Least-squares lasso path": book.LeastSquares(l1_ratio=1),
     "Search for C": book.PathSearchCV(book.NewtonLogit()),
+    "Search among ten": book.PathSearchCV(
+        book.NewtonLogit(), {"C": np.logspace(-4, 4, 10)}
+    ),
     "Least squares": book.LeastSquares(),
     "One-vs-one": book.ECOCClassifier(code="ovo", decoding="hamming"),
     "A code over LDA": book.ECOCClassifier(
@@ -77,9 +80,9 @@ CASES = {
     FastPath.SAMPLED_HESSIAN: ["Logit: 20,000 × 500", "Unpenalised logit: letter"],
     FastPath.SAMPLED_START: ["Logit: 200,000 × 100"],
     FastPath.FLOAT32_HESSIAN: ["Logit: ReLU features", "Logit: 200,000 × 100"],
-    FastPath.SOFTMAX_STEPS: ["Logit: letter", "Logit: shuttle"],
-    FastPath.EARLY_STOP: ["Search for C: 200,000 × 100"],
-    FastPath.RIDGE_BOUND: ["Search for C: usps, 2 classes", "Search for C: adult"],
+    FastPath.SOFTMAX_STEPS: ["Logit: letter", "Search for C: usps, 2 classes"],
+    FastPath.EARLY_STOP: ["Search among ten: 200,000 × 100"],
+    FastPath.RIDGE_BOUND: ["Search for C: adult"],
     FastPath.SUBSET_BOUND: ["Logit: 200,000 × 100"],
     FastPath.CONJUGATE_GRADIENT: ["Logit: 500 × 3,000"],
     FastPath.KRONECKER: ["Conjugate gradients: usps"],

@@ -48,6 +48,8 @@ ROUTES = {
     "many classes": Route("auto", (5000, 14), MANY, {"quasi-newton"}),
     "softmax": Route("auto", (3000, 12), MANY, {"softmax"}),
     "wide softmax": Route("auto", (400, 100), MANY, {"softmax"}),
+    "two-class softmax": Route("auto", (4000, 25), ("logit",), {"softmax"}),
+    "sparse softmax": Route("auto", (2000, 6), ("logit", *MANY), {"softmax"}, 40),
     "float32": Route("auto", (11_000, 37), ("logit", *MANY), {"float32"}),
     "float32 cg": Route("cg", (6000, 14), ("logit", *MANY), {"cg", "float32"}),
     "diagonal cg": Route("cg", (5000, 12), ONE_SCORE, {"cg", "diagonal"}),

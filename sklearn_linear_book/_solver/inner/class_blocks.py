@@ -2,9 +2,9 @@
 
     M_k = diag(ridge) + X̂ᵀ diag(p_k (1 − p_k)) X̂
 
-Near the optimum few rows have a large IRLS weight p_k (1 − p_k) in class k.
-They enter M_k exactly, by
-Woodbury's identity if they are fewer than the columns, and the rest by a diagonal.
+Near the optimum few rows have a large IRLS weight p_k (1 − p_k) in class k. They enter
+M_k exactly, by Woodbury's identity if they are fewer than the columns. The rest enter
+by a diagonal.
 """
 
 from collections.abc import Callable
@@ -22,17 +22,19 @@ from ..._model.objective import Objective
 from ..._runtime.threads import thread_map
 from ..cost import class_blocks_cost_in_products
 
-_REST = 0.05  # of a class's curvature; the diagonal takes the rows that add up to this
-_WOODBURY_ROWS = 0.7  # per column; with more, a product with M_k⁻¹ itself is quicker
-_MAX_ENTRIES = 2**25  # of all blocks together, or else half of X
+# The rows of least curvature go into the diagonal, up to this share of a class's.
+_REST = 0.05
+# With more rows than this for each column, a product with M_k⁻¹ itself is quicker.
+_WOODBURY_ROWS = 0.7
+_MAX_ENTRIES = 2**25  # All blocks may hold so many entries, or half as many as X.
 
 
 @dataclass(frozen=True)
 class ClassBlocks:
     objective: Objective
-    parts: list[tuple[Matrix, Array]]  # rows, and their p (1 − p)
-    least: Array  # the p (1 − p) from which a row enters a class's block exactly
-    n_rows: Array  # that enter each block exactly
+    parts: list[tuple[Matrix, Array]]  # Each holds some rows, and their p (1 − p).
+    least: Array  # From this p (1 − p) on, a row enters a class's block exactly.
+    n_rows: Array  # So many rows enter each block exactly.
 
     @classmethod
     def of(cls, objective: Objective, pieces: Pieces) -> Self:

@@ -29,12 +29,13 @@ from .preconditioners import (
     gram_is_cheap,
 )
 
-_NEAR = 0.03  # of the objective; a step that gains less is near the optimum
-_SLOW_SOLVE = 12  # products, which cost about as much as a new preconditioner
-_QUICK_SOLVE = 8  # products; new blocks for each class take about half as many
-_SOLVES_ON_BLOCKS = 5  # after which they are out of date
+_NEAR = 0.03  # A step that gains a smaller share of the objective is near the optimum.
+_SLOW_SOLVE = 12  # So many products cost about as much as a new preconditioner.
+# A solve of more products than this would take half as many with new class blocks.
+_QUICK_SOLVE = 8
+_SOLVES_ON_BLOCKS = 5  # Class blocks are out of date after so many solves.
 _FEW_ROWS_PER_COLUMN = 10
-_MAX_PRODUCTS = 500  # in one step; needing more means a poor preconditioner
+_MAX_PRODUCTS = 500  # A step that needs more products has a poor preconditioner.
 # The squared residual, over the objective, of a system that counts as solved. Only a
 # curvature of 1e-16 of the preconditioner's could then hide a gain of 1e-8.
 _SOLVED = 1e-24
@@ -61,9 +62,10 @@ class ConjugateGradientSteps(InnerSolver):
         is_kronecker &= FastPath.KRONECKER.is_on
         self.without_blocks = KroneckerInverse() if is_kronecker else diagonal_inverse
         self.build = diagonal_inverse if is_brief else self.without_blocks
-        self.has_blocks, self.saving = False, 0.0  # the products that new blocks spare
-        self.is_near = False  # the optimum, where H changes too little to matter
-        self.forcing = 1e-2  # the factor by which the squared residual falls at the end
+        self.has_blocks = False
+        self.saving = 0.0  # New class blocks would spare so many products.
+        self.is_near = False  # Near the optimum, H changes too little to matter.
+        self.forcing = 1e-2  # The last solves cut the squared residual to this share.
 
     def propose(self, point: Point) -> Step:
         self.hessian.move_to(point.theta)
@@ -71,7 +73,7 @@ class ConjugateGradientSteps(InnerSolver):
         step, residual = np.zeros_like(point.gradient), -point.gradient
         direction = precondition(residual)
         size = first_size = float(residual @ direction)
-        gain = 0.0  # by the quadratic model
+        gain = 0.0  # The quadratic model has fallen by this much.
         for n_products in range(_MAX_PRODUCTS):
             # However small the gain, only a step can show that a row is in a tail.
             if n_products and size <= self._target(point, gain, first_size):
@@ -102,7 +104,7 @@ class ConjugateGradientSteps(InnerSolver):
     def gap(self, point: Point) -> Gap:
         gap = gap_by_ridge(self.objective, point, self.allowed_gap(point))
         self.may_be_singular = gap.is_singular or not gap.is_bound
-        if gap.size > self.allowed_gap(point):  # aim to close it in one more step
+        if gap.size > self.allowed_gap(point):  # One more step should close it.
             self.forcing = max(0.03 * self.allowed_gap(point) / gap.size, 1e-6)
         return gap
 
@@ -115,7 +117,7 @@ class ConjugateGradientSteps(InnerSolver):
             blocks = ClassBlocks.of(objective, pieces)
             if blocks.cost_in_products < self.saving:
                 self.precondition, self.has_blocks = blocks.inverse(), True
-            elif blocks.cost_in_products == np.inf:  # they would take too much memory
+            elif blocks.cost_in_products == np.inf:  # They need too much memory.
                 self.build, self.has_blocks = self.without_blocks, False
         if not (self.is_near or self.has_blocks):
             self.precondition = self.build(objective, pieces)

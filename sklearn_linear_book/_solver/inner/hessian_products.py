@@ -37,9 +37,8 @@ class HessianProducts:
         product = self.pieces.sum(partial(one_pass, _Casts(V)))
         product = product.astype(np.float64, copy=False)
         product[-1] *= self.objective.layout.fit_intercept
-        if (
-            ridge := self.objective.penalty.even_ridge
-        ) is not None:  # This needs no copy.
+        ridge = self.objective.penalty.even_ridge
+        if ridge is not None:  # This needs no copy.
             return daxpy(v, product.ravel(), n=V[:-1].size, a=ridge)
         product += self.objective.ridge[:, None] * V
         return product.ravel()

@@ -8,7 +8,6 @@ fits badly.
 import numpy as np
 
 from ..._data.arrays import Array
-from ..._model.hessian import InverseHessian
 from ..._model.objective import Objective, Point
 from ..._runtime.fast_paths import FastPath
 from ..certificate import ExactHessian, Gap
@@ -32,17 +31,8 @@ class KeptHessianSteps(InnerSolver):
     def __init__(self, objective: Objective, tol: float):
         super().__init__(objective, tol)
         self.pairs, self.decrement = SecantPairs(), np.inf
-        self.may_start_optimal = False
-
-    def start_with(self, inverse: InverseHessian) -> None:
-        self.inverse, self.may_start_optimal = inverse, True
 
     def propose(self, point: Point) -> Step | None:
-        is_first, self.may_start_optimal = self.may_start_optimal, False
-        if is_first and self.is_all_but_optimal(point):
-            return None
-        if is_first and self.has_exact_hessian:
-            self.inverse = None  # A new one costs less than the steps that it saves.
         if self.inverse is not None:
             step = self.corrected_step(point)
             decrement = step.decrement

@@ -18,9 +18,10 @@ from ..._runtime.threads import factorize
 
 Preconditioner: TypeAlias = Callable[[Array], Array]
 
-_BLOCK_COLUMNS = 500  # factorised in a hundredth of a second
-_MAX_GRAM_COLUMNS = 2000  # their eigenvectors take about a second
-_GRAM_PER_PRODUCT = 200  # multiplications that BLAS does while a few products do one
+_BLOCK_COLUMNS = 500  # A block of this side is factorised in a hundredth of a second.
+_MAX_GRAM_COLUMNS = 2000  # The eigenvectors of such a Gram matrix take about a second.
+# BLAS does so many multiplications in the time that a few products H v take for one.
+_GRAM_PER_PRODUCT = 200
 
 
 def gram_is_cheap(objective: Objective) -> bool:
@@ -54,9 +55,8 @@ class KroneckerInverse:
     """Invert G ⊗ A + penalty, as if all rows had the same D_i up to a factor."""
 
     def __init__(self) -> None:
-        self.axes: Array | None = (
-            None  # G's are costly, and change little between steps
-        )
+        # The axes of G are kept, as they are costly and change little between steps.
+        self.axes: Array | None = None
 
     def __call__(self, objective: Objective, pieces: Pieces) -> Preconditioner:
         between_classes = pieces.sum(_total)
@@ -113,7 +113,7 @@ def block_inverse(objective: Objective, pieces: Pieces) -> Preconditioner:
         curvature += np.outer(from_penalty.clip(0, 1), a.mean() - a)
     inverse = _inverse_with_penalty(np.maximum(diagonal, 1e-10 * size), objective)
     if objective.loss.n_outputs == 1:
-        inverse[block] = 0.0  # the block is then exact
+        inverse[block] = 0.0  # The block is then exact.
 
     def solve(gradient: Array) -> Array:
         gradient = objective.layout.constrain(gradient.reshape(objective.shape).copy())
@@ -163,7 +163,7 @@ def _total(piece: Piece) -> Array:
 
 def _gram_by_trace(piece: Piece) -> Array:
     X, curvature = piece
-    trace = curvature.diagonal().sum(axis=1, dtype=np.float64)  # G must stay definite
+    trace = curvature.diagonal().sum(axis=1, dtype=np.float64)  # G must stay definite.
     return X.gram(trace)
 
 

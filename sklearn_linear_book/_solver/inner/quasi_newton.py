@@ -11,6 +11,7 @@ from ..._runtime.stop import Stop
 from ..certificate import ExactHessian, Gap, gap_by_ridge, ridge_decrement
 from ..cost import has_cheap_hessian, hessian_cost_in_passes, hessian_share
 from ..inner_solver import InnerSolver
+from ..line_search import Step
 from ..newton import Iterations, newton
 from .float32 import in_float32
 from .kept_hessian import SLOW, KeptHessianSteps, exact_steps
@@ -52,6 +53,16 @@ class QuasiNewtonSteps(KeptHessianSteps):
         cost = hessian_cost_in_passes(objective, self.share)
         self.patience = min(cost / 2, _MAX_SLOW_STEPS)
         self.needs_exact_hessian = has_cheap_hessian(objective)
+        self.may_start_optimal = False
+
+    def start_with(self, inverse: InverseHessian) -> None:
+        self.inverse, self.may_start_optimal = inverse, True
+
+    def propose(self, point: Point) -> Step | None:
+        is_first, self.may_start_optimal = self.may_start_optimal, False
+        if is_first and self.is_all_but_optimal(point):
+            return None
+        return super().propose(point)
 
     def renew(self, theta: Array) -> None:
         self.pairs.clear()

@@ -141,6 +141,7 @@ class CoordinateSteps(InnerSolver):
         self.is_far = np.isinf(gap)
         if gap <= allowed:
             return True
+        # After a step that is all rounding, a new matrix would be the same.
         is_rounding = np.isfinite(gap) and self.solution.gain < 1e-16 * after.value
         is_quick = gap < min(_QUICK * last, max(1e3 * allowed, 1e-4 * after.value))
         if not (is_quick or is_rounding):

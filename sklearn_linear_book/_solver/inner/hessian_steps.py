@@ -47,7 +47,9 @@ class HessianSteps(EntrywiseSteps):
         self._take_subset(share if share <= _MAX_SHARE else share / 2)
         self.model: RowQuadratic | None = None  # This is the kept Hessian, with BFGS.
         self.is_new = False  # Whether the last step formed it.
-        self.n_extra_steps = 0  # It took so many steps beyond one for each strength.
+        self.n_steps = 0  # So many were taken at this strength,
+        self.n_least_steps = np.inf  # at least so many at each since H was formed,
+        self.n_extra_steps = 0.0  # and so many more than that in all.
         self.restart(objective)
 
     @property
@@ -57,12 +59,14 @@ class HessianSteps(EntrywiseSteps):
     def restart(self, objective: Objective) -> None:
         super().restart(objective)
         self.gain = np.inf  # The last step's model fell by this much.
-        self.n_tail_steps = 0
+        self.n_least_steps = min(self.n_least_steps, self.n_steps)
+        self.n_extra_steps += self.n_steps - self.n_least_steps
+        self.n_steps = self.n_tail_steps = 0
         if self.n_extra_steps >= hessian_cost_in_passes(self.objective, self.share):
             self.model = None
 
     def minimize_model(self, point: Point, allowed: float) -> tuple[Array, Gap]:
-        self.start = self.of_loss(point)
+        self.start, self.n_steps = self.of_loss(point), self.n_steps + 1
         return self._by_kept_hessian(allowed) or self._by_new_hessian(allowed)
 
     def _by_kept_hessian(self, allowed: float) -> tuple[Array, Gap] | None:
@@ -78,7 +82,6 @@ class HessianSteps(EntrywiseSteps):
             if not (gap.is_bound and gap.size <= allowed):
                 return None
         elif step.gain <= _QUICK * self.gain and not step.is_ill_conditioned:
-            self.n_extra_steps += np.isfinite(self.gain)
             self.gain, gap = step.gain, Gap()
         else:
             return None
@@ -88,7 +91,7 @@ class HessianSteps(EntrywiseSteps):
     def _by_new_hessian(self, allowed: float) -> tuple[Array, Gap]:
         point, was_new = self.start, self.is_new
         H = RowQuadratic.of(self.subset.hessian(point.theta))
-        self.is_new, self.n_extra_steps = True, 0
+        self.is_new, self.n_least_steps, self.n_extra_steps = True, np.inf, 0.0
         self.model, self.old = self._steering(H), (self.subset, point.theta, H)
         step = bound = self._solve(self.model)
         is_slow = was_new and _QUICK * self.gain < step.gain < _NEAR * point.value

@@ -12,6 +12,7 @@ from .._runtime.fast_paths import FastPath
 from .barrier import edge_weight
 from .plan import FOR_FOLDS
 from .predictor import PathPredictor
+from .row_space import RowSpace, suits_row_space
 from .screen import columns_within_reach
 from .solve import Problem, Result, Settings, solve
 from .strengths import null_model
@@ -38,6 +39,10 @@ def solve_path(
     `cache` has the path of similar rows, such as another fold's, which guides that
     prediction. It gets this path in its place.
     """
+    if settings.solver == "auto" and suits_row_space(problem, len(strengths)):
+        for result in _solve_in_row_space(problem, strengths, settings, bool(cache)):
+            strengths = strengths[1:]
+            yield result
     whole = problem.objective
     columns = columns_within_reach(whole, min(strengths, default=0.0))
     if columns is None:
@@ -49,6 +54,24 @@ def solve_path(
         theta = np.zeros(whole.size)
         theta[entries] = result.theta
         yield replace(result, theta=theta, end=None)
+
+
+def _solve_in_row_space(
+    problem: Problem,
+    strengths: Sequence[float] | Array,
+    settings: Settings,
+    is_fold: bool,
+) -> Iterator[Result]:
+    """It ends early if X has digits that its Gram matrix lacks."""
+    space = RowSpace(problem)
+    # Another fold has other rows, and so other coordinates.
+    cache = WarmStartCache() if is_fold else None
+    results = _solve_each(space.problem, strengths, settings, cache)
+    for strength, on_L in zip(strengths, results, strict=True):
+        objective = at_strength(problem, strength).objective
+        if (result := space.on_all_columns(on_L, objective, settings.tol)) is None:
+            return
+        yield result
 
 
 def _solve_each(

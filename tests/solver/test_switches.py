@@ -61,6 +61,10 @@ PROBLEMS = {
     "tall lasso": (LOGIT(l1_ratio=1), lambda: classes(80_000, 60, 2)),
     "squares": (book.LeastSquares(alpha=9, l1_ratio=1), lambda: classes(20_000, 90, 2)),
     "search": (SEARCH, lambda: classes(60_000, 80, 2)),
+    "wide search": (
+        book.PathSearchCV(LOGIT(), {"C": [0.01, 0.1, 1, 10]}, **BY_LOSS),
+        lambda: classes(80, 300, 3),
+    ),
     "logits": (
         book.ECOCClassifier(code="ovo", decoding="hamming"),
         lambda: classes(900, 10, 9),
@@ -112,6 +116,7 @@ PROBLEM_OF = {
             "FOLD_AS_WEIGHTS",
             "PLAIN_SCORES",
         ],
+        "wide search": ["ROW_SPACE"],
         "logits": ["BATCHED_LOGITS"],
         "discriminants": ["SHARED_MOMENTS"],
         "rbf": ["SVM_FLOAT32_KERNEL", "SVM_NARROW_BLOCKS"],

@@ -62,6 +62,8 @@ _SPARSE_FILL = 30
 
 # A lasso of up to this many coefficients has a cheap Hessian, and needs no working set.
 _FEW_COEFFICIENTS = 400
+# Above this many rows × coefficients², sweeps beat exact steps along its path.
+_SWEEPS_WORK = 2e6
 
 # A sample with this many rows for each coefficient misjudges the objective by 1 / 300.
 _SAMPLE_ROWS_PER_COEFFICIENT = 150
@@ -198,7 +200,7 @@ def _proximal_plan(objective: Objective, solver: str) -> Plan:
 def _suits_sweeps(objective: Objective) -> bool:
     """Whether coordinate descent on copies of the columns beats the Hessian of rows."""
     rows, size = objective.rows, objective.size
-    if _is_small(objective) or not isinstance(rows, MemoryRows):
+    if rows.n_rows * size**2 <= _SWEEPS_WORK or not isinstance(rows, MemoryRows):
         return False
     if size <= MAX_EXACT_SIZE and not FastPath.COORDINATE_DESCENT.is_on:
         return False

@@ -48,7 +48,7 @@ SEARCH = book.PathSearchCV(LOGIT(), {"C": [0.01, 0.1, 1]}, **BY_LOSS)
 PROBLEMS = {
     "empty": (LOGIT(), mostly_empty),
     "tall": (LOGIT(), lambda: classes(20_000, 60, 2)),
-    "broad": (LOGIT(), lambda: classes(3000, 200, 2)),
+    "broad": (LOGIT(), lambda: classes(3000, 360, 2)),
     "softmax": (LOGIT(), lambda: classes(5000, 15, 6)),
     "classes": (LOGIT(), lambda: classes(70_000, 10, 6)),
     "products": (LOGIT(), lambda: classes(5100, 520, 12)),

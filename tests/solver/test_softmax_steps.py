@@ -238,6 +238,20 @@ def test_what_float32_cannot_tell_apart_is_left_to_float64():
     assert_is_newtons_optimum(book.NewtonLogit(C=1e9).fit(X, Y), X, Y)
 
 
+@pytest.mark.parametrize("seed", [3, 7])
+def test_a_failed_descent_leaves_no_shift_of_all_classes(seed):
+    """Newton's steps would keep it, and leave its penalty out of their gap."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(200, 50))
+    y = (X @ rng.normal(size=(50, 3))).argmax(axis=1)
+    X[0] *= 1e6
+    model = book.NewtonLogit(C=1e4, tol=1e-12).fit(X, y)
+    exact = clone(model).set_params(solver="cholesky").fit(X, y)
+    assert model.converged_
+    assert_allclose(model.coef_.sum(axis=0), 0, atol=1e-10)
+    assert model.objective_ <= exact.objective_ * (1 + 2e-12)
+
+
 def test_a_path_keeps_one_copy_of_the_rows(monkeypatch):
     packed, pack = [], softmax_tiles._packed
     monkeypatch.setattr(

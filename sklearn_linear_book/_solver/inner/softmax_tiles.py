@@ -27,7 +27,8 @@ class SoftmaxTiles:
     """`side` counts a class's weights and its intercept; `shape` pads them."""
 
     def __init__(self, objective: Objective):
-        rows, self.fit_intercept = objective.rows, objective.layout.fit_intercept
+        rows, self.layout = objective.rows, objective.layout
+        self.fit_intercept = self.layout.fit_intercept
         self.side, self.n_scores = objective.shape
         self.shape = self.n_scores, ceil(self.side / STRIP_WIDTH) * STRIP_WIDTH
         sums, squares = rows.sum(_sums_and_squares)
@@ -76,11 +77,16 @@ class SoftmaxTiles:
         return self.padded(scaled)
 
     def to_step(self, step: Array) -> Array:
+        """The change of θ, less what it adds to all classes alike.
+
+        Only the ridge sees such a shift. The solvers that may take over assume that θ
+        has none, and would neither remove it nor count it in their gap.
+        """
         beta = np.divide(
             step.reshape(self.shape).T[: self.side], self.scale[:, None], order="C"
         )
         beta[-1] -= self.centre @ beta[:-1]
-        return beta.ravel()
+        return self.layout.constrain(beta)
 
     def from_gradient(self, gradient: Array) -> Array:
         centred = gradient.reshape(self.side, -1).copy()

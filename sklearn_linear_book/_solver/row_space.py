@@ -1,4 +1,4 @@
-"""A ridge on wide X, as a problem with no more columns than rows.
+"""A ridge on wide, dense X, as a problem with no more columns than rows.
 
 The optimal weights are a combination of the rows, since the ridge removes any other
 part. With XXᵀ = LLᵀ, the columns of L therefore give the same scores and the same
@@ -15,7 +15,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack
 
-from .._data.arrays import dense
 from .._data.dense_matrix import DenseMatrix
 from .._data.memory_rows import MemoryRows
 from .._model.layout import Layout
@@ -31,9 +30,11 @@ _MAX_ENTRIES = 2**25  # X may have to be copied, and so must be under 256 MB.
 
 
 def suits_row_space(problem: Problem, n_strengths: int) -> bool:
+    """A sparse X never does, as its Gram matrix can take longer than the path."""
     objective, rows = problem.objective, problem.objective.rows
     return (
         isinstance(rows, MemoryRows)
+        and not rows.is_sparse
         and objective.is_plain
         and not objective.loss.edges
         and bool(objective.penalty.even_ridge)
@@ -46,7 +47,7 @@ def suits_row_space(problem: Problem, n_strengths: int) -> bool:
 
 
 class RowSpace:
-    """`problem` is the given one on the columns of L."""
+    """The attribute `problem` is the given problem, with L in place of X."""
 
     def __init__(self, problem: Problem):
         objective, rows = problem.objective, problem.objective.rows
@@ -54,7 +55,7 @@ class RowSpace:
         block = rows.whole()
         self.X, values = block.X, block.X.values
         with np.errstate(all="ignore"):
-            gram = dense(values @ values.T)
+            gram = values @ values.T
         rows.require_finite(gram)
         factor, order, rank, _ = lapack.dpstrf(gram, lower=True)
         order, factor = order - 1, np.tril(factor[:, : max(rank, 1)])
@@ -65,6 +66,7 @@ class RowSpace:
         origin = np.zeros(L.shape[1])
         layout = Layout.of(origin, own.fit_intercept, own.n_outputs, own.has_shift)
         narrow = MemoryRows(replace(block, X=L), rows.n_outputs)
+        # The cold start has no weights, so its last entries serve for fewer columns.
         self.problem = Problem(
             replace(objective, rows=narrow, layout=layout),
             problem.cold_start[-(len(origin) + 1) * own.n_outputs :],

@@ -16,7 +16,6 @@ ALPHAS = [100, 10, 1, 0.1, 0.01]
 FORMS = {
     "plain": X,
     "float32": np.asfortranarray(X, np.float32),
-    "sparse": sparse.csr_array(X * (X > -1)),
     "far off": X + 1e6 * (np.arange(90) < 3),
     "repeated rows": X[np.arange(30) // 2],
     "constant": np.full_like(X, 7.0),
@@ -55,3 +54,9 @@ def test_a_column_that_drowns_the_gram_matrix_is_left_to_the_plain_path(spy):
     checked, raw = spy(RowSpace, "on_all_columns"), X * np.r_[1e9, np.ones(89)]
     assert_is_the_plain_path(book.NewtonLogit(), raw, Y % 2)
     assert len(checked) == 1
+
+
+def test_a_sparse_X_is_left_to_the_plain_path(spy):
+    checked = spy(RowSpace, "on_all_columns")
+    assert_is_the_plain_path(book.NewtonLogit(), sparse.csr_array(X * (X > -1)), Y)
+    assert not checked

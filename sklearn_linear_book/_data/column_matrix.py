@@ -21,9 +21,10 @@ from .storage import as_matrix, no_columns
 _STORED_SHARE = 1 / 8  # The store has room for this share of the bytes of X,
 _LEAST_ROOM = 2**21  # for at least so many entries,
 _SPARE = 1.3  # and for this many times those that are needed at once.
-# Of a dense X with more bytes than this, it holds at most these shares, by the size of
-# an entry. With a path's other copies, that makes half of X.
-_LARGE_BYTES, _MOST_SHARE = 256e6, {4: 1 / 8, 8: 0.22}
+# Of a dense X with more bytes than this, the store takes at most a share of the bytes,
+# so that all of a path's copies stay within half of X.
+_LARGE_BYTES = 256e6
+_MOST_SHARE = {4: 1 / 8, 8: 0.22}  # The keys are the bytes in an entry of X.
 _BATCH_ENTRIES = 2**17  # So many entries of a dense X are copied at a time.
 # To copy any columns of a sparse X takes a pass. So one of up to this many entries is
 # copied whole.

@@ -15,9 +15,8 @@ from .arrays import (
 from .matrix import Matrix, bordered
 
 _CACHED_ENTRIES = 2**18  # A matrix of this size stays in the cache.
-_LONG_ROW = (
-    48  # On rows this long, a kernel gives two or three scores faster than BLAS.
-)
+# On rows this long, a kernel gives two or three scores faster than BLAS.
+_LONG_ROW = 48
 _FAR_OFF = 8  # A column is shifted if its median is this many times its spread.
 
 
@@ -106,8 +105,8 @@ class DenseMatrix(Matrix):
         return np.flatnonzero(is_near.all(axis=0))
 
     def centering_offset(self) -> Array:
-        # A far-off column has few entries on the other side of zero. That spares most
-        # columns the sorting.
+        # A far-off column has nearly all its entries on one side of zero, so only such
+        # columns need sorting.
         X, origin = self._X, np.zeros(self.shape[1], self.dtype)
         n_above = (X > 0).sum(axis=0, dtype=np.int32)
         is_one_sided = _FAR_OFF * np.minimum(n_above, len(X) - n_above) <= len(X)

@@ -28,7 +28,7 @@ from .storage import no_columns
 _BLOCK_ENTRIES = 2**20
 # Up to this many entries in all, prepared blocks are kept between passes.
 _SMALL_ENTRIES = 2**22
-# `few` is this share of the rows, and at least so many.
+# The subset `few` has this share of the rows, and at least so many.
 _FEW_SHARE, _FEW_ROWS = 1 / 32, 128
 
 
@@ -123,6 +123,7 @@ class MemoryRows(Rows):
 
     @property
     def dense(self) -> "MemoryRows":
+        """These rows; or if X is sparse, a dense copy that is kept with them."""
         return self._dense_copy if self.is_sparse else self
 
     @cached_property

@@ -1,7 +1,6 @@
 from .._data.arrays import Array
 
 STRIP_WIDTH: int
-TILE_ROWS: int
 
 def aligned_zeros(*shape: int) -> Array: ...
 

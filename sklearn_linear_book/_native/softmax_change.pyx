@@ -28,7 +28,7 @@ cdef extern from "softmax_change.h" nogil:
     void moves_to_slopes(const SoftmaxTile *, float *, double *, double *)
 
 
-STRIP_WIDTH, TILE_ROWS = STRIP, TILE
+STRIP_WIDTH = STRIP
 
 
 def aligned_zeros(*shape):

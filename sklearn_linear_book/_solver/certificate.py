@@ -103,13 +103,13 @@ def gap_by_ridge(objective: Objective, point: Point, allowed: float) -> Gap:
     if not (objective.layout.fit_intercept or len(columns)):
         return Gap(ridge_decrement(objective, point.gradient), True)
     if (few := objective.rows.few) is not None:
-        gap = _gap_by_ridge_and(few, objective, point, columns)
+        gap = _gap_by_curvature_of(few, objective, point, columns)
         if gap.is_bound and gap.size <= allowed and not gap.is_singular:
             return gap
-    return _gap_by_ridge_and(objective.rows, objective, point, columns)
+    return _gap_by_curvature_of(objective.rows, objective, point, columns)
 
 
-def _gap_by_ridge_and(
+def _gap_by_curvature_of(
     rows: Rows, objective: Objective, point: Point, columns: Array
 ) -> Gap:
     """H₀ has those rows' curvature, along those columns and the intercepts."""
@@ -132,7 +132,7 @@ def _gap_by_ridge_and(
 
 
 def gap_of_softmax(few: SoftmaxRows, objective: Objective, point: Point) -> Gap:
-    """`_gap_by_ridge_and` those rows, compiled, where only the intercepts are free."""
+    """`gap_by_ridge` from a few rows, compiled. Every weight must have a ridge."""
     if not (objective.layout.fit_intercept and objective.ridge[:-1].all()):
         return Gap()
     beta, gradient = (x.reshape(objective.shape) for x in (point.theta, point.gradient))

@@ -23,8 +23,9 @@ _MAX_STIFFNESS = 2.0
 # A path starts cold if its rows raise the guide's objective by this factor. An outlier
 # that the guide has not seen can all but overflow it.
 _MAX_RISE = 10.0
-# A fold's tolerance is tightened where λ f is below the first, and down to the second.
-_AMPLE_RIDGE, _LEAST_TOL = 100.0, 1e-12
+# A fold's tolerance is tightened where the ridge times the objective is below this,
+_AMPLE_RIDGE = 100.0
+_LEAST_TOL = 1e-12  # but to no less than this.
 
 
 def solve_path(
@@ -62,7 +63,7 @@ def _solve_in_row_space(
     settings: Settings,
     is_fold: bool,
 ) -> Iterator[Result]:
-    """It ends early if X has digits that its Gram matrix lacks."""
+    """The results up to the first that cannot be proved on X itself."""
     space = RowSpace(problem)
     # Another fold has other rows, and so other coordinates.
     cache = WarmStartCache() if is_fold else None
@@ -119,10 +120,10 @@ def _solve_each(
 def _tol_for_scores(objective: Objective, start: WarmStart, tol: float) -> float:
     """A fold's tolerance, which a weak ridge λ makes tighter.
 
-    A rare level's weight has little curvature besides λ, so it may be off by
-    √(2 tol f / λ). A held-out row of that level then moves the score by about
-    √(tol / (λ f)) of itself. The softmax's own steps need no such care, since their
-    bound is by the ridge alone.
+    A rare level's weight has little curvature besides λ, so at an objective of f it may
+    be off by √(2 tol f / λ). A held-out row of that level then moves the score by about
+    √(tol / (λ f)) of itself. `SoftmaxSteps` need no such care, since their bound is by
+    the ridge alone, and so far above the true gap where that is weak.
     """
     ridge = objective.ridge[objective.ridge > 0].min(initial=np.inf)
     share = min(ridge * abs(start.point.value) / _AMPLE_RIDGE, 1.0)

@@ -54,10 +54,12 @@ _SOFTMAX_ROWS_PER_COEFFICIENT = 1000
 _SOFTMAX_BLOCK_ENTRIES, _SOFTMAX_ROWS_PER_COLUMN = 3e6, 10
 # A softmax's steps may add so many bytes, to an X of up to half as many.
 _SOFTMAX_BYTES = 512e6
-# With one score, they pay only while X stays in the cache, and for a cold fit only
-# while the one block is small and no start from a sample would.
-_CACHED_ENTRIES, _ONE_BLOCK_COLUMNS = 2**21, 350
-# A small sparse X is made dense for them, if it grows by at most this factor.
+# With two classes, those steps pay only while X has so few entries that it stays in the
+# cache. A sparse X is held to a multiple of this, which grows with the classes.
+_CACHED_ENTRIES = 2**21
+# Outside a search, two classes also need so few columns that their Hessian is cheap.
+_ONE_BLOCK_COLUMNS = 350
+# A sparse X is made dense for those steps, if it grows by at most this factor.
 _SPARSE_FILL = 30
 
 # A lasso of up to this many coefficients has a cheap Hessian, and needs no working set.

@@ -47,9 +47,10 @@ class HessianSteps(EntrywiseSteps):
         self._take_subset(share if share <= _MAX_SHARE else share / 2)
         self.model: RowQuadratic | None = None  # This is the kept Hessian, with BFGS.
         self.is_new = False  # Whether the last step formed it.
-        self.n_steps = 0  # So many were taken at this strength,
-        self.n_least_steps = np.inf  # at least so many at each since H was formed,
-        self.n_extra_steps = 0.0  # and so many more than that in all.
+        self.n_steps = 0  # So many steps were taken at this strength.
+        # Since H was formed, no strength took fewer steps than the least. Steps beyond
+        # those are blamed on H's age, and once they cost as much as H it is renewed.
+        self.n_least_steps, self.n_extra_steps = np.inf, 0.0
         self.restart(objective)
 
     @property

@@ -18,9 +18,8 @@ from ..line_search import ARMIJO
 from .sampled_blocks import SampledBlocks
 from .softmax_tiles import SoftmaxTiles
 
-# So slow a descent shows that the blocks miss what matters. With one score, the block
-# is the whole Hessian, and the second limit holds.
-_MAX_STEPS, _MAX_STEPS_OF_ONE_SCORE = 200, 30
+_MAX_STEPS = 200  # So slow a descent shows that the blocks miss what matters.
+_MAX_STEPS_OF_ONE_SCORE = 30  # Its one block is the whole Hessian, and needs far fewer.
 _MAX_CUTS = 20  # A line search shortens its step at most so often.
 # Once a step gains less than this share of the objective, the curvature stays as it is.
 _SETTLED = 1e-3

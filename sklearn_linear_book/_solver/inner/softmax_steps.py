@@ -1,4 +1,4 @@
-"""Steps for a logit or a softmax with a ridge, on dense X in memory.
+"""Steps for a logit or a softmax with a ridge, in memory. A sparse X is made dense.
 
 One step is a whole descent in float32, by `softmax_descent.py`. The pass in float64 at
 its end serves three times: for the line search, for the bound on the gap, and as the

@@ -1,12 +1,9 @@
 """Every group of the speed table by name, in the page's order."""
 
-from . import cluster, ecoc, first_fit, lasso, logit, regression, search, svm
+from . import cluster, ecoc, first_fit, frames, lasso, logit, regression, search, svm
 
-GROUPS = {
-    name: group
-    for module in (logit, regression, svm, ecoc, cluster, first_fit, lasso, search)
-    for name, group in module.GROUPS.items()
-}
+_MODULES = logit, regression, svm, ecoc, cluster, first_fit, lasso, search, frames
+GROUPS = {name: group for module in _MODULES for name, group in module.GROUPS.items()}
 
 
 def select(request):

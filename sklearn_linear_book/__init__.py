@@ -12,6 +12,7 @@ from .exceptions import (
     IndefiniteKernelWarning,
     SeparationWarning,
     SingularScatterWarning,
+    UnseenLevelWarning,
 )
 from .glm import GeneralizedLinearModel
 from .inference import Summary, summary
@@ -58,6 +59,7 @@ __all__ = [
     "SingularScatterWarning",
     "SoftmaxMarginClassifier",
     "Summary",
+    "UnseenLevelWarning",
     "codes",
     "exceptions",
     "inference",

@@ -357,6 +357,10 @@ default="learned"
     def _inner(self) -> Any:
         return NewtonLogit() if self.estimator is None else self.estimator
 
+    def _categorical_features(self) -> Any:
+        """Our own learners get the design, so that X is read once for all of them."""
+        return self._inner().categorical_features
+
     def _has_own_folds(self) -> bool:
         return not isinstance(self.cv, str | None)
 

@@ -2,7 +2,12 @@
 
 from sklearn.exceptions import ConvergenceWarning
 
-__all__ = ["IndefiniteKernelWarning", "SeparationWarning", "SingularScatterWarning"]
+__all__ = [
+    "IndefiniteKernelWarning",
+    "SeparationWarning",
+    "SingularScatterWarning",
+    "UnseenLevelWarning",
+]
 
 
 class SeparationWarning(ConvergenceWarning):
@@ -11,6 +16,10 @@ class SeparationWarning(ConvergenceWarning):
 
 class SingularScatterWarning(UserWarning):
     """In some direction the class means differ, but nothing varies within a class."""
+
+
+class UnseenLevelWarning(UserWarning):
+    """A factor has a level that the fit did not see, which gets the weight zero."""
 
 
 class IndefiniteKernelWarning(UserWarning):

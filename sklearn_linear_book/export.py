@@ -37,7 +37,7 @@ from ._export.registration import register
 from ._export.steps import through
 from ._export.table import Table
 from ._runtime.sklearn_private import num_samples
-from ._validation.inputs import refuse_dask
+from ._validation.column_types import refuse_dask
 from ._validation.sparse_format import well_formed
 from .ecoc import ECOCClassifier
 from .glm import GeneralizedLinearModel

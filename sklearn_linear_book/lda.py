@@ -35,6 +35,7 @@ from ._runtime.threads import borrow_blas_threads
 from ._runtime.warn import warn
 from ._validation.by_label import check_prior
 from ._validation.classes import as_stored
+from ._validation.factors import FACTOR_CONSTRAINTS
 from ._validation.inputs import check_fitted_X
 from .exceptions import SingularScatterWarning
 
@@ -134,6 +135,9 @@ class FisherLDA(
         on it.
     unbiased : bool, default=False
         Divide ``S_w`` by ``n − n_classes`` in place of ``n``.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The factors: a frame's text, category and enum columns, or columns by name,
+        position or mask. Each level gets a weight. See :doc:`/frames`.
 
     Attributes
     ----------
@@ -152,6 +156,8 @@ class FisherLDA(
     explained_variance_ratio_ : ndarray of shape (n_components,)
         Each direction's share of the scatter between classes.
     shrinkage_ : float
+    coef_names_ : ndarray of str
+        A name for each column of ``coef_``: a number's, or ``factor_level``.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only when X had column names.
@@ -189,6 +195,7 @@ class FisherLDA(
     _scatter_columns: Array | None = None
 
     _parameter_constraints = {
+        **FACTOR_CONSTRAINTS,
         "n_components": [Interval(Integral, 1, None, closed="left"), None],
         "priors": ["array-like", dict, None],
         "shrinkage": [Interval(Real, 0, 1, closed="both"), StrOptions({"auto"}), None],
@@ -204,12 +211,14 @@ class FisherLDA(
         shrinkage: float | str | None = None,
         criterion: str = "eigen",
         unbiased: bool = False,
+        categorical_features: Any = "from_dtype",
     ):
         self.n_components = n_components
         self.priors = priors
         self.shrinkage = shrinkage
         self.criterion = criterion
         self.unbiased = unbiased
+        self.categorical_features = categorical_features
 
     @fit_method()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

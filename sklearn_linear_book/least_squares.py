@@ -31,6 +31,7 @@ from ._glm.shared_fits import PathFits, penalty_grid
 from ._moments.moments import AnyMoments, Moments, RootMoments, without_rows
 from ._runtime.sklearn_private import Interval, StrOptions
 from ._runtime.warn import warn
+from ._validation.factors import FACTOR_CONSTRAINTS
 from ._validation.inputs import check_numbers, check_weights
 from ._validation.offsets import no_rows_error
 
@@ -47,6 +48,7 @@ class _LeastSquaresModel(
         "alpha": [Interval(Real, 0, None, closed="left")],
         "fit_intercept": ["boolean"],
         **PENALTY_CONSTRAINTS,
+        **FACTOR_CONSTRAINTS,
     }
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -95,9 +97,16 @@ class _LeastSquaresModel(
         )
 
     def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, reset: bool = True
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        reset: bool = True,
+        is_batch: bool = False,
     ) -> PreparedLeastSquares:
-        rows, target_shape = regression_rows(self, X, y, sample_weight, reset=reset)
+        rows, target_shape = regression_rows(
+            self, X, y, sample_weight, reset=reset, is_batch=is_batch
+        )
         return PreparedLeastSquares(
             InputColumns.seen_by(self),
             rows.mapped(self._target_matrix),
@@ -154,6 +163,9 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
         On the weights. Each is None, a number, an array or a dict by column name.
     fit_intercept : bool, default=True
         Whether to fit ``b``, which is never penalised.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The factors: a frame's text, category and enum columns, or columns by name,
+        position or mask. Each level gets a weight. See :doc:`/frames`.
 
     Attributes
     ----------
@@ -166,6 +178,8 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
     solver_ : {"cholesky", "qr", "lsmr", "proximal-newton"}
         The method that produced the returned coefficients.
         Where several targets are solved one by one, it is that of the first.
+    coef_names_ : ndarray of str
+        A name for each column of ``coef_``: a number's, or ``factor_level``.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only when X had column names.
@@ -198,12 +212,14 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
         penalty_factor: Any = None,
         bounds: Any = None,
         fit_intercept: bool = True,
+        categorical_features: Any = "from_dtype",
     ):
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.penalty_factor = penalty_factor
         self.bounds = bounds
         self.fit_intercept = fit_intercept
+        self.categorical_features = categorical_features
 
     @fit_method()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -241,7 +257,7 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
         self : object
         """
         is_first = not hasattr(self, "coef_")
-        prepared = self._prepare(X, y, sample_weight, reset=is_first)
+        prepared = self._prepare(X, y, sample_weight, reset=is_first, is_batch=True)
         target_shape = prepared.target_shape
         if not is_first and target_shape != self.coef_.shape[:-1]:
             raise ValueError(
@@ -305,6 +321,9 @@ class LogLinearRegression(_LeastSquaresModel):
     estimate : {"median", "mean"}, default="median"
         ``"median"`` predicts ``exp(w·x + b)``, and ``"mean"`` that times
         ``smearing_``.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The factors: a frame's text, category and enum columns, or columns by name,
+        position or mask. Each level gets a weight. See :doc:`/frames`.
 
     Attributes
     ----------
@@ -315,6 +334,8 @@ class LogLinearRegression(_LeastSquaresModel):
     rank_ : int or None
     solver_ : {"cholesky", "qr", "lsmr", "proximal-newton"}
         The method that produced the returned coefficients.
+    coef_names_ : ndarray of str
+        A name for each column of ``coef_``: a number's, or ``factor_level``.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only when X had column names.
@@ -352,6 +373,7 @@ class LogLinearRegression(_LeastSquaresModel):
         bounds: Any = None,
         fit_intercept: bool = True,
         estimate: str = "median",
+        categorical_features: Any = "from_dtype",
     ):
         self.alpha = alpha
         self.l1_ratio = l1_ratio
@@ -359,6 +381,7 @@ class LogLinearRegression(_LeastSquaresModel):
         self.bounds = bounds
         self.fit_intercept = fit_intercept
         self.estimate = estimate
+        self.categorical_features = categorical_features
 
     @fit_method()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

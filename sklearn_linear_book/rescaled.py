@@ -378,6 +378,10 @@ default=None
             self.estimator_, self.classes_, self._log_prior_ratio()
         )
 
+    def _categorical_features(self) -> Any:
+        """On Dask, X is read once for all members."""
+        return getattr(self._inner(), "categorical_features", None)
+
     def _inner(self) -> Any:
         return NewtonLogit() if self.estimator is None else self.estimator
 

@@ -59,6 +59,9 @@ class SoftmaxMarginClassifier(NewtonClassifier):
         Start from the previous fit, if it had the same classes and number of columns.
     store_iterates : bool, default=False
         Keep ``coef`` and ``intercept`` after each step in ``history_``.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The factors: a frame's text, category and enum columns, or columns by name,
+        position or mask. Each level gets a weight. See :doc:`/frames`.
 
     Attributes
     ----------
@@ -73,6 +76,8 @@ class SoftmaxMarginClassifier(NewtonClassifier):
     converged_ : bool
     history_ : dict of ndarray
         ``objective`` after each step.
+    coef_names_ : ndarray of str
+        A name for each column of ``coef_``: a number's, or ``factor_level``.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only when X had column names.
@@ -120,6 +125,7 @@ class SoftmaxMarginClassifier(NewtonClassifier):
         max_iter: int = 200,
         warm_start: bool = False,
         store_iterates: bool = False,
+        categorical_features: Any = "from_dtype",
     ):
         self.C = C
         self.cost_matrix = cost_matrix
@@ -133,6 +139,7 @@ class SoftmaxMarginClassifier(NewtonClassifier):
         self.max_iter = max_iter
         self.warm_start = warm_start
         self.store_iterates = store_iterates
+        self.categorical_features = categorical_features
 
     @fit_method()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

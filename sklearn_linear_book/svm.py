@@ -45,6 +45,7 @@ from ._svm.training import (
 )
 from ._validation.by_label import check_margins
 from ._validation.classes import CLASS_WEIGHT_CONSTRAINT, check_targets
+from ._validation.factors import FACTOR_CONSTRAINTS
 from ._validation.inputs import check_fitted_X, check_X
 from ._validation.labels import listed
 
@@ -99,6 +100,9 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
     random_state : int, RandomState instance or None, default=None
         The order in which ``"coordinate"`` visits rows. None is as 0, so that a fit
         can be repeated exactly.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The factors: a frame's text, category and enum columns, or columns by name,
+        position or mask. Each level gets a weight. See :doc:`/frames`.
 
     Attributes
     ----------
@@ -125,6 +129,8 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
     history_ : dict of ndarray
         ``objective`` and ``duality_gap`` after each round; one entry for cvxpy. Those
         of ``"coordinate"`` are estimates until it converges.
+    coef_names_ : ndarray of str
+        A name for each column of ``coef_``: a number's, or ``factor_level``.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only when X had column names.
@@ -165,6 +171,7 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
 
     _read_after_fit = ("kernel", "degree", "coef0")
     _parameter_constraints = {
+        **FACTOR_CONSTRAINTS,
         **ITERATION_CONSTRAINTS,
         "C": [Interval(Real, 0, None, closed="neither")],
         "kernel": [StrOptions({"linear", "rbf", "poly", "precomputed"}), callable],
@@ -201,6 +208,7 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         cache_size: float = 200,
         cvxpy_options: dict[str, Any] | None = None,
         random_state: Any = None,
+        categorical_features: Any = "from_dtype",
     ):
         self.C = C
         self.kernel = kernel
@@ -218,6 +226,7 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         self.cache_size = cache_size
         self.cvxpy_options = cvxpy_options
         self.random_state = random_state
+        self.categorical_features = categorical_features
 
     @fit_method()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

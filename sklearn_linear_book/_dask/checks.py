@@ -6,9 +6,12 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .._data.arrays import ArrayOrCSR
+from .._data.table_matrix import TableMatrix
 from .._runtime.limits import require_columns
 from .._validation.column_types import refuse_non_numeric_columns
+from .._validation.factors import FactorReader, Factors
 from .._validation.sparse_format import well_formed
+from .._validation.table_columns import TableColumns
 
 
 def one_row_like(X: Any) -> Any:
@@ -31,9 +34,12 @@ def one_row_like(X: Any) -> Any:
     return pd.DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)
 
 
-def numeric_chunk(X: Any) -> ArrayOrCSR:
+def numeric_chunk(X: Any, factors: Factors) -> ArrayOrCSR:
     """A chunk of X as a float array or a CSR matrix. It may still hold NaN."""
-    refuse_non_numeric_columns(X, "dask.dataframe.get_dummies(X.categorize())")
+    if factors:
+        reader = FactorReader(TableColumns(X), list(factors))
+        return TableMatrix(reader.table(factors)).values
+    refuse_non_numeric_columns(X, "X.categorize() and categorical_features")
     dtypes = [np.float64, np.float32]
     X = well_formed(X)
     return check_array(X, accept_sparse="csr", dtype=dtypes, ensure_all_finite=False)

@@ -1,7 +1,7 @@
 """A classifier's checked rows on Dask, which a wrapper can relabel and hand on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 from .._data.arrays import Array, ArrayOrCSR
 from .._data.rows import Block, CheckedRows
 from .._validation.classes import Classes, class_factors
+from .._validation.factors import Factors
 from .rows import DaskRows
 
 
@@ -22,11 +23,14 @@ class ClassRows(CheckedRows):
     rows: DaskRows  # Their y holds indices into `classes.labels`.
     classes: Classes
     header: Any  # A row of zeros with X's columns, from which a fit takes their names.
+    factors: Factors = field(default_factory=dict)
 
     def for_fit(
         self, estimator: BaseEstimator, class_weight: Any, live_only: bool, reset: bool
     ) -> tuple[DaskRows, Classes]:
         validate_data(estimator, self.header, reset=reset, skip_check_array=True)
+        if reset:
+            estimator._factors = self.factors
         labels, index = self.classes.labels, np.arange(len(self.classes.labels))
         factor = class_factors(class_weight, labels, self.classes.totals)
         classes = Classes(labels, self.classes.totals * factor)
@@ -40,11 +44,8 @@ class ClassRows(CheckedRows):
     def relabelled(self, labels: Array, index: Array, factor: Array) -> "ClassRows":
         """Class k becomes `labels[index[k]]`, with its weights times `factor[k]`."""
         totals = np.bincount(index, self.classes.totals * factor, len(labels))
-        return ClassRows(
-            self.rows.relabelled(index, factor, len(labels)),
-            Classes(labels, totals),
-            self.header,
-        )
+        rows = self.rows.relabelled(index, factor, len(labels))
+        return replace(self, rows=rows, classes=Classes(labels, totals))
 
     def transformed(
         self, function: Callable[[ArrayOrCSR], Array], width: int
@@ -85,7 +86,7 @@ class ClassRows(CheckedRows):
         classes = replace(
             self.classes, totals=np.sum([totals for _, totals in tallies], axis=0)
         )
-        return ClassRows(replace(self.rows, chunks=chunks), classes, self.header)
+        return replace(self, rows=replace(self.rows, chunks=chunks), classes=classes)
 
 
 def _only_ranks(first: Array, ranks: list[Array], targets: Block) -> Block:

@@ -13,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.arrays import Array
 from .._data.rows import Sum
+from .._validation.column_types import column_kinds
+from .._validation.factors import on_held_out_rows
 from .checks import one_row_like
 from .chunks import chunk_lengths, chunks_of, known_lengths, split_like, tree_sum
 from .order import aligned_chunks, require_fixed_order
@@ -25,8 +27,13 @@ def predict_lazily(
     check_is_fitted(estimator)
     # The estimator is copied so that a later fit does not change the lazy result.
     function = partial(method, copy(estimator))
-    with np.errstate(all="ignore"):  # Only the sample's type and shape are used.
-        sample = function(one_row_like(X), **dict.fromkeys(per_row, np.zeros(1)))
+    row = one_row_like(X)
+    for name, kind in column_kinds(X._meta) if hasattr(X, "columns") else ():
+        if kind in ("text", "category"):  # A gap suits a factor, whatever its levels.
+            row[name] = X._meta[name].reset_index(drop=True).reindex([0])
+    # Only the sample's type and shape are used.
+    with np.errstate(all="ignore"), on_held_out_rows():
+        sample = function(row, **dict.fromkeys(per_row, np.zeros(1)))
     lengths = known_lengths(X)
     if per_row:
         lengths = chunk_lengths(X)

@@ -19,6 +19,7 @@ from .._data.rows import Block, require_finite_X
 from .._data.storage import no_columns
 from .._validation.by_label import refuse_ambiguous_order
 from .._validation.classes import Classes
+from .._validation.factors import Factors, design_starts
 from .._validation.inputs import as_csr, check_numbers, check_weights, require_y
 from .._validation.labels import (
     MANY_CLASSES,
@@ -39,6 +40,7 @@ from .._validation.offsets import (
 from ..links import Link
 from .checks import numeric_chunk, one_row_like
 from .class_rows import ClassRows
+from .factors import find_factors
 from .order import aligned_chunks
 from .rows import Chunk, DaskRows
 
@@ -49,6 +51,7 @@ def class_rows(
     """Check a classifier's input, and agree on the classes across the chunks."""
     require_y(estimator, y)
     validate_data(estimator, one_row_like(X), reset=reset, skip_check_array=True)
+    factors = _factors(estimator, X, reset)
     chunks = aligned_chunks(X, y=y, sample_weight=sample_weight)
     encoded = dask.persist(
         *(delayed(_encode)(start, *rest) for start, (_, *rest) in chunks.items())
@@ -65,8 +68,12 @@ def class_rows(
         for own, sums in tallies
     ]
     targets = dask.persist(*map(delayed(partial(_recode, labels)), encoded))
-    rows = _rows(X, chunks, targets, weighted)
-    return ClassRows(rows, Classes(labels, totals), one_row_like(X))
+    rows = _rows(X, factors, chunks, targets, weighted)
+    return ClassRows(rows, Classes(labels, totals), one_row_like(X), factors)
+
+
+def _factors(estimator: BaseEstimator, X: Any, reset: bool) -> Factors:
+    return find_factors(estimator, X) if reset else getattr(estimator, "_factors", {})
 
 
 def _encode(first_row: int, y: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
@@ -105,10 +112,11 @@ def regression_rows(
 ) -> tuple[DaskRows, tuple[int, ...]]:
     """Check a regressor's input. Return its rows, and the shape of one row's y."""
     validate_data(estimator, one_row_like(X), reset=reset, skip_check_array=True)
+    estimator._factors = factors = _factors(estimator, X, reset)
     chunks = aligned_chunks(X, y=y, sample_weight=sample_weight, offset=offset)
     is_single = not estimator.__sklearn_tags__().target_tags.multi_output
     if (position := offset_position(estimator)) is not None:
-        joined = delayed(partial(_with_offset_column, position, link))
+        joined = delayed(partial(_with_offset_column, factors, position, link))
         chunks = {k: (X, y, w, joined(X, o)) for k, (X, y, w, o) in chunks.items()}
     check = delayed(partial(_numeric_targets, is_single, link))
     targets = dask.persist(*(check(*rest) for _, *rest in chunks.values()))
@@ -118,12 +126,15 @@ def regression_rows(
     if reset and position is not None:
         columns = [da.from_delayed(own.offset, (np.nan,), float) for own in targets]
         refuse_scaled_offset(da.concatenate(columns), link)
-    return _rows(X, chunks, targets, np.c_[list(n_weighted)], position), shapes[0]
+    counts = np.c_[list(n_weighted)]
+    return _rows(X, factors, chunks, targets, counts, position), shapes[0]
 
 
-def _with_offset_column(position: int, link: Link | None, X: Any, offset: Any) -> Array:
+def _with_offset_column(
+    factors: Factors, position: int, link: Link | None, X: Any, offset: Any
+) -> Array:
     """A chunk's offset: its column of X, plus any further `offset`."""
-    return split_offset(as_csr(numeric_chunk(X)), position, offset, link)[1]
+    return split_offset(as_csr(numeric_chunk(X, factors)), position, offset, link)[1]
 
 
 def _numeric_targets(
@@ -142,13 +153,14 @@ def _size(targets: Block) -> tuple[int, tuple[int, ...]]:
 
 def _rows(
     X: Any,
+    factors: Factors,
     chunks: dict[int, tuple[Delayed, ...]],
     targets: Sequence[Delayed],
     counts: Sequence[Array] | Array,
     offset_column: int | None = None,
 ) -> DaskRows:
-    n_columns = one_row_like(X).shape[1]
-    numeric = delayed(partial(_numeric_X, n_columns, offset_column))
+    n_columns = int(design_starts(factors, one_row_like(X).shape[1])[-1])
+    numeric = delayed(partial(_numeric_X, factors, n_columns, offset_column))
     parts = [
         Chunk(numeric(chunk[0], kept), kept, own, first_row)
         for (first_row, chunk), kept, own in zip(
@@ -156,16 +168,16 @@ def _rows(
         )
     ]
     meta = getattr(X, "_meta", None)
-    is_sparse = sparse.issparse(meta) or is_pydata_sparse(meta)
+    is_sparse = bool(factors) or sparse.issparse(meta) or is_pydata_sparse(meta)
     n_features = n_columns - (offset_column is not None)
     return DaskRows.of(parts, n_features, is_sparse)
 
 
 def _numeric_X(
-    n_columns: int, offset_column: int | None, X: Any, targets: Block
+    factors: Factors, n_columns: int, offset_column: int | None, X: Any, targets: Block
 ) -> ArrayOrCSR:
     """A checked chunk of X, without its offset column."""
-    X = as_csr(numeric_chunk(X))
+    X = as_csr(numeric_chunk(X, factors))
     if X.shape != (expected := (len(targets.y), n_columns)):
         raise ValueError(
             f"A chunk of X has the shape {X.shape}, where {expected} is expected. "

@@ -121,6 +121,10 @@ class Matrix(ABC):
         """Σ_i weight_i x_ij² for each column."""
         return self.plain().column_squares(weight)
 
+    def complete_factors(self) -> list[Array]:
+        """Sets of columns that are known to add up to the column of ones."""
+        return []
+
     def used_columns(self) -> Array:
         """A mask that is False where a column is known to be empty."""
         return np.ones(self.shape[1], dtype=bool)

@@ -141,6 +141,10 @@ class MemoryRows(Rows):
         data = replace(self.data, X=self.data.X.columns(columns))
         return MemoryRows(data, self.n_outputs, self.origin[columns], self.steps)
 
+    def complete_factors(self) -> list[Array]:
+        factors = self.data.X.complete_factors()
+        return [each for each in factors if not self.origin[each].any()]
+
     def used_columns(self) -> Array:
         return self.data.X.used_columns()
 

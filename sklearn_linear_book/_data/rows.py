@@ -12,6 +12,7 @@ from sklearn.utils import assert_all_finite
 
 from .arrays import Array, ArrayOrCSR, is_dask
 from .matrix import Matrix
+from .table_matrix import Table
 
 Sum = TypeVar("Sum")
 
@@ -128,6 +129,10 @@ class Rows(ABC):
         rows.n_features, rows.n_stored = len(columns), len(columns) * self.n_rows
         return rows
 
+    def complete_factors(self) -> list[Array]:
+        """As `Matrix.complete_factors`."""
+        return []
+
     def used_columns(self) -> Array:
         """A mask that is False where a column is known, without a pass, to be empty."""
         return np.ones(self.n_features, dtype=bool)
@@ -179,6 +184,7 @@ def _check_finite(block: Block, origin: Array) -> int:
 
 
 def require_finite_X(X: ArrayOrCSR) -> None:
+    X = X.numbers if isinstance(X, Table) else X
     try:
         assert_all_finite(X, input_name="X")
     except ValueError as error:

@@ -18,7 +18,7 @@ _FEW_SCORES = 3  # SciPy multiplies by so many vectors faster one at a time.
 _DENSE_GRAM_FROM = 0.25  # At this density BLAS forms a Gram matrix faster than a loop.
 # A Gram matrix is summed over batches of so many rows, since rounding adds up over
 # repeated values. Only one batch at a time is made dense.
-_GRAM_ROWS = 2048
+GRAM_ROWS = 2048
 
 
 class SparseMatrix(Matrix):
@@ -51,12 +51,12 @@ class SparseMatrix(Matrix):
         X, (n_rows, width) = self._X, self.shape
         n_pairs = np.square(np.diff(X.indptr), dtype=float).sum()
         if n_pairs > n_rows * (_DENSE_GRAM_FROM * width) ** 2:
-            batches = gen_batches(n_rows, _GRAM_ROWS)
+            batches = gen_batches(n_rows, GRAM_ROWS)
             parts = ((self.rows(rows).to_dense(), weight[rows]) for rows in batches)
             return reduce(np.add, (DenseMatrix(Z).gram(each) for Z, each in parts))
         weight, half = float64_vector(weight), np.zeros((width + 1, width + 1))
         # A batch has enough rows to repay the adding of its result.
-        size = max(_GRAM_ROWS, n_rows * half.size // (self.n_stored + 1))
+        size = max(GRAM_ROWS, n_rows * half.size // (self.n_stored + 1))
         data, indices = (np.require(a, None, ["C", "A"]) for a in (X.data, X.indices))
         indptr = np.require(X.indptr, indices.dtype, ["C", "A"])
         for start in range(0, n_rows, size):

@@ -6,8 +6,10 @@ from .arrays import ArrayOrCSR
 from .dense_matrix import DenseMatrix
 from .matrix import Matrix
 from .sparse_matrix import SparseMatrix
+from .table_matrix import TableMatrix
 
-MATRICES: list[type[Matrix]] = [SparseMatrix, DenseMatrix]  # The first that suits wins.
+# The first that suits an array holds it.
+MATRICES: list[type[Matrix]] = [TableMatrix, SparseMatrix, DenseMatrix]
 
 
 def as_matrix(values: ArrayOrCSR) -> Matrix:

@@ -27,7 +27,7 @@ def live_rows(given: ClassRows, live: Array, factor: Array) -> ClassRows:
     index = np.zeros(len(factor), dtype=np.intp)
     index[live] = np.arange(len(live))
     rows = given.relabelled(np.arange(len(live)), index, factor)
-    return replace(rows, header=np.asarray(rows.header))
+    return replace(rows, header=np.zeros((1, rows.rows.n_features)), factors={})
 
 
 def fit_columns(learner: Any, code: Array, seeds: Array, data: ClassRows) -> Learners:

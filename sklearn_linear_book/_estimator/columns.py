@@ -1,6 +1,6 @@
 """The columns of the X that a fit was given, and those that its solver works on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from .._data.arrays import Array
 from .._data.empty_columns import columns_worth_keeping
 from .._data.matrix import Matrix
+from .._validation.factors import Factors, design_names
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class InputColumns:
 
     count: int | None  # None if a wrapper got no table, but a list of texts, say.
     names: Array | None
+    factors: Factors = field(default_factory=dict)
 
     @classmethod
     def seen_by(cls, estimator: object) -> Self:
@@ -23,12 +25,38 @@ class InputColumns:
         return cls(
             getattr(estimator, "n_features_in_", None),
             getattr(estimator, "feature_names_in_", None),
+            getattr(estimator, "_factors", {}),
         )
 
+    def store_on(self, estimator: object) -> None:
+        seen = {
+            "n_features_in_": self.count,
+            "feature_names_in_": self.names,
+            "_factors": self.factors or None,
+        }
+        for name, value in seen.items():
+            if value is None:
+                vars(estimator).pop(name, None)
+            else:
+                setattr(estimator, name, value)
+
+    @property
+    def all_names(self) -> list[str]:
+        """Those of X, or else x0, x1 and so on."""
+        if self.names is None:
+            return [f"x{j}" for j in range(self.count or 0)]
+        return list(map(str, self.names))
+
+    @property
+    def width(self) -> int:
+        """That of the design, which has a column for each number and each level."""
+        n_levels = sum(len(levels) for levels, _ in self.factors.values())
+        return (self.count or 0) - len(self.factors) + n_levels
+
     def named(self, indices: Array) -> Array:
-        """The names of some columns; x0, x1 and so on if X had none."""
-        names = self.names
-        return np.array([f"x{j}" if names is None else str(names[j]) for j in indices])
+        """The names of some columns of the design."""
+        names = design_names(self.factors, self.all_names)
+        return np.array([names[j] for j in indices])
 
 
 @dataclass(frozen=True)

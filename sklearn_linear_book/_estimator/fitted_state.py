@@ -41,12 +41,10 @@ class Estimator(BaseEstimator):
     def _store_input(self, columns: InputColumns) -> None:
         """Record what the model was fitted with: its parameters and X's columns."""
         self._store_parameters()
-        seen = {"n_features_in_": columns.count, "feature_names_in_": columns.names}
-        for name, value in seen.items():
-            if value is None:
-                self.__dict__.pop(name, None)
-            else:
-                setattr(self, name, value)
+        columns.store_on(self)
+
+    def _categorical_features(self) -> Any:
+        return getattr(self, "categorical_features", None)
 
     def _as_fitted(self) -> Self:
         """This model with the parameters that it was fitted with, to read from."""

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from .._runtime.sklearn_private import fit_context
 from .._runtime.threads import borrow_blas_threads
+from .._validation.factors import on_held_out_rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -26,7 +27,7 @@ def fit_method(*, wraps_estimator: bool = False) -> Callable[[Method], Method]:
         @wraps(method)
         def fit(self: Any, *args: Any, **kwargs: Any) -> Any:
             self._store_parameters()
-            with threads():
+            with threads(), on_held_out_rows():
                 return checked_method(self, *args, **kwargs)
 
         return cast(Method, all_or_nothing(fit))

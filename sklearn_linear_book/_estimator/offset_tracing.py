@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 from .._data.arrays import Array, dense, is_dask
 from .._data.rows import spread_indices
 from .._runtime.sklearn_private import input_positions, num_samples, safe_indexing
-from .._validation.offsets import offset_position
+from .._validation.offsets import offset_position_in_X
 from .._validation.sparse_format import well_formed
 from .pipelines import flattened_steps, is_sampler, transformed
 
@@ -31,7 +31,7 @@ def refuse_changed_offset_column(steps: list[Any], X: Any) -> None:
         X = X.partitions[0].compute()
     X = well_formed(X)
     sample = safe_indexing(X, spread_indices(num_samples(X), _TRACED_ROWS))
-    if (position := offset_position(last._as_fitted())) is not None:
+    if (position := offset_position_in_X(last._as_fitted())) is not None:
         _trace_offset(earlier, sample, position)
 
 

@@ -5,6 +5,7 @@ from scipy.stats import entropy
 from sklearn.base import BaseEstimator
 
 from .._data.arrays import Array
+from .columns import InputColumns
 from .pipelines import flattened_steps
 
 # The largest optimism that is ignored, as a share of the class shares' own log loss.
@@ -25,7 +26,7 @@ def may_overfit(model: BaseEstimator, class_counts: Array) -> bool:
     if not is_linear(model):
         return True
     # A step that selects columns has seen them all, so the widest step counts.
-    width = max(getattr(step, "n_features_in_", 0) for step in flattened_steps(model))
+    width = max(InputColumns.seen_by(step).width for step in flattened_steps(model))
     n_coefficients = (np.count_nonzero(class_counts) - 1) * (width + 1)
     log_loss_of_shares = class_counts.sum() * entropy(class_counts)
     return bool(n_coefficients > _NEGLIGIBLE_OPTIMISM * log_loss_of_shares)

@@ -7,12 +7,16 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._validation.sparse_format import well_formed
+from .factor_steps import without_factors
 
 
 def fitted_steps(model: Any) -> list[Any]:
-    """The estimators that a row passes through, in order; a bare one is its own."""
+    """The estimators that a row passes through, in order; a bare one is its own.
+
+    A model with factors counts as two, an encoder and a model of what that gives.
+    """
     check_is_fitted(model)
-    return flattened_steps(model)
+    return [part for step in flattened_steps(model) for part in without_factors(step)]
 
 
 def flattened_steps(model: Any) -> list[Any]:

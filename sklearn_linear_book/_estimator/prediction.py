@@ -15,10 +15,11 @@ from .._data.arrays import Array, ArrayOrCSR, dense
 from .._data.storage import as_matrix
 from .._native import elementwise
 from .._runtime.sklearn_private import safe_indexing
+from .._validation.factors import design_names
 from .._validation.inputs import check_fitted_X, check_weights
 from .._validation.labels import label_array
 from .._validation.sparse_format import well_formed
-from .columns import KeptColumns
+from .columns import InputColumns, KeptColumns
 from .fitted_state import Estimator
 from .row_wise import lazy_on_dask, sum_by_rows
 
@@ -101,6 +102,13 @@ class LinearModel(Estimator):
 
     coef_: Array
     intercept_: Array
+
+    @property
+    def coef_names_(self) -> Array:
+        """A name for each column of ``coef_``, as ``OneHotEncoder`` would give it."""
+        check_is_fitted(self)
+        columns = InputColumns.seen_by(self)
+        return np.array(design_names(columns.factors, columns.all_names), dtype=object)
 
     def _scores(self, X: ArrayOrCSR | GivenScores) -> Array:
         """w·x + b as a new array, for an X that has been checked."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import column_or_1d
 
-from .._data.arrays import Array, dense, is_dask
+from .._data.arrays import Array, is_dask
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block, CheckedRows, Rows, require_finite_X
 from .._data.storage import as_matrix
@@ -15,12 +15,13 @@ from .._validation.classes import Classes, check_targets
 from .._validation.inputs import (
     check_numbers,
     check_weights,
-    check_X,
+    check_X_or_table,
     require_length,
     require_y,
 )
 from .._validation.labels import encode, encode_as, encode_groups, label_array, listed
 from .._validation.offsets import (
+    column_of,
     no_rows_error,
     offset_position,
     refuse_scaled_offset,
@@ -45,7 +46,7 @@ def classification_rows(
         X = class_rows(estimator, X, y, sample_weight, reset)
     if isinstance(X, CheckedRows):
         return X.for_fit(estimator, class_weight, live_only, reset)
-    X = check_X(estimator, X, reset=reset, finite=False)
+    X = check_X_or_table(estimator, X, reset=reset, finite=False)
     targets = check_targets(estimator, y, sample_weight, X.shape[0], class_weight)
     return targets.rows(X, live_only), targets.classes
 
@@ -66,7 +67,7 @@ def batch_rows(
             f"classes={listed(labels)} differs from the earlier {listed(known)}. "
             "Leave it out, or start again with a new estimator."
         )
-    X = check_X(estimator, X, reset=known is None)
+    X = check_X_or_table(estimator, X, reset=known is None, is_batch=True)
     require_y(estimator, y)
     codes = encode_as(label_array(y), labels)
     refuse_ambiguous_order(vars(estimator), y, labels)
@@ -84,6 +85,7 @@ def regression_rows(
     link: Link | None = None,
     *,
     reset: bool = True,
+    is_batch: bool = False,
 ) -> tuple[Rows, tuple[int, ...]]:
     """Checked rows, and the shape of one row's target."""
     require_y(estimator, y)
@@ -93,7 +95,7 @@ def regression_rows(
         return training_rows.regression_rows(
             estimator, X, y, sample_weight, offset, link, reset
         )
-    X = check_X(estimator, X, reset=reset, finite=False)
+    X = check_X_or_table(estimator, X, reset=reset, finite=False, is_batch=is_batch)
     y = check_numbers(y, "y")
     if not estimator.__sklearn_tags__().target_tags.multi_output:
         y = np.ascontiguousarray(y) if y.ndim == 1 else column_or_1d(y, warn=True)
@@ -101,7 +103,7 @@ def regression_rows(
     weight = check_weights(sample_weight, len(y), allow_zero=not reset)
     if (position := offset_position(estimator)) is not None:
         if reset:
-            refuse_scaled_offset(dense(X[:, [position]])[:, 0].astype(float), link)
+            refuse_scaled_offset(column_of(X, position).astype(float), link)
         X, offset = split_offset(X, position, offset, link)
     block = with_offset(Block(as_matrix(X), y, weight), offset, link)
     if not block.weight.all():

@@ -16,7 +16,7 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from .._data.arrays import Array
 from .._runtime.sklearn_private import num_samples, safe_indexing
-from .._validation.inputs import refuse_dask
+from .._validation.column_types import refuse_dask
 from .._validation.sparse_format import well_formed
 
 
@@ -44,6 +44,8 @@ class DefaultEstimatorMixin:
 def pass_through_X(wrapper: Any, X: Any, *, reset: bool) -> Any:
     """X as it came, frames and text included; the inner estimator checks the values."""
     refuse_dask(X, "X")
+    if reset:
+        vars(wrapper).pop("_factors", None)
     (X,) = indexable(well_formed(X))
     if isinstance(X, list | tuple) and len(X) and np.asarray(X[0]).dtype.kind in "biuf":
         X = np.asarray(X)  # rows of numbers; lists of words stay as they are

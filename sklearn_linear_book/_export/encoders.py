@@ -14,6 +14,7 @@ from sklearn.preprocessing import (
 )
 
 from .._data.arrays import Array
+from .._estimator.factor_steps import FactorEncoder
 from .._validation.column_types import TIMES
 from .._validation.labels import is_missing, listed
 from .arithmetic import least_reaching
@@ -44,6 +45,20 @@ def one_hot(encoder: OneHotEncoder, table: Table) -> Table:
         if width := slots.max() + 1:
             parts.append(Table.of(slot.op("Equal", np.arange(width)), width, bool))
     return Table.joined(table.graph, parts).typed(encoder.dtype)
+
+
+def levels_as_columns(encoder: FactorEncoder, table: Table) -> Table:
+    """The design of a model with factors. An unseen level has no column."""
+    parts = []
+    for j, column in enumerate(table.columns):
+        if j not in encoder._factors:
+            parts.append(table.take([j]).typed(np.float64))
+            continue
+        own, _ = encoder._factors[j]
+        levels = np.array([np.nan if each is None else each for each in own], object)
+        is_level = _category(column, levels).op("Equal", np.arange(len(levels)))
+        parts.append(Table.of(is_level, len(levels), bool))
+    return Table.joined(table.graph, parts).typed(np.float64)
 
 
 def by_category(encoder: OrdinalEncoder | TargetEncoder, table: Table) -> Table:

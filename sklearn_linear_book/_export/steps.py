@@ -34,6 +34,7 @@ from sklearn.preprocessing import (
 )
 from sklearn.utils import get_tags
 
+from .._estimator.factor_steps import FactorEncoder
 from .._estimator.pipelines import flattened_steps, is_sampler
 from .._runtime.sklearn_private import get_output_config, input_positions
 from .._validation.labels import listed
@@ -271,6 +272,7 @@ transform.register(SplineTransformer, spline_basis)
 transform.register(CountVectorizer, vectorised)
 transform.register(TfidfTransformer, tf_idf)
 transform.register(Binarizer, encoders.binarised)
+transform.register(FactorEncoder, encoders.levels_as_columns)
 transform.register(OneHotEncoder, encoders.one_hot)
 transform.register(OrdinalEncoder, encoders.by_category)
 transform.register(TargetEncoder, encoders.by_category)

@@ -25,6 +25,7 @@ from .._runtime.warn import warn
 from .._solver.separation.search import Separation
 from .._solver.solve import Settings
 from .._validation.classes import Classes
+from .._validation.factors import FACTOR_CONSTRAINTS
 from .._validation.labels import listed
 from ..exceptions import SeparationWarning
 from .leave_one_out import leave_one_out
@@ -35,6 +36,7 @@ from .shared_fits import PathFits, penalty_grid
 NEWTON_CONSTRAINTS = {
     **ITERATION_CONSTRAINTS,
     **PENALTY_CONSTRAINTS,
+    **FACTOR_CONSTRAINTS,
     "solver": [StrOptions({"auto", "cholesky", "cg"})],
 }
 

@@ -23,7 +23,8 @@ from .._model.objective import Objective
 from .._runtime.threads import borrow_blas_threads
 from .._solver.leave_one_out import LeftOut, one_step, ridge_residuals
 from .._validation.classes import as_stored
-from .._validation.inputs import check_weights, refuse_dask
+from .._validation.column_types import refuse_dask
+from .._validation.inputs import check_weights
 from .least_squares import LeastSquaresResult, PreparedLeastSquares, one_target
 from .parameters import PenalisedModel
 from .prepared import NewtonResult, PreparedNewton

@@ -69,10 +69,13 @@ class RefinedCholesky:
         coarseness: Array | float = 1.0,
         weak_pivot: float = _WEAK_PIVOT,
         is_float32: Array | bool = False,
+        known_null: Array | None = None,
     ) -> "RefinedCholesky":
         """Factorise A, and call `products` for the directions that it cannot resolve.
 
-        `column_rounding` explains `coarseness` and `is_float32`.
+        `column_rounding` explains `coarseness` and `is_float32`. `known_null` has
+        independent columns along which A is zero. If they account for all that it
+        cannot resolve, the data are not read.
         """
         scaled, scale = equilibrate(A)
         rounding = column_rounding(coarseness * np.ones(len(A)), is_float32)
@@ -91,6 +94,8 @@ class RefinedCholesky:
         rest = np.setdiff1d(np.arange(len(A)), strong)
         is_empty = np.diagonal(scaled)[rest] < 0.5
         empty, V, rest = V[:, is_empty], V[:, ~is_empty], rest[~is_empty]
+        if known_null is not None and known_null.shape[1] == len(rest):
+            V, rest = known_null * scale[:, None], rest[:0]
         pivots = strong
         while len(rest):
             # Scale each direction so that its rounding error has a length of 1.

@@ -22,7 +22,7 @@ from .._linalg.refined_cholesky import RefinedCholesky
 from .curvature import Curvature, ScalarCurvature
 from .layout import Layout
 from .pair_grams import assemble_hessian, pair_grams
-from .penalty import ByColumn
+from .penalty import ByColumn, of_columns
 
 # H is formed unasked for up to this many coefficients, which takes 128 MB.
 MAX_EXACT_SIZE = 4000
@@ -112,7 +112,8 @@ class Hessian:
             free = free.reshape(diagonal.shape)
         coarseness = self.coarseness(diagonal[-1], square.diagonal(), free)
         products = partial(self.free_products, free)
-        factor = RefinedCholesky.of(square, products, coarseness)
+        known = self._known_null(free)
+        factor = RefinedCholesky.of(square, products, coarseness, known_null=known)
         if not (factor.weak.size and isinstance(self.source, Rows)):
             return factor, free
         if (lacks_ridge := np.equal(self.ridge, 0)).any():
@@ -126,6 +127,20 @@ class Hessian:
                     square, products, coarseness, is_float32=is_float32
                 )
         return factor, free
+
+    def _known_null(self, free: Array) -> Array | None:
+        """A constant moves at no cost between a factor's levels and the intercept."""
+        source, (width, n_outputs) = self.source, free.shape
+        if not isinstance(source, Rows) or source.n_features != width - 1:
+            return None
+        directions = []
+        for levels in source.complete_factors():
+            if not np.any(of_columns(self.ridge, levels)):
+                for k in np.flatnonzero(free[np.append(levels, -1)].all(axis=0)):
+                    direction = np.zeros((width, n_outputs))
+                    direction[levels, k], direction[-1, k] = 1.0, -1.0
+                    directions.append(direction[free])
+        return np.transpose(directions) if directions else None
 
     def coarseness(self, of_intercepts: Array, diagonal: Array, free: Array) -> Array:
         """A column far from zero was rounded at that size, before it was shifted."""

@@ -237,20 +237,24 @@ def solve_iteratively(
     data: Block, alpha: ByColumn, fit_intercept: bool
 ) -> LeastSquaresFit:
     """By LSMR on a sparse X that is centred only within products."""
-    X, (n_rows, p) = data.X.values, data.X.shape
+    X, (n_rows, p) = data.X, data.X.shape
     share, root = data.weight / data.weight.sum(), np.sqrt(data.weight)
-    mean = np.append(X.T @ share, share @ data.y) * fit_intercept
+    mean = (
+        np.append(X.transposed_product(share[:, None])[:-1], share @ data.y)
+        * fit_intercept
+    )
     variance = np.maximum(data.X.column_squares(share) - mean[:p] ** 2, 0.0)
     length = np.sqrt(data.weight.sum() * variance + alpha)
     length[length == 0] = 1.0
 
     def forward(v: Array, scale: Array) -> Array:
         w = v / scale
-        return np.append(root * (X @ w - mean[:p] @ w), np.sqrt(alpha) * w)
+        beta = np.append(w, -mean[:p] @ w)[:, None]
+        return np.append(root * X.scores(beta)[:, 0], np.sqrt(alpha) * w)
 
     def backward(u: Array, scale: Array) -> Array:
-        r = root * u[:n_rows]
-        return (X.T @ r - mean[:p] * r.sum() + np.sqrt(alpha) * u[n_rows:]) / scale
+        sums = X.transposed_product((root * u[:n_rows])[:, None])[:, 0]
+        return (sums[:-1] - mean[:p] * sums[-1] + np.sqrt(alpha) * u[n_rows:]) / scale
 
     def improve(W: Array, scale: Array) -> bool:
         """Solve for what W leaves of each target; whether the gradient is then zero."""

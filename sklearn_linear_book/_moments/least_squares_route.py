@@ -45,7 +45,9 @@ def solve_ridge(
     n, p = rows.n_rows, rows.n_features
     is_sparse_here = rows.is_sparse and isinstance(rows, MemoryRows)
     may_iterate = may_iterate and is_sparse_here and p > CHEAP_COLUMNS
-    if may_iterate and p > min(n, _MAX_SPARSE_GRAM_COLUMNS):
+    # The levels of a factor add up to the ones, which spoils their Gram matrix.
+    has_levels = bool(np.all(problem.alpha) and rows.complete_factors())
+    if may_iterate and (has_levels or p > min(n, _MAX_SPARSE_GRAM_COLUMNS)):
         return _on_used_columns(problem), None
     advice = 'Use GeneralizedLinearModel(solver="cg"), which needs no such matrix.'
     suits_gram = n > p and n * p * p > _GRAM_FROM_FLOPS and FastPath.GRAM_MATRIX.is_on
@@ -97,7 +99,7 @@ def _by_qr(
 def _by_lsmr(problem: RidgeProblem) -> LeastSquaresFit:
     rows = problem.rows
     assert isinstance(rows, MemoryRows)
-    rows.require_finite(rows.data.X.values.data)
+    rows.require_finite(rows.data.X.column_squares(np.ones(len(rows.data.y))))
     origin = rows.centering_offset() * problem.fit_intercept
     data = rows.shifted(origin).whole()
     fit = solve_iteratively(data, problem.alpha, problem.fit_intercept)

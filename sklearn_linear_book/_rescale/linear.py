@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from .._data.arrays import Array, dense
-from .._estimator.pipelines import fitted_steps
+from .._estimator.pipelines import flattened_steps
 from .._estimator.prediction import LinearClassifier
 from .._validation.classes import as_class_rows, as_stored
 from .._validation.labels import encode_as
@@ -16,7 +16,7 @@ def rescaled_linear_model(model: Any, labels: Array, shift: Array) -> tuple[Any,
     """`coef_` and `intercept_`, for `shift` = ln(target / fitted) by label."""
     from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-    *earlier, last = fitted_steps(model)
+    *earlier, last = flattened_steps(model)
     kinds = LinearClassifier | LogisticRegression | LinearDiscriminantAnalysis
     if earlier or not isinstance(last, kinds):
         raise AttributeError(

@@ -24,6 +24,7 @@ class FastPath(Enum):
     SUBSET_BOUND = "The Hessian of some rows bounds the gap of quasi-Newton steps."
     CONJUGATE_GRADIENT = "A large Hessian is never formed."
     KRONECKER = "A Kronecker product preconditions conjugate gradients."
+    SCHUR_COMPLEMENT = "Eliminating a table's largest factor preconditions them."
     CLASS_BLOCKS = "A block for each class preconditions conjugate gradients."
     WORKING_SET = "A lasso works on the columns that may get a weight."
     SCREEN = "A cheap bound clears most of the columns outside that working set."

@@ -15,6 +15,7 @@ from .._estimator.offset_tracing import refuse_changed_offset_column
 from .._estimator.pipelines import pipeline_steps
 from .._estimator.sharing import Fits, SearchRefused, Sharing, fit_plainly
 from .._runtime.fast_paths import FastPath
+from .._validation.factors import on_held_out_rows
 from .folds import Data
 from .offsets import at_offset, offset_name
 from .plan import Candidate, Group
@@ -74,8 +75,9 @@ class Job:
 
     def run(self) -> dict[Place, Outcome]:
         sharings = [group.sharing() for group in self.groups]
-        for split in self.splits:
-            self._run_fold(split, sharings)
+        with on_held_out_rows():
+            for split in self.splits:
+                self._run_fold(split, sharings)
         return self.outcomes
 
     @property

@@ -11,10 +11,12 @@ from sklearn import get_config
 from sklearn.metrics import accuracy_score, log_loss
 
 from .._data.arrays import Array, ArrayOrCSR, is_dask
+from .._estimator.columns import InputColumns
 from .._estimator.prediction import Classifier, GivenScores, LinearClassifier
 from .._estimator.sharing import is_our_own
 from .._runtime.fast_paths import FastPath
 from .._runtime.sklearn_private import Scorer
+from .._validation.factors import Factors
 from .._validation.inputs import check_fitted_X, check_weights
 from .._validation.labels import encode, label_array
 from .folds import Data
@@ -133,14 +135,16 @@ class _MeanOverRows:
     by_row: ByRow
     targets: _Targets
     checked_X: ArrayOrCSR | None = None  # This is kept for the linear models.
+    factors: Factors | None = None  # It was read with these.
 
     def __call__(self, model: Any, X: Any, y: Any, **metadata: Any) -> float:
         labels, codes, shares = self.targets
         if np.array_equal(labels, model.classes_):
             rows = X
             if isinstance(model, LinearClassifier) and is_our_own(type(model)):
-                if self.checked_X is None:
-                    self.checked_X = check_fitted_X(model, X)
+                factors = InputColumns.seen_by(model).factors
+                if self.checked_X is None or factors != self.factors:
+                    self.checked_X, self.factors = check_fitted_X(model, X), factors
                 rows = GivenScores(model._scores(self.checked_X))
             mean = float(self.by_row(model, rows, labels, codes) @ shares)
             if np.isfinite(mean):

@@ -17,7 +17,7 @@ from .._model.hessian import MAX_EXACT_SIZE
 from .._model.objective import Objective
 from .._runtime.fast_paths import FastPath
 from .._runtime.limits import require_side
-from .cost import hessian_cost_in_passes, hessian_share
+from .cost import has_cheap_hessian, hessian_cost_in_passes, hessian_share
 from .inner.conjugate_gradient import (
     ConjugateGradientSteps,
     ExactConjugateGradientSteps,
@@ -134,6 +134,10 @@ def _is_small(objective: Objective) -> bool:
 def _n_sample_rows(objective: Objective) -> int:
     """The size of the sample to start from; zero if none would pay."""
     n_rows, size = objective.rows.n_rows, objective.size
+    if has_cheap_hessian(
+        objective
+    ):  # So sparse an X has levels that a sample overfits.
+        return 0
     n_wanted = max(_SAMPLE_ROWS_PER_COEFFICIENT * size, _LEAST_SAMPLE_ROWS)
     n_cheap = min(int(_CHEAP_SHARE * n_rows), _CHEAP_ENTRIES // size)
     has_classes = objective.layout.n_outputs > 1

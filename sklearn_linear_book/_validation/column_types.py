@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from .._data.arrays import is_pydata_sparse
+from .._data.arrays import is_dask, is_pydata_sparse
 
 if TYPE_CHECKING:
     import narwhals.stable.v2 as narwhals
@@ -35,12 +35,24 @@ def as_frame(X: Any) -> "narwhals.DataFrame[Any] | None":
     return frame if isinstance(frame, narwhals.DataFrame) else None
 
 
+def refuse_dask(values: object, name: str) -> None:
+    """Refuse a Dask collection, which NumPy would silently load into memory."""
+    if is_dask(values):
+        fix = "see the manual's page on Dask for the calls that run there"
+        raise TypeError(
+            f"{name} is a Dask collection, but this call works in memory. Pass "
+            f"{name}.compute(), or {fix if name == 'X' else 'make X one too'}."
+        )
+
+
 def refuse_non_numeric_columns(
-    X: Any, encoder: str = "OneHotEncoder in a ColumnTransformer"
+    X: Any, encoder: str = "categorical_features or a OneHotEncoder"
 ) -> None:
     """Refuse times, categories and text. The message recommends `encoder`."""
-    if not (kinds := _column_kinds(X)):
-        return
+    refuse_kinds(column_kinds(X), encoder)
+
+
+def refuse_kinds(kinds: ColumnKinds, encoder: str) -> None:
     fix = f"Drop them, encode them with {encoder}, or cast true quantities to float."
     refusals = {
         "time": f"hold dates, times or durations. {_TIME_FIX}",
@@ -57,11 +69,11 @@ def refuse_times(values: Any, name: str) -> None:
 
     Categories are allowed there, since one can only stand for its own value.
     """
-    if any(kind == "time" for _, kind in _column_kinds(values)):
+    if any(kind == "time" for _, kind in column_kinds(values)):
         raise ValueError(f"{name} holds dates, times or durations. {_TIME_FIX}")
 
 
-def _column_kinds(values: Any) -> ColumnKinds:
+def column_kinds(values: Any) -> ColumnKinds:
     """Each column's name or position, with its kind. Numeric ones may be left out."""
     if isinstance(values, np.ndarray | list | tuple | np.generic):
         return _array_kinds(values)
@@ -70,7 +82,7 @@ def _column_kinds(values: Any) -> ColumnKinds:
     if hasattr(values, "columns") or hasattr(values, "to_frame"):
         return _frame_kinds(values if hasattr(values, "columns") else values.to_frame())
     if hasattr(values, "__array__") and not is_pydata_sparse(values):
-        return _column_kinds(np.asarray(values))
+        return column_kinds(np.asarray(values))
     return []
 
 

@@ -14,20 +14,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.arrays import Array, ArrayOrCSR, aligned, is_dask
+from .._data.arrays import Array, ArrayOrCSR, aligned
+from .._data.rows import require_finite_X
+from .._data.table_matrix import Table, TableMatrix
 from .._runtime.sklearn_private import check_sample_weight
-from .column_types import refuse_non_numeric_columns, refuse_times
+from .column_types import refuse_dask, refuse_non_numeric_columns, refuse_times
+from .factors import FactorReader, factor_positions, may_have_factors
 from .sparse_format import well_formed
-
-
-def refuse_dask(values: object, name: str) -> None:
-    """Refuse a Dask collection, which NumPy would silently load into memory."""
-    if is_dask(values):
-        fix = "see the manual's page on Dask for the calls that run there"
-        raise TypeError(
-            f"{name} is a Dask collection, but this call works in memory. Pass "
-            f"{name}.compute(), or {fix if name == 'X' else 'make X one too'}."
-        )
+from .table_columns import TableColumns
 
 
 def check_X(
@@ -38,7 +32,27 @@ def check_X(
     `reset` records X's columns on the estimator, as a fit does. With `finite=False` the
     caller must look for NaN and infinity itself, through `Rows.require_finite`.
     """
+    X = check_X_or_table(estimator, X, reset=reset, finite=finite)
+    return TableMatrix(X).values if isinstance(X, Table) else X
+
+
+def check_X_or_table(
+    estimator: Any, X: Any, *, reset: bool, finite: bool = True, is_batch: bool = False
+) -> ArrayOrCSR | Table:
+    """`check_X`, but an X with factors comes as a `Table`.
+
+    The first batch of a `partial_fit` must have or declare the levels of all others.
+    """
     refuse_dask(X, "X")
+    if reset:
+        vars(estimator).pop("_factors", None)
+    chosen = estimator._categorical_features() if reset else None
+    if getattr(estimator, "_factors", None) or may_have_factors(X, chosen):
+        table = _checked_table(estimator, TableColumns(X), chosen, is_batch)
+        if finite:
+            require_finite_X(table)
+        if table.codes.shape[1]:
+            return table
     # A model saved by version 0.2.0 or earlier still casts any column to numbers.
     if reset or not getattr(estimator, "_casts_any_column", False):
         refuse_non_numeric_columns(X)
@@ -53,6 +67,24 @@ def check_X(
         ensure_all_finite=finite,
     )
     return aligned(as_csr(checked))
+
+
+def _checked_table(
+    estimator: Any, columns: TableColumns, chosen: Any, is_batch: bool
+) -> Table:
+    """`chosen` is the `categorical_features` of a new fit, and else None."""
+    if not columns.n_rows:
+        raise ValueError("X has no rows. Pass at least one.")
+    if chosen is None:
+        validate_data(estimator, columns.X, reset=False, skip_check_array=True)
+        reader = FactorReader(columns, list(estimator._factors))
+    else:
+        if not _record_plain_names(estimator, columns.names, len(columns.names)):
+            validate_data(estimator, columns.X, reset=True, skip_check_array=True)
+        positions = factor_positions(columns.names, columns.kinds, chosen)
+        reader = FactorReader(columns, positions)
+        estimator._factors = reader.factors(keeps_declared=is_batch)
+    return reader.table(estimator._factors, refuses_unseen=is_batch)
 
 
 def as_csr(X: ArrayOrCSR) -> ArrayOrCSR:
@@ -77,7 +109,7 @@ def check_fitted_X(estimator: BaseEstimator, X: Any) -> ArrayOrCSR:
     is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.size
     has_same_columns = is_plain and X.shape[1:] == (estimator.n_features_in_,)
     has_names = hasattr(estimator, "feature_names_in_")
-    if has_same_columns and not has_names:
+    if has_same_columns and not (has_names or getattr(estimator, "_factors", None)):
         with np.errstate(all="ignore"):
             if get_config()["assume_finite"] or np.isfinite(X.sum()):
                 return aligned(X)
@@ -161,11 +193,16 @@ def start_plain_fit(estimator: BaseEstimator, X: Any) -> Array | None:
     if (numbers := _plain_numbers(X, 2)) is None:
         return None
     labels = list(getattr(X, "columns", ()))
+    return numbers if _record_plain_names(estimator, labels, numbers.shape[1]) else None
+
+
+def _record_plain_names(estimator: Any, labels: list[Any], n_columns: int) -> bool:
+    """False, with nothing recorded, if the labels are repeated or of mixed types."""
     types = set(map(type, labels))
     if len(set(labels)) < len(labels) or types not in ({str}, {int}, set()):
-        return None
-    estimator.n_features_in_ = numbers.shape[1]
+        return False
+    estimator.n_features_in_ = n_columns
     vars(estimator).pop("feature_names_in_", None)
     if types == {str}:
         estimator.feature_names_in_ = np.array(labels, dtype=object)
-    return numbers
+    return True

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import column_or_1d
 
 from .._data.arrays import Array, is_dask
-from .inputs import refuse_dask
+from .column_types import refuse_dask
 
 # With more classes than this, `refuse_identifiers` counts rows and ignores weights.
 MANY_CLASSES = 10_000

@@ -11,18 +11,32 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._data.arrays import Array, ArrayOrCSR, aligned, dense
 from .._data.rows import Block
+from .._data.table_matrix import Table
 from .._runtime.warn import warn
 from ..links import Identity, Link
-from .column_types import refuse_times
-from .inputs import refuse_dask, require_length
+from .column_types import refuse_dask, refuse_times
+from .factors import design_starts
+from .inputs import require_length
 from .labels import listed
 
 
 def offset_position(model: BaseEstimator) -> int | None:
-    """The position of the model's `offset_column` in X, or None if it has none."""
-    column, n_columns = getattr(model, "offset_column", None), model.n_features_in_
-    if column is None:
+    """The position of the model's `offset_column` in the design; None without one."""
+    position, factors = offset_position_in_X(model), getattr(model, "_factors", {})
+    if position is None or not factors:
+        return position
+    if position in factors:
+        raise ValueError(
+            f"offset_column={model.offset_column!r} is a factor. Name a column of "
+            "numbers, or cast this one to float."
+        )
+    return int(design_starts(factors, model.n_features_in_)[position])
+
+
+def offset_position_in_X(model: BaseEstimator) -> int | None:
+    if (column := getattr(model, "offset_column", None)) is None:
         return None
+    n_columns = model.n_features_in_
     if isinstance(column, bool):
         raise ValueError(
             f"offset_column={column} names no column. Give the name or the position of "
@@ -53,7 +67,7 @@ def split_offset(
     X: ArrayOrCSR, position: int, offset: Any, link: Any
 ) -> tuple[ArrayOrCSR, Array]:
     """X without its offset column, and that column plus any further `offset`."""
-    column = check_offset(dense(X[:, [position]])[:, 0], X.shape[0], link)
+    column = check_offset(column_of(X, position), X.shape[0], link)
     if offset is not None:
         column = column + check_offset(offset, len(column), link)
     return without_column(X, position), column
@@ -100,7 +114,15 @@ def _statistic_of_one(column: Array) -> str | None:
     return next(matches, None)
 
 
+def column_of(X: ArrayOrCSR, position: int) -> Array:
+    if isinstance(X, Table):
+        return X.numbers[:, X.places == position][:, 0]
+    return dense(X[:, [position]])[:, 0]
+
+
 def without_column(X: ArrayOrCSR, position: int) -> ArrayOrCSR:
+    if isinstance(X, Table):
+        return X.columns(np.delete(np.arange(X.width), position))
     if isinstance(X, np.ndarray):
         return np.delete(X, position, axis=1)
     return X[:, np.delete(np.arange(X.shape[1]), position)]

@@ -92,7 +92,9 @@ def analyse(model: Any, data: Data, assumed: Assumptions, reference: Any) -> Ana
     objective, census = restated.objective, Census.of(restated)
     if objective.penalty.is_zero:
         require_side(objective.size, "The covariance matrix", "Select fewer columns.")
-    terms = Terms.of(restated, reference)
+    # A lasso's zeros and the bounds would be lost in differences of levels.
+    has_differences = objective.layout.fit_intercept and objective.penalty.is_smooth
+    terms = Terms.of(restated, reference, restated.factors * has_differences)
     _require_meaning(restated, assumed, census, len(terms.columns))
     has_errors = objective.penalty.is_zero
     if has_errors and assumed.trusts_the_family and _has_amounts(restated, census):
@@ -203,9 +205,9 @@ def _unpenalised(bare: Analysis, fitted: Point, selection: str | None) -> Analys
             "Some means lie on the edge of their range, where errors do not hold. Use "
             "the log or the logit link."
         )
-    may_separate = objective.is_plain
+    may_separate, firsts = objective.is_plain, [first for first, _ in model.factors]
     try:
-        optimum = reduce_and_polish(objective, fitted, model.tol, may_separate)
+        optimum = reduce_and_polish(objective, fitted, model.tol, may_separate, firsts)
     except Undecided as reason:
         return bare.noting(
             f"No errors are given, since the check for separation gave up: {reason}. "
@@ -214,8 +216,11 @@ def _unpenalised(bare: Analysis, fitted: Point, selection: str | None) -> Analys
     require_optimum(
         model, fitted, fitted.value - optimum.point.value, optimum.score_rounding
     )
+    # Without an intercept, or if it separates, a first level stays in the model.
+    factors = [each for each in model.factors if optimum.is_aliased[each[0]]]
     polished = replace(
         bare,
+        terms=Terms.of(model, bare.terms.reference, factors),
         theta=optimum.point.theta,
         optimum=optimum,
         information=Information.of(objective, optimum.point.theta, optimum.free),

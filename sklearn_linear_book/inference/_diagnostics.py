@@ -11,7 +11,7 @@ from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
 from .._model.objective import block_scores
 from .._runtime.threads import borrow_blas_threads
-from .._validation.inputs import refuse_dask
+from .._validation.column_types import refuse_dask
 from ._analysis import Analysis, analyse
 from ._assumptions import Assumptions
 from ._information import FULL_LEVERAGE, left_out, leverage

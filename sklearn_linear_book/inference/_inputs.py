@@ -16,7 +16,8 @@ from .._data.memory_rows import MemoryRows
 from .._data.rows import spread_indices
 from .._estimator.pipelines import transformed
 from .._estimator.wrapping import take
-from .._validation.inputs import as_csr, check_X, refuse_dask
+from .._validation.column_types import refuse_dask
+from .._validation.inputs import as_csr, check_X
 from .._validation.labels import declared_ranks, encode_with_gaps, is_missing
 from .._validation.offsets import offset_position, without_column
 from .._validation.sparse_format import well_formed
@@ -100,7 +101,7 @@ class Columns:
         """The distinct values in order, a gap last, and each row's index among them."""
         levels, codes = encode_with_gaps(self.values(j))
         column = None if self._frame is None else self._frame[:, j].to_native()
-        ranks = declared_ranks(column, levels)
+        ranks = declared_ranks(_as_ordered(column), levels)
         gap = [np.nan] * bool(codes.max() == len(levels))
         return [*levels[ranks.argsort()], *gap], np.append(ranks, len(levels))[codes]
 
@@ -225,6 +226,15 @@ class Inputs:
             change = _largest(after - before)
             feeds.append(np.flatnonzero(~(change <= noise)))
         return feeds
+
+
+def _as_ordered(column: Any) -> Any:
+    """A factor's first level is the declared one, whether or not it has an order."""
+    return (
+        column.cat.as_ordered()
+        if hasattr(getattr(column, "dtype", 0), "ordered")
+        else column
+    )
 
 
 def direct_feeds(model: Any) -> list[Array]:

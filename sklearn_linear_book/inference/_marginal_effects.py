@@ -9,7 +9,7 @@ import numpy as np
 from .._data.arrays import Array, ArrayOrCSR
 from .._data.memory_rows import MemoryRows
 from .._runtime.threads import borrow_blas_threads
-from .._validation.inputs import refuse_dask
+from .._validation.column_types import refuse_dask
 from .._validation.labels import listed
 from . import _notes as notes
 from ._analysis import analyse

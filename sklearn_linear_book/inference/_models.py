@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Array
+from .._estimator.factor_steps import FactorEncoder
 from .._estimator.offset_tracing import refuse_changed_offset_column
 from .._estimator.pipelines import (
     column_names,
@@ -65,6 +66,19 @@ class Model:
         """The names of the columns whose coefficients are estimated."""
         names, position = column_names(self.steps), offset_position(self.steps[-1])
         return [name for j, name in enumerate(names) if j != position]
+
+    @property
+    def factors(self) -> list[tuple[int, Array]]:
+        """Each factor's first level, and all its levels, as indices into `columns`."""
+        encoders = [step for step in self.steps if isinstance(step, FactorEncoder)]
+        if not encoders or encoders[-1] is not self.steps[-2]:
+            return []
+        position = offset_position(self.steps[-1])
+        offset = np.inf if position is None else position
+        return [
+            (first - (first > offset), levels - (levels > offset))
+            for first, levels in encoders[-1].factor_columns()
+        ]
 
     @property
     def estimates_theta(self) -> bool:

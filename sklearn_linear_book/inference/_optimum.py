@@ -128,9 +128,12 @@ def require_optimum(
 
 
 def reduce_and_polish(
-    objective: Objective, fitted: Point, tol: float, may_separate: bool
+    objective: Objective, fitted: Point, tol: float, may_separate: bool, last: list[int]
 ) -> Optimum:
-    """Hold the aliased and separated coordinates, and solve exactly for the others."""
+    """Hold the aliased and separated coordinates, and solve exactly for the others.
+
+    Where there is a choice, the columns in `last` are those that count as aliased.
+    """
     separation = None
     if may_separate and objective.loss.can_separate:
         budget = Budget.of(objective, _SEPARATION_WORK)
@@ -144,7 +147,8 @@ def reduce_and_polish(
     # Separating columns go first: as the reference, one would make its peers infinite.
     first = [width - 1] * objective.layout.fit_intercept
     first += [] if separation is None else sorted(separation.columns)
-    order = np.array(list(dict.fromkeys([*first, *range(width - 1)])))
+    others = np.setdiff1d(np.arange(width - 1), last).tolist()
+    order = np.array(list(dict.fromkeys([*first, *others, *last])))
     design, is_in_model = objective.design().factorize()
     aliased = design.dependent_columns(order)
     is_aliased = ~is_in_model[:, 0]

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._data.arrays import Array
 from .._runtime.threads import borrow_blas_threads
+from .._validation.labels import listed
 from . import _notes as notes
 from ._analysis import Analysis, analyse
 from ._assumptions import Assumptions
@@ -96,6 +97,8 @@ def summary(
         for name, values in _by_term(analysis, status == "").items()
     }
     lines = [*notes.reasons(terms.names, status), *analysis.notes]
+    if terms.first_levels:
+        lines.insert(0, f"Levels are set against {listed(terms.first_levels)}.")
     if analysis.covariance is not None:
         intervals = "profile-likelihood" if ci == "profile" else "Wald"
         errors = notes.method(analysis.assumed, analysis.census)

@@ -1,5 +1,6 @@
 """The reported coefficients, as rows of a matrix that acts on θ."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,14 +20,21 @@ class Terms:
     columns: Array  # The row of β behind each term.
     classes: Array | None  # The classes that are set against the reference.
     reference: Any
+    first_levels: list[str]  # They have no terms, as other levels are set against them.
 
     @classmethod
-    def of(cls, model: Model, reference: Any) -> "Terms":
+    def of(
+        cls, model: Model, reference: Any, factors: Sequence[tuple[int, Array]] = ()
+    ) -> "Terms":
+        """`factors` are those of the model's that are set against their first level."""
         objective, classes = model.objective, model.classes
         width, n_outputs = objective.shape
         columns = np.roll(np.arange(width), 1)[not objective.layout.fit_intercept :]
         last_row = sparse.csr_array(np.append(-objective.layout.origin, 1.0)[None])
         unshift = sparse.vstack([sparse.eye_array(width - 1, width), last_row], "csr")
+        all_names, firsts = [*model.columns, "intercept"], [f for f, _ in factors]
+        unshift = _against_first_levels(factors, width) @ unshift
+        columns = columns[~np.isin(columns, firsts)]
         contrasts = np.eye(1)
         if classes is not None:
             base = 0
@@ -42,8 +50,9 @@ class Terms:
             )
         parts = [sparse.kron(unshift[columns], row[None], "csr") for row in contrasts]
         matrix = sparse.vstack(parts, "csr")
-        names = ["intercept"] * objective.layout.fit_intercept + model.columns
-        return cls(names, matrix, np.tile(columns, len(contrasts)), classes, reference)
+        names, left_out = ([all_names[j] for j in own] for own in (columns, firsts))
+        columns = np.tile(columns, len(contrasts))
+        return cls(names, matrix, columns, classes, reference, left_out)
 
     def shaped(self, values: Array) -> Array:
         """The values of all terms, with a row for each class if there are several."""
@@ -58,3 +67,15 @@ class Terms:
         is_open = moves_along(self.matrix, optimum.open_directions)
         status = np.where(is_open, "separated", "")
         return np.where(optimum.is_aliased[self.columns], "aliased", status)
+
+
+def _against_first_levels(
+    factors: Sequence[tuple[int, Array]], width: int
+) -> ArrayOrCSR:
+    """This moves each first level's weight from its factor to the intercept."""
+    matrix = sparse.eye_array(width, format="csr")
+    for first, levels in factors:
+        signs, rows = np.append(-np.ones(len(levels)), 1), np.append(levels, width - 1)
+        places = rows, np.full(len(rows), first)
+        matrix += sparse.csr_array((signs, places), shape=matrix.shape)
+    return matrix

@@ -8,7 +8,8 @@ from sklearn.metrics import confusion_matrix_at_thresholds
 
 from .._data.arrays import Array
 from .._estimator.pipelines import transformed
-from .._validation.inputs import check_weights, refuse_dask, require_length
+from .._validation.column_types import refuse_dask
+from .._validation.inputs import check_weights, require_length
 from .._validation.labels import encode_as, label_array, listed
 from ..rescaled import RescaledClassifier
 from ._drawing import PLAIN_TEXT, Style, axes_or_new, legend_of_lines

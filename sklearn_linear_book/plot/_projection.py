@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator
 
 from .._data.arrays import Array
 from .._estimator.pipelines import transformed
-from .._validation.inputs import refuse_dask, require_length
+from .._validation.column_types import refuse_dask
+from .._validation.inputs import require_length
 from .._validation.labels import encode_as, label_array
 from ..lda import FisherLDA
 from ._drawing import (

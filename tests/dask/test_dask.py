@@ -176,7 +176,7 @@ def test_inputs_that_work_or_fail_in_memory_do_the_same():
         book.NewtonLogit().fit(lazy[:, lazy.std(axis=0) > 0], LABELS)
     for column in (LABELS, pd.date_range("2020", periods=600)):
         frame = dd.from_pandas(pd.DataFrame({"a": X[:, 0], "odd": column}), 3)
-        with pytest.raises(ValueError, match=r"columns \['odd'\]"):
+        with pytest.raises(ValueError, match=r"columns.\['odd'\]"):
             book.NewtonLogit().fit(frame, LABELS)
 
 

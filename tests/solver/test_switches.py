@@ -42,6 +42,11 @@ def words():
     return sparse.csr_array(X), X[:, :20].sum(axis=1) + rng.logistic(size=1000) > 5
 
 
+def many_levels():
+    X, y = classes(6000, 10, 2)
+    return np.c_[X, np.arange(6000) % 1500, np.arange(6000) % 7], y
+
+
 LOGIT, SVM = book.NewtonLogit, book.CrammerSingerSVM
 BY_LOSS = {"scoring": "neg_log_loss", "cv": 2}
 SEARCH = book.PathSearchCV(LOGIT(), {"C": [0.01, 0.1, 1]}, **BY_LOSS)
@@ -52,6 +57,7 @@ PROBLEMS = {
     "softmax": (LOGIT(), lambda: classes(5000, 15, 6)),
     "classes": (LOGIT(), lambda: classes(70_000, 10, 6)),
     "products": (LOGIT(), lambda: classes(5100, 520, 12)),
+    "levels": (LOGIT(categorical_features=[10, 11]), many_levels),
     "sweeps": (LOGIT(l1_ratio=1, C=100), text),
     "topics": (LOGIT(l1_ratio=1, C=10), topics),
     "text path": (
@@ -99,6 +105,7 @@ PROBLEM_OF = {
             "KRONECKER",
             "CLASS_BLOCKS",
         ],
+        "levels": ["SCHUR_COMPLEMENT"],
         "sweeps": [
             "WORKING_SET",
             "COORDINATE_DESCENT",

@@ -1,10 +1,11 @@
-"""Unpenalised fits of real tables, behind a plain OneHotEncoder, against R's."""
+"""Unpenalised fits of real tables against R's: bare, and behind a OneHotEncoder."""
 
 import warnings
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from sklearn_linear_book import (
@@ -19,9 +20,14 @@ from tests.support.real_tables import fits_of
 
 def assert_agrees(real, fit, model):
     X, y = real.table(fit["table"], fit["target"])
+    for steps in ([], [real.one_hot_encoder()]):
+        assert_pipeline_agrees(make_pipeline(*steps, clone(model)), X, y, fit)
+
+
+def assert_pipeline_agrees(pipeline, X, y, fit):
     with warnings.catch_warnings(record=True) as separations:
         warnings.simplefilter("always", SeparationWarning)
-        pipeline = make_pipeline(real.one_hot_encoder(), model).fit(X, y)
+        model = pipeline.fit(X, y)[-1]
     table = summary(pipeline, X, y)
     assert getattr(model, "converged_", True) == (not separations)
     assert (table.status == "separated").any() == bool(separations)
@@ -41,7 +47,9 @@ def assert_agrees(real, fit, model):
         terms = [table.terms.index(name) for name in names]
         assert_allclose(table.stderr[terms], stderr, rtol=1e-4)
         assert_allclose((table.coef[terms] - coef) / stderr, 0, atol=1e-4)
-        columns = [list(pipeline[0].get_feature_names_out()).index(n) for n in names]
+        is_bare = len(pipeline) == 1
+        own = model.coef_names_ if is_bare else pipeline[0].get_feature_names_out()
+        columns = [list(own).index(name) for name in names]
         assert_allclose((model.coef_.ravel()[columns] - coef) / stderr, 0, atol=1e-3)
 
 

@@ -215,11 +215,16 @@ def test_misspelt_class_weight():
         book.NewtonLogit(class_weight={"1": 2}).fit(X, y)
 
 
+def taking_no_factors(model):
+    inner = "estimator__" * hasattr(model, "estimator")
+    return clone(model).set_params(**{f"{inner}categorical_features": None})
+
+
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_text_column_is_named(model, frame):
     table = frame({"age": X[:, 0], "town": ["Oslo", "Lima"] * 30})
     with pytest.raises(ValueError, match=r"\['town'\].*OneHotEncoder"):
-        model.fit(table, y)
+        taking_no_factors(model).fit(table, y)
 
 
 REGRESSORS = [
@@ -237,7 +242,7 @@ NO_NUMBERS = {
     "time of day": (DAYS.dt.time, "times"),
     "Arrow date": (DAYS.astype("date32[pyarrow]"), "times"),
     "category of integers": (POSTCODES.astype("category"), "categories"),
-    "digits as text": (POSTCODES.astype(str), "OneHotEncoder|get_dummies"),
+    "digits as text": (POSTCODES.astype(str), "OneHotEncoder|categorize"),
 }
 FRAMES = {
     "pandas": lambda frame: frame,
@@ -253,8 +258,8 @@ def test_postcodes_that_a_step_passes_through_are_not_read_as_numbers():
     model = make_pipeline(front, book.NewtonLogit())
     with pytest.raises(ValueError, match=r"columns \[1\] of X are not numeric"):
         model.fit(frame.astype({"b": str}), y)
-    with pytest.raises(ValueError, match="hold categories"):
-        model.set_output(transform="pandas").fit(frame.astype({"b": "category"}), y)
+    model.set_output(transform="pandas").fit(frame.astype({"b": "category"}), y)
+    assert "remainder__b_3003" in model[-1].coef_names_
 
 
 @pytest.mark.parametrize("library", FRAMES)
@@ -273,7 +278,7 @@ def test_times_and_categories_are_not_read_as_numbers(kind, library):
         book.LeastSquares().fit(numbers, y),
     )
     for call in (
-        lambda: book.NewtonLogit().fit(table, y),
+        lambda: book.NewtonLogit(categorical_features=None).fit(table, y),
         lambda: np.asarray(fitted.predict(table)),
     ):
         with pytest.raises(ValueError, match=rf"\['b'\].*({message})"):
@@ -294,7 +299,7 @@ def test_times_and_categories_are_not_read_as_numbers(kind, library):
 def test_every_estimator_names_a_column_that_is_no_number(model, kind):
     table = pd.DataFrame({"a": X[:, 0], "b": NO_NUMBERS[kind][0]})
     with pytest.raises(ValueError, match=r"columns \['b'\] of X hold"):
-        clone(model).fit(table, y + 1)
+        (clone if kind == "duration" else taking_no_factors)(model).fit(table, y + 1)
 
 
 @pytest.mark.parametrize("hold", [np.array, list, np.ndarray.tolist, da.from_array])

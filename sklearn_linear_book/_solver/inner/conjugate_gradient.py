@@ -28,6 +28,7 @@ from .preconditioners import (
     diagonal_inverse,
     gram_is_cheap,
 )
+from .schur import schur_inverse, suits_schur
 
 _NEAR = 0.03  # A step that gains a smaller share of the objective is near the optimum.
 _SLOW_SOLVE = 12  # So many products cost about as much as a new preconditioner.
@@ -62,6 +63,8 @@ class ConjugateGradientSteps(InnerSolver):
         is_kronecker &= FastPath.KRONECKER.is_on
         self.without_blocks = KroneckerInverse() if is_kronecker else diagonal_inverse
         self.build = diagonal_inverse if is_brief else self.without_blocks
+        if suits_schur(objective):
+            self.build, self.may_use_blocks = schur_inverse, False
         self.has_blocks = False
         self.saving = 0.0  # New class blocks would spare so many products.
         self.is_near = False  # Near the optimum, H changes too little to matter.

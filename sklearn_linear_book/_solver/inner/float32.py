@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._data.arrays import Array
 from ..._data.rows import Block
+from ..._data.table_matrix import TableMatrix
 from ..._model.objective import Objective
 from ..._runtime.fast_paths import FastPath
 
@@ -34,6 +35,8 @@ def in_float32(objective: Objective) -> Objective:
 
 def _rounded(ridge: Array, n_rows: int, block: Block) -> Block:
     """The block in float32, if the ridge of each row of β drowns the rounding."""
+    if isinstance(block.X, TableMatrix):  # Its look-ups would be no quicker.
+        return block
     squares = np.append(block.X.column_squares(np.ones(len(block.y))), len(block.y))
     # The blocks' errors add up like a random walk, and all face the one ridge.
     growth = block.weight.max() * max(np.sqrt(n_rows / len(block.y)), 2.5)

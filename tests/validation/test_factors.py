@@ -1,0 +1,289 @@
+"""Frames with factors, against the same estimators behind a OneHotEncoder."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import expit
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+
+import sklearn_linear_book as book
+from sklearn_linear_book import UnseenLevelWarning
+from tests.support.frames import FACTORS, clinic, encoder
+
+X, SCORE = clinic()
+TARGETS = {
+    "two": SCORE > 0,
+    "many": np.digitize(SCORE, [-1, 0, 1]),
+    "amount": np.exp(SCORE / 3),
+}
+CLASSIFIERS = [
+    book.NewtonLogit(),
+    book.NewtonLogit(C=np.inf),
+    book.NewtonLogit(solver="cg", fit_intercept=False),
+    book.NewtonLogit(l1_ratio=0.7, C=0.3),
+    book.SoftmaxMarginClassifier(),
+    book.FisherLDA(),
+    book.FisherLDA(shrinkage="auto"),
+    book.CrammerSingerSVM(tol=1e-9, solver="newton"),
+    book.CrammerSingerSVM(kernel="rbf", tol=1e-8),
+    book.ECOCClassifier(random_state=0),
+    book.ECOCClassifier(book.FisherLDA(), code="discriminant"),
+    book.RescaledClassifier(),
+    book.RescaledClassifier(strategy="undersample", random_state=0),
+]
+REGRESSORS = [
+    book.LeastSquares(),
+    book.LeastSquares(alpha=3, l1_ratio=0.5),
+    book.LogLinearRegression(estimate="mean"),
+    book.GeneralizedLinearModel(family="gamma", link="log"),
+    book.GeneralizedLinearModel(family="poisson", alpha=1),
+]
+CASES = [(model, kind) for model in CLASSIFIERS for kind in ("two", "many")]
+CASES += [(model, "amount") for model in REGRESSORS]
+WEIGHT = np.arange(len(X)) % 4
+
+
+def outputs(model, X):
+    return model.decision_function(X) if is_classifier(model) else model.predict(X)
+
+
+def as_polars(frame):
+    return pl.DataFrame(frame.astype(object).where(frame.notna(), None).to_dict("list"))
+
+
+@pytest.mark.parametrize(("model", "kind"), CASES, ids=repr)
+@pytest.mark.parametrize("weight", [None, WEIGHT], ids=["plain", "weighted"])
+def test_a_model_equals_itself_behind_an_encoder(model, kind, weight):
+    before, y = X.copy(), TARGETS[kind]
+    design = (steps := encoder(X)).fit_transform(X)
+    found, expected = (clone(model).fit(each, y, weight) for each in (X, design))
+    assert_allclose(outputs(found, X), outputs(expected, design), atol=2e-4)
+    assert found.n_features_in_ == X.shape[1]
+    assert_array_equal(found.feature_names_in_, X.columns)
+    if hasattr(found, "coef_names_"):
+        assert_array_equal(found.coef_names_, steps.get_feature_names_out())
+        assert_allclose(found.coef_, expected.coef_, atol=2e-4)
+    pd.testing.assert_frame_equal(X, before)
+
+
+FORMS = {
+    "object": lambda X: X.astype(dict.fromkeys(FACTORS, object)),
+    "category": lambda X: X.astype(dict.fromkeys(FACTORS, "category")),
+    "other categories": lambda X: X.assign(
+        ward=pd.Categorical(X["ward"], ["unused", "west", "south", "north", "east"])
+    ),
+    "nullable": lambda X: X.convert_dtypes(),
+    "arrow": lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
+    "polars": as_polars,
+    "polars categorical": lambda X: as_polars(X).cast({"ward": pl.Categorical}),
+    "polars enum": lambda X: as_polars(X).cast({"sex": pl.Enum(["m", "x", "f"])}),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_levels_are_matched_by_value(form):
+    y, other = TARGETS["two"], FORMS[form](X)
+    plain, model = book.NewtonLogit().fit(X, y), book.NewtonLogit().fit(other, y)
+    assert_array_equal(model.coef_names_, plain.coef_names_)
+    assert_allclose(model.coef_, plain.coef_, atol=1e-12)
+    assert_allclose(outputs(plain, other), outputs(model, X), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "chosen", [["code"], [1], [-1], [False, True], np.array([1]), pd.Index(["code"])]
+)
+@pytest.mark.parametrize("form", [lambda X: X, as_polars])
+def test_numbers_can_be_named_as_factors(chosen, form):
+    code = np.array([10, 9, np.nan, 200])[np.arange(len(X)) % 4]
+    frame = form(pd.DataFrame({"age": X["age"], "code": code}))
+    model = book.LeastSquares(alpha=1, categorical_features=chosen).fit(frame, SCORE)
+    assert model.coef_names_.tolist()[1:] == [
+        f"code_{level}" for level in (9.0, 10.0, 200.0, "nan")
+    ]
+    design = np.c_[X["age"], np.eye(4)[[1, 0, 3, 2]][np.arange(len(X)) % 4]]
+    assert_allclose(model.coef_, book.LeastSquares(alpha=1).fit(design, SCORE).coef_)
+
+
+def test_arrays_and_lists_can_have_factors():
+    rows, expected = X.to_numpy(), book.LeastSquares().fit(X, SCORE).predict(X)
+    chosen = X.columns.isin(FACTORS)
+    model = book.LeastSquares(categorical_features=chosen).fit(rows, SCORE)
+    assert_allclose(model.predict(rows.tolist()), expected)
+    codes = np.c_[np.arange(12) % 3, np.arange(12.0)]
+    model.set_params(categorical_features=[0]).fit(codes, codes[:, 0] == 1)
+    assert_allclose(model.predict(codes), codes[:, 0] == 1, atol=1e-12)
+    with pytest.raises(TypeError, match="sparse"):
+        model.fit(sparse.csr_array(codes), codes[:, 1])
+
+
+def test_intervals_keep_their_order_and_match_their_text():
+    bands = pd.DataFrame({"age": pd.cut(X["age"], [0, 50, 60, 100, 200])})
+    model = book.LeastSquares().fit(bands, SCORE)
+    assert model.coef_names_.tolist() == [
+        "age_(0, 50]",
+        "age_(50, 60]",
+        "age_(60, 100]",
+    ]
+    assert_array_equal(model.predict(bands.astype(str)), model.predict(bands))
+
+
+@pytest.mark.parametrize("new", ["annex", None])
+def test_an_unseen_level_has_the_weight_zero(new):
+    model = book.LeastSquares(alpha=1).fit(X, SCORE)
+    row = X[:1].assign(ward="east")
+    weight = model.coef_[model.coef_names_ == "ward_east"]
+    with pytest.warns(UnseenLevelWarning, match=f"'ward'.*{new}") as caught:
+        found = model.predict(row.assign(ward=new))
+    assert caught[0].filename == __file__
+    assert_allclose(found, model.predict(row) - weight)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda X: X.assign(age=X["age"].where(X.index > 0)), "'age'.*NaN"),
+        (lambda X: X.assign(age=np.inf), "infinity"),
+        (lambda X: X.assign(key=X.index.astype(str)), "'key'.*looks like an ID"),
+        (lambda X: X.assign(sex=[1, "f"] * (len(X) // 2)), "'sex'.*mixes int, str"),
+        (lambda X: X.assign(sex=[[1]] * len(X)), "'sex'.*cannot be levels"),
+        (lambda X: X.rename(columns={"sex": "ward"}), "more than one.*'ward'"),
+        (lambda X: X.assign(day=pd.Timestamp("2020")), "'day'.*dates"),
+        (lambda X: X.assign(z=1j), "'z'.*Complex"),
+        (lambda X: X[:0], "no rows"),
+    ],
+)
+def test_a_bad_column_is_named(change, message):
+    frame = change(X)
+    with pytest.raises(ValueError, match=message):
+        book.NewtonLogit().fit(frame, TARGETS["two"][: len(frame)])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda X: X.assign(sex=1), "'sex' of X holds numbers"),
+        (lambda X: X.assign(age=X["age"].astype(str)), "'age'.*not numeric"),
+        (lambda X: X.assign(age=X["age"].astype("category")), "'age'.*categories"),
+        (lambda X: X.drop(columns="sex"), "sex"),
+        (lambda X: X[X.columns[::-1]], "same order"),
+    ],
+)
+def test_a_column_that_changes_after_the_fit_is_named(change, message):
+    model = book.NewtonLogit().fit(X, TARGETS["two"])
+    with pytest.raises(ValueError, match=message):
+        model.predict(change(X))
+
+
+@pytest.mark.parametrize(
+    ("chosen", "message"),
+    [
+        (None, "not numeric"),
+        (["sex"], "'ward'.*not numeric"),
+        (["wrd"], "'wrd'"),
+        ([9], "has 6 columns"),
+        ([True], "mask of 1"),
+    ],
+)
+def test_a_wrong_choice_of_factors(chosen, message):
+    with pytest.raises(ValueError, match=message):
+        book.FisherLDA(categorical_features=chosen).fit(X, TARGETS["two"])
+
+
+def test_parameters_go_by_the_frames_names():
+    frame, y = X.assign(dose=np.log(X["dose"])), np.round(TARGETS["amount"])
+    design = (steps := encoder(frame)).fit_transform(frame)
+    names = pd.Index(steps.get_feature_names_out())
+    poisson = book.GeneralizedLinearModel(family="poisson", alpha=20, l1_ratio=0.5)
+    found = clone(poisson).set_params(
+        penalty_factor={"ward": 0.1}, bounds=({"diet": 0}, None), offset_column="dose"
+    )
+    expected = poisson.set_params(
+        penalty_factor=np.where(names.str.startswith("ward"), 0.1, 1),
+        bounds=(np.where(names.str.startswith("diet"), 0, -np.inf), None),
+        offset_column=names.get_loc("dose"),
+    )
+    assert_allclose(found.fit(frame, y).coef_, expected.fit(design, y).coef_, atol=1e-6)
+    assert_allclose(found.predict(frame), expected.predict(design), rtol=1e-6)
+    assert found.score(frame, y) == pytest.approx(expected.score(design, y))
+    with pytest.raises(ValueError, match="'ward' is a factor"):
+        found.set_params(offset_column="ward").fit(frame, y)
+
+
+@pytest.mark.parametrize("model", [book.LeastSquares(alpha=1), book.FisherLDA()])
+def test_batches_need_their_levels_declared(model):
+    frame = X.drop(columns="diet").sort_values("ward")
+    y = TARGETS["two"][frame.index]
+    more = {"classes": [False, True]} if is_classifier(model) else {}
+    with pytest.raises(ValueError, match="'ward'.*first batch lacked"):
+        stream = clone(model).partial_fit(frame[:60], y[:60], **more)
+        stream.partial_fit(frame[60:], y[60:])
+    frame = frame.astype({"ward": "category"})
+    stream = clone(model).partial_fit(frame[:60], y[:60], **more)
+    stream.partial_fit(frame[60:], y[60:])
+    assert_allclose(stream.coef_, clone(model).fit(frame, y).coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc"])
+def test_a_search_is_silent_on_a_level_that_one_fold_holds(scoring):
+    frame, y = X.assign(ward=X["ward"].where(X.index > 0, "annex")), TARGETS["two"]
+    grid, model = [0.01, 1, 100], book.NewtonLogit(tol=1e-12)
+    found = book.PathSearchCV(model, {"C": grid}, scoring=scoring).fit(frame, y)
+    steps = make_pipeline(encoder(frame, handle_unknown="ignore"), model)
+    expected = GridSearchCV(steps, {"newtonlogit__C": grid}, scoring=scoring)
+    scores = (s.cv_results_["mean_test_score"] for s in (found, expected.fit(frame, y)))
+    assert_allclose(*scores, rtol=1e-6)
+
+
+def test_leave_one_out_and_paths():
+    design, model = encoder(X).fit_transform(X), book.LeastSquares()
+    search = book.PathSearchCV(model, {"alpha": [1, 30]}, cv="loo")
+    found, expected = (clone(search).fit(each, SCORE) for each in (X, design))
+    assert found.best_score_ == pytest.approx(expected.best_score_)
+    lasso = book.NewtonLogit(l1_ratio=0.9)
+    paths = [
+        book.regularization_path(lasso, Z, SCORE > 0, alphas=5) for Z in (X, design)
+    ]
+    assert_allclose(paths[0].coefs, paths[1].coefs, atol=1e-4)
+
+
+def test_a_refit_forgets_the_factors():
+    for model in (book.NewtonLogit(), book.ECOCClassifier(code="ovr")):
+        numbers, y = X[["age", "dose"]].to_numpy(), TARGETS["many"]
+        expected = outputs(clone(model).fit(numbers, y), numbers)
+        assert_allclose(outputs(model.fit(X, y).fit(numbers, y), numbers), expected)
+
+
+def test_a_saved_model_holds_plain_values():
+    frame = X.assign(band=pd.cut(X["age"], 3))
+    model = book.NewtonLogit().fit(frame, TARGETS["two"])
+    saved = skops.io.dumps(model)
+    trusted = skops.io.get_untrusted_types(data=saved)
+    assert trusted == ["sklearn_linear_book.logit.NewtonLogit"]
+    for loaded in (skops.io.loads(saved, trusted), pickle.loads(pickle.dumps(model))):
+        assert_array_equal(outputs(loaded, frame), outputs(model, frame))
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("columns", [["shop"], ["age", "shop", "ward", "dose"]])
+@pytest.mark.parametrize(
+    "model",
+    [book.NewtonLogit(C=10, solver="cg", tol=1e-14), book.LeastSquares(alpha=0.1)],
+)
+def test_a_factor_of_many_levels(model, columns, fit_intercept):
+    frame, score = clinic(3000)
+    frame = frame.assign(shop=(frame.index % 1100).astype(str))[columns]
+    model, y = clone(model).set_params(fit_intercept=fit_intercept), score > 0
+    model.fit(frame, y)
+    design = pd.get_dummies(frame, dtype=float)[model.coef_names_].to_numpy()
+    w, z = model.coef_.ravel(), outputs(model, frame)
+    slopes = (expit(z) if is_classifier(model) else z) - y
+    gradient = np.append(slopes @ design + 0.1 * w, slopes.sum() * fit_intercept)
+    assert np.abs(gradient).max() < 1e-3

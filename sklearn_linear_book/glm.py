@@ -70,7 +70,16 @@ default=None
         The share of L1 in the penalty: 0 is ridge, 1 the lasso.
     penalty_factor : array-like of shape (n_features,) or dict, default=None
         ``v_j``, by position or by column name; by default 1. Zero leaves a column
-        unpenalised.
+        unpenalised, and ``np.inf`` holds its weight at zero.
+    feature_groups : "columns", array-like or dict, default=None
+        Makes the L1 part a group lasso, which keeps or drops each group whole.
+        ``"columns"`` makes a group of each column of X, with all its levels and
+        classes. Or give a label for each column, or a dict from labels to column names,
+        in which a missing column is its own group. See :doc:`/penalties`.
+    standardize : bool or array-like of shape (n_features,), default=False
+        Penalise the weights that the numbers, or those in a mask, would have at unit
+        weighted variance. Levels are not scaled. ``coef_`` and ``bounds`` stay in the
+        units of X.
     bounds : (lower, upper), default=None
         On the weights. Each is None, a number, an array or a dict by column name.
     fit_intercept : bool, default=True
@@ -169,6 +178,8 @@ default=None
         offset_column: str | int | None = None,
         l1_ratio: float = 0.0,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        standardize: Any = False,
         bounds: Any = None,
         fit_intercept: bool = True,
         solver: str = "auto",
@@ -186,6 +197,8 @@ default=None
         self.offset_column = offset_column
         self.l1_ratio = l1_ratio
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.standardize = standardize
         self.bounds = bounds
         self.fit_intercept = fit_intercept
         self.solver = solver
@@ -327,7 +340,7 @@ default=None
         return kind(
             InputColumns.seen_by(self),
             rows,
-            self._objective(rows, check_penalty(self)),
+            self._objective(rows, check_penalty(self, rows)),
             self._settings(),
             cold_start=partial(glm_start, family=self._family(), link=link),
             offset_column=offset_position(self),
@@ -383,7 +396,8 @@ default=None
 
     def _weights(self) -> Array:
         position = offset_position(self._as_fitted())
-        return self.coef_ if position is None else np.delete(self.coef_, position)
+        weights = super()._weights()
+        return weights if position is None else np.delete(weights, position)
 
     @lazy_on_dask
     def _linear_predictor(self, X: Any) -> Array:
@@ -409,7 +423,7 @@ default=None
     def _sharing(self) -> Sharing:
         sharing = super()._sharing()
         if self._estimates_theta():  # Each strength then has a loss of its own.
-            return Sharing(grid=sharing.grid, reads_in_place=True)
+            return Sharing(grid=sharing.grid, reads_in_place=sharing.reads_in_place)
         if self.offset_column is None:
             return sharing
         return replace(sharing, leave_one_out=_leave_one_out_beside_offset)

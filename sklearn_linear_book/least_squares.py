@@ -15,6 +15,7 @@ from ._data.rows import Block
 from ._data.storage import as_matrix
 from ._estimator.columns import InputColumns
 from ._estimator.fitting import fit_method
+from ._estimator.progress import ITERATION_CONSTRAINTS
 from ._estimator.regression import LinearRegressor
 from ._estimator.row_wise import lazy_on_dask, sum_by_rows
 from ._estimator.sharing import Sharing
@@ -31,6 +32,7 @@ from ._glm.shared_fits import PathFits, penalty_grid
 from ._moments.moments import AnyMoments, Moments, RootMoments, without_rows
 from ._runtime.sklearn_private import Interval, StrOptions
 from ._runtime.warn import warn
+from ._solver.solve import Settings
 from ._validation.factors import FACTOR_CONSTRAINTS
 from ._validation.inputs import check_numbers, check_weights
 from ._validation.offsets import no_rows_error
@@ -42,11 +44,21 @@ class _LeastSquaresModel(
     LinearRegressor, PenalisedModel[PreparedLeastSquares, LeastSquaresResult]
 ):
     alpha: float
+    tol: float
+    max_iter: int
 
-    _read_after_fit: tuple[str, ...] = (*PENALTY_PARAMETERS, "alpha", "fit_intercept")
+    _read_after_fit: tuple[str, ...] = (
+        *PENALTY_PARAMETERS,
+        "alpha",
+        "fit_intercept",
+        "tol",
+    )
     _parameter_constraints: dict[str, Any] = {
         "alpha": [Interval(Real, 0, None, closed="left")],
-        "fit_intercept": ["boolean"],
+        **{
+            name: ITERATION_CONSTRAINTS[name]
+            for name in ("fit_intercept", "tol", "max_iter")
+        },
         **PENALTY_CONSTRAINTS,
         **FACTOR_CONSTRAINTS,
     }
@@ -93,7 +105,7 @@ class _LeastSquaresModel(
             PathFits(),
             partial(penalty_grid, self, "alpha"),
             leave_one_out_least_squares,
-            reads_in_place=True,
+            reads_in_place=self._ignores_weightless_rows,
         )
 
     def _prepare(
@@ -101,18 +113,23 @@ class _LeastSquaresModel(
         X: Any,
         y: Any,
         sample_weight: Any,
-        reset: bool = True,
         is_batch: bool = False,
+        earlier: AnyMoments | None = None,
     ) -> PreparedLeastSquares:
+        """`earlier` has the moments of earlier batches, which count in the scales."""
         rows, target_shape = regression_rows(
-            self, X, y, sample_weight, reset=reset, is_batch=is_batch
+            self, X, y, sample_weight, reset=earlier is None, is_batch=is_batch
         )
+        p, spread = rows.n_features, None
+        if earlier is not None:
+            spread = earlier.count[0], earlier.mean[0, :p], earlier.variation[:p]
         return PreparedLeastSquares(
             InputColumns.seen_by(self),
             rows.mapped(self._target_matrix),
             target_shape,
-            check_penalty(self),
+            check_penalty(self, rows, spread),
             self.fit_intercept,
+            Settings("auto", self.tol, self.max_iter),
         )
 
     @staticmethod
@@ -127,7 +144,18 @@ class _LeastSquaresModel(
         self._store_input(prepared.columns)
         self.coef_, self.intercept_ = fit.shaped(prepared.target_shape)
         self.rank_, self.solver_ = fit.rank, fit.solver
-        if not fit.converged:
+        self.n_iter_, self.converged_ = result.n_iter, fit.converged
+        if (
+            not fit.converged
+            and result.n_iter >= self.max_iter
+            and not prepared.penalty.is_smooth
+        ):
+            warn(
+                f"{type(self).__name__} did not converge in max_iter={self.max_iter} "
+                "steps. Raise max_iter or tol, or raise alpha.",
+                ConvergenceWarning,
+            )
+        elif not fit.converged:
             warn(
                 f"{type(self).__name__} did not converge on this X. Scale its "
                 "columns, if it is sparse with MaxAbsScaler, or raise alpha.",
@@ -158,11 +186,25 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
         The share of L1 in the penalty: 0 is ridge, 1 the lasso.
     penalty_factor : array-like of shape (n_features,) or dict, default=None
         ``v_j``, by position or by column name; by default 1. Zero leaves a column
-        unpenalised.
+        unpenalised, and ``np.inf`` holds its weight at zero.
+    feature_groups : "columns", array-like or dict, default=None
+        Makes the L1 part a group lasso, which keeps or drops each group whole.
+        ``"columns"`` makes a group of each column of X, with all its levels and
+        classes. Or give a label for each column, or a dict from labels to column names,
+        in which a missing column is its own group. See :doc:`/penalties`.
+    standardize : bool or array-like of shape (n_features,), default=False
+        Penalise the weights that the numbers, or those in a mask, would have at unit
+        weighted variance. Levels are not scaled. ``coef_`` and ``bounds`` stay in the
+        units of X.
     bounds : (lower, upper), default=None
         On the weights. Each is None, a number, an array or a dict by column name.
     fit_intercept : bool, default=True
         Whether to fit ``b``, which is never penalised.
+    tol : float, default=1e-12
+        With L1 or bounds, the fit has converged once a bound puts its objective
+        within this fraction of the minimum.
+    max_iter : int, default=500
+        With L1 or bounds, the most steps to take for each target.
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
         The factors: a frame's text, category and enum columns, or columns by name,
         position or mask. Each level gets a weight. See :doc:`/frames`.
@@ -178,6 +220,9 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
     solver_ : {"cholesky", "qr", "lsmr", "proximal-newton"}
         The method that produced the returned coefficients.
         Where several targets are solved one by one, it is that of the first.
+    n_iter_ : int
+        The most steps that a target took; 1 without L1 or bounds.
+    converged_ : bool
     coef_names_ : ndarray of str
         A name for each column of ``coef_``: a number's, or ``factor_level``.
     n_features_in_ : int
@@ -210,15 +255,23 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
         alpha: float = 0.0,
         l1_ratio: float = 0.0,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        standardize: Any = False,
         bounds: Any = None,
         fit_intercept: bool = True,
+        tol: float = 1e-12,
+        max_iter: int = 500,
         categorical_features: Any = "from_dtype",
     ):
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.standardize = standardize
         self.bounds = bounds
         self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
         self.categorical_features = categorical_features
 
     @fit_method()
@@ -257,7 +310,8 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
         self : object
         """
         is_first = not hasattr(self, "coef_")
-        prepared = self._prepare(X, y, sample_weight, reset=is_first, is_batch=True)
+        earlier = None if is_first else self._recall()
+        prepared = self._prepare(X, y, sample_weight, is_batch=True, earlier=earlier)
         target_shape = prepared.target_shape
         if not is_first and target_shape != self.coef_.shape[:-1]:
             raise ValueError(
@@ -265,7 +319,6 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
                 f"{self.coef_.shape[:-1]}. Pass the same targets each time."
             )
         if prepared.rows.n_rows:
-            earlier = None if is_first else self._recall()
             result = prepared.solve(self.alpha, earlier, is_batch=True)
             self._set_result(prepared, result)
         return self
@@ -313,7 +366,16 @@ class LogLinearRegression(_LeastSquaresModel):
         The share of L1 in the penalty: 0 is ridge, 1 the lasso.
     penalty_factor : array-like of shape (n_features,) or dict, default=None
         ``v_j``, by position or by column name; by default 1. Zero leaves a column
-        unpenalised.
+        unpenalised, and ``np.inf`` holds its weight at zero.
+    feature_groups : "columns", array-like or dict, default=None
+        Makes the L1 part a group lasso, which keeps or drops each group whole.
+        ``"columns"`` makes a group of each column of X, with all its levels and
+        classes. Or give a label for each column, or a dict from labels to column names,
+        in which a missing column is its own group. See :doc:`/penalties`.
+    standardize : bool or array-like of shape (n_features,), default=False
+        Penalise the weights that the numbers, or those in a mask, would have at unit
+        weighted variance. Levels are not scaled. ``coef_`` and ``bounds`` stay in the
+        units of X.
     bounds : (lower, upper), default=None
         On the weights. Each is None, a number, an array or a dict by column name.
     fit_intercept : bool, default=True
@@ -321,6 +383,11 @@ class LogLinearRegression(_LeastSquaresModel):
     estimate : {"median", "mean"}, default="median"
         ``"median"`` predicts ``exp(w·x + b)``, and ``"mean"`` that times
         ``smearing_``.
+    tol : float, default=1e-12
+        With L1 or bounds, the fit has converged once a bound puts its objective
+        within this fraction of the minimum.
+    max_iter : int, default=500
+        With L1 or bounds, the most steps to take for each target.
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
         The factors: a frame's text, category and enum columns, or columns by name,
         position or mask. Each level gets a weight. See :doc:`/frames`.
@@ -334,6 +401,9 @@ class LogLinearRegression(_LeastSquaresModel):
     rank_ : int or None
     solver_ : {"cholesky", "qr", "lsmr", "proximal-newton"}
         The method that produced the returned coefficients.
+    n_iter_ : int
+        The most steps that a target took; 1 without L1 or bounds.
+    converged_ : bool
     coef_names_ : ndarray of str
         A name for each column of ``coef_``: a number's, or ``factor_level``.
     n_features_in_ : int
@@ -370,17 +440,25 @@ class LogLinearRegression(_LeastSquaresModel):
         alpha: float = 0.0,
         l1_ratio: float = 0.0,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        standardize: Any = False,
         bounds: Any = None,
         fit_intercept: bool = True,
         estimate: str = "median",
+        tol: float = 1e-12,
+        max_iter: int = 500,
         categorical_features: Any = "from_dtype",
     ):
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.standardize = standardize
         self.bounds = bounds
         self.fit_intercept = fit_intercept
         self.estimate = estimate
+        self.tol = tol
+        self.max_iter = max_iter
         self.categorical_features = categorical_features
 
     @fit_method()

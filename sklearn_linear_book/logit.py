@@ -47,7 +47,16 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
         The share of L1 in the penalty: 0 is ridge, 1 the lasso.
     penalty_factor : array-like of shape (n_features,) or dict, default=None
         ``v_j``, by position or by column name; by default 1. Zero leaves a column
-        unpenalised.
+        unpenalised, and ``np.inf`` holds its weight at zero.
+    feature_groups : "columns", array-like or dict, default=None
+        Makes the L1 part a group lasso, which keeps or drops each group whole.
+        ``"columns"`` makes a group of each column of X, with all its levels and
+        classes. Or give a label for each column, or a dict from labels to column names,
+        in which a missing column is its own group. See :doc:`/penalties`.
+    standardize : bool or array-like of shape (n_features,), default=False
+        Penalise the weights that the numbers, or those in a mask, would have at unit
+        weighted variance. Levels are not scaled. ``coef_`` and ``bounds`` stay in the
+        units of X.
     bounds : (lower, upper), default=None
         On the weights. Each is None, a number, an array or a dict by column name.
     fit_intercept : bool, default=True
@@ -148,6 +157,8 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
         alpha: float | None = None,
         l1_ratio: float = 0.0,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        standardize: Any = False,
         bounds: Any = None,
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
@@ -163,6 +174,8 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.standardize = standardize
         self.bounds = bounds
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
@@ -207,7 +220,8 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
         if penalty.even_ridge != 1:
             raise ValueError(
                 "firth=True is a penalty of its own, and cannot be combined with "
-                "l1_ratio, penalty_factor or bounds. Drop those, or firth."
+                "l1_ratio, penalty_factor or bounds, or with standardize. Drop those, "
+                "or firth."
             )
         if self._strength() or n_classes > 2 or self.solver == "cg":
             raise ValueError(
@@ -234,24 +248,7 @@ class NewtonLogit(SoftmaxProbabilities, NewtonClassifier):
         return super()._path(X, y, sample_weight, **more)
 
     def _sharing(self) -> Sharing:
-        # Two strengths are an error, which each candidate's own fit is left to report.
-        if self.firth or self._has_two_strengths():
-            return Sharing(reads_in_place=True)
-        return super()._sharing()
-
-    def _convergence_fix(self) -> str:
-        return "lower C" if self.alpha is None else "raise alpha"
-
-    def _has_two_strengths(self) -> bool:
-        return self.alpha is not None and self.C != 1
-
-    def _strength(self) -> float:
-        if self._has_two_strengths():
-            raise ValueError(
-                f"C={self.C} and alpha={self.alpha} both set the penalty, as C = 1 / "
-                "alpha. Leave one of them at its default."
-            )
-        return 1 / self.C if self.alpha is None else self.alpha
+        return Sharing(reads_in_place=True) if self.firth else super()._sharing()
 
     def _settings(self) -> Settings:
         if self.firth:

@@ -8,26 +8,26 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import clone, is_classifier
-from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.base import is_classifier
+from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ._data.arrays import Array, is_dask
 from ._estimator.fitting import all_or_nothing
-from ._estimator.sharing import Grid, fit_plainly, sharing_of
+from ._estimator.sharing import fit_plainly
 from ._estimator.wrapping import as_indices, metadata_request
 from ._runtime.sklearn_private import StrOptions, fit_context, num_samples
 from ._runtime.warn import warn
-from ._search.choice import extension, one_standard_error, penalty_names
+from ._search.choice import one_standard_error, penalty_names
 from ._search.evaluate import Evaluation, Outcome, Split
 from ._search.folds import Data
+from ._search.grids import expand, extended, has_automatic
 from ._search.jobs import run_jobs
 from ._search.leave_one_out import jackknife_error, jackknife_scores
 from ._search.offsets import at_offset, offset_name
 from ._search.plan import Parameters, with_parameters
-from ._search.preprocessing import fit_preprocessing, last_step
 from ._search.progress import Task
 from ._search.scorers import AnyScorer, minimise_one_cost, over_all_classes
 from ._search.scoring import Scoring
@@ -81,7 +81,8 @@ class PathSearchCV(BaseSearchCV):
     param_grid : dict or list of dict, default=None
         As in ``GridSearchCV``. By default, the last step's penalty on a grid from the
         data, which spans the scales of all columns and is extended while the best
-        value is at its end.
+        value is at its end. ``"auto"`` in place of the list of ``C`` or ``alpha`` means
+        that grid, for each combination of the other parameters.
     scoring : str, callable, list, tuple or dict, default=None
         As in ``GridSearchCV``. By default the estimator's ``score``, but for
         ``RescaledClassifier`` or a model with a ``cost_matrix`` or ``class_weight``,
@@ -227,7 +228,9 @@ class PathSearchCV(BaseSearchCV):
             scorer._scorers if isinstance(scorer, MultimetricScorer) else scorer
         )
 
-        n_tasks = None if self.param_grid is None else 1 + (self.refit is not False)
+        n_tasks = (
+            None if has_automatic(self.param_grid) else 1 + (self.refit is not False)
+        )
         task = Task(self, self._init_callback_context(max_subtasks=n_tasks))
         with task.running(data):
             self._choose(self._search(evaluation, splits, task), evaluation)
@@ -351,39 +354,24 @@ class PathSearchCV(BaseSearchCV):
         self, evaluation: Evaluation, splits: list[Split] | None, task: Task
     ) -> list[Outcome]:
         """Sets `cv_results_`, and returns each candidate's outcome on each fold."""
-        default, untried = None, self.param_grid
-        if untried is None:
-            default = self._default_grid(evaluation.to_fit)
-            untried = default.as_param_grid()
+        candidates, automatic = expand(
+            self.estimator, self.param_grid, evaluation.to_fit
+        )
         grid: list[Parameters] = []
         outcomes: list[Outcome] = []
         for _ in range(1 + _MAX_EXTENSIONS):
-            candidates = list(ParameterGrid(untried))
             self._check_rule(candidates)
             grid += candidates
             outcomes += run_jobs(self, candidates, evaluation, splits, task)
             insert_error_scores(outcomes, self.error_score)
-            if default is None or (means := self._mean_scores(outcomes)) is None:
+            if not automatic or (means := self._mean_scores(outcomes)) is None:
                 break
-            tried = np.array([each[default.name] for each in grid])
-            if (beyond := extension(default, tried, means)) is None:
+            if not (candidates := extended(automatic, means)):
                 break
-            untried = beyond.as_param_grid()
         report_fit_failures(outcomes, self.error_score)
         self._require_a_score(outcomes)
         self.cv_results_ = self._format_results(grid, self.n_splits_, outcomes)
         return outcomes
-
-    def _default_grid(self, data: Data) -> Grid:
-        prefix, last = last_step(clone(self.estimator))
-        if (grid_from := sharing_of(last).grid) is None:
-            raise ValueError(
-                f"PathSearchCV knows no penalty of this {type(last).__name__} to "
-                "search. Pass param_grid."
-            )
-        last._validate_params()
-        _, data = fit_preprocessing(self.estimator, data.copy() if prefix else data)
-        return grid_from(data.X, data.y, **data.metadata).inside(prefix)
 
     def _check_rule(self, candidates: list[Parameters]) -> None:
         if self.rule == "best":

@@ -12,6 +12,7 @@ from ._data.rows import Block, Rows
 from ._estimator.fitting import fit_method
 from ._estimator.progress import Progress
 from ._glm.estimator import NEWTON_CONSTRAINTS, NewtonClassifier
+from ._model.group_lasso import GroupLasso
 from ._model.losses import LogisticLoss, Loss, MultinomialLoss
 from ._model.objective import Objective
 from ._model.penalty import Penalty
@@ -36,13 +37,24 @@ class SoftmaxMarginClassifier(NewtonClassifier):
     ----------
     C : float, default=1.0
         The price of margin violations.
+    alpha : float, default=None
+        Another way to say ``C = 1 / alpha``; 0 is no penalty. Set only one of them.
     cost_matrix : array-like or DataFrame of shape (n_classes, n_classes), default=None
         The margins ``Δ[true, predicted]``. By default 1, with 0 on the diagonal.
     l1_ratio : float in [0, 1], default=0.0
         The share of L1 in the penalty: 0 is ridge, 1 the lasso.
     penalty_factor : array-like of shape (n_features,) or dict, default=None
         ``v_j``, by position or by column name; by default 1. Zero leaves a column
-        unpenalised.
+        unpenalised, and ``np.inf`` holds its weight at zero.
+    feature_groups : "columns", array-like or dict, default=None
+        Makes the L1 part a group lasso, which keeps or drops each group whole.
+        ``"columns"`` makes a group of each column of X, with all its levels and
+        classes. Or give a label for each column, or a dict from labels to column names,
+        in which a missing column is its own group. See :doc:`/penalties`.
+    standardize : bool or array-like of shape (n_features,), default=False
+        Penalise the weights that the numbers, or those in a mask, would have at unit
+        weighted variance. Levels are not scaled. ``coef_`` and ``bounds`` stay in the
+        units of X.
     bounds : (lower, upper), default=None
         On the weights. Each is None, a number, an array or a dict by column name.
     fit_intercept : bool, default=True
@@ -106,6 +118,7 @@ class SoftmaxMarginClassifier(NewtonClassifier):
     _parameter_constraints = {
         **NEWTON_CONSTRAINTS,
         "C": [Interval(Real, 0, None, closed="neither")],
+        "alpha": [Interval(Real, 0, None, closed="left"), None],
         "cost_matrix": ["array-like", None],
         "class_weight": CLASS_WEIGHT_CONSTRAINT,
     }
@@ -114,9 +127,12 @@ class SoftmaxMarginClassifier(NewtonClassifier):
         self,
         *,
         C: float = 1.0,
+        alpha: float | None = None,
         cost_matrix: Any = None,
         l1_ratio: float = 0.0,
         penalty_factor: Any = None,
+        feature_groups: Any = None,
+        standardize: Any = False,
         bounds: Any = None,
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
@@ -128,9 +144,12 @@ class SoftmaxMarginClassifier(NewtonClassifier):
         categorical_features: Any = "from_dtype",
     ):
         self.C = C
+        self.alpha = alpha
         self.cost_matrix = cost_matrix
         self.l1_ratio = l1_ratio
         self.penalty_factor = penalty_factor
+        self.feature_groups = feature_groups
+        self.standardize = standardize
         self.bounds = bounds
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
@@ -167,10 +186,9 @@ class SoftmaxMarginClassifier(NewtonClassifier):
         return self
 
     def _convergence_fix(self) -> str:
-        return "lower C or the costs"
-
-    def _strength(self) -> float:
-        return 1 / self.C
+        if self.alpha is None:
+            return "lower C or the costs"
+        return "raise alpha or lower the costs"
 
     def _objective(self, rows: Rows, classes: Classes, penalty: Penalty) -> Objective:
         live = classes.live
@@ -181,7 +199,10 @@ class SoftmaxMarginClassifier(NewtonClassifier):
             # a logit in that, with the margin as an offset.
             rows = rows.mapped(partial(_margin_as_offset, margins))
             loss = LogisticLoss()
-            penalty = replace(penalty, ridge=penalty.ridge / 2)
+            norm = penalty.non_smooth
+            if isinstance(norm, GroupLasso):  # A group spans both classes.
+                norm = norm.times(np.sqrt(0.5))
+            penalty = Penalty(penalty.ridge / 2, norm)
         return Objective.of(rows, loss, penalty, self.fit_intercept)
 
 

@@ -42,6 +42,7 @@ from ._svm.training import (
     SVMFit,
     kernel_grid,
     kernel_origin,
+    scales_of,
 )
 from ._validation.by_label import check_margins
 from ._validation.classes import CLASS_WEIGHT_CONSTRAINT, check_targets
@@ -74,6 +75,10 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         For ``"poly"``.
     cost_matrix : array-like or DataFrame of shape (n_classes, n_classes), default=None
         The margins ``Δ[true, predicted]``. By default 1, with 0 on the diagonal.
+    standardize : bool or array-like of shape (n_features,), default=False
+        For the linear kernel: penalise the weights that the numbers, or those in a
+        mask, would have at unit weighted variance. Levels are not scaled. ``coef_``
+        stays in the units of X, and φ is that scaling.
     fit_intercept : bool, default=True
         Whether to fit ``b``, which is never penalised.
     class_weight : dict or "balanced", default=None
@@ -182,6 +187,7 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         "degree": [Interval(Integral, 1, None, closed="left")],
         "coef0": [Interval(Real, None, None, closed="neither")],
         "cost_matrix": ["array-like", None],
+        "standardize": ["boolean", "array-like"],
         "class_weight": CLASS_WEIGHT_CONSTRAINT,
         "solver": [StrOptions({"auto", "cvxpy", "newton", "coordinate"})],
         "cache_size": [Interval(Real, 0, None, closed="neither")],
@@ -198,6 +204,7 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         degree: int = 3,
         coef0: float = 0.0,
         cost_matrix: Any = None,
+        standardize: Any = False,
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
         solver: str = "auto",
@@ -216,6 +223,7 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         self.degree = degree
         self.coef0 = coef0
         self.cost_matrix = cost_matrix
+        self.standardize = standardize
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.solver = solver
@@ -255,6 +263,11 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         return self
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> PreparedWeights:
+        if self.kernel != "linear" and np.any(self.standardize):
+            raise ValueError(
+                'standardize is for kernel="linear". For another kernel, put a '
+                "StandardScaler in front."
+            )
         if not is_distributed(X):
             X = check_X(self, X, reset=True)
             targets = check_targets(
@@ -407,7 +420,9 @@ class _SVMPath:
         svm = self.svm
         rows, classes = classification_rows(svm, X, y, sample_weight, svm.class_weight)
         loss = MultinomialLoss(len(classes.live))
-        objective = Objective.of(rows, loss, Penalty(ridge=1.0), svm.fit_intercept)
+        scale = scales_of(svm, rows)
+        penalty = Penalty(ridge=1.0 if scale is None else scale**2)
+        objective = Objective.of(rows, loss, penalty, svm.fit_intercept)
         objective = objective.without_empty_columns()
         # The hinge predicts no rare class until the weights are all but full-grown.
         return strength_range(Problem(objective, np.zeros(objective.size)), reach=100)

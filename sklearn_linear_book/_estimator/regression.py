@@ -6,11 +6,16 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from .._data.arrays import Array, dense
 from .prediction import LinearModel
 
 
 class LinearRegressor(RegressorMixin, LinearModel):
     intercept_: Any  # A number for one target, and an array for several.
+
+    def _weights(self) -> Array:
+        """After `sparsify`, a single target's vector is quickest to apply densely."""
+        return dense(self.coef_) if self.coef_.ndim == 1 else self.coef_
 
     def _upgrade_fitted_attributes(self) -> None:
         super()._upgrade_fitted_attributes()

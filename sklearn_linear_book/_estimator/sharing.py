@@ -45,9 +45,6 @@ class Grid:
         strengths = np.geomspace(*ends, min(size, _LARGEST_GRID))
         return cls(name, strengths if _RISES_WITH_STRENGTH[name] else 1 / strengths)
 
-    def as_param_grid(self) -> dict[str, list[float]]:
-        return {self.name: self.values.tolist()}
-
     def inside(self, prefix: str) -> "Grid":
         return replace(self, name=prefix + self.name)
 

@@ -1,7 +1,7 @@
 """What the estimators on the Newton solver share: their settings and their result.
 
 A classifier for a new `Loss` subclasses `NewtonClassifier`. It supplies its parameters,
-`_strength`, `_objective`, and a `fit` of the three steps, as `softmax_margin.py` does.
+`_objective`, and a `fit` of the three steps, as `softmax_margin.py` does.
 """
 
 from abc import abstractmethod
@@ -14,7 +14,7 @@ from sklearn.callback import CallbackSupportMixin
 from .._data.arrays import Array
 from .._data.rows import Rows
 from .._estimator.columns import InputColumns
-from .._estimator.prediction import LinearClassifier, SparseCoefficients
+from .._estimator.prediction import LinearClassifier
 from .._estimator.progress import ITERATION_CONSTRAINTS, store_history, with_all_columns
 from .._estimator.sharing import Sharing
 from .._estimator.training_rows import classification_rows
@@ -68,7 +68,7 @@ class NewtonModel(CallbackSupportMixin, PenalisedModel[PreparedNewton, NewtonRes
             PathFits(),
             partial(penalty_grid, self, name),
             None if is_balanced else leave_one_out,
-            reads_in_place=True,
+            reads_in_place=self._ignores_weightless_rows,
         )
 
     def _set_result(self, prepared: PreparedNewton, result: NewtonResult) -> None:
@@ -109,8 +109,30 @@ class NewtonModel(CallbackSupportMixin, PenalisedModel[PreparedNewton, NewtonRes
         )
 
 
-class NewtonClassifier(SparseCoefficients, LinearClassifier, NewtonModel):
+class NewtonClassifier(LinearClassifier, NewtonModel):
     class_weight: Any
+    C: float = 1.0
+    alpha: float | None = None
+
+    def _has_two_strengths(self) -> bool:
+        return self.alpha is not None and self.C != 1
+
+    def _strength(self) -> float:
+        if self._has_two_strengths():
+            raise ValueError(
+                f"C={self.C} and alpha={self.alpha} both set the penalty, as C = 1 / "
+                "alpha. Leave one of them at its default."
+            )
+        return 1 / self.C if self.alpha is None else self.alpha
+
+    def _convergence_fix(self) -> str:
+        return "lower C" if self.alpha is None else "raise alpha"
+
+    def _sharing(self) -> Sharing:
+        # Two strengths are an error, which each candidate's own fit is left to report.
+        if self._has_two_strengths():
+            return Sharing(reads_in_place=True)
+        return super()._sharing()
 
     @abstractmethod
     def _objective(self, rows: Rows, classes: Classes, penalty: Penalty) -> Objective:
@@ -124,8 +146,9 @@ class NewtonClassifier(SparseCoefficients, LinearClassifier, NewtonModel):
 
     def _prepare_rows(self, rows: Rows, classes: Classes) -> PreparedNewton:
         """The problem on checked rows, with all of their columns."""
-        objective = self._objective(rows, classes, check_penalty(self))
-        if objective.penalty.bounds and len(classes.live) == 2 < len(classes.labels):
+        objective = self._objective(rows, classes, check_penalty(self, rows))
+        has_bounds = self.bounds is not None and objective.penalty.bounds
+        if has_bounds and len(classes.live) == 2 < len(classes.labels):
             raise ValueError(
                 "bounds are for each class's weights, but only the classes "
                 f"{listed(classes.labels[classes.live])} have weight, which makes a "

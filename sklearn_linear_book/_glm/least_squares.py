@@ -30,13 +30,12 @@ from .._solver.solve import Problem, Settings
 from .._solver.strengths import count_rows, strength_range
 from .._solver.warm_start import WarmStartCache
 
-_SETTINGS = Settings("auto", tol=1e-12, max_iter=500)
-
 
 @dataclass(frozen=True)
 class LeastSquaresResult:
     fit: LeastSquaresFit
     moments: AnyMoments | None  # What `partial_fit` can go on from.
+    n_iter: int = 1
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,7 @@ class PreparedLeastSquares:
     target_shape: tuple[int, ...]  # That of one row of the user's y.
     penalty: Penalty  # It has the strength 1.
     fit_intercept: bool
+    settings: Settings
 
     def solve(
         self, strength: float, earlier: AnyMoments | None = None, is_batch: bool = False
@@ -58,13 +58,15 @@ class PreparedLeastSquares:
         if penalty.is_smooth:
             problem = RidgeProblem(rows, penalty.ridge, self.fit_intercept)
             fit, moments = solve_ridge(problem, earlier, may_iterate=not is_batch)
+            n_iter = 1
         else:
             scaled = replace(self, penalty=penalty)
             gaussian = _GaussianProblems.of(scaled, earlier, is_batch)
-            (fit, _), moments = next(gaussian.solve([1.0])), gaussian.moments
+            (fit, _, n_iter), moments = next(gaussian.solve([1.0])), gaussian.moments
         # For wide data the moments are as large as the data.
         is_wide = rows.n_features > max(rows.n_rows, CHEAP_COLUMNS)
-        return LeastSquaresResult(fit, None if is_wide and not is_batch else moments)
+        kept = None if is_wide and not is_batch else moments
+        return LeastSquaresResult(fit, kept, n_iter)
 
     def solve_each(
         self, strengths: Sequence[float], cache: WarmStartCache | None = None
@@ -75,7 +77,8 @@ class PreparedLeastSquares:
             moments = moments and without_rows(moments)
         for strength in strengths:
             if strength:
-                yield LeastSquaresResult(next(along)[0], moments)
+                fit, _, n_iter = next(along)
+                yield LeastSquaresResult(fit, moments, n_iter)
             else:  # Only this route finds the solution of least norm.
                 yield self.solve(0.0)
 
@@ -86,7 +89,7 @@ class PreparedLeastSquares:
         return max(top for top, _ in ends), min(bottom for _, bottom in ends)
 
     def path(self, strengths: Array) -> Iterator[PathEntry]:
-        for fit, objective in self._gaussian.solve(strengths.tolist()):
+        for fit, objective, _ in self._gaussian.solve(strengths.tolist()):
             yield PathEntry(*fit.shaped(self.target_shape), objective, fit.converged)
 
     @cached_property
@@ -102,6 +105,7 @@ class _GaussianProblems:
     moments: AnyMoments | None
     rank: int | None
     mean: Array | None  # That of [X Y], if the problems' rows are centred on it.
+    settings: Settings
 
     @classmethod
     def of(
@@ -127,13 +131,13 @@ class _GaussianProblems:
             one = shared.rows.mapped(partial(one_target, target))
             objective = replace(shared, rows=one, absolute_tol=1e-28 * total)
             problems.append(Problem(objective, np.zeros(objective.size)))
-        return cls(problems, moments, rank, mean)
+        return cls(problems, moments, rank, mean, prepared.settings)
 
     def solve(
         self, strengths: Sequence[float]
-    ) -> Iterator[tuple[LeastSquaresFit, float]]:
-        """Each fit with its objective, summed over the targets."""
-        paths = (solve_path(problem, strengths, _SETTINGS) for problem in self.problems)
+    ) -> Iterator[tuple[LeastSquaresFit, float, int]]:
+        """Each fit with its objective, summed over the targets, and its most steps."""
+        paths = (solve_path(each, strengths, self.settings) for each in self.problems)
         unpack = self.problems[0].objective.layout.unpack
         for results in zip(*paths, strict=True):
             coefs, intercepts = zip(
@@ -144,7 +148,8 @@ class _GaussianProblems:
                 intercept = intercept_at(self.mean, W, True)
             converged = all(each.stop is Stop.CONVERGED for each in results)
             fit = LeastSquaresFit(W, intercept, self.rank, results[0].solver, converged)
-            yield fit, 2 * sum(each.value for each in results)
+            n_iter = max(1, *(len(each.values) for each in results))
+            yield fit, 2 * sum(each.value for each in results), n_iter
 
 
 def _root_as_rows(moments: AnyMoments, p: int, is_centred: bool) -> MemoryRows:

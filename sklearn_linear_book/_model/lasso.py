@@ -64,12 +64,21 @@ def elastic_net(
     l1: float = 0.0,
     factor: Array | None = None,
     bounds: tuple[Array, Array] | None = None,
+    scale: ByColumn = 1.0,
 ) -> Penalty:
-    """Σ_j factor_j (l1 ‖w_j‖₁ + ½ l2 ‖w_j‖²), within the bounds."""
-    by_column: ByColumn = 1.0
-    if factor is not None and len(factor):
-        by_column = factor if (factor != factor[0]).any() else float(factor[0])
-    ridge = l2 * by_column if l2 else 0.0
+    """Σ_j factor_j (l1 ‖scale_j w_j‖₁ + ½ l2 ‖scale_j w_j‖²), within the bounds."""
+    of_l1 = scale if factor is None else factor * scale
+    by_column = _as_one_number(of_l1)
+    ridge = l2 * _as_one_number(of_l1 * scale) if l2 else 0.0
     if bounds is None and not (l1 and np.any(by_column)):
         return Penalty(ridge)
     return Penalty(ridge, BoundedLasso(l1 * by_column, *(bounds or ())))
+
+
+def _as_one_number(values: ByColumn) -> ByColumn:
+    """If they are all the same, since the solvers have quicker routes for that."""
+    if not isinstance(values, np.ndarray):
+        return values
+    if not len(values):
+        return 1.0
+    return values if (values != values[0]).any() else float(values[0])

@@ -53,6 +53,10 @@ class NonSmooth(ABC):
         """The penalty of some columns. Override this if it holds a value by column."""
         return self
 
+    def in_whole_groups(self, is_chosen: Array) -> Array:
+        """That mask of columns, with the others of their groups."""
+        return is_chosen
+
     @property
     def is_penalised(self) -> bool | Array:
         """Whether each column's weights add to P. One value stands for all."""

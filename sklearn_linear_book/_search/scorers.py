@@ -13,6 +13,7 @@ from .._data.arrays import Array
 from .._estimator.prediction import Classifier
 from .._runtime.sklearn_private import Scorer
 from .._validation.labels import encode, encode_as, label_array
+from .grids import without_automatic
 from .plan import with_parameters
 from .preprocessing import last_step
 from .sklearn_private import MultimetricScorer
@@ -51,7 +52,7 @@ def _of_the_rule(param_grid: Any, prefix: str) -> list[dict[str, Any]]:
             if name.removeprefix(prefix) in _OF_THE_RULE
             or prefix.startswith(f"{name}__")
         }
-        for grid in ParameterGrid(param_grid).param_grid
+        for grid in ParameterGrid(without_automatic(param_grid)).param_grid
     ]
 
 

@@ -81,6 +81,11 @@ class ExactHessian:
         return Gap(step.decrement, True) if is_bound else None
 
 
+def curvature_kept(share: float = 1.0) -> float:
+    """The share of its curvature that each row has, where `keeps_curvature` holds."""
+    return _LEAST_CURVATURE_KEPT * share
+
+
 def keeps_curvature(
     objective: Objective, start: Array, *ends: Array, share: float = 1.0
 ) -> bool:

@@ -54,14 +54,19 @@ class LassoPredictor:
 
 def on_face_of(theta: Array, guess: Array, objective: Objective) -> Array:
     """The guess, held so that no weight of θ leaves or crosses a kink or a bound."""
+    if not objective.is_by_entry:
+        return np.where(theta != 0, guess, theta)
     terms = objective.flat_terms
     within = guess.clip(*terms.face_limits(np.sign(theta)))
     return np.where(terms.is_inside(theta), within, theta)
 
 
 def _strength(objective: Objective) -> float:
-    """A number that is proportional to the strength; 0 for a norm of another kind."""
+    """A number that is proportional to the strength."""
     penalty = objective.penalty
+    if penalty.non_smooth and not objective.is_by_entry:
+        ratio = penalty.non_smooth.violation(np.ones(objective.shape)[:-1])
+        return float((1 / ratio[ratio > 0]).sum())
     by_entry = penalty.non_smooth.by_entry if penalty.non_smooth else None
     total = by_entry[0] + penalty.ridge if by_entry else 0.0
     return float(total.sum() if isinstance(total, np.ndarray) else total)

@@ -80,7 +80,9 @@ class NullQuadratic:
         terms = self.objective.terms[columns]
         penalty = sum(map(terms.value, W.T))
         if not self.objective.is_by_entry:
-            penalty = self.objective.penalty.on_columns(columns).value(W)
+            own = self.objective.penalty.on_columns(columns)
+            assert own.non_smooth is not None
+            penalty = own.value(own.non_smooth.prox(W, 0.0))
         if not (allowed > 0 and penalty > 0):
             return np.inf
         if not self.objective.is_by_entry:  # Its slope is not known.

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._data.column_matrix import is_cheap_to_copy
 from .._data.memory_rows import MemoryRows
+from .._model.group_lasso import GroupLasso
 from .._model.hessian import MAX_EXACT_SIZE
 from .._model.objective import Objective
 from .._runtime.fast_paths import FastPath
@@ -23,6 +24,7 @@ from .inner.conjugate_gradient import (
     ExactConjugateGradientSteps,
 )
 from .inner.coordinate_steps import TALL_ROWS_PER_COEFFICIENT, CoordinateSteps
+from .inner.group_steps import GroupSteps
 from .inner.hessian_steps import HessianSteps, QuadraticSteps
 from .inner.kept_hessian import exact_steps
 from .inner.proximal_gradient import ProximalGradientSteps
@@ -180,7 +182,7 @@ def _suits_softmax_steps(objective: Objective, is_fold: bool) -> bool:
 def _proximal_plan(objective: Objective, solver: str) -> Plan:
     """For a penalty that has a non-smooth part."""
     if not objective.is_by_entry:
-        return Plan(ProximalGradientSteps)
+        return _norm_plan(objective, solver)
     if solver == "cg" and not isinstance(objective.rows, MemoryRows):
         raise ValueError(
             'With l1_ratio or bounds, solver="cg" works by columns, and so in memory '
@@ -201,6 +203,17 @@ def _proximal_plan(objective: Objective, solver: str) -> Plan:
         inner_solver = partial(HessianSteps, has_exact_hessian=is_exact)
     has_working_set = objective.size > _FEW_COEFFICIENTS and FastPath.WORKING_SET.is_on
     return Plan(inner_solver, has_working_set=has_working_set)
+
+
+def _norm_plan(objective: Objective, solver: str) -> Plan:
+    """For a norm that is no sum over single weights. It always takes the Hessian."""
+    may_be_stale = FastPath.STALE_HESSIAN.is_on and not _is_small(objective)
+    keeps_hessian = may_be_stale and solver != "cholesky"
+    if not isinstance(objective.penalty.non_smooth, GroupLasso):
+        return Plan(partial(ProximalGradientSteps, keeps_hessian=keeps_hessian))
+    has_working_set = objective.size > _FEW_COEFFICIENTS and FastPath.WORKING_SET.is_on
+    steps = partial(GroupSteps, keeps_hessian=keeps_hessian)
+    return Plan(steps, has_working_set=has_working_set)
 
 
 def _suits_sweeps(objective: Objective) -> bool:

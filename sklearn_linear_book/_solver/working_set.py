@@ -95,7 +95,9 @@ class WorkingSet:
         has_weight = np.asarray((whole.layout.weights(point.theta) != 0).any(axis=1))
         is_needed = has_weight | (kkt_ratio > LIKELY_KKT_RATIO)
         if inner is None or (is_needed & ~self.is_in).any():
-            self.is_in = _working_set(kkt_ratio, has_weight) | must_stay
+            assert whole.penalty.non_smooth is not None
+            is_likely = _working_set(kkt_ratio, has_weight) | must_stay
+            self.is_in = whole.penalty.non_smooth.in_whole_groups(is_likely)
             self.columns = np.flatnonzero(self.is_in)
             self.entries = whole.layout.entries_of(self.columns)
             if not isinstance(inner, CoordinateSteps):
@@ -126,7 +128,8 @@ class WorkingSet:
         assert self.inner is not None
         part, theta = self.inner.objective, point.theta[self.entries]
         # To try the guess takes a pass, which the steps by a Hessian may not repay.
-        is_cheap = part.rows.keeps_blocks and not part.loss.is_quadratic
+        is_cheap = part.rows.keeps_blocks or not part.is_by_entry
+        is_cheap = is_cheap and not part.loss.is_quadratic
         if guess is not None and (self.screen or is_cheap):
             with np.errstate(all="ignore"):
                 ahead = self._at_guess(part, theta, guess)

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import eigvalsh
 
 from .._data.arrays import Array, ArrayOrCSR
+from .._data.column_scales import column_scales
 from .._data.matrix import Matrix
+from .._data.memory_rows import MemoryRows
 from .._data.rows import (
     Block,
     Rows,
@@ -23,6 +26,7 @@ from .._estimator.protocol import Attributes
 from .._estimator.sharing import Grid
 from .._estimator.wrapping import require_square
 from .._runtime.warn import warn
+from .._validation.by_column import Columns
 from .._validation.classes import Classes, Targets, as_class_rows, as_stored
 from ..exceptions import IndefiniteKernelWarning
 from .kernels import Kernel, KernelKind, KernelMatrix, entry_variance, is_indefinite
@@ -41,6 +45,7 @@ class SVMParameters(Protocol):
     gamma: float | str
     degree: int
     coef0: float
+    standardize: Any
     fit_intercept: bool
 
 
@@ -72,6 +77,7 @@ class PreparedWeights:
     columns: InputColumns
     kept: KeptColumns
     origin: Array  # What was subtracted from each column of a linear problem.
+    scale: Array | None  # What each was then divided by, if any was.
 
     @classmethod
     def of_rows(
@@ -84,19 +90,23 @@ class PreparedWeights:
         origin = rows.centering_offset() * svm.fit_intercept
         cost = margins[np.ix_(classes.live, classes.live)]
         has_intercept = svm.fit_intercept
-        parts = rows.shifted(origin).shards(partial(_part, svm.C, cost, has_intercept))
+        scale = scales_of(svm, rows)
+        part = partial(_part, svm.C, cost, has_intercept, scale)
+        parts = rows.shifted(origin).shards(part)
         problem = ShardedProblem(
             parts, rows.n_rows, rows.n_features, cost, has_intercept
         )
         columns = InputColumns.seen_by(svm)
-        return cls(problem, classes, columns, KeptColumns(rows.n_features), origin)
+        kept = KeptColumns(rows.n_features)
+        return cls(problem, classes, columns, kept, origin, scale)
 
     def attributes(self, solution: Solution, all_rows: bool = False) -> Attributes:
         """The fitted attributes, with `coef_` on the kept columns."""
         model, intercept = {"classes_": self.classes.labels}, solution.intercept
         if solution.W is not None:
-            model["coef_"] = self._stored(solution.W.T)
-            intercept = intercept - self.origin @ solution.W
+            W = solution.W if self.scale is None else solution.W / self.scale[:, None]
+            model["coef_"] = self._stored(W.T)
+            intercept = intercept - self.origin @ W
         return model | {"intercept_": self._stored(intercept, -np.inf)}
 
     def solve(
@@ -120,6 +130,7 @@ class PreparedWeights:
             return None
         W = self._solved(self.kept.narrow(svm.coef_)).T
         intercept = self._solved(svm.intercept_) + self.origin @ W
+        W = W if self.scale is None else W * self.scale[:, None]
         return replace(
             self.problem.zero(), W=W, intercept=intercept * svm.fit_intercept
         )
@@ -148,10 +159,31 @@ def _column_squares(part: SVMProblem) -> Array:
     return as_matrix(part.features).column_squares(np.ones(len(part.y)))
 
 
-def _part(C: float, cost: Array, fit_intercept: bool, block: Block) -> SVMProblem:
+def scales_of(
+    svm: SVMParameters, rows: Rows, kept: KeptColumns | None = None
+) -> Array | None:
+    """What `standardize` divides the columns of these rows by; None for nothing."""
+    if svm.standardize is False:
+        return None
+    is_scaled = Columns(svm).scaled(svm.standardize)
+    is_scaled = kept.narrow(is_scaled) if kept else is_scaled
+    return column_scales(rows, is_scaled) if is_scaled.any() else None
+
+
+def _divided(X: ArrayOrCSR, scale: Array | None) -> ArrayOrCSR:
+    if scale is None:
+        return X
+    if isinstance(X, np.ndarray):
+        return X / scale
+    return sparse.csr_array((X.data / scale[X.indices], X.indices, X.indptr), X.shape)
+
+
+def _part(
+    C: float, cost: Array, fit_intercept: bool, scale: Array | None, block: Block
+) -> SVMProblem:
     """The problem of one block's rows."""
     require_finite_X(block.X.values)
-    X = for_compiled_loops(block.X.values)
+    X = for_compiled_loops(_divided(block.X.values, scale))
     return SVMProblem(X, np.array(block.y), C * block.weight, cost, fit_intercept)
 
 
@@ -170,6 +202,7 @@ class PreparedSVM(PreparedWeights):
     ) -> "PreparedSVM":
         classes, kept = targets.classes, np.flatnonzero(targets.weight)
         columns, origin = KeptColumns(X.shape[1]), np.zeros(0)
+        weight, scale = targets.weight[kept], None
         data: ArrayOrCSR | KernelMatrix
         if svm.kernel == "precomputed":
             require_square(X)
@@ -185,13 +218,15 @@ class PreparedSVM(PreparedWeights):
                 origin = np.zeros(used.shape[1])
                 if svm.fit_intercept:
                     origin = _linear_origin(used)
-                data = for_compiled_loops(used.shifted(origin).values)
+                if svm.standardize is not False:
+                    rows = MemoryRows(Block(used, targets.codes[kept], weight))
+                    scale = scales_of(svm, rows, columns)
+                data = for_compiled_loops(_divided(used.shifted(origin).values, scale))
             else:
                 gamma = _gamma(svm.gamma, given.values, targets.sample_weight[kept])
                 kernel = Kernel(svm.kernel, gamma, svm.degree, svm.coef0)
                 centred = used.shifted(kernel_origin(svm.kernel, used.values))
                 data = _checked_kernel(KernelMatrix.of(centred.values, kernel, kept))
-        weight = targets.weight[kept]
         problem = SVMProblem(
             data,
             classes.live_index(targets.codes)[kept],
@@ -200,7 +235,9 @@ class PreparedSVM(PreparedWeights):
             svm.fit_intercept,
         )
         given_columns = InputColumns.seen_by(svm)
-        return cls(problem, classes, given_columns, columns, origin, X, kept, weight)
+        return cls(
+            problem, classes, given_columns, columns, origin, scale, X, kept, weight
+        )
 
     def with_C(self, C: float) -> "PreparedSVM":
         return replace(self, problem=replace(self.problem, c=C * self.weight))

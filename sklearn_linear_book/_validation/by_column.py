@@ -22,6 +22,11 @@ def parameters_by_position(model: Any, named: Any) -> dict[str, Any]:
     changes: dict[str, Any] = {}
     if (factor := getattr(model, "penalty_factor", None)) is not None:
         changes["penalty_factor"] = columns.values(factor, 1.0, "penalty_factor")
+    if (groups := getattr(model, "feature_groups", None)) is not None:
+        changes["feature_groups"] = columns.groups(groups)
+    scaled = getattr(model, "standardize", False)
+    if np.ndim(scaled) or (scaled and columns.is_level.any()):
+        changes["standardize"] = columns.scaled(scaled)
     if (position := offset_position(model)) is not None:
         changes["offset_column"] = position
     if (bounds := getattr(model, "bounds", None)) is not None:
@@ -75,9 +80,11 @@ class Columns:
     def __init__(self, model: Any):
         self.count = model.n_features_in_
         self.names = getattr(model, "feature_names_in_", None)
-        starts = design_starts(getattr(model, "_factors", {}), self.count)
+        factors = getattr(model, "_factors", {})
+        starts = design_starts(factors, self.count)
         # Each column of the design comes from this column of X.
         self.sources = np.arange(self.count).repeat(np.diff(starts))
+        self.is_level = np.isin(self.sources, list(factors))
 
     def named(self, chosen: Array) -> str:
         """The columns of X behind those of the design."""
@@ -100,6 +107,50 @@ class Columns:
                 f"{self.named(np.arange(len(self.sources)))}, {self.count} in all."
             )
         return np.broadcast_to(values, self.count)[self.sources]
+
+    def scaled(self, standardize: Any) -> Array:
+        """A mask of the design's columns that a value of `standardize` scales."""
+        if np.asarray(standardize).dtype != bool:
+            raise ValueError(
+                "standardize must be True, False, or a mask with one of them for each "
+                f"column of X; got {listed(standardize)}."
+            )
+        return (self.values(standardize, 0.0, "standardize") > 0) & ~self.is_level
+
+    def groups(self, given: Any) -> Array:
+        """For the design, the index of each column's group in `feature_groups`."""
+        if isinstance(given, str):
+            return self.sources
+        keys = list(given.keys()) if hasattr(given, "keys") else []
+        if isinstance(given, dict):
+            labels = self._labels_of_members(given)
+        elif any(isinstance(key, str) for key in keys):
+            labels = self._by_name(given, keys, "feature_groups")
+        else:
+            labels = np.asarray(given, dtype=object).tolist()
+        if len(labels) != self.count or not all(
+            label is None or isinstance(label, str | Real) for label in labels
+        ):
+            raise ValueError(
+                "feature_groups needs one label, a number or a text, for each of "
+                f"{self.named(np.arange(len(self.sources)))}, {self.count} in all. To "
+                "list each group's columns, pass a dict from labels to their names."
+            )
+        # A column without a label is a group of its own. NaN is unequal to itself.
+        labels = [(j,) if g is None or g != g else g for j, g in enumerate(labels)]
+        index = {label: k for k, label in enumerate(dict.fromkeys(labels))}
+        return np.array([index[label] for label in labels], np.intp)[self.sources]
+
+    def _labels_of_members(self, groups: dict[Any, Any]) -> list[Any]:
+        label_of: dict[Any, int] = {}
+        for label, members in enumerate(groups.values()):
+            for name in [members] if np.isscalar(members) else members:
+                if label_of.setdefault(name, label) != label:
+                    raise ValueError(
+                        f"feature_groups has the column {name!r} in two groups, but "
+                        "groups cannot overlap. Keep it in one."
+                    )
+        return self._by_name(label_of, list(label_of), "feature_groups")
 
     def _by_name(self, given: Any, keys: list[Any], what: str) -> list[Any]:
         if self.names is None and keys:

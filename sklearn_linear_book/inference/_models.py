@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.arrays import Array
+from .._data.arrays import Array, dense
 from .._estimator.factor_steps import FactorEncoder
 from .._estimator.offset_tracing import refuse_changed_offset_column
 from .._estimator.pipelines import (
@@ -204,7 +204,7 @@ def _class_factors(logit: NewtonLogit, data: Data, weighted: Classes) -> Array |
 
 def _restate_regressor(steps: list[Any], data: Data) -> Model:
     model = steps[-1]
-    if model.coef_.size != model.n_features_in_:
+    if (coef := dense(model.coef_)).size != model.n_features_in_:
         raise ValueError("summary covers one target. Fit a model for each.")
     is_logged, title = isinstance(model, LogLinearRegression), type(model).__name__
     if isinstance(model, GeneralizedLinearModel):
@@ -221,10 +221,10 @@ def _restate_regressor(steps: list[Any], data: Data) -> Model:
     rows = rows.mapped(lambda block: replace(block, y=block.y.reshape(len(block.y))))
     objective = glm._objective(
         rows.mapped(log_target) if is_logged else rows,
-        check_penalty(model).times(model.alpha),
+        check_penalty(model, rows).times(model.alpha),
     )
     position, response = offset_position(model), Response(link)
-    coef = np.delete(model.coef_.ravel(), [] if position is None else [position])
+    coef = np.delete(coef.ravel(), [] if position is None else [position])
     if is_logged:
         response = Response(Log(), model.smearing_ if model.estimate == "mean" else 1.0)
     return Model(
@@ -232,7 +232,9 @@ def _restate_regressor(steps: list[Any], data: Data) -> Model:
         steps,
         objective,
         objective.pack(coef[None], np.reshape(model.intercept_, 1)),
-        getattr(model, "tol", 1e-10),
+        model.tol
+        if isinstance(model, GeneralizedLinearModel)
+        else max(model.tol, 1e-10),
         Likelihood(glm._family(), link, is_logged=is_logged),
         response,
         clusters,

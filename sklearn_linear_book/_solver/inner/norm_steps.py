@@ -1,0 +1,154 @@
+"""Steps for a norm that is no sum over single weights, and the bound on their gap.
+
+The weights that the norm leaves alone are eliminated from the quadratic model by a
+Schur complement. A subclass minimises the rest, by a move d.
+
+The model's gradient there, u = g + Hd, is that of a dual point. If the rows keep the
+share κ of the curvature that H gives them, the smooth part lies above its value at θ
+plus uᵀ(x − θ) − dᵀHd / 2κ. Also −uᵀx ≤ r P(x) for the largest KKT ratio r, and at the
+optimum P is at most the objective f anywhere. Thus
+
+    f(θ) − min f ≤ uᵀθ + P(θ) + dᵀHd / 2κ + max(r − 1, 0) f(θ)
+
+The move takes up the rounding of g, so that only its square is left in the bound. H
+may be that of an earlier θ, and so can serve several strengths of a path.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._data.arrays import Array
+from ..._model.objective import Objective, Point
+from ..._model.penalty import NonSmooth
+from ..certificate import Gap, curvature_kept, keeps_curvature
+from .proximal import ProximalSteps
+from .quadratic import RowQuadratic
+
+_SLOW = 0.02  # A Hessian serves while each step cuts the gap to this share.
+_NEAR = 1e-3  # A step that gains a smaller share of the objective hardly changes H.
+_EARLIER_SHARE = 0.25  # This share of an earlier Hessian is relied on.
+_SPARE = 0.1  # The model's gap may be this share of its gain, or of the allowed gap.
+
+
+@dataclass(frozen=True)
+class ReducedModel:
+    """gᵀ(V − W) + ½ (V − W)ᵀH(V − W) + P(V), where W is `start`."""
+
+    H: Array
+    gradient: Array  # It has the shape of W.
+    start: Array
+    norm: NonSmooth
+    ceiling: float  # P is at most this at the optimum.
+    allowed: float  # The gap that ends the fit.
+
+    def gradient_after(self, move: Array) -> Array:
+        return self.gradient + (self.H @ move.ravel()).reshape(move.shape)
+
+    def gap(self, V: Array, gradient: Array) -> float:
+        """The bound by convexity alone, if that is the gradient at V."""
+        excess = self.norm.violation(gradient).max(initial=1.0) - 1
+        return float(np.vdot(gradient, V) + self.norm.value(V) + excess * self.ceiling)
+
+    def is_enough(self, move: Array, gradient: Array) -> bool:
+        """Whether a move, which leads to that gradient, is as good as a step needs."""
+        V = self.start + move
+        gain = self.norm.value(self.start) - self.norm.value(V)
+        gain -= 0.5 * float(np.vdot(self.gradient + gradient, move))
+        return self.gap(V, gradient) <= _SPARE * max(gain, self.allowed)
+
+
+class NormSteps(ProximalSteps):
+    has_exact_hessian = True
+    finest_tol = 1e-13
+
+    def __init__(self, objective: Objective, tol: float, keeps_hessian: bool = False):
+        super().__init__(objective, tol)
+        self.keeps_hessian, self.last_size = keeps_hessian, np.inf
+        self.H: RowQuadratic | None = None  # That of the loss alone,
+        self.formed_at = np.zeros(0)  # at this θ.
+
+    @abstractmethod
+    def minimize_reduced(self, model: ReducedModel) -> Array:
+        """The move V − W."""
+
+    def restart(self, objective: Objective) -> None:
+        if objective.loss is not self.objective.loss:
+            self.H = None
+        super().restart(objective)
+        self.last_size = np.inf
+
+    def minimize_model(self, point: Point, allowed: float) -> tuple[Array, Gap]:
+        if self.H is not None:
+            end, gap = self._solve(self.H, point, allowed)
+            is_quick = allowed < gap.size <= _SLOW * self.last_size
+            if self._is_fresh(point) or gap.is_bound or is_quick:
+                self.last_size = gap.size
+                return end, gap
+        self.H = None  # This frees its memory first.
+        self.H = RowQuadratic.of(self.objective.without_penalty().hessian(point.theta))
+        self.formed_at = point.theta
+        end, gap = self._solve(self.H, point, allowed)
+        self.last_size = gap.size
+        return end, gap
+
+    def observe(self, before: Point, after: Point, length: float) -> None:
+        self.is_stuck = length == 0 and self._is_fresh(before)
+        is_near = before.value - after.value < _NEAR * abs(before.value)
+        serves = self.keeps_hessian and is_near and length == 1
+        if not (serves or self.objective.loss.is_quadratic):
+            self.H = None
+
+    def _is_fresh(self, point: Point) -> bool:
+        return self.objective.loss.is_quadratic or self.formed_at is point.theta
+
+    def _solve(
+        self, H: RowQuadratic, point: Point, allowed: float
+    ) -> tuple[Array, Gap]:
+        objective, norm = self.objective, self.objective.penalty.non_smooth
+        assert norm is not None
+        n_outputs, g = objective.layout.n_outputs, point.gradient
+        is_in_norm = np.zeros(objective.shape, dtype=bool)
+        is_in_norm[:-1].T[:] = norm.is_penalised
+        is_free = objective.layout.free_entries(H.matrix.diagonal()[-n_outputs:])
+        is_free[objective.ridge > 0] = True  # A ridge leaves no shift to hold still.
+        inside = np.flatnonzero(is_in_norm)
+        outside = np.flatnonzero(is_free & ~is_in_norm)
+        ridge = objective.ridge.repeat(n_outputs)
+
+        # For a move d of the weights inside, the best move outside is `own − follow d`.
+        coupling = H.matrix[outside][:, inside]
+        own, follow = np.zeros(0), coupling
+        if len(outside):
+            solve = H.factorize(outside, ridge[outside]).solve
+            own = -solve(g[outside])
+            follow = (
+                np.array([solve(each) for each in coupling.T]).reshape(-1, len(own)).T
+            )
+        model = ReducedModel(
+            H.block(inside, ridge[inside]) - coupling.T @ follow,
+            (g[inside] + own @ coupling).reshape(-1, n_outputs),
+            point.theta[inside].reshape(-1, n_outputs),
+            norm.on_columns(np.flatnonzero(is_in_norm[:, 0])),
+            point.value,
+            allowed,
+        )
+        move = self.minimize_reduced(model) if len(inside) else model.start
+        end = point.theta.copy()
+        end[inside] += move.ravel()
+        end[outside] += own - follow @ move.ravel()
+
+        u = model.gradient_after(move)
+        curvature = abs(np.vdot(u - model.gradient, move)) + abs(g[outside] @ own)
+        is_exact = objective.loss.is_quadratic
+        share = 1.0 if self._is_fresh(point) else _EARLIER_SHARE
+        kept = 1.0 if is_exact else curvature_kept(share)
+        size = model.gap(model.start, u) + float(curvature) / (2 * kept)
+        thetas = (
+            (point.theta, end) if share == 1 else (self.formed_at, point.theta, end)
+        )
+        is_bound = size <= allowed and (
+            is_exact or keeps_curvature(objective, *thetas, share=share)
+        )
+        return end, Gap(size, is_bound)

@@ -3,6 +3,8 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from scipy.special import expit, logsumexp
 
 from sklearn_linear_book import LeastSquares, NewtonLogit, regularization_path
@@ -16,7 +18,11 @@ GRAM, COLUMNS = "scikit-learn newton-cd-gram", "scikit-learn newton-cd"
 WIDE_PEERS = ["adelie", "glmnet", "skglm"]
 
 
-def objectives(X, y, alphas, path):
+def _l1(coef):
+    return np.abs(coef).sum()
+
+
+def objectives(X, y, alphas, path, penalty=_l1):
     """At every tenth strength, counted from the last."""
     if len(path.coefs) < len(alphas):  # the peer gave up on the way
         return np.inf
@@ -29,7 +35,7 @@ def objectives(X, y, alphas, path):
         else:
             z = z if z.shape[1] > 1 else np.column_stack([np.zeros(len(y)), z])
             loss = logsumexp(z, axis=1) - z[np.arange(len(y)), y]
-        values.append(loss.sum() + alphas[k] * np.abs(coef).sum())
+        values.append(loss.sum() + alphas[k] * penalty(coef))
     return np.array(values)
 
 
@@ -61,6 +67,38 @@ def least_squares():
 
 def adult():
     return _case(*datasets.one_hot("adult"), ["adelie", GRAM, "glmnet"])
+
+
+def adult_groups():
+    """We start from the frame. adelie is given the encoded columns for free."""
+    X, y = (part[: datasets.TRAINING_ROWS["adult"]] for part in datasets.frame("adult"))
+    y, numbers = np.unique(y, return_inverse=True)[1], X.select_dtypes("number")
+    X = X.assign(**((numbers - numbers.mean()) / numbers.std()))
+    parts = [
+        X[[name]] if name in numbers else pd.get_dummies(X[name], dummy_na=has_gaps)
+        for name, has_gaps in X.isna().any().items()
+    ]
+    design = sparse.csr_array(np.hstack(parts).astype(float))
+    sizes = np.array([part.shape[1] for part in parts])
+    starts = sizes.cumsum() - sizes
+
+    def penalty(coef):
+        return np.sqrt(sizes * np.add.reduceat(coef[0] ** 2, starts)).sum()
+
+    tight, ours = (
+        NewtonLogit(l1_ratio=1, feature_groups="columns", tol=tol)
+        for tol in (1e-9, CLOSENESS)
+    )
+    best = regularization_path(tight, X, y)
+    values = partial(objectives, design, y, best.alphas, penalty=penalty)
+    least = values(best)
+    return Case(
+        partial(regularization_path, ours, X, y),
+        lasso_paths(["adelie"], design, y, "binomial", best.alphas, groups=starts),
+        lambda path: (values(path) / least).max(),
+        optimum=1.0,
+        closeness=CLOSENESS,
+    )
 
 
 def satimage():
@@ -99,6 +137,7 @@ GROUPS = {
     "real-lasso": Group(
         {"Lasso logit path, adult": adult, "Lasso multinomial path, satimage": satimage}
     ),
+    "group-lasso": Group({"Group lasso logit path, adult": adult_groups}),
     "wide-lasso": Group(
         {"Lasso logit path, 1,000 × 20,000": wide, "Lasso logit path, news20": text}
     ),

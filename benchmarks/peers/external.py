@@ -87,7 +87,8 @@ def logits(X, y, solvers):
 def lasso_paths(names, X, y, family, alphas, **more):
     """The peers that are installed. A name is a library, and maybe its solver.
 
-    With `folds`, each row's fold from 1 up, glmnet cross-validates the path.
+    With `folds`, each row's fold from 1 up, glmnet cross-validates the path. With
+    `groups`, each group's first column, adelie fits a group lasso.
     """
     folder, peers = TemporaryDirectory(), []
     arrays = {"y": y, "alphas": alphas, "shape": X.shape, **more}

@@ -6,6 +6,7 @@ It writes the seconds, and then each strength's intercept and weights, class by 
 import sys
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,14 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 
-def by_adelie(X, y, family, alphas, tol, n_threads):
+def by_adelie(X, y, family, alphas, tol, n_threads, groups=None):
     import adelie
 
     matrix = adelie.matrix.sparse if sparse.issparse(X) else adelie.matrix.dense
     state = adelie.grpnet(
         matrix(X, n_threads=n_threads),
         getattr(adelie.glm, family)(y),
+        groups=None if groups is None else groups.astype(int),
         lmda_path=alphas / len(y),
         tol=tol,
         irls_tol=tol,
@@ -64,7 +66,7 @@ def main(folder, family, solver, tol, n_threads):
         X = sparse.csc_matrix(arrays, shape)
     fit, option = by_skglm if solver == "skglm" else by_scikit_learn, solver
     if solver == "adelie":
-        fit, option = by_adelie, int(n_threads)
+        fit, option = partial(by_adelie, groups=data.get("groups")), int(n_threads)
     with threadpool_limits(int(n_threads)):
         for _ in range(2):  # the first run also imports, and skglm compiles
             start = time.perf_counter()

@@ -28,7 +28,6 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 from ..._data.arrays import Array
 from ..._model.group_lasso import GroupLasso
 from ..._model.terms import Terms
-from ..line_search import ARMIJO
 from .active_set import ActiveSet
 from .norm_steps import NormSteps, ReducedModel
 from .quadratic import Quadratic
@@ -107,7 +106,8 @@ class _Ridges:
             trial = self.fit(np.maximum(fit.t + length * step, 0.0))
             if length * fall <= fit.rounding:  # Only the slopes still show progress.
                 return trial if self._error(trial) < self._error(fit) else None
-            if trial.value <= fit.value - ARMIJO * length * fall:
+            # The slope is no measure for the fall, which from afar is much smaller.
+            if trial.value < fit.value - fit.rounding:
                 return trial
             if self._error(trial) < 0.1 * self._error(fit) < 1e-4:
                 return trial  # So near the minimum, the value may be the noisier.
@@ -135,15 +135,16 @@ class _Ridges:
         H, HU = self.model.H, (U @ self.model.H).T
         solved = _solve(fit.factor, HU[fit.active])
         joining = entries[fit.t[self.group[entries]] == 0]
+        lost = _DAMPING * np.abs((U @ HU).diagonal()) * (fit.t[groups] == 0)
         HU[joining] -= H.take(joining, 0).take(fit.active, 1) @ solved
         HU[fit.active] = fit.ridge[:, None] * solved
         K = U @ HU
-        size = np.sqrt(np.abs(K.diagonal()))
+        size = np.sqrt(np.abs(K.diagonal()) + lost)
         size[size == 0] = 1.0
-        K = (K + K.T) / (2 * np.outer(size, size))
+        K = ((K + K.T) / (2 * np.outer(size, size))).clip(-1, 1)
         np.fill_diagonal(K, 1 + _DAMPING)
         lowest, slope = -fit.t[groups] * size, slope[groups] / size
-        change = -_solve(_factorize(K.copy(), 0 * size), slope)
+        change = -_solve(_factorize(K, 0 * size), slope)
         if (change < lowest).any():
             zero = np.zeros(len(groups))
             within = Terms(zero, zero, lowest, zero + np.inf)
@@ -153,12 +154,12 @@ class _Ridges:
 
 
 def _factorize(square: Array, ridge: Array) -> Array:
-    """A ridge that the rounding of the matrix outweighs is raised until it does not."""
+    """Add the ridge in place, and more of one if rounding leaves that indefinite."""
     diagonal, jitter = np.abs(square.diagonal()) + ridge, 0.0
     while len(square):
         np.fill_diagonal(square, (1 + jitter) * diagonal)
         factor, failed = dpotrf(square.T, clean=False)
-        if not failed or jitter > len(square):
+        if not failed or jitter > 1e30:
             return factor
         jitter = max(10 * jitter, 1e-15)
     return square

@@ -94,9 +94,9 @@ class NormSteps(ProximalSteps):
         return end, gap
 
     def observe(self, before: Point, after: Point, length: float) -> None:
-        self.is_stuck = length == 0 and self._is_fresh(before)
+        self.is_stuck = after is before and self._is_fresh(before)
         is_near = before.value - after.value < _NEAR * abs(before.value)
-        serves = self.keeps_hessian and is_near and length == 1
+        serves = self.keeps_hessian and is_near and length == 1 and after is not before
         if not (serves or self.objective.loss.is_quadratic):
             self.H = None
 

@@ -96,6 +96,13 @@ class _LeastSquaresModel(
             Block(as_matrix(columns), np.zeros(len(Y), np.intp), weight), 1
         )
 
+    def _upgrade_fitted_attributes(self) -> None:
+        super()._upgrade_fitted_attributes()
+        # Up to 0.2.0 an iterative fit kept no record of how it ended.
+        is_direct = vars(self).get("solver_") in ("cholesky", "qr")
+        self.__dict__.setdefault("n_iter_", 1 if is_direct else None)
+        self.__dict__.setdefault("converged_", True if is_direct else None)
+
     def _strength(self) -> float:
         return self.alpha
 

@@ -111,8 +111,8 @@ class NewtonModel(CallbackSupportMixin, PenalisedModel[PreparedNewton, NewtonRes
 
 class NewtonClassifier(LinearClassifier, NewtonModel):
     class_weight: Any
-    C: float = 1.0
-    alpha: float | None = None
+    C: float
+    alpha: float | None
 
     def _has_two_strengths(self) -> bool:
         return self.alpha is not None and self.C != 1

@@ -47,8 +47,8 @@ class PenalisedModel(SparseCoefficients, LinearModel, ABC, Generic[Prepared, Res
 
     l1_ratio: float
     penalty_factor: Any
-    feature_groups: Any = None
-    standardize: Any = False
+    feature_groups: Any
+    standardize: Any
     bounds: Any
     fit_intercept: bool
 

@@ -187,6 +187,23 @@ def test_wide_x_with_equal_and_empty_columns(as_matrix):
         assert_optimal(X.T @ (X @ w + b - y), w, groups, alpha, 1e-5)
 
 
+def test_a_softmax_converges_on_huge_columns_under_a_weak_penalty():
+    model, X, y = problem("softmax", n_rows=400)
+    model.set_params(alpha=1e-6, l1_ratio=1, feature_groups=GROUPS)
+    model.fit(X * np.geomspace(1e-3, 1e8, 9), y)
+    plain = NewtonLogit(C=np.inf).fit(X, y)
+    assert model.objective_ * 1e-6 == pytest.approx(plain.objective_, rel=1e-4)
+
+
+@pytest.mark.slow
+def test_on_dask():
+    da = pytest.importorskip("dask.array")
+    model, X, y = problem("softmax")
+    model.set_params(alpha=11, l1_ratio=1, feature_groups=GROUPS)
+    model.fit(da.from_array(X, chunks=50), da.from_array(y, chunks=50))
+    by_cvxpy("softmax", X, y, np.ones(90), model, GROUPS, np.ones(9), np.ones(9))
+
+
 @pytest.mark.parametrize("tol", [1e-2, 1e-4, 1e-6])
 def test_a_loose_tol_is_still_a_bound(tol):
     X, z, rng = frame(3000)

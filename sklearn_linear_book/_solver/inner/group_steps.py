@@ -19,7 +19,7 @@ References
   Scientific and Statistical Computing 4, 553–572.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -38,6 +38,21 @@ _DAMPING = 1e-11  # Equal columns in two groups make the Hessian of F singular.
 
 
 class GroupSteps(NormSteps):
+    def restated(self, model: ReducedModel) -> ReducedModel:
+        """At the optimum, a column's weights in a softmax sum to zero.
+
+        Only the penalty holds that sum, and the rounding of a large column's curvature
+        can drown it. So the sum gets that column's own curvature.
+        """
+        if not self.objective.layout.has_shift:
+            return model
+        shape = n_columns, n_outputs = model.start.shape
+        size = np.abs(model.H.diagonal()).reshape(shape).mean(axis=1) / n_outputs
+        H, each = model.H.reshape(*shape, *shape), np.arange(n_columns)
+        H[each, :, each, :] += size[:, None, None]
+        gradient = model.gradient + (size * model.start.sum(axis=1))[:, None]
+        return replace(model, H=H.reshape(model.H.shape), gradient=gradient)
+
     def minimize_reduced(self, model: ReducedModel) -> Array:
         ridges = _Ridges(model)
         fit = ridges.fit(ridges.first_t)
@@ -79,13 +94,11 @@ class _Ridges:
         model, start = self.model, self.model.start.ravel()
         active = np.flatnonzero(t[self.group])
         ridge = self.scale[active] ** 2 / t[self.group[active]]
-        move = -start
-        move[active] = 0.0
-        slope = model.gradient_after(move.reshape(model.start.shape)).ravel()[active]
+        move = np.where(t[self.norm.group, None] > 0, 0.0, -model.start)
+        slope = model.gradient_after(move).ravel()[active]
         factor = _factorize(model.H.take(active, 0).take(active, 1), ridge)
-        move[active] = -_solve(factor, slope + ridge * start[active])
-        of_t = ridge @ (start + move)[active] ** 2 + self.strength**2 @ t
-        move = move.reshape(model.start.shape)
+        move.flat[active] = -_solve(factor, slope + ridge * start[active])
+        of_t = ridge @ (start + move.ravel())[active] ** 2 + self.strength**2 @ t
         gradient = model.gradient_after(move)
         value = 0.5 * float(np.vdot(model.gradient + gradient, move) + of_t)
         lengths = self.norm.lengths(gradient / self.norm.scale[:, None])

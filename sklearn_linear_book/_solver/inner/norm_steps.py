@@ -73,6 +73,10 @@ class NormSteps(ProximalSteps):
     def minimize_reduced(self, model: ReducedModel) -> Array:
         """The move V − W."""
 
+    def restated(self, model: ReducedModel) -> ReducedModel:
+        """It may add a quadratic that is never negative, and is zero at the optimum."""
+        return model
+
     def restart(self, objective: Objective) -> None:
         if objective.loss is not self.objective.loss:
             self.H = None
@@ -134,6 +138,7 @@ class NormSteps(ProximalSteps):
             point.value,
             allowed,
         )
+        model = self.restated(model)
         move = self.minimize_reduced(model) if len(inside) else model.start
         end = point.theta.copy()
         end[inside] += move.ravel()

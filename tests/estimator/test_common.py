@@ -39,6 +39,10 @@ VARIANTS = [
     book.GeneralizedLinearModel(family="poisson", alpha=0.1, l1_ratio=1),
     book.LeastSquares(alpha=0.1, l1_ratio=1),
     book.LogLinearRegression(alpha=0.1, l1_ratio=0.5),
+    book.NewtonLogit(l1_ratio=1, feature_groups="columns", standardize=True),
+    book.LeastSquares(alpha=0.1, l1_ratio=0.5, feature_groups="columns"),
+    book.LeastSquares(alpha=0.1, standardize=True),
+    book.CrammerSingerSVM(standardize=True, tol=1e-11, max_iter=100),
     book.FisherLDA(shrinkage="auto", criterion="trace_ratio", unbiased=True),
     *(
         book.CrammerSingerSVM(solver=solver, kernel=kernel, tol=1e-11, max_iter=100)

@@ -11,11 +11,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import onnxruntime
 import pandas as pd
-from sklearn.compose import make_column_transformer
-from sklearn.impute import SimpleImputer
 from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from sklearn_linear_book import NewtonLogit, PathSearchCV, RescaledClassifier, summary
 from sklearn_linear_book.export import to_onnx
@@ -42,21 +38,8 @@ odds = (
     * 0.9 ** loans["years employed"]
 )
 outcome = np.where(rng.random(n_loans) < odds / (1 + odds), "unpaid", "repaid")
-for name in ("region", "years employed"):
-    loans[name] = loans[name].mask(rng.random(n_loans) < 0.05)
+loans["region"] = loans["region"].mask(rng.random(n_loans) < 0.05)
 X, X_test, y, y_test = train_test_split(loans, outcome, test_size=0.4, random_state=0)
-
-
-def after_encoding(model, columns):
-    """Frames between the steps let the model's bounds name their columns."""
-    text = X[columns].select_dtypes(exclude="number").columns
-    encode = make_column_transformer(
-        (OneHotEncoder(drop="first", sparse_output=False), text),
-        (make_pipeline(SimpleImputer(), StandardScaler()), columns.drop(text)),
-        verbose_feature_names_out=False,
-    )
-    return make_pipeline(encode, model).set_output(transform="pandas")
-
 
 # %%
 # Choose a sparse model with known signs
@@ -72,10 +55,9 @@ signs = ({"missed payments": 0}, {"years employed": 0})  # (lower, upper)
 costs = pd.DataFrame(
     [[0, 1], [5, 0]], index=["repaid", "unpaid"], columns=["repaid", "unpaid"]
 )  # [true, predicted]
-lender = RescaledClassifier(NewtonLogit(l1_ratio=1, bounds=signs), cost_matrix=costs)
-search = PathSearchCV(
-    after_encoding(lender, X.columns), scoring="neg_log_loss", rule="one_se"
-).fit(X, y)
+lasso = NewtonLogit(l1_ratio=1, bounds=signs, standardize=True)
+lender = RescaledClassifier(lasso, cost_matrix=costs)
+search = PathSearchCV(lender, scoring="neg_log_loss", rule="one_se").fit(X, y)
 print(summary(search, X, y))
 PathDisplay.from_estimator(search, X, y)
 
@@ -101,10 +83,10 @@ CostCurveDisplay.from_estimator(search, X_test, y_test)
 # P-values need a fit without a penalty, on rows that did not choose the columns. The
 # effects are changes in the chance of no repayment, in each column's own units.
 
-encode, fitted = search.best_estimator_
-used = encode.get_feature_names_out()[fitted.coef_[0] != 0]
+fitted = search.best_estimator_.estimator_
+used = fitted.coef_names_[fitted.coef_[0] != 0]
 kept = pd.Index([name.split("_")[0] for name in used]).unique()  # without the levels
-report = after_encoding(NewtonLogit(C=np.inf), kept).fit(X_test[kept], y_test)
+report = NewtonLogit(C=np.inf).fit(X_test[kept], y_test)
 print(anova(report, X_test[kept], y_test), end="\n\n")
 print(marginal_effects(report, X_test[kept], y_test))
 CoefficientDisplay.from_estimator(report, X_test[kept], y_test, exponentiate=True)
@@ -112,7 +94,7 @@ CoefficientDisplay.from_estimator(report, X_test[kept], y_test, exponentiate=Tru
 # %%
 # Ship it
 # -------
-# The graph holds the encoding, the model and the costs. It takes one input for each
+# The graph holds the levels, the model and the costs. It takes one input for each
 # column, with ``""`` for missing text.
 
 session = onnxruntime.InferenceSession(to_onnx(search, X).SerializeToString())

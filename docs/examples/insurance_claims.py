@@ -10,26 +10,24 @@ vehicles of one fleet share a part of that risk. Telematics has no effect at all
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GroupKFold
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_linear_book import GeneralizedLinearModel, PathSearchCV, summary
 from sklearn_linear_book.inference import anova, diagnostics
 
 rng, n_fleets = np.random.default_rng(0), 300
 fleet = np.repeat(np.arange(n_fleets), 20)
+areas = ["country", "town", "city"]  # The others are set against the first.
 years = rng.uniform(0.5, 4, len(fleet))
 X = pd.DataFrame(
     {
-        "area": rng.choice(["country", "town", "city"], n_fleets)[fleet],
+        "area": pd.Categorical(rng.choice(areas, n_fleets)[fleet], areas),
         "telematics": rng.integers(2, size=n_fleets)[fleet],
         "vehicle age": rng.uniform(0, 15, len(fleet)),
         "log years": np.log(years),
     }
 )
-rate = X["area"].map({"country": 0.3, "town": 0.45, "city": 0.6})
+rate = X["area"].map({"country": 0.3, "town": 0.45, "city": 0.6}).astype(float)
 rate *= 1.04 ** X["vehicle age"]
 hidden_risk = rng.gamma(3, 1 / 3, n_fleets)[fleet] * rng.gamma(3, 1 / 3, len(fleet))
 claims = rng.poisson(years * rate * hidden_risk)
@@ -42,13 +40,7 @@ claims = rng.poisson(years * rate * hidden_risk)
 
 
 def model_of(family):
-    encode = make_column_transformer(
-        (OneHotEncoder(drop=["country"], sparse_output=False), ["area"]),
-        remainder="passthrough",
-        verbose_feature_names_out=False,
-    )
-    glm = GeneralizedLinearModel(family=family, offset_column="log years")
-    return Pipeline([("encode", encode), ("glm", glm)]).set_output(transform="pandas")
+    return GeneralizedLinearModel(family=family, offset_column="log years")
 
 
 poisson = model_of("poisson").fit(X, claims)
@@ -66,7 +58,7 @@ models = {
 }
 search = PathSearchCV(
     poisson,
-    {"glm__family": list(models)},
+    {"family": list(models)},
     scoring="neg_mean_poisson_deviance",
     cv=GroupKFold(),
 ).fit(X, claims, groups=fleet)

@@ -26,15 +26,18 @@ from .softmax_margin import SoftmaxMarginClassifier
 from .svm import CrammerSingerSVM
 
 if TYPE_CHECKING:
+    from .formula import FormulaTransformer
     from .search import PathSearchCV
 else:
+    # The search needs scikit-learn's internals, and formulas need an extra.
+    _ON_FIRST_USE = {"formula": "FormulaTransformer", "search": "PathSearchCV"}
 
     def __getattr__(name):
-        """Load the search on first use, since it needs scikit-learn's internals."""
-        if name not in ("PathSearchCV", "search"):
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        search = import_module(".search", __name__)
-        return search if name == "search" else search.PathSearchCV
+        for own, public in _ON_FIRST_USE.items():
+            if name in (own, public):
+                module = import_module(f".{own}", __name__)
+                return module if name == own else getattr(module, public)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():
         return sorted({*globals(), *__all__})
@@ -46,6 +49,7 @@ __all__ = [
     "CrammerSingerSVM",
     "ECOCClassifier",
     "FisherLDA",
+    "FormulaTransformer",
     "GeneralizedLinearModel",
     "IndefiniteKernelWarning",
     "LeastSquares",

@@ -1,6 +1,6 @@
-"""A test of dropping each input column."""
+"""A test of dropping each input column, or each term of a formula."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from . import _notes as notes
 from ._analysis import Analysis, analyse
 from ._assumptions import Assumptions
 from ._dropping import constraints_of_dropping, remaining_columns, terms_to_drop
+from ._formula_terms import formula_terms
 from ._inputs import Inputs, direct_feeds, n_sources
 from ._models import Data, Model
 from ._printing import Labels, Table
@@ -28,7 +29,7 @@ class Anova(Table):
     ----------
     title : str
     terms : list of str
-        The input columns that the model uses.
+        The input columns that the model uses, or the terms of its formula.
     statistic, df, pvalue : ndarray of shape (n_terms,)
     status : ndarray of str
         ``"aliased"``, ``"separated"`` or ``"mixed"`` where a column has NaN for that
@@ -82,6 +83,9 @@ def anova(
     under a sandwich. All other columns stay in the model. A column that a step in
     front mixes with others, as ``PCA`` does, cannot be dropped alone and has no test.
 
+    Behind a ``FormulaTransformer`` the tests are of the formula's terms, and of type
+    II: the interactions that contain a term are left out on both sides of its test.
+
     Parameters
     ----------
     model, X, y : object
@@ -110,20 +114,23 @@ def anova(
     assumed = Assumptions(weights, cov, dispersion, ci, level)
     analysis = analyse(model, data, assumed, reference)
     restated, estimate = analysis.model, analysis.estimate
-    columns = _tested_columns(restated, X)
+    terms = formula_terms(restated, X)
+    columns = [_Column(t.name, t.own, False, t.is_mixed, t.containing) for t in terms]
+    columns = columns or _tested_columns(restated, X)
+    _refuse_mixed(columns)
     names = [column.name for column in columns]
     lines = analysis.notes
     if shared := [c.name for c in columns if c.has_interactions and not c.is_mixed]:
         lines = [*lines, f"{listed(shared)} share terms, which are dropped with each."]
-    tests = [
-        (np.nan, 0, "mixed") if column.is_mixed else _test(analysis, column.terms)
-        for column in columns
-    ]
+    if any(len(column.containing) for column in columns):
+        lines = ["Each term is tested without those that contain it (type II).", *lines]
+    tests = [_test_of_column(analysis, column) for column in columns]
     chi2, df, status = (np.array([test[k] for test in tests]) for k in range(3))
     statistic, pvalue = estimate.joint_test(chi2, np.maximum(df, 1))
     if analysis.covariance is not None:
         has_failed = bool((np.isnan(chi2) & (status == "")).any())
-        lines = [*_method(analysis, has_failed), *notes.reasons(names, status), *lines]
+        method = _method(analysis, has_failed, "term" if terms else "column")
+        lines = [*method, *notes.reasons(names, status), *lines]
     kind = estimate.joint_distribution
     return Anova(restated.title, names, statistic, df, pvalue, status, kind, lines)
 
@@ -134,6 +141,8 @@ class _Column:
     terms: Array  # The columns of the design that are dropped with it.
     has_interactions: bool
     is_mixed: bool
+    # The columns of the design that are left out on both sides of its test.
+    containing: Array = field(default_factory=lambda: np.empty(0, np.intp))
 
 
 def _tested_columns(model: Model, X: Any) -> list[_Column]:
@@ -145,31 +154,55 @@ def _tested_columns(model: Model, X: Any) -> list[_Column]:
         inputs = Inputs.of(model, X)
         names, (dropped, is_mixed) = inputs.columns.names, terms_to_drop(inputs)
     is_shared = n_sources(dropped) > 1
-    columns = [
+    return [
         _Column(name, terms, bool(is_shared[terms].any()), bool(mixed))
         for name, terms, mixed in zip(names, dropped, is_mixed, strict=True)
         if len(terms)
     ]
+
+
+def _refuse_mixed(columns: list[_Column]) -> None:
     if columns and all(column.is_mixed for column in columns):
         raise ValueError(
             "The steps in front mix the columns of X, as PCA does, so that none can be "
             "dropped alone. Fit a model on the columns themselves, or pass the last "
             "step with the output of the others."
         )
-    return columns
 
 
-def _method(analysis: Analysis, has_failed: bool) -> list[str]:
+def _method(analysis: Analysis, has_failed: bool, unit: str) -> list[str]:
     """The notes that name the kind of test, and explain any that is empty."""
     if not analysis.assumed.is_sandwich:
         name = "F" if analysis.estimates_dispersion else "Likelihood-ratio"
-        failure = "A test is empty where the fit without the column found no optimum."
-        return [f"{name} tests of dropping each column.", *[failure] * has_failed]
+        failure = f"A test is empty where the fit without the {unit} found no optimum."
+        return [f"{name} tests of dropping each {unit}.", *[failure] * has_failed]
     errors = notes.method(analysis.assumed, analysis.census)
-    lines = [f"{errors}; Wald tests of dropping each column.", *[SINGULAR] * has_failed]
+    lines = [f"{errors}; Wald tests of dropping each {unit}.", *[SINGULAR] * has_failed]
     if analysis.optimum and analysis.optimum.open_directions.size:
         lines.append("Separated terms are left out of the tests.")
     return lines
+
+
+def _test_of_column(analysis: Analysis, column: _Column) -> tuple[float, int, str]:
+    """What dropping it adds to the χ² of dropping the terms that contain it.
+
+    Of Wald's statistics, that difference is the type II test of R's `car::Anova`.
+    """
+    if column.is_mixed:
+        return np.nan, 0, "mixed"
+    chi2, df, status = _test(analysis, np.union1d(column.terms, column.containing))
+    if status or not len(column.containing):
+        return chi2, df, status
+    outer_chi2, outer_df, outer_status = _test(analysis, column.containing)
+    if outer_status:  # Those terms add nothing that could be tested.
+        return chi2, df, ""
+    if df > outer_df:
+        return np.maximum(chi2 - outer_chi2, 0.0), df - outer_df, ""
+    optimum = analysis.optimum
+    assert optimum is not None
+    is_open = analysis.assumed.is_sandwich and optimum.open_directions.size
+    is_aliased = not is_open or optimum.is_aliased[column.terms].all()
+    return np.nan, 0, "aliased" if is_aliased else "separated"
 
 
 def _test(analysis: Analysis, dropped: Array) -> tuple[float, int, str]:

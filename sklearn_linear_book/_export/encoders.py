@@ -40,7 +40,7 @@ def one_hot(encoder: OneHotEncoder, table: Table) -> Table:
         # An index past the end makes the runtime raise, as the encoder does.
         known = slots[:-1] if encoder.handle_unknown == "error" else slots
         slot = table.graph.op(
-            "Gather", known, _category(column, encoder.categories_[j])
+            "Gather", known, category_index(column, encoder.categories_[j])
         )
         if width := slots.max() + 1:
             parts.append(Table.of(slot.op("Equal", np.arange(width)), width, bool))
@@ -56,7 +56,7 @@ def levels_as_columns(encoder: FactorEncoder, table: Table) -> Table:
             continue
         own, _ = encoder._factors[j]
         levels = np.array([np.nan if each is None else each for each in own], object)
-        is_level = _category(column, levels).op("Equal", np.arange(len(levels)))
+        is_level = category_index(column, levels).op("Equal", np.arange(len(levels)))
         parts.append(Table.of(is_level, len(levels), bool))
     return Table.joined(table.graph, parts).typed(np.float64)
 
@@ -66,7 +66,7 @@ def by_category(encoder: OrdinalEncoder | TargetEncoder, table: Table) -> Table:
     unnamed, parts = for_arrays(encoder), []
     first = np.array([categories[0] for categories in encoder.categories_], object)
     unknown = getattr(encoder, "target_mean_", getattr(encoder, "unknown_value", None))
-    places = list(map(_category, table.columns, encoder.categories_))
+    places = list(map(category_index, table.columns, encoder.categories_))
     for j, categories in enumerate(encoder.categories_):
         rows = np.tile(first, (len(categories), 1))
         rows[:, j] = categories
@@ -145,7 +145,7 @@ def _slots(encoder: OneHotEncoder, j: int) -> Array:
     return np.where(slots == dropped, -1, slots - (slots > dropped))
 
 
-def _category(column: Column, categories: Array) -> Tensor:
+def category_index(column: Column, categories: Array) -> Tensor:
     """Each value's index among the categories, or their count if it is unknown."""
     if column.inexact:
         raise column.inexact.refusal("An encoder of categories")

@@ -38,6 +38,7 @@ from .._estimator.factor_steps import FactorEncoder
 from .._estimator.pipelines import flattened_steps, is_sampler
 from .._runtime.sklearn_private import get_output_config, input_positions
 from .._validation.labels import listed
+from ..formula import FormulaTransformer
 from ..lda import FisherLDA
 from . import encoders
 from .arithmetic import (
@@ -51,6 +52,7 @@ from .arithmetic import (
 )
 from .check import TOLERANCE
 from .foreign import foreign_transform
+from .formula import formula_columns
 from .imputer import imputed
 from .splines import spline_basis
 from .table import Table
@@ -269,6 +271,7 @@ def _weighted(step: ColumnTransformer | FeatureUnion, name: str, part: Table) ->
 
 transform.register(SimpleImputer, imputed)
 transform.register(SplineTransformer, spline_basis)
+transform.register(FormulaTransformer, formula_columns)
 transform.register(CountVectorizer, vectorised)
 transform.register(TfidfTransformer, tf_idf)
 transform.register(Binarizer, encoders.binarised)

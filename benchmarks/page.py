@@ -27,6 +27,11 @@ HEADLINES = {
     "Crammer-Singer SVM, geometric mean of five real sets": [("linear-svm", "mean")],
     "RBF SVM against `SVC`, geometric mean of five real sets": [("rbf-svm", "mean")],
     "LDA, 500,000 × 100": [("lda", "classes")],
+    "Ridge logit or Poisson from a frame of categories: adult, flights, mtpl": [
+        ("frames", "adult"),
+        ("frames", "tailnum"),
+        ("frames", "mtpl"),
+    ],
     "Lasso logit path, 200,000 × 100": [("tall-lasso", "logit path, 200,000 × 100")],
     "Choosing `C` by cross-validation, 200,000 × 100; geometric mean of six "
     "real sets": [

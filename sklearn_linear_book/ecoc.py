@@ -535,7 +535,7 @@ def _ordinal_ranks(y: Any, labels: Array) -> Array:
 
 def _numeric(X: Any) -> Any:
     try:
-        refuse_non_numeric_columns(X)
+        refuse_non_numeric_columns(X, "a OneHotEncoder")
         return check_array(X, accept_sparse="csr")
     except ValueError as error:
         raise ValueError(

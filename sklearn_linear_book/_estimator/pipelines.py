@@ -6,6 +6,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._validation.factors import design_names
 from .._validation.sparse_format import well_formed
 from .factor_steps import without_factors
 
@@ -52,7 +53,7 @@ def is_sampler(step: Any) -> bool:
 
 
 def column_names(steps: list[Any]) -> list[str]:
-    """The names of the columns that reach the last step; else x0, x1 and so on."""
+    """The names of the columns of the last step's `coef_`; else x0, x1 and so on."""
     *earlier, last = steps
     names = None
     try:
@@ -64,4 +65,6 @@ def column_names(steps: list[Any]) -> list[str]:
     if names is None:
         numbered = [f"x{j}" for j in range(last.n_features_in_)]
         names = getattr(last, "feature_names_in_", numbered)
-    return [str(name) for name in names]
+    # A wrapper's `coef_` is that of the one model inside it.
+    inner = flattened_steps(getattr(last, "estimator_", last))[-1]
+    return design_names(getattr(inner, "_factors", {}), list(map(str, names)))

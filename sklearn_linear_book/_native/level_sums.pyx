@@ -9,7 +9,9 @@ import numpy as np
 from libc.stdint cimport int32_t
 
 
-def add_scores(const int32_t[:, ::1] codes, const double[::1, :] beta, double[::1, :] z):
+def add_scores(
+    const int32_t[:, ::1] codes, const double[::1, :] beta, double[::1, :] z
+):
     """z_i += Σ_a beta[codes[i, a]]"""
     cdef Py_ssize_t i, a, k
     cdef const double *weights

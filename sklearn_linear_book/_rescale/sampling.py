@@ -134,7 +134,7 @@ def _by_users_sampler(sample: Sample, sampler: Any) -> Sample:
 
 def _numeric(X: Any) -> ArrayOrCSR:
     try:
-        refuse_non_numeric_columns(X)
+        refuse_non_numeric_columns(X, "a OneHotEncoder")
         return check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
     except ValueError as error:
         raise ValueError(

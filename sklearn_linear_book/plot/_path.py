@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.arrays import Array, dense
-from .._estimator.factor_steps import without_factors
 from .._estimator.pipelines import column_names, pipeline_steps, transformed
 from .._search.choice import along_path, penalty_names
 from .._search.folds import Data
@@ -245,5 +244,4 @@ def _weights(
                 )
             coefs[candidate.index] = np.atleast_2d(dense(fitted.coef_))
     steps = [*before, *pipeline_steps(preprocessing.followed_by(fitted))]
-    steps = [part for step in steps for part in without_factors(step)]
     return np.array([coefs[k] for k in range(len(grid))]), column_names(steps)

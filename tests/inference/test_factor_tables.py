@@ -94,11 +94,13 @@ def test_intervals_and_wrappers():
         assert_allclose(table.predict_interval(X[:5]), expected.predict_interval(X[:5]))
 
 
-def test_plots_and_largest_weights_name_the_levels():
+@pytest.mark.parametrize("wrap", [clone, book.RescaledClassifier])
+def test_plots_and_largest_weights_name_the_levels(wrap):
     model = book.NewtonLogit().fit(X, Y)
-    top = largest_weights(model, top=1).terms[1, 0]
+    top = largest_weights(wrap(model).fit(X, Y), top=1).terms[1, 0]
     assert top == model.coef_names_[model.coef_.argmax()]
-    search = book.PathSearchCV(book.NewtonLogit(l1_ratio=1), {"C": [0.1, 1]}).fit(X, Y)
+    grid = {"C" if wrap is clone else "estimator__C": [0.1, 1]}
+    search = book.PathSearchCV(wrap(book.NewtonLogit(l1_ratio=1)), grid).fit(X, Y)
     display = book.plot.PathDisplay.from_estimator(search, X, Y)
     assert "ward_east" in " ".join(
         t.get_text() for t in display.figure_.findobj(pyplot.Text)

@@ -40,7 +40,7 @@ class FormulaTransformer(TransformerMixin, BaseEstimator):
     learned_ : dict of str to dict
         The levels, knots or centre of each variable that has some.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Only if X has column names. ``transform`` needs just those in the formula, in
         any order.
 

@@ -52,6 +52,10 @@ class InnerSolver(ABC):
     def observe(self, before: Point, after: Point, length: float) -> None:  # noqa: B027
         """Learn from a step, of which the share `length` was taken."""
 
+    def point_to_hand_over(self, point: Point) -> Point:
+        """Where a stronger solver starts, once this one has come to `point`."""
+        return point
+
     def stronger(self) -> "InnerSolver | None":
         """A slower solver, for when this one does not close the gap."""
         return None

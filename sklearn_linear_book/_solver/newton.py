@@ -82,7 +82,7 @@ def newton_to_proof(
                 stronger = inner.stronger() if inner.may_seem_level else None
                 if stronger is None or iterations.stop:
                     return point, Stop.SEPARATED, inner
-                inner = stronger
+                point, inner = inner.point_to_hand_over(point), stronger
                 continue
             is_shrinking = (is_small or gap.size < last_gap / 2) and not inner.is_stuck
             last_gap = gap.size
@@ -91,7 +91,7 @@ def newton_to_proof(
         if is_shrinking:
             continue
         if stronger := inner.stronger():
-            inner, last_gap = stronger, np.inf
+            point, inner, last_gap = inner.point_to_hand_over(point), stronger, np.inf
         elif stop is not Stop.MAX_ITER:
             return point, Stop.STALLED, inner
 

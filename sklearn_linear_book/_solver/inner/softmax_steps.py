@@ -62,6 +62,7 @@ class SoftmaxSteps(InnerSolver):
     def restart(self, objective: Objective) -> None:
         super().restart(SoftmaxObjective.like(objective))
         self.plain_objective = objective
+        self.start: Array | None = None  # This is the θ at which the fit began.
         self.has_own_ridge = False  # Whether the descent has the objective's ridge.
         self.bound_tol = self.tol  # A descent aims at this bound on the gap.
 
@@ -74,6 +75,7 @@ class SoftmaxSteps(InnerSolver):
         fails or is stopped, the best point so far.
         """
         tiles, descent, ridge = self.tiles, self.descent, self._scaled_ridge()
+        self.start = cold.theta
         easy = _EASY_RIDGE * tiles.total_weight * tiles.side
         ratio = easy / harmonic_mean(ridge[ridge > 0])
         if not 4 < ratio < np.inf:
@@ -110,6 +112,8 @@ class SoftmaxSteps(InnerSolver):
     @np.errstate(all="ignore")
     def propose(self, point: Point) -> Step:
         tiles, descent = self.tiles, self.descent
+        if self.start is None:
+            self.start = point.theta
         if not self.has_own_ridge:
             descent.set_ridge(self._scaled_ridge(), self.blocks)
         self._anchored(point)
@@ -138,6 +142,16 @@ class SoftmaxSteps(InnerSolver):
         self.is_stuck |= not gap.is_bound
         self.bound_tol /= 4  # If this gap is too wide, the next descent aims lower.
         return gap
+
+    def point_to_hand_over(self, point: Point) -> Point:
+        """The start, if a column has no ridge.
+
+        Where such a column separates some rows, a descent can run so far along it that
+        they lose all curvature. No solver can then tell which way the optimum lies.
+        """
+        if self.start is None or self.objective.ridge[:-1].all():
+            return point
+        return self.plain_objective.at(self.start)
 
     def stronger(self) -> InnerSolver:
         return self.fallback(self.plain_objective, self.tol)

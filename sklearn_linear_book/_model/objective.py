@@ -131,6 +131,10 @@ class Objective:
     def has_ridge(self) -> bool:
         return bool(self.ridge.any())
 
+    @property
+    def has_ridge_on_every_weight(self) -> bool:
+        return bool(self.ridge[:-1].all())
+
     @cached_property
     def is_unpenalised(self) -> Array:
         """For each row of β, whether its weights can grow at no cost."""

@@ -138,7 +138,7 @@ def _gap_by_curvature_of(
 
 def gap_of_softmax(few: SoftmaxRows, objective: Objective, point: Point) -> Gap:
     """`gap_by_ridge` from a few rows, compiled. Every weight must have a ridge."""
-    if not (objective.layout.fit_intercept and objective.ridge[:-1].all()):
+    if not (objective.layout.fit_intercept and objective.has_ridge_on_every_weight):
         return Gap()
     beta, gradient = (x.reshape(objective.shape) for x in (point.theta, point.gradient))
     size, step_range = few.gap_by_ridge(beta, gradient, objective.ridge)

@@ -99,11 +99,11 @@ def plan(objective: Objective, solver: str) -> Plan:
         return _smooth_plan(objective, solver)
     is_fold = solver == FOR_FOLDS
     solver = _quickest_smooth_solver(objective)
+    route = _smooth_plan(objective, solver)
     if _suits_softmax_steps(objective, is_fold):
-        fallback = _smooth_plan(objective, solver)
-        steps = partial(SoftmaxSteps, fallback=fallback.inner_solver)
-        return replace(fallback, softmax_steps=steps)
-    return _smooth_plan(objective, solver)
+        steps = partial(SoftmaxSteps, fallback=route.inner_solver)
+        return replace(route, softmax_steps=steps)
+    return route
 
 
 def _smooth_plan(objective: Objective, solver: str) -> Plan:
@@ -136,9 +136,8 @@ def _is_small(objective: Objective) -> bool:
 def _n_sample_rows(objective: Objective) -> int:
     """The size of the sample to start from; zero if none would pay."""
     n_rows, size = objective.rows.n_rows, objective.size
-    if has_cheap_hessian(
-        objective
-    ):  # So sparse an X has levels that a sample overfits.
+    # So sparse an X has levels that a sample overfits.
+    if has_cheap_hessian(objective):
         return 0
     n_wanted = max(_SAMPLE_ROWS_PER_COEFFICIENT * size, _LEAST_SAMPLE_ROWS)
     n_cheap = min(int(_CHEAP_SHARE * n_rows), _CHEAP_ENTRIES // size)

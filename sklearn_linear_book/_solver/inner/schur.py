@@ -32,7 +32,7 @@ def suits_schur(objective: Objective) -> bool:
     n_levels = len(rows.data.X.largest_factor)
     return (
         n_outputs == 1
-        and bool(objective.ridge[:-1].all())
+        and objective.has_ridge_on_every_weight
         and width * (width - n_levels) <= _MAX_BORDER_ENTRIES
         and FastPath.SCHUR_COMPLEMENT.is_on
     )

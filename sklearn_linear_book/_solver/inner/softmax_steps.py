@@ -149,7 +149,7 @@ class SoftmaxSteps(InnerSolver):
         Where such a column separates some rows, a descent can run so far along it that
         they lose all curvature. No solver can then tell which way the optimum lies.
         """
-        if self.start is None or self.objective.ridge[:-1].all():
+        if self.start is None or self.objective.has_ridge_on_every_weight:
             return point
         return self.plain_objective.at(self.start)
 

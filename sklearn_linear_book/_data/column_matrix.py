@@ -140,7 +140,7 @@ class ColumnView(ColumnMatrix):
         self, classes: Array, factors: list[Array], starts: Array, height: int
     ) -> tuple[Any, ...]:
         width = self.shape[1]
-        copies = [column_products.aligned_zeros(width * height, "f4") for _ in factors]
+        copies = [column_products.aligned_zeros(width * height) for _ in factors]
         squares, sums = np.zeros((2, width))
         for rows in self.batches:
             X = self.dense_lines(rows)

@@ -12,12 +12,16 @@ from libc.string cimport memset
 from .columns cimport (
     SPREAD,
     add_double,
+    add_four,
     add_rows,
     dot_double,
     dot_float,
+    dot_four,
     dot_spread,
     scale_column,
 )
+
+from math import prod
 
 import numpy as np
 
@@ -56,22 +60,42 @@ def add_scores(tuple columns, const double[:, :] W, double[:, ::1] Z):
     """Z += (XW)ᵀ. A weight of zero costs nothing."""
     cdef _Columns X = _Columns(columns)
     cdef Column x
-    cdef Py_ssize_t j, k
+    cdef const double *waiting[4]  # These are columns that have all rows.
+    cdef double weights[4]
+    cdef Py_ssize_t j, k, n_waiting, n_rows = Z.shape[1]
     with nogil:
-        for j in range(X.size):
-            x = X.at(j)
-            for k in range(W.shape[1]):
-                if W[j, k] != 0:
-                    add_double(x.n, W[j, k], x.values, _gaps(x, Z.shape[1]), &Z[k, 0])
+        for k in range(W.shape[1]):
+            n_waiting = 0
+            for j in range(X.size):
+                if W[j, k] == 0:
+                    continue
+                x = X.at(j)
+                if x.n < n_rows:
+                    add_double(x.n, W[j, k], x.values, x.rows, &Z[k, 0])
+                    continue
+                waiting[n_waiting], weights[n_waiting] = x.values, W[j, k]
+                n_waiting = (n_waiting + 1) % 4
+                if not n_waiting:
+                    add_four(n_rows, weights, waiting, &Z[k, 0])
+            for j in range(n_waiting):
+                add_double(n_rows, weights[j], waiting[j], NULL, &Z[k, 0])
 
 
 def add_transposed(tuple columns, const double[:, ::1] R, double[:, ::1] out):
     """out += XᵀR. For dense columns, R must have one column."""
     cdef _Columns X = _Columns(columns)
     cdef Column x
-    cdef Py_ssize_t j
+    cdef const double *four[4]
+    cdef double sums[4]
+    cdef Py_ssize_t j, k, n_grouped = 0 if X.is_sparse else X.size // 4 * 4
     with nogil:
-        for j in range(X.size):
+        for j in range(0, n_grouped, 4):
+            for k in range(4):
+                four[k] = X.at(j + k).values
+            dot_four(R.shape[0], four, &R[0, 0], sums)
+            for k in range(4):
+                out[j + k, 0] += sums[k]
+        for j in range(n_grouped, X.size):
             x = X.at(j)
             if R.shape[1] == 1:
                 out[j, 0] += dot_double(x.n, x.values, _gaps(x, R.shape[0]), &R[0, 0])
@@ -95,7 +119,7 @@ def fill_sparse_gram(
     """
     cdef _Columns X = _Columns(columns)
     cdef Py_ssize_t n_rows = weight.shape[1]
-    cdef double[:, ::1] spread = aligned_zeros(n_rows * SPREAD).reshape(-1, SPREAD)
+    cdef double[:, ::1] spread = aligned_zeros((n_rows, SPREAD), np.float64)
     cdef double[::1] times_p = np.empty(n_rows)
     cdef double same[SPREAD]
     cdef double between[SPREAD]
@@ -209,11 +233,11 @@ cdef inline double _fill_dense(
     return total
 
 
-def aligned_zeros(size, dtype=np.float64):
+def aligned_zeros(shape, dtype=np.float32):
     """Zeros that start on a line of the cache, so that no vector straddles two."""
-    zeros = _aligned(size, dtype)
+    zeros = _aligned(prod(shape) if type(shape) is tuple else shape, dtype)
     zeros.fill(0)
-    return zeros
+    return zeros.reshape(shape)
 
 
 cdef _aligned(Py_ssize_t size, dtype):

@@ -53,6 +53,29 @@
 COLUMN_LOOPS(float)
 COLUMN_LOOPS(double)
 
+/* The same for four dense columns at once. A long v does not stay in the nearest cache,
+   and this reads it a quarter as often. */
+VECTORISED(dot_four,
+           (ptrdiff_t n, const double *const *columns, const double *v, double *out),
+           (n, columns, v, out)) {
+    const double *a = columns[0], *b = columns[1], *c = columns[2], *d = columns[3];
+    double s0 = 0, s1 = 0, s2 = 0, s3 = 0;
+    SUM_IN_ANY_ORDER(s0, s1, s2, s3)
+    for (ptrdiff_t i = 0; i < n; i++)
+        s0 += a[i] * v[i], s1 += b[i] * v[i], s2 += c[i] * v[i], s3 += d[i] * v[i];
+    out[0] = s0, out[1] = s1, out[2] = s2, out[3] = s3;
+}
+
+VECTORISED(add_four,
+           (ptrdiff_t n, const double *t, const double *const *columns,
+            double *RESTRICT v),
+           (n, t, columns, v)) {
+    const double *a = columns[0], *b = columns[1], *c = columns[2], *d = columns[3];
+    double t0 = t[0], t1 = t[1], t2 = t[2], t3 = t[3];
+    for (ptrdiff_t i = 0; i < n; i++)
+        v[i] += t0 * a[i] + t1 * b[i] + t2 * c[i] + t3 * d[i];
+}
+
 /* v += t last, and then column . v, for two dense columns. */
 WITH_VECTORS(add_then_dot,
              (ptrdiff_t n, float t, const float *last, const float *a, float *v,

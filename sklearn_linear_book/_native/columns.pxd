@@ -19,6 +19,8 @@ cdef extern from "columns.h" nogil:
     double dot_float(Py_ssize_t, const float *, const int32_t *, const float *)
     double dot_double(Py_ssize_t, const double *, const int32_t *, const double *)
     void add_double(Py_ssize_t, double, const double *, const int32_t *, double *)
+    void dot_four(Py_ssize_t, const double **, const double *, double *)
+    void add_four(Py_ssize_t, const double *, const double **, double *)
     void add_rows(
         Py_ssize_t,
         const double *,

@@ -2,8 +2,6 @@ from .._data.arrays import Array
 
 STRIP_WIDTH: int
 
-def aligned_zeros(*shape: int) -> Array: ...
-
 class Tiles:
     anchor: Array
     def __init__(

@@ -5,6 +5,8 @@ With one score, there are two classes, and the first has the score zero.
 
 import numpy as np
 
+from .column_products import aligned_zeros
+
 from libc.string cimport memset
 
 
@@ -29,16 +31,6 @@ cdef extern from "softmax_change.h" nogil:
 
 
 STRIP_WIDTH = STRIP
-
-
-def aligned_zeros(*shape):
-    """A float32 array that starts a cache line, so that no vector straddles two."""
-    cdef Py_ssize_t size = 1
-    for length in shape:
-        size *= length
-    room = np.zeros(size + 16, np.float32)
-    cdef float[::1] view = room
-    return room[(64 - <size_t> &view[0] % 64) // 4 :][:size].reshape(shape)
 
 
 cdef class Tiles:
@@ -72,12 +64,12 @@ cdef class Tiles:
         cdef size_t n_tiles = (n_rows + TILE - 1) // TILE
         cdef size_t width = (n_columns // STRIP + 1) * STRIP
         cdef double x, length
-        self.by_rows = aligned_zeros(n_tiles, TILE // STRIP, n_columns, STRIP)
+        self.by_rows = aligned_zeros((n_tiles, TILE // STRIP, n_columns, STRIP))
         self.by_columns = aligned_zeros(
-            n_tiles, (n_columns + STRIP - 1) // STRIP, TILE, STRIP
+            (n_tiles, (n_columns + STRIP - 1) // STRIP, TILE, STRIP)
         )
-        self.weight, self.lengths = aligned_zeros(2, n_tiles, TILE)
-        self.shares, self.built_shares = aligned_zeros(2, n_tiles, n_scores, TILE)
+        self.weight, self.lengths = aligned_zeros((2, n_tiles, TILE))
+        self.shares, self.built_shares = aligned_zeros((2, n_tiles, n_scores, TILE))
         self.work = aligned_zeros(n_scores * (2 * width + TILE) + TILE)
         self.sums = np.empty(3 * n_scores)
         self.lengths[n_tiles - 1, :] = 1

@@ -6,7 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import sklearn_linear_book as book
+from sklearn_linear_book._solver.inner import coordinate_steps
 from sklearn_linear_book._solver.inner.coordinate_steps import CoordinateSteps
+from sklearn_linear_book._solver.inner.dual_gap import dual_point
 from sklearn_linear_book._solver.working_set import WorkingSet
 
 pytestmark = pytest.mark.kernels
@@ -70,3 +72,29 @@ def test_a_path_leaves_out_only_columns_that_get_no_weight(n_classes, spy):
     assert_allclose(path.objectives[-1], model.fit(X, y, weight).objective_, rtol=1e-10)
     assert fits[-1][1].rows.n_features == 3000
     assert (path.coefs[..., -1] >= 0.1).all()
+
+
+@pytest.mark.parametrize("has_near_copy", [False, True])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_kept_gram_matrix_gives_the_products_of_the_dual_point(
+    n_classes, has_near_copy, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 45)) + rng.normal(size=(3000, 1))
+    y = (X[:, :n_classes] + rng.gumbel(size=(3000, n_classes))).argmax(axis=1)
+    if has_near_copy:
+        X[:, -1] = 1e6 * X[:, -2] + X[:, 0]
+        X[:, -2] *= 1e6
+    n_known = []
+
+    def checked(point, u, known):
+        n_known.append(0 if known is None else np.isfinite(known).sum())
+        dual, columns = dual_point(point, u, known), point.objective.rows.data.X
+        A = columns.dense_lines()
+        error = np.abs(dual.products[:-1] - A @ dual.u)
+        assert (error <= 1e-12 * np.abs(A) @ np.abs(dual.u)).all()
+        return dual
+
+    monkeypatch.setattr(coordinate_steps, "dual_point", checked)
+    book.regularization_path(book.NewtonLogit(l1_ratio=1), X, y, alphas=20)
+    assert max(n_known) >= 45

@@ -29,7 +29,7 @@ _WORK_PER_CALL = 2**27  # A kernel returns after reading so many values, for Ctr
 _VISIT = 10  # To visit a sparse column costs as much as reading so many values.
 _GRAM_SWEEPS = 20  # So many sweeps of a matrix cost about as much as to factorise it.
 _EXTRA_SWEEPS = (4, 32)  # Ever fewer of the rarest columns get so many more visits.
-_GRAM_ROWS = 512  # So many dense rows at a time add to a Gram matrix.
+_GRAM_ROWS = 1024  # So many dense rows at a time add to a Gram matrix.
 _FORCING = 0.05  # A rough step cuts its model's gap to this share.
 _DENSE_SHARE = 0.2  # A column with this share of the rows is swept as a dense one.
 _NO_EXTRA = np.zeros(0, np.intp)
@@ -143,7 +143,7 @@ class ColumnModel(CoordinateModel):
     def _minimize(
         self, start: Array, gradient: Array, terms: Terms, goal: Goal, max_sweeps: int
     ) -> Solution:
-        X, state = self.X, column_products.aligned_zeros(self.state_size, np.float32)
+        X, state = self.X, column_products.aligned_zeros(self.state_size)
         room = np.maximum(self.radius / self.largest, np.abs(start) / 2)
         lower, upper = terms.clip(start - room), terms.clip(start + room)
         model = (self.diagonal, gradient, start, terms.l1, terms.l2, lower, upper)
@@ -181,10 +181,25 @@ class GramModel(CoordinateModel):
     def _prepare(self) -> None:
         self.C = self._with_intercepts() @ self.whitening
         self.H = self._sparse_gram() if self.X.is_sparse else self._dense_gram()
+        self.norms = np.sqrt(np.abs(np.diagonal(self.H)))
         least = 1e-13 * np.diagonal(self.H)  # What is left below this is rounding.
         self.H -= self.C @ self.C.T
         self.diagonal = np.maximum(np.diagonal(self.H), least)
         np.fill_diagonal(self.H, self.diagonal)
+
+    def gradient_after(self, move: Array, gradient: Array, value: float) -> Array:
+        """The model's gradient after a move of θ that `minimize` found, without a pass.
+
+        It is NaN for the weights outside the model. The rounding of Hd grows with
+        Σ |d_j| ‖x_j‖, and that of a pass with the root of the objective's `value`. So
+        it is NaN throughout where a pass would be more accurate, as on near copies.
+        """
+        d, after = move[self.entries], np.full(len(move), np.nan)
+        if self.norms @ np.abs(d) <= np.sqrt(value):
+            intercepts = slice(-len(self.by_class), None)
+            with_intercepts = self.C @ (gradient[intercepts] @ self.whitening)
+            after[self.entries] = gradient[self.entries] - with_intercepts + self.H @ d
+        return after
 
     @staticmethod
     def cost_in_sweeps(X: ColumnMatrix) -> int:

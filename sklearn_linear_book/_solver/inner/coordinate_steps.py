@@ -82,6 +82,7 @@ class CoordinateSteps(InnerSolver):
         with np.errstate(all="ignore"):
             model, self.solution = self._minimize(point, gradient, goal)
         self.curvature, self.n_steps = model.curvature, self.n_steps + 1
+        self.loss_gradient = gradient
         if np.isfinite(self.solution.x).all():
             return Step.to(point, self.solution.x)
         self.n_failures = _MAX_FAILURES
@@ -175,7 +176,11 @@ class CoordinateSteps(InnerSolver):
             return np.inf, None
         u = self.curvature.times(new.scores - old.scores)
         u += old.slopes
-        dual = dual_point(after, u)
+        known = None
+        if self.gram:
+            move = after.theta - step.start.theta
+            known = self.gram.gradient_after(move, self.loss_gradient, after.value)
+        dual = dual_point(after, u, known)
         return dual.gap, dual
 
     def gap(self, point: Point) -> Gap:

@@ -34,13 +34,22 @@ class DualPoint:
     gap: float  # It is infinite if u is not feasible.
 
 
-def dual_point(point: ScoredPoint, u: Array) -> DualPoint:
-    """The feasible dual point near u, which is overwritten, and the gap at `point`."""
+def dual_point(point: ScoredPoint, u: Array, known: Array | None = None) -> DualPoint:
+    """The feasible dual point near u, which is overwritten, and the gap at `point`.
+
+    If the intercepts are optimal for u, then X̂ᵀu may be `known`, with NaN for its gaps.
+    """
     objective = point.objective
     X, by_row, theta = objective.rows.data.X, point.by_row, point.theta
     terms = objective.flat_terms
     of_unpenalised = _project(point, u)
-    products = X.transposed_product(u)
+    if known is None or objective.is_unpenalised[:-1].any():
+        products = X.transposed_product(u)
+    else:  # The projection has only removed rounding.
+        products = known.reshape(objective.shape)
+        is_unknown = np.isnan(products).any(axis=1)
+        unknown = X.columns(np.flatnonzero(is_unknown[:-1]))
+        products[is_unknown] = unknown.transposed_product(u)
     gradient = products.reshape(-1)
     if (shrink := terms.feasible_share(theta, gradient)) != 1:
         gradient *= shrink

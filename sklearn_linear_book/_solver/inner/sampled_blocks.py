@@ -10,7 +10,8 @@ import numpy as np
 
 from ..._data.arrays import Array
 from ..._native import class_blocks
-from ..._native.softmax_change import Tiles, aligned_zeros
+from ..._native.column_products import aligned_zeros
+from ..._native.softmax_change import Tiles
 from ..._runtime.threads import thread_map
 from .softmax_tiles import SoftmaxTiles
 
@@ -23,8 +24,8 @@ _STEP_SCALE = 0.85
 class SampledBlocks:
     def __init__(self, tiles: SoftmaxTiles, n_blocks: int):
         self.tiles, width = tiles, tiles.shape[1]
-        self.factors = aligned_zeros(n_blocks, tiles.side, width)
-        self.pivots = aligned_zeros(n_blocks, width)
+        self.factors = aligned_zeros((n_blocks, tiles.side, width))
+        self.pivots = aligned_zeros((n_blocks, width))
         self.n_sampled = 4 * tiles.side + 400  # A block has about so many rows.
         self.lift = 1e-6  # The diagonal grows by this share, to outweigh its rounding.
         scale = _STEP_SCALE if tiles.n_scores > 1 else 1.0

@@ -32,11 +32,15 @@ class InnerSolver(ABC):
     is_stuck = False  # Whether more steps of this kind would be a waste.
     may_be_singular = True  # False once H has been seen to be definite.
     may_seem_level = False  # Whether its steps can stop gaining halfway down a tail.
-    inverse: InverseHessian | None = None  # An H⁻¹ that a similar fit can start from.
     exact: ExactHessian | None = None  # It may also bound a later fit to these rows.
 
     def __init__(self, objective: Objective, tol: float):
         self.objective, self.tol = objective, tol
+
+    @property
+    def inverse(self) -> InverseHessian | None:
+        """An H⁻¹ that a similar fit can start from."""
+        return None
 
     def allowed_gap(self, point: Point) -> float:
         return self.tol * abs(point.value) + self.objective.absolute_tol

@@ -37,10 +37,10 @@ class _RestrictedSteps(QuasiNewtonSteps):
     def renew(self, theta: Array) -> None:
         """H⁻¹ from all rows, since a sample may miss a direction of low curvature."""
         factor, _ = self.objective.hessian(theta).factorize(self.free)
-        self.pairs.clear()
-        self.can_improve = self.share < 1
+        self.hessian.pairs.clear()
+        self.can_improve = self.hessian.share < 1
         root = on_all_coordinates(factor.whitening(), self.free)
-        self.inverse = self.restricted(root)
+        self.hessian.keep(self.restricted(root))
 
     def restricted(self, root: Array) -> InverseHessian:
         """H⁻¹ on the directions that keep `held`·θ, from R with RRᵀ = H⁻¹.
@@ -70,7 +70,7 @@ def restricted_minimum(
         return point
     steps = _RestrictedSteps(objective, tol, free, held)
     if first_root is not None:
-        steps.inverse = steps.restricted(first_root)
+        steps.hessian.keep(steps.restricted(first_root))
     return newton(point, steps, Iterations(200))[0]
 
 

@@ -47,7 +47,7 @@ def dual_point(point: ScoredPoint, u: Array, known: Array | None = None) -> Dual
         products = X.transposed_product(u)
     else:  # The projection has only removed rounding.
         products = known.reshape(objective.shape)
-        is_unknown = np.isnan(products).any(axis=1)
+        is_unknown = np.isnan(products.sum(axis=1))
         unknown = X.columns(np.flatnonzero(is_unknown[:-1]))
         products[is_unknown] = unknown.transposed_product(u)
     gradient = products.reshape(-1)

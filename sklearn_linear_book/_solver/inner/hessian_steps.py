@@ -1,9 +1,8 @@
 """Proximal steps by a Hessian that is formed from sums over rows.
 
-A Hessian is kept, and corrected by BFGS, while it makes quick progress. The gap is at
-most the fall of the quadratic model of any H₀ ⪯ H. So the Hessian of a subset of the
-rows bounds it, and so does an old one, times the share of its curvature that every row
-has kept.
+The gap is at most the fall of the quadratic model of any H₀ ⪯ H. So the Hessian of a
+subset of the rows bounds it, and so does an old one, times the share of its curvature
+that every row has kept.
 """
 
 from dataclasses import replace
@@ -16,7 +15,7 @@ from ..._model.objective import Objective, Point
 from ..certificate import Gap, keeps_curvature
 from ..cost import hessian_cost_in_passes
 from .active_set import ActiveSet, minimize_quadratic
-from .bfgs import SecantPairs
+from .hessian_model import NEAR, QUICK, HessianModel
 from .proximal import EntrywiseSteps
 from .quadratic import Quadratic, RowQuadratic
 
@@ -24,12 +23,9 @@ from .quadratic import Quadratic, RowQuadratic
 _ROWS_PER_COEFFICIENT = 400
 _LEAST_SUBSET = 5000  # On fewer rows, H costs less than the steps that it saves.
 _MAX_SHARE = 0.25  # A subset with a larger share of the rows saves too little.
-_QUICK = 0.1  # A kept Hessian must cut the gain to this share in each step.
-_NEAR = 1e-3  # A step that gains a smaller share of the loss hardly changes H.
 # A bound relies on a share of an old Hessian within this range. A smaller share makes
 # its step too long, and some row has seldom kept a larger one.
 _LEAST_KEPT, _MOST_KEPT = 1e-3, 0.7
-_SHORT_STEP = 0.25  # A step that is cut below this length discredits its Hessian.
 _TAIL_STRIDE = 12  # Down a tail, every second step is so many times Newton's.
 
 
@@ -39,14 +35,13 @@ class HessianSteps(EntrywiseSteps):
     ):
         """With `has_exact_hessian`, each step forms H on all rows."""
         super().__init__(objective, tol)
-        self.has_exact_hessian, self.pairs = has_exact_hessian, SecantPairs()
+        self.has_exact_hessian = has_exact_hessian
         n_rows = max(_ROWS_PER_COEFFICIENT * objective.size, _LEAST_SUBSET)
         share = 1.0 if has_exact_hessian else n_rows / objective.rows.n_rows
-        self.share, self.subset = 1.0, self.loss_alone
-        # Half the rows that are wanted still steer well enough.
-        self._take_subset(share if share <= _MAX_SHARE else share / 2)
-        self.model: RowQuadratic | None = None  # This is the kept Hessian, with BFGS.
-        self.is_new = False  # Whether the last step formed it.
+        if _MAX_SHARE < share < 1:  # Half the rows that are wanted still steer well.
+            share /= 2
+        self.hessian = HessianModel[RowQuadratic](share, _MAX_SHARE, is_kept_far=True)
+        self._subset: tuple[float, Objective] | None = None  # It has that share.
         self.n_steps = 0  # So many steps were taken at this strength.
         # Since H was formed, no strength took fewer steps than the least. Steps beyond
         # those are blamed on H's age, and once they cost as much as H it is renewed.
@@ -55,16 +50,27 @@ class HessianSteps(EntrywiseSteps):
 
     @property
     def has_all_rows(self) -> bool:
-        return self.share == 1
+        return self.hessian.share == 1
+
+    @property
+    def subset(self) -> Objective:
+        """The loss on the rows that H is formed from."""
+        if self.has_all_rows:
+            return self.loss_alone
+        if self._subset is None or self._subset[0] != self.hessian.share:
+            rows = self.objective.rows.subset(self.hessian.share)
+            self._subset = self.hessian.share, replace(self.loss_alone, rows=rows)
+        return self._subset[1]
 
     def restart(self, objective: Objective) -> None:
         super().restart(objective)
-        self.gain = np.inf  # The last step's model fell by this much.
+        self.hessian.gain = np.inf
         self.n_least_steps = min(self.n_least_steps, self.n_steps)
         self.n_extra_steps += self.n_steps - self.n_least_steps
         self.n_steps = self.n_tail_steps = 0
-        if self.n_extra_steps >= hessian_cost_in_passes(self.objective, self.share):
-            self.model = None
+        cost = hessian_cost_in_passes(self.objective, self.hessian.share)
+        if self.n_extra_steps >= cost:
+            self.hessian.form = None
 
     def minimize_model(self, point: Point, allowed: float) -> tuple[Array, Gap]:
         self.start, self.n_steps = self.of_loss(point), self.n_steps + 1
@@ -72,44 +78,43 @@ class HessianSteps(EntrywiseSteps):
 
     def _by_kept_hessian(self, allowed: float) -> tuple[Array, Gap] | None:
         """None if it neither ends the fit nor makes quick progress."""
-        if self.model is None or self.has_exact_hessian:
+        hessian = self.hessian
+        if hessian.form is None or self.has_exact_hessian:
             return None
-        step = self._solve(self.model)
+        step = self._solve(hessian.form)
         # This share of the subset's Hessian should just bound the gap. The factor of
         # 1.5 allows for BFGS, which that Hessian lacks.
-        kept = max(1.5 * step.gain / (allowed * self.share + 1e-300), _LEAST_KEPT)
+        kept = max(1.5 * step.gain / (allowed * hessian.share + 1e-300), _LEAST_KEPT)
         if kept < _MOST_KEPT:
             gap = self._gap_by_old(kept)
-            if not (gap.is_bound and gap.size <= allowed):
-                return None
-        elif step.gain <= _QUICK * self.gain and not step.is_ill_conditioned:
-            self.gain, gap = step.gain, Gap()
-        else:
+            return (step.x, gap) if gap.is_bound and gap.size <= allowed else None
+        if step.is_ill_conditioned or not hessian.is_quick(step.gain):
             return None
-        self.is_new = False
-        return step.x, gap
+        hessian.gain = step.gain
+        return step.x, Gap()
 
     def _by_new_hessian(self, allowed: float) -> tuple[Array, Gap]:
-        point, was_new = self.start, self.is_new
+        point, hessian, was_new = self.start, self.hessian, self.hessian.age <= 1
         H = RowQuadratic.of(self.subset.hessian(point.theta))
-        self.is_new, self.n_least_steps, self.n_extra_steps = True, np.inf, 0.0
-        self.model, self.old = self._steering(H), (self.subset, point.theta, H)
-        step = bound = self._solve(self.model)
-        is_slow = was_new and _QUICK * self.gain < step.gain < _NEAR * point.value
-        self.gain = step.gain
-        if step.gain <= allowed and self.model is not H:
+        self.n_least_steps, self.n_extra_steps = np.inf, 0.0
+        hessian.keep(steering := self._steering(H))
+        self.old = self.subset, point.theta, H
+        step = bound = self._solve(steering)
+        is_slow = was_new and QUICK * hessian.gain < step.gain < NEAR * point.value
+        hessian.gain = step.gain
+        if step.gain <= allowed and steering is not H:
             bound = self._solve(H)
         if not self.has_all_rows and (bound.is_singular or bound.is_ill_conditioned):
-            self._take_subset(1.0)
+            hessian.share = 1.0
             return self._by_new_hessian(allowed)
         if bound.gain > allowed:
-            if is_slow or step.gain < 0.01 * self.share * allowed:
-                self._take_subset(4 * self.share)  # It misses something rare.
+            if is_slow or step.gain < 0.01 * hessian.share * allowed:
+                hessian.take_more_rows()  # It misses something rare.
             return step.x, Gap()
         if bound.is_solved and keeps_curvature(self.subset, point.theta, bound.x):
             return step.x, Gap(bound.gain, is_bound=True)
-        if bound.gain < _QUICK**3 * allowed:  # Even so short a step loses curvature.
-            self._take_subset(4 * self.share)
+        if bound.gain < QUICK**3 * allowed:  # Even so short a step loses curvature.
+            hessian.take_more_rows()
             if self.has_all_rows:
                 return self._down_tail(step.x, bound.gain, allowed)
         return step.x, Gap(bound.gain)
@@ -149,36 +154,27 @@ class HessianSteps(EntrywiseSteps):
         return Gap(bound.gain, is_bound)
 
     def observe(self, before: Point, after: Point, length: float) -> None:
-        if length < _SHORT_STEP or self.model is None:
-            was_exact = self.is_new and self.has_all_rows and not self.pairs
-            self.is_stuck = length == 0 and was_exact
-            self._take_subset(4 * self.share if self.is_new else self.share)
-            self.model = None
-            self.pairs.clear()
+        hessian, pairs = self.hessian, self.hessian.pairs
+        is_exact = hessian.age == 0 and self.has_all_rows and not pairs
+        self.is_stuck = length == 0 and is_exact
+        if not hessian.outlasts(before, after, length):
             return
-        if self.gain > _NEAR * abs(self.start.value):
-            self.pairs.clear()
-        if self.pairs.add(self.start, self.of_loss(after)):
-            self.model = self.model.with_secant(*self.pairs.latest(1)[0])
+        if hessian.gain > NEAR * abs(self.start.value):
+            pairs.clear()
+        if hessian.form and pairs.add(self.start, self.of_loss(after)):
+            hessian.form = hessian.form.with_secant(*pairs.latest(1)[0])
 
     def _steering(self, H: RowQuadratic) -> RowQuadratic:
         """BFGS makes up what the H of a subset, or of Fisher scoring, lacks."""
         if self.has_all_rows and self.objective.loss.has_exact_curvature:
-            self.pairs.clear()
-        model = H if self.has_all_rows else H.times(1 / self.share)
-        for s, y in self.pairs.latest(4):
+            self.hessian.pairs.clear()
+        model = H if self.has_all_rows else H.times(1 / self.hessian.share)
+        for s, y in self.hessian.pairs.latest(4):
             model = model.with_secant(s, y)
         return model
 
     def _solve(self, H: Quadratic) -> ActiveSet:
         return minimize_quadratic(self.objective, H, self.start, self.terms)
-
-    def _take_subset(self, share: float) -> None:
-        share = share if share <= _MAX_SHARE else 1.0
-        if share != self.share:
-            rows = self.objective.rows
-            rows = rows if share == 1 else rows.subset(share)
-            self.share, self.subset = share, replace(self.loss_alone, rows=rows)
 
 
 class QuadraticSteps(EntrywiseSteps):

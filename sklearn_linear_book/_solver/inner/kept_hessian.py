@@ -8,17 +8,14 @@ fits badly.
 import numpy as np
 
 from ..._data.arrays import Array
+from ..._model.hessian import InverseHessian
 from ..._model.objective import Objective, Point
 from ..._runtime.fast_paths import FastPath
 from ..certificate import ExactHessian, Gap
 from ..inner_solver import InnerSolver, is_spare
 from ..line_search import Step
-from .bfgs import SecantPairs
 from .cholesky import ExactSteps
-
-# A Hessian serves while each step cuts the decrement to this share of the last one.
-SLOW = 0.1
-_NEAR = 1e-3  # A step that gains a smaller share of the objective hardly changes H.
+from .hessian_model import HessianModel
 
 
 class KeptHessianSteps(InnerSolver):
@@ -30,26 +27,31 @@ class KeptHessianSteps(InnerSolver):
 
     def __init__(self, objective: Objective, tol: float):
         super().__init__(objective, tol)
-        self.pairs, self.decrement = SecantPairs(), np.inf
+        self.hessian = HessianModel[InverseHessian]()
+
+    @property
+    def inverse(self) -> InverseHessian | None:
+        return self.hessian.form
 
     def propose(self, point: Point) -> Step | None:
-        if self.inverse is not None:
+        hessian = self.hessian
+        if hessian.form is not None:
             step = self.corrected_step(point)
-            decrement = step.decrement
-            is_slow = not 0 <= decrement <= SLOW * self.decrement
             # An old Hessian may also understate the decrement, and so seem to be done.
-            is_last = decrement <= self.tol * abs(point.value)
-            if not (is_slow and (is_last or len(self.pairs) >= self.patience)):
-                self.decrement, self.can_improve = decrement, True
+            is_last = step.decrement <= self.tol * abs(point.value)
+            is_young = len(hessian.pairs) < self.patience and not is_last
+            if is_young or hessian.is_quick(step.decrement):
+                hessian.gain, self.can_improve = step.decrement, True
                 return step
         self.renew(point.theta)
         step = self.corrected_step(point)
-        self.decrement = step.decrement
+        hessian.gain = step.decrement
         return step
 
     def corrected_step(self, point: Point) -> Step:
         assert self.inverse is not None
-        return Step.along(point, -self.pairs.solve(self.inverse.solve, point.gradient))
+        solved = self.hessian.pairs.solve(self.inverse.solve, point.gradient)
+        return Step.along(point, -solved)
 
     def renew(self, theta: Array) -> None:
         """Replace a Hessian that no longer serves."""
@@ -57,25 +59,23 @@ class KeptHessianSteps(InnerSolver):
         self.form_exactly(theta)
 
     def form_exactly(self, theta: Array) -> ExactHessian:
-        self.exact = self.inverse = None  # This frees their memory first.
+        self.exact = self.hessian.form = None  # This frees their memory first.
         self.exact = ExactHessian.at(self.objective, theta)
-        self.inverse = self.exact.inverse
-        self.may_be_singular = self.inverse.is_singular
+        self.hessian.keep(self.exact.inverse)
+        self.may_be_singular = self.exact.inverse.is_singular
         if self.objective.loss.has_exact_curvature:
-            self.pairs.clear()
+            self.hessian.pairs.clear()
         return self.exact
 
     def observe(self, before: Point, after: Point, length: float) -> None:
-        is_near = before.value - after.value < _NEAR * abs(before.value)
-        if not (is_near and self.pairs.add(before, after)):
-            self.inverse = None
-            self.pairs.clear()
+        if self.hessian.outlasts(before, after, length):
+            self.hessian.pairs.add(before, after)
 
     def is_all_but_optimal(self, point: Point) -> bool:
         if self.inverse is None or not FastPath.EARLY_STOP.is_on:
             return False
-        step = self.pairs.solve(self.inverse.solve, point.gradient)
-        return is_spare(point.gradient, step, self.tol * abs(point.value))
+        solved = -self.corrected_step(point).direction
+        return is_spare(point.gradient, solved, self.tol * abs(point.value))
 
     def gap(self, point: Point) -> Gap:
         return self.gap_by_kept_hessian(point) or self.gap_by_new_hessian(point)
@@ -88,7 +88,7 @@ class KeptHessianSteps(InnerSolver):
         return gap
 
     def gap_by_new_hessian(self, point: Point) -> Gap:
-        self.decrement = np.inf
+        self.hessian.gain = np.inf
         return self.form_exactly(point.theta).gap_here(point)
 
 

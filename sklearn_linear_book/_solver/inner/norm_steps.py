@@ -23,11 +23,10 @@ from ..._data.arrays import Array
 from ..._model.objective import Objective, Point
 from ..._model.penalty import NonSmooth
 from ..certificate import Gap, curvature_kept, keeps_curvature
+from .hessian_model import HessianModel
 from .proximal import ProximalSteps
 from .quadratic import RowQuadratic
 
-_SLOW = 0.02  # A Hessian serves while each step cuts the gap to this share.
-_NEAR = 1e-3  # A step that gains a smaller share of the objective hardly changes H.
 _EARLIER_SHARE = 0.25  # This share of an earlier Hessian is relied on.
 _SPARE = 0.1  # The model's gap may be this share of its gain, or of the allowed gap.
 
@@ -65,8 +64,8 @@ class NormSteps(ProximalSteps):
 
     def __init__(self, objective: Objective, tol: float, keeps_hessian: bool = False):
         super().__init__(objective, tol)
-        self.keeps_hessian, self.last_size = keeps_hessian, np.inf
-        self.H: RowQuadratic | None = None  # That of the loss alone,
+        self.keeps_hessian = keeps_hessian
+        self.hessian = HessianModel[RowQuadratic]()  # That of the loss alone,
         self.formed_at = np.zeros(0)  # at this θ.
 
     @abstractmethod
@@ -79,30 +78,30 @@ class NormSteps(ProximalSteps):
 
     def restart(self, objective: Objective) -> None:
         if objective.loss is not self.objective.loss:
-            self.H = None
+            self.hessian.form = None
         super().restart(objective)
-        self.last_size = np.inf
+        self.hessian.gain = np.inf
 
     def minimize_model(self, point: Point, allowed: float) -> tuple[Array, Gap]:
-        if self.H is not None:
-            end, gap = self._solve(self.H, point, allowed)
-            is_quick = allowed < gap.size <= _SLOW * self.last_size
-            if self._is_fresh(point) or gap.is_bound or is_quick:
-                self.last_size = gap.size
+        hessian, is_fresh = self.hessian, self._is_fresh(point)
+        if hessian.form is not None and (is_fresh or self.keeps_hessian):
+            end, gap = self._solve(hessian.form, point, allowed)
+            is_quick = gap.size > allowed and hessian.is_quick(gap.size)
+            if is_fresh or gap.is_bound or is_quick:
+                hessian.gain = gap.size
                 return end, gap
-        self.H = None  # This frees its memory first.
-        self.H = RowQuadratic.of(self.objective.without_penalty().hessian(point.theta))
+        hessian.form = None  # This frees its memory first.
+        H = RowQuadratic.of(self.objective.without_penalty().hessian(point.theta))
+        hessian.keep(H)
         self.formed_at = point.theta
-        end, gap = self._solve(self.H, point, allowed)
-        self.last_size = gap.size
+        end, gap = self._solve(H, point, allowed)
+        hessian.gain = gap.size
         return end, gap
 
     def observe(self, before: Point, after: Point, length: float) -> None:
         self.is_stuck = after is before and self._is_fresh(before)
-        is_near = before.value - after.value < _NEAR * abs(before.value)
-        serves = self.keeps_hessian and is_near and length == 1 and after is not before
-        if not (serves or self.objective.loss.is_quadratic):
-            self.H = None
+        if not self.objective.loss.is_quadratic:
+            self.hessian.outlasts(before, after, 0.0 if after is before else length)
 
     def _is_fresh(self, point: Point) -> bool:
         return self.objective.loss.is_quadratic or self.formed_at is point.theta

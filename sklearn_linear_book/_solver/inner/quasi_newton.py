@@ -14,14 +14,12 @@ from ..inner_solver import InnerSolver
 from ..line_search import Step
 from ..newton import Iterations, newton
 from .float32 import in_float32
-from .kept_hessian import SLOW, KeptHessianSteps, exact_steps
+from .hessian_model import QUICK, HessianModel
+from .kept_hessian import KeptHessianSteps, exact_steps
 from .subsample import subsampled_inverse_hessian
 
 # A Hessian is replaced after so many slow steps, however dear the next one is.
 _MAX_SLOW_STEPS = 6
-_SHORT_STEP = 0.25  # A step that is cut below this length discredits its Hessian.
-# If a new Hessian misleads, the next has this many times the rows, and half the error.
-_GROWTH = 4
 
 # The Hessian of a subset with fewer rows for each coefficient is close to singular.
 _SUBSET_ROWS_PER_COEFFICIENT = 4
@@ -49,14 +47,16 @@ class QuasiNewtonSteps(KeptHessianSteps):
         self, objective: Objective, tol: float, inverse: InverseHessian | None = None
     ):
         super().__init__(objective, tol)
-        self.inverse, self.share = inverse, hessian_share(objective)
-        cost = hessian_cost_in_passes(objective, self.share)
+        self.hessian = HessianModel(hessian_share(objective), is_kept_far=True)
+        self.hessian.keep(inverse)
+        cost = hessian_cost_in_passes(objective, self.hessian.share)
         self.patience = min(cost / 2, _MAX_SLOW_STEPS)
         self.needs_exact_hessian = has_cheap_hessian(objective)
         self.may_start_optimal = False
 
     def start_with(self, inverse: InverseHessian) -> None:
-        self.inverse, self.may_start_optimal = inverse, True
+        self.hessian.keep(inverse)
+        self.may_start_optimal = True
 
     def propose(self, point: Point) -> Step | None:
         is_first, self.may_start_optimal = self.may_start_optimal, False
@@ -65,26 +65,19 @@ class QuasiNewtonSteps(KeptHessianSteps):
         return super().propose(point)
 
     def renew(self, theta: Array) -> None:
-        self.pairs.clear()
-        self.can_improve = self.share < 1
+        hessian = self.hessian
+        hessian.pairs.clear()
+        self.can_improve = hessian.share < 1
         if not self.needs_exact_hessian:
-            self.inverse = subsampled_inverse_hessian(self.float32, theta, self.share)
-            if self.inverse:
+            hessian.keep(subsampled_inverse_hessian(self.float32, theta, hessian.share))
+            if hessian.form:
                 return
-            self.needs_exact_hessian, self.share = True, 1.0
+            self.needs_exact_hessian, hessian.share = True, 1.0
         self.form_exactly(theta)
 
     @cached_property
     def float32(self) -> Objective:
         return in_float32(self.objective)
-
-    def observe(self, before: Point, after: Point, length: float) -> None:
-        if length >= _SHORT_STEP:
-            self.pairs.add(before, after)
-            return
-        if not self.pairs:  # Even a new Hessian has misled, so sample more rows.
-            self.share = min(_GROWTH * self.share, 1.0)
-        self.inverse = None
 
     def gap(self, point: Point) -> Gap:
         """The cheapest bound is tried first, and a new exact Hessian last."""
@@ -106,8 +99,8 @@ class QuasiNewtonSteps(KeptHessianSteps):
             return None
         allowed = self.allowed_gap(point)
         estimate = ridge_decrement(self.objective, point.gradient)
-        if estimate > allowed:  # Another step cuts it to about the share SLOW.
-            return Gap(estimate) if SLOW * estimate < allowed else None
+        if estimate > allowed:  # Another step cuts it to about the share QUICK.
+            return Gap(estimate) if QUICK * estimate < allowed else None
         gap = gap_by_ridge(self.objective, point, allowed)
         self.may_be_singular = gap.is_singular or not gap.is_bound
         return gap if gap.is_bound else None
@@ -123,8 +116,7 @@ class QuasiNewtonSteps(KeptHessianSteps):
         if self.inverse is None or self.needs_exact_hessian or is_off:
             return None
         objective, allowed = self.objective, self.allowed_gap(point) + 1e-300
-        step = self.pairs.solve(self.inverse.solve, point.gradient)
-        estimate, least = 0.5 * float(point.gradient @ step), self._least_subset
+        estimate, least = self.corrected_step(point).decrement, self._least_subset
         share = max(_SAFETY * estimate / allowed, least)
         cheap = max(least, _SUBSET_PASSES / hessian_cost_in_passes(objective, 1.0))
         if share > cheap:  # Another step costs less than a Hessian of so many rows.

@@ -151,15 +151,12 @@ class _LeastSquaresModel(
         self._store_input(prepared.columns)
         self.coef_, self.intercept_ = fit.shaped(prepared.target_shape)
         self.rank_, self.solver_ = fit.rank, fit.solver
-        self.n_iter_, self.converged_ = result.n_iter, fit.converged
-        if (
-            not fit.converged
-            and result.n_iter >= self.max_iter
-            and not prepared.penalty.is_smooth
-        ):
+        self.n_iter_, self.converged_ = fit.n_iter, fit.converged
+        if not fit.converged and fit.n_iter >= self.max_iter:
             warn(
                 f"{type(self).__name__} did not converge in max_iter={self.max_iter} "
-                "steps. Raise max_iter or tol, or raise alpha.",
+                "steps. Raise max_iter or alpha, or scale the columns, if X is sparse "
+                "with MaxAbsScaler.",
                 ConvergenceWarning,
             )
         elif not fit.converged:
@@ -208,10 +205,11 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
     fit_intercept : bool, default=True
         Whether to fit ``b``, which is never penalised.
     tol : float, default=1e-12
-        With L1 or bounds, the fit has converged once a bound puts its objective
-        within this fraction of the minimum.
+        An iterative fit has converged once a bound puts its objective within this
+        fraction of the minimum. ``"lsmr"`` has that bound only with a ridge on every
+        weight, and else solves to within rounding.
     max_iter : int, default=500
-        With L1 or bounds, the most steps to take for each target.
+        The most steps to take for each target. A step of ``"lsmr"`` is 40 iterations.
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
         The factors: a frame's text, category and enum columns, or columns by name,
         position or mask. Each level gets a weight. See :doc:`/frames`.
@@ -228,7 +226,7 @@ class LeastSquares(MultiOutputMixin, _LeastSquaresModel):
         The method that produced the returned coefficients.
         Where several targets are solved one by one, it is that of the first.
     n_iter_ : int
-        The most steps that a target took; 1 without L1 or bounds.
+        The most steps that a target took; 1 for ``"cholesky"`` and ``"qr"``.
     converged_ : bool
     coef_names_ : ndarray of str
         A name for each column of ``coef_``: a number's, or ``factor_level``.
@@ -391,10 +389,11 @@ class LogLinearRegression(_LeastSquaresModel):
         ``"median"`` predicts ``exp(w·x + b)``, and ``"mean"`` that times
         ``smearing_``.
     tol : float, default=1e-12
-        With L1 or bounds, the fit has converged once a bound puts its objective
-        within this fraction of the minimum.
+        An iterative fit has converged once a bound puts its objective within this
+        fraction of the minimum. ``"lsmr"`` has that bound only with a ridge on every
+        weight, and else solves to within rounding.
     max_iter : int, default=500
-        With L1 or bounds, the most steps to take for each target.
+        The most steps to take for each target. A step of ``"lsmr"`` is 40 iterations.
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
         The factors: a frame's text, category and enum columns, or columns by name,
         position or mask. Each level gets a weight. See :doc:`/frames`.
@@ -409,7 +408,7 @@ class LogLinearRegression(_LeastSquaresModel):
     solver_ : {"cholesky", "qr", "lsmr", "proximal-newton"}
         The method that produced the returned coefficients.
     n_iter_ : int
-        The most steps that a target took; 1 without L1 or bounds.
+        The most steps that a target took; 1 for ``"cholesky"`` and ``"qr"``.
     converged_ : bool
     coef_names_ : ndarray of str
         A name for each column of ``coef_``: a number's, or ``factor_level``.

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 
 from sklearn_linear_book import LeastSquares, LogLinearRegression
@@ -228,3 +229,23 @@ def test_a_ridge_by_column_is_least_squares_with_more_rows(case, fit_intercept, 
     expected = np.linalg.lstsq(A / length.T, B, rcond=1e-12)[0]
     assert model.solver_ == solver
     assert_allclose(model.coef_.T * length, expected, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("error")
+def test_lsmr_keeps_to_tol_and_max_iter():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((6000, 5100), density=0.002, rng=rng).tocsr()
+    y = rng.normal(size=6000)
+    exact = Ridge(0.01, solver="sparse_cg", tol=1e-12, max_iter=10_000).fit(X, y)
+
+    def objective(model):
+        return np.square(model.predict(X) - y).sum() + 0.01 * model.coef_ @ model.coef_
+
+    tight, loose = (LeastSquares(alpha=0.01, tol=tol).fit(X, y) for tol in (1e-12, 0.1))
+    assert tight.solver_ == "lsmr" and tight.n_iter_ > loose.n_iter_ > 1
+    for model in tight, loose:
+        assert model.converged_
+        assert objective(model) <= (1 + model.tol) * objective(exact)
+    with pytest.warns(ConvergenceWarning, match="max_iter=1 "):
+        short = LeastSquares(alpha=0.01, max_iter=1).fit(X, y)
+    assert not short.converged_ and short.n_iter_ == 1

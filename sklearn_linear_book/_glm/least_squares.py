@@ -20,7 +20,7 @@ from .._estimator.columns import InputColumns
 from .._estimator.protocol import PathEntry
 from .._model.deviance import SQUARED_ERROR
 from .._model.objective import Objective
-from .._model.penalty import Penalty
+from .._model.penalty import ByColumn, Penalty
 from .._moments.least_squares import LeastSquaresFit, intercept_at
 from .._moments.least_squares_route import CHEAP_COLUMNS, RidgeProblem, solve_ridge
 from .._moments.moments import AnyMoments, with_root, without_rows
@@ -35,7 +35,6 @@ from .._solver.warm_start import WarmStartCache
 class LeastSquaresResult:
     fit: LeastSquaresFit
     moments: AnyMoments | None  # What `partial_fit` can go on from.
-    n_iter: int = 1
 
 
 @dataclass(frozen=True)
@@ -56,17 +55,20 @@ class PreparedLeastSquares:
         """
         rows, penalty = self.rows, self.penalty.times(strength)
         if penalty.is_smooth:
-            problem = RidgeProblem(rows, penalty.ridge, self.fit_intercept)
+            problem = self.with_ridge(penalty.ridge)
             fit, moments = solve_ridge(problem, earlier, may_iterate=not is_batch)
-            n_iter = 1
         else:
             scaled = replace(self, penalty=penalty)
             gaussian = _GaussianProblems.of(scaled, earlier, is_batch)
-            (fit, _, n_iter), moments = next(gaussian.solve([1.0])), gaussian.moments
+            (fit, _), moments = next(gaussian.solve([1.0])), gaussian.moments
         # For wide data the moments are as large as the data.
         is_wide = rows.n_features > max(rows.n_rows, CHEAP_COLUMNS)
         kept = None if is_wide and not is_batch else moments
-        return LeastSquaresResult(fit, kept, n_iter)
+        return LeastSquaresResult(fit, kept)
+
+    def with_ridge(self, alpha: ByColumn) -> RidgeProblem:
+        tol, max_iter = self.settings.tol, self.settings.max_iter
+        return RidgeProblem(self.rows, alpha, self.fit_intercept, tol, max_iter)
 
     def solve_each(
         self, strengths: Sequence[float], cache: WarmStartCache | None = None
@@ -77,8 +79,7 @@ class PreparedLeastSquares:
             moments = moments and without_rows(moments)
         for strength in strengths:
             if strength:
-                fit, _, n_iter = next(along)
-                yield LeastSquaresResult(fit, moments, n_iter)
+                yield LeastSquaresResult(next(along)[0], moments)
             else:  # Only this route finds the solution of least norm.
                 yield self.solve(0.0)
 
@@ -89,7 +90,7 @@ class PreparedLeastSquares:
         return max(top for top, _ in ends), min(bottom for _, bottom in ends)
 
     def path(self, strengths: Array) -> Iterator[PathEntry]:
-        for fit, objective, _ in self._gaussian.solve(strengths.tolist()):
+        for fit, objective in self._gaussian.solve(strengths.tolist()):
             yield PathEntry(*fit.shaped(self.target_shape), objective, fit.converged)
 
     @cached_property
@@ -118,7 +119,7 @@ class _GaussianProblems:
         p, moments, rank, mean = rows.n_features, None, None, None
         is_large = p > CHEAP_COLUMNS and (rows.is_sparse or p > rows.n_rows)
         if is_batch or not is_large:
-            unpenalised = RidgeProblem(rows, 0.0, fit_intercept)
+            unpenalised = prepared.with_ridge(0.0)
             fit, moments = solve_ridge(unpenalised, earlier, may_iterate=False)
             assert moments is not None  # Only an iterative solve leaves none.
             rank, mean = fit.rank, moments.mean[0] if fit_intercept else None
@@ -135,8 +136,8 @@ class _GaussianProblems:
 
     def solve(
         self, strengths: Sequence[float]
-    ) -> Iterator[tuple[LeastSquaresFit, float, int]]:
-        """Each fit with its objective, summed over the targets, and its most steps."""
+    ) -> Iterator[tuple[LeastSquaresFit, float]]:
+        """Each fit with its objective, summed over the targets."""
         paths = (solve_path(each, strengths, self.settings) for each in self.problems)
         unpack = self.problems[0].objective.layout.unpack
         for results in zip(*paths, strict=True):
@@ -149,7 +150,7 @@ class _GaussianProblems:
             converged = all(each.stop is Stop.CONVERGED for each in results)
             fit = LeastSquaresFit(W, intercept, self.rank, results[0].solver, converged)
             n_iter = max(1, *(len(each.values) for each in results))
-            yield fit, 2 * sum(each.value for each in results), n_iter
+            yield replace(fit, n_iter=n_iter), 2 * sum(each.value for each in results)
 
 
 def _root_as_rows(moments: AnyMoments, p: int, is_centred: bool) -> MemoryRows:

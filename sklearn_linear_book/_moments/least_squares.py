@@ -6,16 +6,12 @@ References
 ----------
 * Golub, G. H. and Van Loan, C. F. (2013). Matrix Computations, 4th ed. Johns Hopkins
   University Press, Baltimore.
-* Fong, D. C.-L. and Saunders, M. A. (2011). LSMR: an iterative algorithm for sparse
-  least-squares problems. SIAM Journal on Scientific Computing 33, 2950–2971.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy.linalg import eigvalsh, lapack, qr, solve_triangular, svd
-from scipy.sparse.linalg import LinearOperator, lsmr
 
 from .._data.arrays import Array
 from .._data.precision import float32_columns
@@ -45,6 +41,7 @@ class LeastSquaresFit:
     solver: str
     converged: bool = True
     is_least: bool = True  # Whether W has the least norm of all optima.
+    n_iter: int = 1
 
     def shaped(self, target_shape: tuple[int, ...]) -> tuple[Array, Array]:
         """`coef_` and `intercept_`, for a y whose rows have that shape."""
@@ -231,48 +228,3 @@ def _solve_in_row_space(A: Array, Y: Array, alpha: float) -> Array:
 
 def intercept_at(mean: Array, W: Array, fit_intercept: bool) -> Array:
     return (mean[len(W) :] - mean[: len(W)] @ W) * fit_intercept
-
-
-def solve_iteratively(
-    data: Block, alpha: ByColumn, fit_intercept: bool
-) -> LeastSquaresFit:
-    """By LSMR on a sparse X that is centred only within products."""
-    X, (n_rows, p) = data.X, data.X.shape
-    share, root = data.weight / data.weight.sum(), np.sqrt(data.weight)
-    mean = (
-        np.append(X.transposed_product(share[:, None])[:-1], share @ data.y)
-        * fit_intercept
-    )
-    variance = np.maximum(data.X.column_squares(share) - mean[:p] ** 2, 0.0)
-    length = np.sqrt(data.weight.sum() * variance + alpha)
-    length[length == 0] = 1.0
-
-    def forward(v: Array, scale: Array) -> Array:
-        w = v / scale
-        beta = np.append(w, -mean[:p] @ w)[:, None]
-        return np.append(root * X.scores(beta)[:, 0], np.sqrt(alpha) * w)
-
-    def backward(u: Array, scale: Array) -> Array:
-        sums = X.transposed_product((root * u[:n_rows])[:, None])[:, 0]
-        return (sums[:-1] - mean[:p] * sums[-1] + np.sqrt(alpha) * u[n_rows:]) / scale
-
-    def improve(W: Array, scale: Array) -> bool:
-        """Solve for what W leaves of each target; whether the gradient is then zero."""
-        products = (partial(product, scale=scale) for product in (forward, backward))
-        operator = LinearOperator((n_rows + p, p), *products, dtype=np.float64)
-        is_optimal = True
-        for w, y in zip(W.T, (data.y - mean[p:]).T, strict=True):
-            target, unit = np.append(root * y, np.zeros(p)), np.ones(p)
-            rest = target - forward(w, unit)
-            w += lsmr(operator, rest, 0, 1e-13, 1e-13, 0, 20_000)[0] / scale
-            gradient = backward(target - forward(w, unit), length)
-            is_optimal &= np.abs(gradient).max() <= 1e-8 * np.linalg.norm(target)
-        return bool(is_optimal)
-
-    # Without a penalty, scaled columns would lead to another of the many optima.
-    W = np.zeros((p, data.y.shape[1]))
-    has_ridge = bool(np.any(alpha))
-    is_least = improve(W, length if has_ridge else np.ones(p))
-    converged = is_least or improve(W, length)
-    intercept = intercept_at(mean, W, fit_intercept)
-    return LeastSquaresFit(W, intercept, None, "lsmr", converged, is_least or has_ridge)

@@ -16,9 +16,9 @@ from .least_squares import (
     joint_moments,
     joint_root_moments,
     solve_gram,
-    solve_iteratively,
     solve_root,
 )
+from .lsmr import solve_iteratively
 from .moments import AnyMoments, RootMoments, with_root
 
 # Below so many rows × columns², QR is as quick as a Gram matrix, and more exact.
@@ -35,6 +35,8 @@ class RidgeProblem:
     rows: Rows  # Their y is a matrix.
     alpha: ByColumn
     fit_intercept: bool
+    tol: float  # These two are for LSMR.
+    max_iter: int
 
 
 def solve_ridge(
@@ -102,5 +104,7 @@ def _by_lsmr(problem: RidgeProblem) -> LeastSquaresFit:
     rows.require_finite(rows.data.X.column_squares(np.ones(len(rows.data.y))))
     origin = rows.centering_offset() * problem.fit_intercept
     data = rows.shifted(origin).whole()
-    fit = solve_iteratively(data, problem.alpha, problem.fit_intercept)
+    fit = solve_iteratively(
+        data, problem.alpha, problem.fit_intercept, problem.tol, problem.max_iter
+    )
     return replace(fit, intercept=fit.intercept - origin @ fit.W)

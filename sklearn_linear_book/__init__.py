@@ -20,6 +20,7 @@ from .lda import FisherLDA
 from .least_squares import LeastSquares, LogLinearRegression
 from .links import Link
 from .logit import NewtonLogit
+from .ordinal import OrdinalLogit
 from .path import RegularizationPath, regularization_path
 from .rescaled import RescaledClassifier
 from .softmax_margin import SoftmaxMarginClassifier
@@ -56,6 +57,7 @@ __all__ = [
     "Link",
     "LogLinearRegression",
     "NewtonLogit",
+    "OrdinalLogit",
     "PathSearchCV",
     "RegularizationPath",
     "RescaledClassifier",

@@ -109,7 +109,9 @@ class NewtonModel(CallbackSupportMixin, PenalisedModel[PreparedNewton, NewtonRes
         )
 
 
-class NewtonClassifier(LinearClassifier, NewtonModel):
+class NewtonModelWithC(NewtonModel):
+    """A model of classes, whose strength is given as `C` or as `alpha`."""
+
     class_weight: Any
     C: float
     alpha: float | None
@@ -134,6 +136,8 @@ class NewtonClassifier(LinearClassifier, NewtonModel):
             return Sharing(reads_in_place=True)
         return super()._sharing()
 
+
+class NewtonClassifier(LinearClassifier, NewtonModelWithC):
     @abstractmethod
     def _objective(self, rows: Rows, classes: Classes, penalty: Penalty) -> Objective:
         """The loss on these rows, whose y indexes the classes that have weight."""

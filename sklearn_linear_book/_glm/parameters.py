@@ -15,7 +15,7 @@ from .._estimator.prediction import LinearModel, SparseCoefficients
 from .._estimator.protocol import PreparedPath
 from .._model.group_lasso import group_elastic_net
 from .._model.lasso import elastic_net
-from .._model.penalty import Penalty
+from .._model.penalty import ByColumn, Penalty
 from .._runtime.sklearn_private import Interval, StrOptions
 from .._solver.warm_start import WarmStartCache
 from .._validation.by_column import Columns, check_bounds, parameters_by_position
@@ -84,15 +84,23 @@ class PenalisedModel(SparseCoefficients, LinearModel, ABC, Generic[Prepared, Res
 
 
 def check_penalty(
-    model: PenalisedModel, rows: Rows, earlier: tuple[float, Array, Array] | None = None
+    model: PenalisedModel,
+    rows: Rows,
+    earlier: tuple[float, Array, Array] | None = None,
+    n_cuts: int = 0,
 ) -> Penalty:
     """The penalty at the strength 1, on the model's columns less an offset column.
 
-    The rows give the scales for `standardize`; see `column_scales` for `earlier`.
+    The rows give the scales for `standardize`; see `column_scales` for `earlier`. The
+    columns of `n_cuts` thresholds follow those of X, and are free.
     """
     l2, l1 = 1.0 - model.l1_ratio, float(model.l1_ratio)
     by_column = (model.penalty_factor, model.bounds, model.feature_groups)
-    if all(each is None for each in by_column) and model.standardize is False:
+    if (
+        all(each is None for each in by_column)
+        and model.standardize is False
+        and not n_cuts
+    ):
         return elastic_net(l2, l1)
     columns, position = Columns(model), offset_position(model)
     factor = columns.values(model.penalty_factor, 1.0, "penalty_factor")
@@ -106,11 +114,16 @@ def check_penalty(
     scale = np.ones(len(own))
     if (is_scaled := columns.scaled(model.standardize)[own]).any() and rows.n_rows:
         scale = column_scales(rows, is_scaled, earlier)
+
+    def padded(values: ByColumn, of_cuts: float) -> Array:
+        return np.append(np.broadcast_to(values, len(own)), np.full(n_cuts, of_cuts))
+
     if model.feature_groups is not None:
         group = columns.groups(model.feature_groups)[own]
         if l1:
             _check_groups(group, factor, bounds, lambda bad: columns.named(own[bad]))
-            return group_elastic_net(l2, l1, group, factor, scale)
+            group = np.append(group, group.max(initial=0) + 1 + np.arange(n_cuts))
+            return group_elastic_net(l2, l1, group, padded(factor, 0), padded(scale, 1))
     if (is_held := np.isinf(factor)).any():
         lower, upper = bounds or (-np.inf, np.inf)
         if (is_bad := is_held & ((lower > 0) | (upper < 0))).any():
@@ -119,7 +132,10 @@ def check_penalty(
                 "holds them at zero, but bounds exclude zero. Change one of the two."
             )
         bounds = np.where(is_held, 0.0, lower), np.where(is_held, 0.0, upper)
-    return elastic_net(l2, l1, np.where(is_held, 1.0, factor), bounds, scale)
+    if bounds is not None:
+        bounds = padded(bounds[0], -np.inf), padded(bounds[1], np.inf)
+    factor = padded(np.where(is_held, 1.0, factor), 0)
+    return elastic_net(l2, l1, factor, bounds, padded(scale, 1))
 
 
 def _check_groups(

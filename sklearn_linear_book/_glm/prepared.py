@@ -70,7 +70,8 @@ class PreparedNewton:
     def objective_at(self, strength: float) -> Objective:
         penalty = self.objective.penalty.times(strength)
         objective = replace(self.objective, penalty=penalty)
-        if self.classes is not None and objective.is_unpenalised[:-1].any():
+        is_unpenalised = objective.is_unpenalised[:-1][objective.layout.is_of_X]
+        if self.classes is not None and is_unpenalised.any():
             # Separation takes the loss to zero, where a relative tol is never met.
             return replace(objective, absolute_tol=1e-15 * self.classes.totals.sum())
         return objective

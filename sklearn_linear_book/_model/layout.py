@@ -48,6 +48,11 @@ class Layout:
         """The shape of β."""
         return len(self.origin) + 1, self.n_outputs
 
+    @property
+    def is_of_X(self) -> Array:
+        """For each of the solver's columns, whether the user's X has it."""
+        return np.ones(len(self.columns), dtype=bool)
+
     def weights(self, theta: Array) -> Array:
         """W, as a view of θ."""
         return theta.reshape(self.shape)[:-1]

@@ -23,7 +23,7 @@ class SeparationCheck:
         self.objective, self.tol = objective, tol
         is_open = objective.penalty.is_zero or (
             objective.is_unpenalised[:-1].any()
-            and Freedom.of(objective).is_open[:-1].any()
+            and Freedom.of(objective).is_open[:-1][objective.layout.is_of_X].any()
         )
         # Firth's correction keeps every optimum finite.
         self.applies = is_open and objective.is_plain and objective.loss.can_separate

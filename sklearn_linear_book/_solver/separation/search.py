@@ -247,9 +247,10 @@ class _Search:
         columns = _strongest(direction * length[:, None], self.objective.layout)
         n_pairs = self._n_separated(direction)
         scaled = self.basis * self.scale[:, :, None]
+        of_cuts = np.flatnonzero(~self.objective.layout.is_of_X)
         with suppress(Undecided):  # Giving up only leaves the list of names longer.
             for n in (n for n in _FEW_COLUMNS if n < len(columns)):
-                dropped = np.delete(scaled[:-1], columns[:n], axis=0)
+                dropped = np.delete(scaled[:-1], [*columns[:n], *of_cuts], axis=0)
                 dropped = dropped.reshape(-1, scaled.shape[2])
                 # A singular value decomposition may take five times its usual work.
                 work = 4 * dropped.size * dropped.shape[1]
@@ -303,5 +304,6 @@ def _strongest(scaled_direction: Array, layout: Layout) -> Array:
     """The columns that take part in a direction, those that move scores most first."""
     part = scaled_direction[:-1]
     strength = np.ptp(part, axis=1) if layout.has_shift else np.abs(part).max(axis=1)
+    strength *= layout.is_of_X
     order = np.argsort(-strength, kind="stable")
     return order[strength[order] > 1e-6 * np.abs(scaled_direction).max()]

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -10,7 +11,12 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, scale
 
-from sklearn_linear_book import GeneralizedLinearModel, LeastSquares, NewtonLogit
+from sklearn_linear_book import (
+    GeneralizedLinearModel,
+    LeastSquares,
+    NewtonLogit,
+    OrdinalLogit,
+)
 
 from . import datasets
 from .timing import Case, Group, Peer, for_each
@@ -101,6 +107,34 @@ def from_frame(kind, name):
     return Case(lambda: clone(ours).fit(X, y), peers, objective, optimum)
 
 
+def ratings(name):
+    """Maximum likelihood. The peer gets the ranks of y, and a level left out."""
+    from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+    if name == "insteval":
+        X, y = datasets.frame(name)
+        X = X.drop(columns=["s", "d"]).astype("category")
+    else:
+        X, y = datasets.table("Ecdat.Tobacco", "c8_age")
+    y, ours = np.unique(y, return_inverse=True)[1], OrdinalLogit(C=np.inf)
+
+    def fit(method, tol):
+        design = pd.get_dummies(X, drop_first=True, dtype=float)
+        option = {"bfgs": "gtol", "lbfgs": "pgtol"}[method]
+        options = {option: tol, "maxiter": 10_000, "skip_hessian": True, "disp": False}
+        return OrderedModel(y, design, distr="logit").fit(method=method, **options)
+
+    def objective(model):
+        if not isinstance(model, OrdinalLogit):
+            return -model.llf
+        return -model.predict_log_proba(X)[np.arange(len(y)), y].sum()
+
+    methods = "lbfgs", "bfgs"
+    peers = [Peer(f"OrderedModel {each}", partial(fit, each)) for each in methods]
+    optimum = objective(clone(ours).set_params(tol=1e-12).fit(X, y))
+    return Case(lambda: clone(ours).fit(X, y), peers, objective, optimum)
+
+
 _of_categories = partial(
     for_each, "From categories, {}", partial(from_frame, "category")
 )
@@ -111,5 +145,9 @@ GROUPS = {
         for_each("From text columns, {}", partial(from_frame, "str"), *FEW_LEVELS)
     ),
     "many-levels": Group(_of_categories("flights", "insteval")),
+    "ordinal": Group(for_each("Ordinal logit, {}", ratings, "insteval")),
+    "aside-ordinal": Group(
+        for_each("Ordinal logit, {}", ratings, "tobacco"), is_held_aside=True
+    ),
     "aside-frames": Group(_of_categories("german", "ames"), is_held_aside=True),
 }

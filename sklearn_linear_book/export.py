@@ -44,6 +44,7 @@ from .glm import GeneralizedLinearModel
 from .lda import FisherLDA
 from .least_squares import LeastSquares, LogLinearRegression
 from .logit import NewtonLogit
+from .ordinal import OrdinalLogit
 from .rescaled import RescaledClassifier
 from .softmax_margin import SoftmaxMarginClassifier
 from .svm import CrammerSingerSVM
@@ -61,6 +62,7 @@ if not skl2onnx_failure():  # Without skl2onnx there is nothing to register with
         LeastSquares,
         LogLinearRegression,
         NewtonLogit,
+        OrdinalLogit,
         RescaledClassifier,
         SoftmaxMarginClassifier,
     )

@@ -55,9 +55,10 @@ def regularization_path(
     Parameters
     ----------
     estimator : estimator
-        ``NewtonLogit``, ``SoftmaxMarginClassifier``, ``GeneralizedLinearModel``,
-        ``LeastSquares``, ``LogLinearRegression`` or a linear ``CrammerSingerSVM``. All
-        its parameters hold, except for ``C`` or ``alpha``. It is not changed.
+        ``NewtonLogit``, ``OrdinalLogit``, ``SoftmaxMarginClassifier``,
+        ``GeneralizedLinearModel``, ``LeastSquares``, ``LogLinearRegression`` or a
+        linear ``CrammerSingerSVM``. All its parameters hold, except for ``C`` or
+        ``alpha``. It is not changed.
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
     y : array-like of shape (n_samples,) or (n_samples, n_targets)
     alphas : int or array-like, default=50

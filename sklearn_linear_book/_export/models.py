@@ -29,6 +29,8 @@ from .._validation.offsets import offset_position
 from ..ecoc import ECOCClassifier
 from ..glm import GeneralizedLinearModel
 from ..least_squares import LeastSquares, LogLinearRegression
+from ..links import BY_NAME
+from ..ordinal import OrdinalLogit
 from ..rescaled import RescaledClassifier
 from ..svm import CrammerSingerSVM
 from .decoding import decoded_scores
@@ -112,6 +114,18 @@ def _linear(
     return Classification(
         scores, softmax(scores) if hasattr(model, "predict_proba") else None
     )
+
+
+@classify.register
+def _ordinal(model: OrdinalLogit, table: Table) -> Classification:
+    table.require_finite()
+    cuts = model.thresholds_ - weighted_sums(table, model.coef_)
+    at_most = inverse_link(BY_NAME[model._as_fitted().link], cuts)
+    # P(y = k) = P(y ≤ k) − P(y ≤ k − 1), where the last of those is 1.
+    of_rank = np.eye(len(model.order_))[encode_as(model.order_, model.classes_)]
+    p = (at_most @ -np.diff(of_rank, axis=0) + of_rank[-1]).clip(0.0)
+    is_ruled_out = np.zeros(len(of_rank), bool)
+    return Classification(_as_decision_values((p + 1e-300).log(), is_ruled_out), p)
 
 
 @classify.register

@@ -30,6 +30,8 @@ from .losses import LEAST_CURVATURE, LogisticLoss, Loss
 from .objective import Objective
 from .penalty import Penalty
 
+_NARROW = 1e-5  # The limit of a narrow class's curvature is off by about its width.
+
 
 @dataclass(frozen=True)
 class CumulativeLoss(Loss):
@@ -50,10 +52,14 @@ class CumulativeLoss(Loss):
         at = sections(y)
         low, high = _ends(z, at)
         _, r_low, r_high = self._chances(low, high)
-        decay, excess = self.latent.decay, r_high - r_low
+        decay_low, decay_high = map(self.latent.decay, (low, high))
         # Far on the wrong side these sums cancel, and a share of the slope stands in.
-        h_high = r_high * np.fmax(decay(high) + excess, LEAST_CURVATURE)
-        h_low = r_low * np.fmax(-decay(low) - excess, LEAST_CURVATURE)
+        h_high = r_high * np.fmax(decay_high + r_high - r_low, LEAST_CURVATURE)
+        h_low = r_low * np.fmax(r_low - r_high - decay_low, LEAST_CURVATURE)
+        # They cancel in a narrow class too. There both tend to half of ψ′.
+        if (is_narrow := high - low < _NARROW).any():
+            limit = ((decay_high - decay_low) / (2 * (high - low)))[is_narrow]
+            h_high[is_narrow] = h_low[is_narrow] = np.fmax(limit, LEAST_CURVATURE)
         between = s[at.above] * r_high[at.above] * r_low[at.above]
         of_widths = np.bincount(classes(y[at.above]), between)[classes(y[at.widths])]
         return ScalarCurvature(s * _by_cut(at, h_high, h_low, of_widths / s[at.widths]))

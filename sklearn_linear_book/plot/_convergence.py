@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from .._data.arrays import Array
 from ..glm import GeneralizedLinearModel
 from ..logit import NewtonLogit
+from ..ordinal import OrdinalLogit
 from ..softmax_margin import SoftmaxMarginClassifier
 from ..svm import CrammerSingerSVM
 from ._drawing import Style, axes_or_new, legend_of_lines
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _KINDS = (
     NewtonLogit,
+    OrdinalLogit,
     GeneralizedLinearModel,
     SoftmaxMarginClassifier,
     CrammerSingerSVM,
@@ -71,8 +73,8 @@ class ConvergenceDisplay:
         Parameters
         ----------
         estimator : estimator
-            A ``NewtonLogit``, ``GeneralizedLinearModel``, ``SoftmaxMarginClassifier``
-            or ``CrammerSingerSVM``: bare, or in a ``Pipeline`` or a search.
+            One of this package that has a ``history_``: bare, or in a ``Pipeline`` or a
+            search.
         quantity : {"auto", "objective", "duality_gap"}, default="auto"
             ``"auto"`` is the gap for the SVM, and else the objective.
         name : str, default=None

@@ -29,6 +29,7 @@ ITERATIVE = [
     book.NewtonLogit(),
     book.NewtonLogit(l1_ratio=1),
     book.SoftmaxMarginClassifier(),
+    book.OrdinalLogit(),
     book.CrammerSingerSVM(solver="newton"),
     book.CrammerSingerSVM(solver="coordinate", kernel="rbf", random_state=0),
 ]

@@ -30,6 +30,7 @@ CLASSIFIERS = [
     book.NewtonLogit(solver="cg", fit_intercept=False),
     book.NewtonLogit(l1_ratio=0.7, C=0.3),
     book.SoftmaxMarginClassifier(),
+    book.OrdinalLogit(),
     book.FisherLDA(),
     book.FisherLDA(shrinkage="auto"),
     book.CrammerSingerSVM(tol=1e-9, solver="newton"),

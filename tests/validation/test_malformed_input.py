@@ -129,6 +129,7 @@ MODELS = {
     "logit": book.NewtonLogit(),
     "lasso": book.NewtonLogit(l1_ratio=1),
     "softmax margin": book.SoftmaxMarginClassifier(),
+    "ordinal": book.OrdinalLogit(),
     "lda": book.FisherLDA(),
     "least squares": book.LeastSquares(),
     "log-linear": book.LogLinearRegression(),

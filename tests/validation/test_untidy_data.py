@@ -28,6 +28,7 @@ MODELS = [
     book.CrammerSingerSVM(solver="coordinate", tol=1e-10, random_state=0),
     book.CrammerSingerSVM(kernel="rbf", gamma=0.1),
     book.SoftmaxMarginClassifier(),
+    book.OrdinalLogit(),
     book.ECOCClassifier(random_state=0),
     book.RescaledClassifier(),
 ]

@@ -21,6 +21,8 @@ from .._solver.solve import Problem, Result, Settings, solve
 from .._solver.strengths import strength_range
 from .._solver.warm_start import WarmStartCache
 from .._validation.classes import Classes, as_class_rows, as_stored
+from .._validation.factors import design_starts
+from .free_factors import centre_levels, free_factors, level_weights
 
 
 class FittedLinear(Protocol):
@@ -121,9 +123,14 @@ class PreparedNewton:
         optima = solve_path(self.problem_at(1.0), strengths, self.settings)
         return map(self._path_entry, strengths, optima)
 
-    def attributes(self, theta: Array) -> Attributes:
+    def attributes(self, theta: Array, strength: float) -> Attributes:
         """The fitted attributes that θ stands for, with `coef_` on the kept columns."""
         coef, intercept = self._kept_layout.unpack(theta)
+        if self.columns.factors and self._kept_layout.fit_intercept:
+            penalty = self.objective.penalty.times(strength)
+            if free := free_factors(self._factors, penalty, coef.shape[1]):
+                seen = [levels[self._has_weight[levels]] for levels in free]
+                centre_levels(coef, intercept, seen)
         if self.classes is None:
             return {"coef_": coef[0], "intercept_": intercept[0]}
         return {
@@ -149,6 +156,19 @@ class PreparedNewton:
         return replace(objective, layout=self._kept_layout).pack(coef, intercept)
 
     @cached_property
+    def _factors(self) -> list[Array]:
+        """Each factor's levels, as indices among the solver's columns."""
+        factors = self.columns.factors
+        starts = design_starts(factors, self.columns.count or 0)
+        places = self.kept.as_given(np.arange(self.kept.count))
+        return [np.arange(*places.searchsorted(starts[j : j + 2])) for j in factors]
+
+    @cached_property
+    def _has_weight(self) -> Array:
+        """For each level among the solver's columns, whether its rows have weight."""
+        return self.rows.sum(level_weights)[self.objective.layout.columns] > 0
+
+    @cached_property
     def _kept_layout(self) -> Layout:
         """The layout as if X had only the kept columns, so that nothing is widened."""
         own = self.objective.layout
@@ -162,11 +182,12 @@ class PreparedNewton:
             return never
         scale = self.scale(strength)
         return lambda point: history.iteration(
-            partial(self.attributes, point.theta), objective=scale * point.value
+            partial(self.attributes, point.theta, strength),
+            objective=scale * point.value,
         )
 
     def _path_entry(self, strength: float, optimum: Result) -> PathEntry:
-        model = self.attributes(optimum.theta)
+        model = self.attributes(optimum.theta, strength)
         return PathEntry(
             self.kept.widen(model["coef_"]),
             model["intercept_"],

@@ -287,3 +287,47 @@ def test_a_factor_of_many_levels(model, columns, fit_intercept):
     slopes = (expit(z) if is_classifier(model) else z) - y
     gradient = np.append(slopes @ design + 0.1 * w, slopes.sum() * fit_intercept)
     assert np.abs(gradient).max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [
+        (book.NewtonLogit(l1_ratio=1), "two"),
+        (book.NewtonLogit(l1_ratio=1, feature_groups="columns"), "many"),
+        (book.NewtonLogit(), "many"),
+        (book.NewtonLogit(C=np.inf, bounds=({"age": 0}, None)), "two"),
+        (book.SoftmaxMarginClassifier(l1_ratio=1), "two"),
+        (
+            book.GeneralizedLinearModel(
+                family="poisson", alpha=1, l1_ratio=1, offset_column="smokes"
+            ),
+            "amount",
+        ),
+    ],
+    ids=repr,
+)
+def test_an_unseen_level_lies_amid_those_of_an_unpenalised_factor(model, kind):
+    """The limit of a vanishing ridge on the levels is the split to expect."""
+    model = clone(model).set_params(penalty_factor={"ward": 0, "diet": 0}, tol=1e-12)
+    y, weight = TARGETS[kind], WEIGHT * (X["ward"] != "east")
+    found = clone(model).fit(X, y, weight)
+    wards = ["north", "south", "west", "east", "annex"]
+    with pytest.warns(UnseenLevelWarning):
+        rows = outputs(found, X.iloc[[0] * 5].assign(ward=wards))
+    scores = rows if is_classifier(model) else np.log(rows)
+    assert_allclose(scores[3:], [scores[:3].mean(axis=0)] * 2, atol=1e-6)
+    # The same optimum, reached without the model knowing of any factor.
+    steps = encoder(X).set_output(transform="pandas")
+    design = steps.fit_transform(X)
+    free = design.columns[design.columns.str.match("ward|diet")]
+    model.set_params(penalty_factor=dict.fromkeys(free, 0))
+    if model.feature_groups:
+        model.set_params(feature_groups=design.columns.str.split("_").str[0])
+    expected = outputs(model.fit(design, y, weight), design)
+    assert_allclose(outputs(found, X)[weight > 0], expected[weight > 0], atol=1e-4)
+
+
+def test_a_path_centres_an_unpenalised_factor():
+    model = book.NewtonLogit(l1_ratio=1, penalty_factor={"ward": 0})
+    path = book.regularization_path(model, X, TARGETS["two"], alphas=4)
+    assert_allclose(path.coefs[:, 0, :4].sum(axis=1), 0, atol=1e-12)

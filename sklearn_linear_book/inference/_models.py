@@ -1,5 +1,6 @@
 """Each kind of fitted model, restated as one objective on its training data."""
 
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Array, dense
+from .._data.memory_rows import MemoryRows
 from .._estimator.factor_steps import FactorEncoder
 from .._estimator.offset_tracing import refuse_changed_offset_column
 from .._estimator.pipelines import (
@@ -60,25 +62,14 @@ class Model:
     log_prior_ratio: Array | float = 0.0  # It is added to the scores after the fit.
     notes: tuple[str, ...] = ()
     without_penalty: str = "alpha=0"
+    # Each factor's first level, and all its levels, as indices into `columns`.
+    factors: tuple[tuple[int, Array], ...] = ()
 
     @property
     def columns(self) -> list[str]:
         """The names of the columns whose coefficients are estimated."""
         names, position = column_names(self.steps), offset_position(self.steps[-1])
         return [name for j, name in enumerate(names) if j != position]
-
-    @property
-    def factors(self) -> list[tuple[int, Array]]:
-        """Each factor's first level, and all its levels, as indices into `columns`."""
-        encoders = [step for step in self.steps if isinstance(step, FactorEncoder)]
-        if not encoders or encoders[-1] is not self.steps[-2]:
-            return []
-        position = offset_position(self.steps[-1])
-        offset = np.inf if position is None else position
-        return [
-            (first - (first > offset), levels - (levels > offset))
-            for first, levels in encoders[-1].factor_columns()
-        ]
 
     @property
     def estimates_theta(self) -> bool:
@@ -112,7 +103,21 @@ def restate(model: Any, data: Data) -> Model:
     data = replace(data, X=transformed(earlier, data.X))
     of_kind = _restate_logit if isinstance(last, NewtonLogit) else _restate_regressor
     restated = _without_idle_bounds(of_kind(steps, data))
+    restated = replace(restated, factors=tuple(_factors(restated, data.X)))
     return _with_target_prior(restated, rescaled) if rescaled else restated
+
+
+def _factors(model: Model, design: Any) -> Iterator[tuple[int, Array]]:
+    """Nothing can be set against a level without weight, so another takes its place."""
+    *earlier, last = model.steps
+    if not (earlier and isinstance(encoder := earlier[-1], FactorEncoder)):
+        return
+    assert isinstance(model.objective.rows, MemoryRows)
+    totals = design.T @ model.objective.rows.data.weight
+    offset = np.inf if (position := offset_position(last)) is None else position
+    for first, levels in encoder.factor_columns():
+        own = first if totals[first] else int(levels[totals[levels] > 0][0])
+        yield own - (own > offset), levels - (levels > offset)
 
 
 def _inside(rescaled: RescaledClassifier) -> list[Any]:

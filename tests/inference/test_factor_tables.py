@@ -134,3 +134,17 @@ def test_a_graph_takes_the_frames_columns(model):
         expected = model.predict(new)
     check = assert_array_equal if is_classifier(model) else assert_allclose
     check(session.run(None, feeds)[0], expected)
+
+
+def test_levels_are_not_set_against_one_without_weight():
+    frame, is_kept = X.fillna({"diet": "none"}), X["ward"] != "east"
+    model = clone(LOGIT).fit(frame, Y, 1.0 * is_kept)
+    table = book.summary(model, frame, Y, sample_weight=1.0 * is_kept)
+    rows = frame.assign(y=1 * Y)[is_kept]
+    expected = smf.logit("y ~ ward + age + sex + smokes + dose + diet", rows).fit(
+        disp=0
+    )
+    order = [table.terms.index(as_ours(name)) for name in expected.params.index]
+    assert_allclose(table.coef[order], expected.params, atol=1e-7)
+    assert_allclose(table.stderr[order], expected.bse, rtol=1e-6)
+    assert "against ['ward_north'," in " ".join(table.notes)

@@ -1,5 +1,7 @@
 """Whether a model's training rows can stand in for new ones, in judging it."""
 
+from typing import Any
+
 import numpy as np
 from scipy.stats import entropy
 from sklearn.base import BaseEstimator
@@ -26,7 +28,10 @@ def may_overfit(model: BaseEstimator, class_counts: Array) -> bool:
     if not is_linear(model):
         return True
     # A step that selects columns has seen them all, so the widest step counts.
-    width = max(InputColumns.seen_by(step).width for step in flattened_steps(model))
+    # A wrapper hands a frame on unread, so only its coefficients count the levels.
+    steps: list[Any] = flattened_steps(model)
+    widths = [InputColumns.seen_by(step).width for step in steps]
+    width = max(*widths, np.shape(steps[-1].coef_)[-1])
     n_coefficients = (np.count_nonzero(class_counts) - 1) * (width + 1)
     log_loss_of_shares = class_counts.sum() * entropy(class_counts)
     return bool(n_coefficients > _NEGLIGIBLE_OPTIMISM * log_loss_of_shares)

@@ -331,3 +331,11 @@ def test_a_path_centres_an_unpenalised_factor():
     model = book.NewtonLogit(l1_ratio=1, penalty_factor={"ward": 0})
     path = book.regularization_path(model, X, TARGETS["two"], alphas=4)
     assert_allclose(path.coefs[:, 0, :4].sum(axis=1), 0, atol=1e-12)
+
+
+def test_a_code_counts_the_levels_behind_a_wrapped_learner():
+    """There are enough of them to overfit, so the probabilities need held-out rows."""
+    y, design = TARGETS["two"], encoder(X).fit_transform(X)
+    model = book.ECOCClassifier(book.RescaledClassifier(), random_state=0)
+    found, expected = (clone(model).fit(Z, y).predict_proba(Z) for Z in (X, design))
+    assert_allclose(found, expected, atol=1e-6)

@@ -7,6 +7,7 @@ import numpy as np
 from .._data.arrays import Array, dense
 from .._validation.column_types import as_frame
 from .._validation.labels import as_array, is_missing
+from .._validation.table_columns import column_values
 from .graph import Graph, Tensor
 from .table import GAPS, Column, Table
 
@@ -29,7 +30,7 @@ def feeds_of(X: Any) -> dict[str, Array]:
 
     feeds, kinds = {}, (narwhals.String, narwhals.Categorical, narwhals.Enum)
     for column in narwhals.from_native(X, eager_only=True).iter_columns():
-        values = column.to_numpy()
+        values = column_values(column)
         is_text = _is_text(values) or (column.dtype in kinds and column.is_null().all())
         feeds[str(column.name)] = _typed(values[:, None], is_text)
     return feeds

@@ -119,7 +119,10 @@ def encode_with_gaps(values: Array) -> tuple[Array, Array]:
         codes[is_known] = own
         return names, codes
     known = [value for value in set(values.tolist()) if not is_missing(value)]
-    known.sort(key=lambda value: (isinstance(value, str), value))
+    try:
+        known.sort(key=lambda value: (isinstance(value, str), value))
+    except TypeError:  # Objects without an order go by their text.
+        known.sort(key=str)
     index = {value: k for k, value in enumerate(known)}
     codes = np.array(
         [index.get(value, len(known)) for value in values.tolist()], np.intp

@@ -88,7 +88,9 @@ class TableColumns:
         column = self._frame[:, j]
         if column.dtype.is_nested():
             raise TypeError(f"their type is {column.dtype}")
-        if self.kinds[j] not in ("text", "category") or column.dtype == narwhals.Binary:
+        # Arrow's categories may be numbers, but those of polars are always text.
+        is_category = self.kinds[j] == "category" and column.implementation.is_polars()
+        if not (is_category or column.dtype == narwhals.String):
             return _factorized_values(np.fromiter(column.to_list(), object))
         declared = list(getattr(column.dtype, "categories", ()))
         text = column.cast(narwhals.String)
@@ -98,6 +100,20 @@ class TableColumns:
         places = range(len(values))
         indices = text.replace_strict(values, places, return_dtype=narwhals.Int32)
         return values, indices.fill_null(-1).to_numpy(), bool(declared)
+
+
+def column_values(column: Any) -> Array:
+    """A narwhals column as an array, in which categories keep their own values.
+
+    Beside a gap, `to_numpy` would turn the ends of pandas' intervals into floats, and
+    Arrow's would fill the gap with another category.
+    """
+    import narwhals.stable.v2 as narwhals
+
+    if column.dtype in (narwhals.Categorical, narwhals.Enum) and column.null_count():
+        values, indices, _ = TableColumns(column.to_frame().to_native()).levels(0)
+        return np.fromiter(values, object)[indices]
+    return column.to_numpy()
 
 
 def _factorized_values(column: Array) -> tuple[list[Any], Array, bool]:

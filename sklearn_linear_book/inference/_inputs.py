@@ -18,9 +18,10 @@ from .._estimator.pipelines import transformed
 from .._estimator.wrapping import take
 from .._validation.column_types import refuse_dask
 from .._validation.inputs import as_csr, check_X
-from .._validation.labels import declared_ranks, encode_with_gaps, is_missing
+from .._validation.labels import encode_as, encode_with_gaps, is_missing
 from .._validation.offsets import offset_position, without_column
 from .._validation.sparse_format import well_formed
+from .._validation.table_columns import TableColumns, column_values
 from ._models import Model
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class Columns:
     def values(self, j: int) -> Array:
         if self._frame is None:
             return dense(self.X[:, [j]])[:, 0]
-        return self._frame[:, j].to_numpy()
+        return column_values(self._frame[:, j])
 
     def numbers(self, j: int) -> Array | None:
         """Column j as float64, with NaN for a gap, or None if it holds no numbers.
@@ -100,8 +101,12 @@ class Columns:
     def levels(self, j: int) -> tuple[list[object], Array]:
         """The distinct values in order, a gap last, and each row's index among them."""
         levels, codes = encode_with_gaps(self.values(j))
-        column = None if self._frame is None else self._frame[:, j].to_native()
-        ranks = declared_ranks(_as_ordered(column), levels)
+        ranks = np.arange(len(levels))
+        if self._frame is not None and self.numbers(j) is None:
+            declared, _, is_declared = TableColumns(self.X).levels(j)
+            if is_declared:
+                places = encode_as(levels, np.fromiter(declared, object))
+                ranks = places.argsort().argsort()
         gap = [np.nan] * bool(codes.max() == len(levels))
         return [*levels[ranks.argsort()], *gap], np.append(ranks, len(levels))[codes]
 
@@ -226,15 +231,6 @@ class Inputs:
             change = _largest(after - before)
             feeds.append(np.flatnonzero(~(change <= noise)))
         return feeds
-
-
-def _as_ordered(column: Any) -> Any:
-    """A factor's first level is the declared one, whether or not it has an order."""
-    return (
-        column.cat.as_ordered()
-        if hasattr(getattr(column, "dtype", 0), "ordered")
-        else column
-    )
 
 
 def direct_feeds(model: Any) -> list[Array]:

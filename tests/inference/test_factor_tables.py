@@ -1,8 +1,11 @@
 """Tables, plots and graphs of models that were fitted straight from a frame."""
 
+import enum
+
 import numpy as np
 import onnxruntime
 import pandas as pd
+import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -12,6 +15,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.pipeline import make_pipeline
 
 import sklearn_linear_book as book
+from sklearn_linear_book._export.inputs import feeds_of
 from sklearn_linear_book.export import to_onnx
 from sklearn_linear_book.inference import anova, largest_weights, marginal_effects
 from tests.support.frames import clinic, encoder
@@ -148,3 +152,29 @@ def test_levels_are_not_set_against_one_without_weight():
     assert_allclose(table.coef[order], expected.params, atol=1e-7)
     assert_allclose(table.stderr[order], expected.bse, rtol=1e-6)
     assert "against ['ward_north'," in " ".join(table.notes)
+
+
+GROUP = np.arange(len(X)) % 3
+Grade = enum.Enum("Grade", "a b c")
+
+
+def in_arrow(*levels):
+    return pa.table({"f": pa.array([levels[k] for k in GROUP]).dictionary_encode()})
+
+
+ODD_FACTORS = {
+    "fractions": pd.DataFrame({"f": pd.Categorical(GROUP / 4)}),
+    "intervals and gaps": pd.DataFrame({"f": pd.cut(GROUP, [-1, 0, 1])}),
+    "objects": pd.DataFrame({"f": [Grade(k + 1) for k in GROUP]}),
+    "arrow text and gaps": in_arrow("a", "b", None),
+    "arrow numbers": in_arrow(2, 3, 10),
+}
+
+
+@pytest.mark.parametrize("form", ODD_FACTORS)
+def test_effects_and_graphs_read_any_kind_of_level(form):
+    frame, means = ODD_FACTORS[form], pd.Series(SCORE).groupby(GROUP).mean().to_numpy()
+    model = book.LeastSquares().fit(frame, SCORE)
+    assert_allclose(marginal_effects(model, frame, SCORE).effect, means[1:] - means[0])
+    session = onnxruntime.InferenceSession(to_onnx(model, frame).SerializeToString())
+    assert_allclose(session.run(None, feeds_of(frame))[0], means[GROUP])

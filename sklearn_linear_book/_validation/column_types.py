@@ -127,11 +127,14 @@ def _pandas_kind(column: "pd.Series | pd.Index") -> Kind:
     if column.dtype.kind in "mM" or content.startswith(("date", "time", "period")):
         return "time"
     if content.startswith(("mixed", "unknown")):  # The objects have several types.
-        values = column.dropna().tolist()
-        if any(isinstance(value, TIMES) for value in values):
-            return "time"
-        return "number" if all(hasattr(v, "__float__") for v in values) else "text"
+        return _kind_of_objects(column.dropna().tolist())
     return "text" if content in ("string", "bytes", "interval") else "number"
+
+
+def _kind_of_objects(values: list[Any]) -> Kind:
+    if any(isinstance(value, TIMES) for value in values):
+        return "time"
+    return "number" if all(hasattr(v, "__float__") for v in values) else "text"
 
 
 def _frame_kinds(table: Any) -> ColumnKinds:
@@ -153,4 +156,7 @@ def _frame_kinds(table: Any) -> ColumnKinds:
             kinds.append((name, "category"))
         elif dtype in (narwhals.String, narwhals.Binary) or dtype.is_nested():
             kinds.append((name, "text"))
+        elif dtype == narwhals.Object:
+            values = [v for v in frame[name].to_list() if v is not None]
+            kinds.append((name, _kind_of_objects(values)))
     return kinds

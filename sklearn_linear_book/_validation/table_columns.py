@@ -51,7 +51,9 @@ class TableColumns:
                 return np.asarray(self.X[:, j], np.float64)
             import narwhals.stable.v2 as narwhals
 
-            return self._frame[:, j].cast(narwhals.Float64).to_numpy()
+            if (column := self._frame[:, j]).dtype == narwhals.Object:
+                return np.array(column.to_list(), np.float64)
+            return column.cast(narwhals.Float64).to_numpy()
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"The column {self.names[j]!r} of X is not numeric ({error}). Correct "

@@ -339,3 +339,13 @@ def test_a_code_counts_the_levels_behind_a_wrapped_learner():
     model = book.ECOCClassifier(book.RescaledClassifier(), random_state=0)
     found, expected = (clone(model).fit(Z, y).predict_proba(Z) for Z in (X, design))
     assert_allclose(found, expected, atol=1e-6)
+
+
+def test_objects_in_polars_are_read_as_in_pandas():
+    """Text that looks like numbers would otherwise get a slope."""
+    code = np.array(["1", "20", "3"])[np.arange(len(X)) % 3].tolist()
+    columns = {"code": code, "age": X["age"].tolist()}
+    frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.Object))
+    design = np.c_[np.eye(3)[np.arange(len(X)) % 3], X["age"]]
+    expected = design @ np.linalg.lstsq(design, SCORE)[0]
+    assert_allclose(book.LeastSquares().fit(frame, SCORE).predict(frame), expected)

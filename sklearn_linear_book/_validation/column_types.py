@@ -36,7 +36,12 @@ def as_frame(X: Any) -> "narwhals.DataFrame[Any] | None":
 
 
 def refuse_dask(values: object, name: str) -> None:
-    """Refuse a Dask collection, which NumPy would silently load into memory."""
+    """Refuse a Dask collection, which NumPy would silently load into memory.
+
+    A lazy frame of polars is refused too, since it has no rows yet.
+    """
+    if type(values).__name__ == "LazyFrame":
+        raise TypeError(f"{name} is a LazyFrame, without rows. Pass {name}.collect().")
     if is_dask(values):
         fix = "see the manual's page on Dask for the calls that run there"
         raise TypeError(

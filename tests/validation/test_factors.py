@@ -349,3 +349,19 @@ def test_objects_in_polars_are_read_as_in_pandas():
     design = np.c_[np.eye(3)[np.arange(len(X)) % 3], X["age"]]
     expected = design @ np.linalg.lstsq(design, SCORE)[0]
     assert_allclose(book.LeastSquares().fit(frame, SCORE).predict(frame), expected)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        book.NewtonLogit(),
+        book.LeastSquares(),
+        book.ECOCClassifier(),
+        book.RescaledClassifier(),
+        book.FormulaTransformer("age"),
+    ],
+    ids=repr,
+)
+def test_a_lazy_frame_is_refused_with_the_fix(model):
+    with pytest.raises(TypeError, match=r"X\.collect\(\)"):
+        clone(model).fit(as_polars(X).lazy(), 1 * TARGETS["two"])

@@ -16,6 +16,9 @@ from .learning import learned
 from .levels import Factor, learned_coding
 from .trees import Node, columns_in, n_arguments
 
+# On other numbers than 0 and 1, statsmodels would read their operators bit by bit.
+_LOGICAL = ("logical_and", "logical_or", "logical_not")
+
 
 class Frame:
     """The columns of X by name. Those of an array are x0, x1 and so on."""
@@ -116,6 +119,13 @@ class Evaluation:
                 return is_same if name == "equal" else ~is_same
             case ("numpy", name, arguments) if n_arguments(name):
                 values = [self._number(each) for each in arguments]
+                if name in _LOGICAL and not all(
+                    np.isin(v, (0, 1)).all() for v in values
+                ):
+                    raise self._failure(
+                        "&, | and ~ take truth values. Compare each number, as in "
+                        "(a > 0) & (b > 0)"
+                    )
                 if name == "round" and values[1:]:
                     values[1] = self._value(arguments[1])
                 return self._computed(getattr(np, name), *values)

@@ -313,3 +313,15 @@ def test_formulaic_loads_only_on_use():
 @parametrize_with_checks([FormulaTransformer(".")])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("formula", ["I(flags & 2)", "I(flags | 1)", "I(~flags)"])
+def test_bits_of_a_number_are_not_taken_for_its_truth(formula):
+    frame = pd.DataFrame({"flags": [0, 1, 2, 3]})
+    with pytest.raises(ValueError, match="take truth values"):
+        FormulaTransformer(formula).fit(frame)
+    joined = "I((flags > 0) & ~(flags > 2))"
+    assert_array_equal(
+        FormulaTransformer(joined).fit_transform(frame),
+        patsy.dmatrix(joined, frame)[:, 1:],
+    )

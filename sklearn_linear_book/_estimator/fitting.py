@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 from .._runtime.sklearn_private import fit_context
 from .._runtime.threads import borrow_blas_threads
 from .._validation.factors import on_held_out_rows
+from .._validation.inputs import naming_columns
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -27,7 +28,9 @@ def fit_method(*, wraps_estimator: bool = False) -> Callable[[Method], Method]:
         @wraps(method)
         def fit(self: Any, *args: Any, **kwargs: Any) -> Any:
             self._store_parameters()
-            with threads(), on_held_out_rows():
+            # Steps inside a wrapper may mend the gaps of X, or make others.
+            X = None if wraps_estimator else args[0] if args else kwargs.get("X")
+            with threads(), on_held_out_rows(), naming_columns(X):
                 return checked_method(self, *args, **kwargs)
 
         return cast(Method, all_or_nothing(fit))

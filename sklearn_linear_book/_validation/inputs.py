@@ -5,6 +5,9 @@ load a library for frames on first use, which takes as long as a fit to 50,000 r
 doubtful input goes on to them, and gets their error messages.
 """
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,12 +17,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.arrays import Array, ArrayOrCSR, aligned
+from .._data.arrays import Array, ArrayOrCSR, aligned, is_dask
 from .._data.rows import require_finite_X
 from .._data.table_matrix import Table, TableMatrix
 from .._runtime.sklearn_private import check_sample_weight
 from .column_types import refuse_dask, refuse_non_numeric_columns, refuse_times
 from .factors import FactorReader, factor_positions, may_have_factors
+from .labels import listed
 from .sparse_format import well_formed
 from .table_columns import TableColumns
 
@@ -50,7 +54,8 @@ def check_X_or_table(
     if getattr(estimator, "_factors", None) or may_have_factors(X, chosen):
         table = _checked_table(estimator, TableColumns(X), chosen, is_batch)
         if finite:
-            require_finite_X(table)
+            with naming_columns(X):
+                require_finite_X(table)
         if table.codes.shape[1]:
             return table
     # A model saved by version 0.2.0 or earlier still casts any column to numbers.
@@ -58,15 +63,42 @@ def check_X_or_table(
         refuse_non_numeric_columns(X)
     if reset and not finite and (plain := start_plain_fit(estimator, X)) is not None:
         return aligned(plain)
-    checked = validate_data(
-        estimator,
-        well_formed(X),
-        reset=reset,
-        accept_sparse="csr",
-        dtype=[np.float64, np.float32],
-        ensure_all_finite=finite,
-    )
+    with naming_columns(X):
+        checked = validate_data(
+            estimator,
+            well_formed(X),
+            reset=reset,
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
+            ensure_all_finite=finite,
+        )
     return aligned(as_csr(checked))
+
+
+@contextmanager
+def naming_columns(X: Any) -> Iterator[None]:
+    """Name the columns of a frame behind an error about NaN or infinity.
+
+    A fit finds those in its sums, where the frame is no longer at hand.
+    """
+    try:
+        yield
+    except ValueError as error:
+        found = re.match("Input X contains (NaN|infinity)", str(error))
+        if not (found and hasattr(X, "columns")) or is_dask(X):
+            raise
+        columns, is_bad = TableColumns(X), np.isnan if found[1] == "NaN" else np.isinf
+        names = [
+            name
+            for j, name in enumerate(columns.names)
+            if columns.kinds[j] == "number" and is_bad(columns.numbers(j)).any()
+        ]
+        if not names:
+            raise
+        raise ValueError(
+            f"X contains {found[1]} in the columns {listed(names)}. Drop those rows, "
+            "or fill the values in with sklearn.impute.SimpleImputer."
+        ) from None
 
 
 def _checked_table(

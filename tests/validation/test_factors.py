@@ -365,3 +365,30 @@ def test_objects_in_polars_are_read_as_in_pandas():
 def test_a_lazy_frame_is_refused_with_the_fix(model):
     with pytest.raises(TypeError, match=r"X\.collect\(\)"):
         clone(model).fit(as_polars(X).lazy(), 1 * TARGETS["two"])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        book.NewtonLogit(),
+        book.LeastSquares(),
+        book.GeneralizedLinearModel(),
+        book.FisherLDA(),
+        book.CrammerSingerSVM(),
+        book.ECOCClassifier(),
+        book.RescaledClassifier(),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("names", [["age", "dose"], ["ward", "age", "dose"]], ids=len)
+@pytest.mark.parametrize("form", [lambda X: X, as_polars], ids=["pandas", "polars"])
+def test_a_number_that_is_not_finite_is_named(model, value, names, form):
+    y, bad = (
+        1 * TARGETS["two"],
+        form(X[names].assign(dose=X["dose"].mask(WEIGHT > 2, value))),
+    )
+    fitted = clone(model).fit(form(X[names]), y)
+    for call in (lambda: clone(model).fit(bad, y), lambda: fitted.predict(bad)):
+        with pytest.raises(ValueError, match=r"columns? \[?'dose'"):
+            call()

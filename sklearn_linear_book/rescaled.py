@@ -42,6 +42,7 @@ from ._rescale.sampling import Sample
 from ._runtime.sklearn_private import HasMethods, Interval, StrOptions, num_samples
 from ._validation.by_label import check_costs, check_prior, refuse_ambiguous_order
 from ._validation.classes import check_targets
+from ._validation.factors import on_parts_of
 from ._validation.inputs import check_weights, require_length, require_y
 from ._validation.labels import encode_as, label_array, listed
 from .lda import FisherLDA
@@ -220,7 +221,8 @@ default=None
             result = self._measure_frozen(inner, X, y, sample_weight)
         else:
             rows = self._rows_in_memory(X, y, sample_weight, metadata)
-            result = self._measure(rows, rows.train())
+            with on_parts_of(X):
+                result = self._measure(rows, rows.train())
         self._set_result(InputColumns.seen_by(self), result)
         return self
 

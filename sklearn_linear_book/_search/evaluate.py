@@ -15,7 +15,7 @@ from .._estimator.offset_tracing import refuse_changed_offset_column
 from .._estimator.pipelines import pipeline_steps
 from .._estimator.sharing import Fits, SearchRefused, Sharing, fit_plainly
 from .._runtime.fast_paths import FastPath
-from .._validation.factors import on_held_out_rows
+from .._validation.factors import on_held_out_rows, on_parts_of
 from .folds import Data
 from .offsets import at_offset, offset_name
 from .plan import Candidate, Group
@@ -75,7 +75,7 @@ class Job:
 
     def run(self) -> dict[Place, Outcome]:
         sharings = [group.sharing() for group in self.groups]
-        with on_held_out_rows():
+        with on_held_out_rows(), on_parts_of(self.evaluation.to_fit.X):
             for split in self.splits:
                 self._run_fold(split, sharings)
         return self.outcomes

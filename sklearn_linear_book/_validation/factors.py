@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._data.arrays import Array
+from .._data.arrays import Array, is_dask
 from .._data.table_matrix import Table
 from .._runtime.sklearn_private import StrOptions
 from .._runtime.warn import warn
@@ -31,6 +31,7 @@ Factors: TypeAlias = dict[int, tuple[list[Any], int]]
 # A factor is an ID if it has more levels than the first, and than that share of rows.
 _ID_LEVELS, _ID_SHARE = 50, 0.9
 _IS_HELD_OUT = ContextVar("is_held_out", default=False)
+_WHOLE: ContextVar[Any] = ContextVar("whole", default=None)
 
 
 @contextmanager
@@ -41,6 +42,17 @@ def on_held_out_rows() -> Iterator[None]:
         yield
     finally:
         _IS_HELD_OUT.reset(token)
+
+
+@contextmanager
+def on_parts_of(X: Any) -> Iterator[None]:
+    """A few rows may each have another level, so the whole frame decides on IDs."""
+    is_frame = hasattr(X, "columns") and not is_dask(X)
+    token = _WHOLE.set(X if is_frame and _WHOLE.get() is None else _WHOLE.get())
+    try:
+        yield
+    finally:
+        _WHOLE.reset(token)
 
 
 def may_have_factors(X: Any, categorical_features: Any) -> bool:
@@ -145,7 +157,12 @@ class FactorReader:
 
 
 def refuse_identifiers(name: Any, n_levels: int, n_rows: int) -> None:
-    if n_levels > max(_ID_LEVELS, _ID_SHARE * n_rows):
+    if _is_identifier(n_levels, n_rows) and (X := _WHOLE.get()) is not None:
+        whole = TableColumns(X)
+        if name in whole.names:
+            values, indices, _ = whole.levels(whole.names.index(name))
+            n_levels, n_rows = int(_is_seen(values, indices).sum()), whole.n_rows
+    if _is_identifier(n_levels, n_rows):
         raise ValueError(
             f"The column {name!r} of X has {n_levels:,} different values in "
             f"{n_rows:,} rows, so it looks like an ID. Drop it, or cast it to float if "
@@ -167,6 +184,10 @@ def levels_of(seen: list[Any], is_declared: bool, name: Any) -> tuple[list[Any],
         levels = sorted(set(map(_plain, known)))
     first = levels.index(_plain(known[0])) if is_declared and known else 0
     return levels + [None] * (len(known) < len(seen)), first
+
+
+def _is_identifier(n_levels: int, n_rows: int) -> bool:
+    return n_levels > max(_ID_LEVELS, _ID_SHARE * n_rows)
 
 
 def _is_seen(values: list[Any], indices: Array) -> Array:

@@ -392,3 +392,22 @@ def test_a_number_that_is_not_finite_is_named(model, value, names, form):
     for call in (lambda: clone(model).fit(bad, y), lambda: fitted.predict(bad)):
         with pytest.raises(ValueError, match=r"columns? \[?'dose'"):
             call()
+
+
+def test_a_factor_is_no_id_because_a_draw_has_few_rows():
+    shop = np.arange(3000) % 600
+    frame, y = pd.DataFrame({"shop": shop.astype(str)}), np.arange(3000) < 40
+    model = book.RescaledClassifier(strategy="undersample", random_state=0)
+    design = np.eye(600)[shop]
+    with pytest.warns(UnseenLevelWarning):
+        found = clone(model).fit(frame, y).predict_proba(frame)
+    assert_allclose(found, clone(model).fit(design, y).predict_proba(design), atol=1e-5)
+    search = book.PathSearchCV(
+        model, {"estimator__C": [0.1, 1]}, cv=2, scoring="neg_log_loss"
+    )
+    scores = (
+        clone(search).fit(Z, y).cv_results_["mean_test_score"] for Z in (frame, design)
+    )
+    assert_allclose(*scores, atol=1e-5)
+    with pytest.raises(ValueError, match=r"3,000 rows, so it looks like an ID"):
+        model.fit(frame.assign(shop=frame.index.astype(str)), y)

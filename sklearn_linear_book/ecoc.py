@@ -22,7 +22,13 @@ from ._ecoc.discriminant import discriminant_code
 from ._ecoc.folds import usable_folds
 from ._ecoc.in_memory import RowsInMemory, automatic_folds, out_of_fold_rows
 from ._ecoc.learned_code import CodeProblem, DecodingRows, Fold
-from ._ecoc.learners import LearnerRows, Learners, fit_learners, is_own_linear
+from ._ecoc.learners import (
+    LearnerRows,
+    Learners,
+    centre_free_factors,
+    fit_learners,
+    is_own_linear,
+)
 from ._estimator.columns import InputColumns
 from ._estimator.fitting import fit_method
 from ._estimator.optimism import is_linear
@@ -289,14 +295,18 @@ default="learned"
         code = self._make_code(classes, y, rng, lambda: (data, None, None))
         learner = with_columns_by_position(self._inner(), self)
         seeds = np.array([draw_seed(rng) for _ in code.T])
-        fit = partial(distributed.fit_columns, learner, code, seeds)
+        columns = InputColumns.seen_by(self)
+
+        def fit(own: Any) -> Learners:
+            fitted = distributed.fit_columns(learner, code, seeds, own)
+            return centre_free_factors(fitted, code, columns, lambda: own.rows)
+
         rows, folds = distributed.RowsOnDask(data, fit(data)), []
         if self.cv is not None:
             folds = distributed.automatic_folds(
                 fit, rows, code, given, classes.live, factor
             )
         decoding = DecodingRows(rows, folds or [Fold(rows)], draw_seed(rng))
-        columns = InputColumns.seen_by(self)
         return _TrainedCode(columns, classes, code, rows.learners, decoding)
 
     @lazy_on_dask
@@ -396,7 +406,12 @@ default="learned"
         learner = self._inner()
         if is_own_linear(learner):  # It gets an array, without the column names.
             learner = with_columns_by_position(learner, self)
-        fit = partial(fit_learners, learner, code, seeds=seeds, n_jobs=self.n_jobs)
+        columns = InputColumns.seen_by(self)
+
+        def fit(own: LearnerRows) -> Learners:
+            fitted = fit_learners(learner, code, own, seeds, self.n_jobs)
+            return centre_free_factors(fitted, code, columns, lambda: own.checked)
+
         learners = fit(training)
         rows = RowsInMemory([(learners, training)])
         folds: list[Fold] = []
@@ -415,7 +430,6 @@ default="learned"
                     f"predict. ({error})"
                 ) from error
         decoding = DecodingRows(rows, folds or [Fold(rows)], draw_seed(rng))
-        columns = InputColumns.seen_by(self)
         return _TrainedCode(columns, classes, code, learners, decoding)
 
     def _make_code(

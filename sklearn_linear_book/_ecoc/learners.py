@@ -1,8 +1,9 @@
 """One binary learner per column of a code: fitting them, and reading their outputs."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from sklearn.dummy import DummyClassifier
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._data.arrays import Array, dense
-from .._data.rows import Block
+from .._data.memory_rows import MemoryRows
+from .._data.rows import Block, Rows
 from .._data.storage import as_matrix
+from .._estimator.columns import InputColumns
 from .._estimator.prediction import linear_scores
 from .._estimator.wrapping import (
     is_pairwise,
@@ -20,7 +23,10 @@ from .._estimator.wrapping import (
     take_metadata,
     weight_arguments,
 )
+from .._glm.free_factors import centre_levels, free_factors, level_weights
+from .._glm.parameters import PenalisedModel, check_penalty
 from .._runtime.threads import borrow_blas_threads, thread_map
+from .._validation.factors import design_starts
 from ..lda import FisherLDA
 from ..logit import NewtonLogit
 from ..softmax_margin import SoftmaxMarginClassifier
@@ -50,6 +56,11 @@ class LearnerRows:
         return not self.metadata and bool(
             np.bincount(self.y, self.weight, n_classes).all()
         )
+
+    @cached_property
+    def checked(self) -> Rows:
+        """For learners that get a checked X."""
+        return MemoryRows(Block(as_matrix(self.X), self.y, self.weight))
 
     def only(self, rows: Array) -> "LearnerRows":
         """The same X, with no weight outside `rows`."""
@@ -139,6 +150,31 @@ def fit_learners(
     fitted.update(zip(rest, others, strict=True))
     estimators = [fitted[place] for place in range(code.shape[1])]
     return Learners(estimators, list(map(rows_of, code.T)) if is_kernel else None)
+
+
+def centre_free_factors(
+    learners: Learners, code: Array, columns: InputColumns, rows: Callable[[], Rows]
+) -> Learners:
+    """Do what each learner would have done, had it known the factors of its design."""
+    if not columns.factors:
+        return learners
+    starts = design_starts(columns.factors, columns.count or 0)
+    factors = [np.arange(starts[j], starts[j + 1]) for j in columns.factors]
+    for learner, column in zip(learners.estimators, code.T, strict=True):
+        if not (isinstance(learner, PenalisedModel) and learner.fit_intercept):
+            continue
+        unscaled = copy(learner)  # Scales would cost a pass, and free no column.
+        unscaled.standardize = False
+        penalty = check_penalty(unscaled, own := rows()).times(learner._strength())
+        if free := free_factors(factors, penalty, columns.width):
+            has_weight = own.sum(partial(_level_weights, column != 0)) > 0
+            seen = [levels[has_weight[levels]] for levels in free]
+            centre_levels(learner.coef_, learner.intercept_, seen)
+    return Learners(learners.estimators, learners.kernel_columns)
+
+
+def _level_weights(is_used: Array, block: Block) -> Array:
+    return level_weights(replace(block, weight=block.weight * is_used[block.y]))
 
 
 def _fit_column(

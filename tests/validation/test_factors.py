@@ -411,3 +411,22 @@ def test_a_factor_is_no_id_because_a_draw_has_few_rows():
     assert_allclose(*scores, atol=1e-5)
     with pytest.raises(ValueError, match=r"3,000 rows, so it looks like an ID"):
         model.fit(frame.assign(shop=frame.index.astype(str)), y)
+
+
+@pytest.mark.parametrize("on_dask", [False, True])
+def test_a_codes_learners_centre_an_unpenalised_factor(on_dask):
+    learner = book.NewtonLogit(l1_ratio=1, penalty_factor={"ward": 0}, tol=1e-12)
+    y = np.digitize(SCORE, [-1, 1])
+    frame = X.assign(ward=X["ward"].mask((y == 0) & (WEIGHT == 0), "annex"))
+    data = frame, y
+    if on_dask:
+        dd = pytest.importorskip("dask.dataframe")
+        data = dd.from_pandas(frame, 2).categorize(), dd.from_pandas(pd.Series(y), 2)
+    with pytest.warns(book.SeparationWarning):
+        model = book.ECOCClassifier(learner, code="ovo", cv=None).fit(*data)
+    # One learner has no row of the first class, and so none of the annex.
+    place = np.flatnonzero(model.code_[0] == 0)[0]
+    column, found = model.code_[y, place], model.estimators_[place]
+    alone = clone(learner).fit(frame[column != 0], column[column != 0] > 0)
+    assert_allclose(found.coef_[0], [0, *alone.coef_[0]], atol=1e-4)
+    assert_allclose(found.intercept_, alone.intercept_, atol=1e-4)

@@ -287,3 +287,146 @@ def test_a_factor_of_many_levels(model, columns, fit_intercept):
     slopes = (expit(z) if is_classifier(model) else z) - y
     gradient = np.append(slopes @ design + 0.1 * w, slopes.sum() * fit_intercept)
     assert np.abs(gradient).max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [
+        (book.NewtonLogit(l1_ratio=1), "two"),
+        (book.NewtonLogit(l1_ratio=1, feature_groups="columns"), "many"),
+        (book.NewtonLogit(), "many"),
+        (book.NewtonLogit(C=np.inf, bounds=({"age": 0}, None)), "two"),
+        (book.SoftmaxMarginClassifier(l1_ratio=1), "two"),
+        (
+            book.GeneralizedLinearModel(
+                family="poisson", alpha=1, l1_ratio=1, offset_column="smokes"
+            ),
+            "amount",
+        ),
+    ],
+    ids=repr,
+)
+def test_an_unseen_level_lies_amid_those_of_an_unpenalised_factor(model, kind):
+    """The limit of a vanishing ridge on the levels is the split to expect."""
+    model = clone(model).set_params(penalty_factor={"ward": 0, "diet": 0}, tol=1e-12)
+    y, weight = TARGETS[kind], WEIGHT * (X["ward"] != "east")
+    found = clone(model).fit(X, y, weight)
+    wards = ["north", "south", "west", "east", "annex"]
+    with pytest.warns(UnseenLevelWarning):
+        rows = outputs(found, X.iloc[[0] * 5].assign(ward=wards))
+    scores = rows if is_classifier(model) else np.log(rows)
+    assert_allclose(scores[3:], [scores[:3].mean(axis=0)] * 2, atol=1e-6)
+    # The same optimum, reached without the model knowing of any factor.
+    steps = encoder(X).set_output(transform="pandas")
+    design = steps.fit_transform(X)
+    free = design.columns[design.columns.str.match("ward|diet")]
+    model.set_params(penalty_factor=dict.fromkeys(free, 0))
+    if model.feature_groups:
+        model.set_params(feature_groups=design.columns.str.split("_").str[0])
+    expected = outputs(model.fit(design, y, weight), design)
+    assert_allclose(outputs(found, X)[weight > 0], expected[weight > 0], atol=1e-4)
+
+
+def test_a_path_centres_an_unpenalised_factor():
+    model = book.NewtonLogit(l1_ratio=1, penalty_factor={"ward": 0})
+    path = book.regularization_path(model, X, TARGETS["two"], alphas=4)
+    assert_allclose(path.coefs[:, 0, :4].sum(axis=1), 0, atol=1e-12)
+
+
+def test_a_code_counts_the_levels_behind_a_wrapped_learner():
+    """There are enough of them to overfit, so the probabilities need held-out rows."""
+    y, design = TARGETS["two"], encoder(X).fit_transform(X)
+    model = book.ECOCClassifier(book.RescaledClassifier(), random_state=0)
+    found, expected = (clone(model).fit(Z, y).predict_proba(Z) for Z in (X, design))
+    assert_allclose(found, expected, atol=1e-6)
+
+
+def test_objects_in_polars_are_read_as_in_pandas():
+    """Text that looks like numbers would otherwise get a slope."""
+    code = np.array(["1", "20", "3"])[np.arange(len(X)) % 3].tolist()
+    columns = {"code": code, "age": X["age"].tolist()}
+    frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.Object))
+    design = np.c_[np.eye(3)[np.arange(len(X)) % 3], X["age"]]
+    expected = design @ np.linalg.lstsq(design, SCORE)[0]
+    assert_allclose(book.LeastSquares().fit(frame, SCORE).predict(frame), expected)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        book.NewtonLogit(),
+        book.LeastSquares(),
+        book.ECOCClassifier(),
+        book.RescaledClassifier(),
+        book.FormulaTransformer("age"),
+    ],
+    ids=repr,
+)
+def test_a_lazy_frame_is_refused_with_the_fix(model):
+    with pytest.raises(TypeError, match=r"X\.collect\(\)"):
+        clone(model).fit(as_polars(X).lazy(), 1 * TARGETS["two"])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        book.NewtonLogit(),
+        book.LeastSquares(),
+        book.GeneralizedLinearModel(),
+        book.FisherLDA(),
+        book.CrammerSingerSVM(),
+        book.ECOCClassifier(),
+        book.RescaledClassifier(),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("names", [["age", "dose"], ["ward", "age", "dose"]], ids=len)
+@pytest.mark.parametrize("form", [lambda X: X, as_polars], ids=["pandas", "polars"])
+def test_a_number_that_is_not_finite_is_named(model, value, names, form):
+    y, bad = (
+        1 * TARGETS["two"],
+        form(X[names].assign(dose=X["dose"].mask(WEIGHT > 2, value))),
+    )
+    fitted = clone(model).fit(form(X[names]), y)
+    for call in (lambda: clone(model).fit(bad, y), lambda: fitted.predict(bad)):
+        with pytest.raises(ValueError, match=r"columns? \[?'dose'"):
+            call()
+
+
+def test_a_factor_is_no_id_because_a_draw_has_few_rows():
+    shop = np.arange(3000) % 600
+    frame, y = pd.DataFrame({"shop": shop.astype(str)}), np.arange(3000) < 40
+    model = book.RescaledClassifier(strategy="undersample", random_state=0)
+    design = np.eye(600)[shop]
+    with pytest.warns(UnseenLevelWarning):
+        found = clone(model).fit(frame, y).predict_proba(frame)
+    assert_allclose(found, clone(model).fit(design, y).predict_proba(design), atol=1e-5)
+    search = book.PathSearchCV(
+        model, {"estimator__C": [0.1, 1]}, cv=2, scoring="neg_log_loss"
+    )
+    scores = (
+        clone(search).fit(Z, y).cv_results_["mean_test_score"] for Z in (frame, design)
+    )
+    assert_allclose(*scores, atol=1e-5)
+    with pytest.raises(ValueError, match=r"3,000 rows, so it looks like an ID"):
+        model.fit(frame.assign(shop=frame.index.astype(str)), y)
+
+
+@pytest.mark.parametrize("on_dask", [False, True])
+def test_a_codes_learners_centre_an_unpenalised_factor(on_dask):
+    learner = book.NewtonLogit(l1_ratio=1, penalty_factor={"ward": 0}, tol=1e-12)
+    y = np.digitize(SCORE, [-1, 1])
+    frame = X.assign(ward=X["ward"].mask((y == 0) & (WEIGHT == 0), "annex"))
+    data = frame, y
+    if on_dask:
+        dd = pytest.importorskip("dask.dataframe")
+        data = dd.from_pandas(frame, 2).categorize(), dd.from_pandas(pd.Series(y), 2)
+    with pytest.warns(book.SeparationWarning):
+        model = book.ECOCClassifier(learner, code="ovo", cv=None).fit(*data)
+    # One learner has no row of the first class, and so none of the annex.
+    place = np.flatnonzero(model.code_[0] == 0)[0]
+    column, found = model.code_[y, place], model.estimators_[place]
+    alone = clone(learner).fit(frame[column != 0], column[column != 0] > 0)
+    assert_allclose(found.coef_[0], [0, *alone.coef_[0]], atol=1e-4)
+    assert_allclose(found.intercept_, alone.intercept_, atol=1e-4)

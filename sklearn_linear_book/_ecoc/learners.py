@@ -26,7 +26,6 @@ from .._estimator.wrapping import (
 from .._glm.free_factors import centre_levels, free_factors, level_weights
 from .._glm.parameters import PenalisedModel, check_penalty
 from .._runtime.threads import borrow_blas_threads, thread_map
-from .._validation.factors import design_starts
 from ..lda import FisherLDA
 from ..logit import NewtonLogit
 from ..softmax_margin import SoftmaxMarginClassifier
@@ -158,15 +157,13 @@ def centre_free_factors(
     """Do what each learner would have done, had it known the factors of its design."""
     if not columns.factors:
         return learners
-    starts = design_starts(columns.factors, columns.count or 0)
-    factors = [np.arange(starts[j], starts[j + 1]) for j in columns.factors]
     for learner, column in zip(learners.estimators, code.T, strict=True):
         if not (isinstance(learner, PenalisedModel) and learner.fit_intercept):
             continue
         unscaled = copy(learner)  # Scales would cost a pass, and free no column.
         unscaled.standardize = False
         penalty = check_penalty(unscaled, own := rows()).times(learner._strength())
-        if free := free_factors(factors, penalty, columns.width):
+        if free := free_factors(columns.levels, penalty, columns.width):
             has_weight = own.sum(partial(_level_weights, column != 0)) > 0
             seen = [levels[has_weight[levels]] for levels in free]
             centre_levels(learner.coef_, learner.intercept_, seen)

@@ -8,7 +8,7 @@ import numpy as np
 from .._data.arrays import Array
 from .._data.empty_columns import columns_worth_keeping
 from .._data.matrix import Matrix
-from .._validation.factors import Factors, design_names
+from .._validation.factors import Factors, design_names, design_starts
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,12 @@ class InputColumns:
         """That of the design, which has a column for each number and each level."""
         n_levels = sum(len(levels) for levels, _ in self.factors.values())
         return (self.count or 0) - len(self.factors) + n_levels
+
+    @property
+    def levels(self) -> list[Array]:
+        """Each factor's columns in the design."""
+        starts = design_starts(self.factors, self.count or 0)
+        return [np.arange(starts[j], starts[j + 1]) for j in self.factors]
 
     def named(self, indices: Array) -> Array:
         """The names of some columns of the design."""

@@ -29,6 +29,7 @@ from .._solver.path import solve_path
 from .._solver.solve import Problem, Settings
 from .._solver.strengths import count_rows, strength_range
 from .._solver.warm_start import WarmStartCache
+from .free_factors import centre_levels, free_factors, level_weights
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class PreparedLeastSquares:
         # For wide data the moments are as large as the data.
         is_wide = rows.n_features > max(rows.n_rows, CHEAP_COLUMNS)
         kept = None if is_wide and not is_batch else moments
-        return LeastSquaresResult(fit, kept)
+        return LeastSquaresResult(self._centred(fit, strength, moments), kept)
 
     def with_ridge(self, alpha: ByColumn) -> RidgeProblem:
         tol, max_iter = self.settings.tol, self.settings.max_iter
@@ -79,7 +80,8 @@ class PreparedLeastSquares:
             moments = moments and without_rows(moments)
         for strength in strengths:
             if strength:
-                yield LeastSquaresResult(next(along)[0], moments)
+                fit = self._centred(next(along)[0], strength, moments)
+                yield LeastSquaresResult(fit, moments)
             else:  # Only this route finds the solution of least norm.
                 yield self.solve(0.0)
 
@@ -90,8 +92,24 @@ class PreparedLeastSquares:
         return max(top for top, _ in ends), min(bottom for _, bottom in ends)
 
     def path(self, strengths: Array) -> Iterator[PathEntry]:
-        for fit, objective in self._gaussian.solve(strengths.tolist()):
+        fits = self._gaussian.solve(strengths.tolist())
+        for strength, (fit, objective) in zip(strengths, fits, strict=True):
+            fit = self._centred(fit, strength, self._gaussian.moments)
             yield PathEntry(*fit.shaped(self.target_shape), objective, fit.converged)
+
+    def _centred(
+        self, fit: LeastSquaresFit, strength: float, moments: AnyMoments | None
+    ) -> LeastSquaresFit:
+        """Each free factor's levels lie around zero. The moments cover all batches."""
+        if not (self.columns.factors and self.fit_intercept):
+            return fit
+        penalty = self.penalty.times(strength)
+        if not (free := free_factors(self.columns.levels, penalty, len(fit.W))):
+            return fit
+        weights = self.rows.sum(level_weights) if moments is None else moments.mean[0]
+        coef, intercept = fit.W.T.copy(), fit.intercept.copy()
+        centre_levels(coef, intercept, [own[weights[own] > 0] for own in free])
+        return replace(fit, W=coef.T, intercept=intercept)
 
     @cached_property
     def _gaussian(self) -> "_GaussianProblems":

@@ -21,7 +21,6 @@ from .._solver.solve import Problem, Result, Settings, solve
 from .._solver.strengths import strength_range
 from .._solver.warm_start import WarmStartCache
 from .._validation.classes import Classes, as_class_rows, as_stored
-from .._validation.factors import design_starts
 from .free_factors import centre_levels, free_factors, level_weights
 
 
@@ -158,10 +157,8 @@ class PreparedNewton:
     @cached_property
     def _factors(self) -> list[Array]:
         """Each factor's levels, as indices among the solver's columns."""
-        factors = self.columns.factors
-        starts = design_starts(factors, self.columns.count or 0)
         places = self.kept.as_given(np.arange(self.kept.count))
-        return [np.arange(*places.searchsorted(starts[j : j + 2])) for j in factors]
+        return [np.flatnonzero(np.isin(places, own)) for own in self.columns.levels]
 
     @cached_property
     def _has_weight(self) -> Array:

@@ -430,3 +430,18 @@ def test_a_codes_learners_centre_an_unpenalised_factor(on_dask):
     alone = clone(learner).fit(frame[column != 0], column[column != 0] > 0)
     assert_allclose(found.coef_[0], [0, *alone.coef_[0]], atol=1e-4)
     assert_allclose(found.intercept_, alone.intercept_, atol=1e-4)
+
+
+@pytest.mark.parametrize("n_shops", [20, 1500])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_least_squares_puts_an_unseen_level_amid_unpenalised_ones(n_shops, l1_ratio):
+    rng = np.random.default_rng(0)
+    shop, dept = rng.integers(n_shops, size=2000), rng.choice(list("aaabcd"), 2000)
+    frame = pd.DataFrame({"shop": shop.astype(str), "dept": dept})
+    y, weight = 100 + 3 * (dept == "b") + rng.normal(size=2000), dept != "d"
+    model = book.LeastSquares(alpha=5, l1_ratio=l1_ratio, penalty_factor={"dept": 0})
+    rows = frame.iloc[[0] * 5].assign(dept=list("abcde"))
+    with pytest.warns(UnseenLevelWarning):
+        found = model.fit(frame, y, weight).predict(rows)
+    assert_allclose(found[3:], found[:3].mean(), atol=1e-8)
+    assert_allclose(found[:3] - found[0], [0, 3, 0], atol=0.3)

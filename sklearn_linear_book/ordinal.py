@@ -137,6 +137,7 @@ class OrdinalLogit(Classifier, NewtonModelWithC):
 
     classes_: Array
     order_: Array
+    fit_intercept = True  # The thresholds take its part.
     _separation_fix = "use a finite C or an alpha above 0"
     _read_after_fit = (
         *PENALTY_PARAMETERS,

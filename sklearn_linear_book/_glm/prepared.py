@@ -125,12 +125,7 @@ class PreparedNewton:
 
     def attributes(self, theta: Array, strength: float) -> Attributes:
         """The fitted attributes that θ stands for, with `coef_` on the kept columns."""
-        coef, intercept = self._kept_layout.unpack(theta)
-        if self.columns.factors and self._kept_layout.fit_intercept:
-            penalty = self.objective.penalty.times(strength)
-            if free := free_factors(self._factors, penalty, coef.shape[1]):
-                seen = [levels[self._has_weight[levels]] for levels in free]
-                centre_levels(coef, intercept, seen)
+        coef, intercept = self._unpack(theta, strength)
         if self.classes is None:
             return {"coef_": coef[0], "intercept_": intercept[0]}
         return {
@@ -155,6 +150,18 @@ class PreparedNewton:
             coef, intercept = as_class_rows(coef), as_class_rows(intercept)
         return replace(objective, layout=self._kept_layout).pack(coef, intercept)
 
+    def _unpack(self, theta: Array, strength: float) -> tuple[Array, Array]:
+        """The weights and intercepts, with each free factor's levels around zero."""
+        layout = self._kept_layout
+        coef, intercept = layout.unpack(theta)
+        has_intercept = layout.fit_intercept or not layout.is_of_X.all()
+        if self.columns.factors and has_intercept:
+            penalty = self.objective.penalty.times(strength)
+            if free := free_factors(self._factors, penalty, len(layout.origin)):
+                seen = [levels[self._has_weight[levels]] for levels in free]
+                centre_levels(coef, intercept, seen)
+        return coef, intercept
+
     @cached_property
     def _factors(self) -> list[Array]:
         """Each factor's levels, as indices among the solver's columns."""
@@ -164,7 +171,8 @@ class PreparedNewton:
     @cached_property
     def _has_weight(self) -> Array:
         """For each level among the solver's columns, whether its rows have weight."""
-        return self.rows.sum(level_weights)[self.objective.layout.columns] > 0
+        layout = self.objective.layout
+        return self.rows.sum(level_weights)[layout.columns[layout.is_of_X]] > 0
 
     @cached_property
     def _kept_layout(self) -> Layout:

@@ -33,9 +33,9 @@ class PreparedOrdinal(PreparedNewton):
     def strength_range(self) -> tuple[float, float]:
         return strength_range(self.problem_at(1.0), count_rows(self.rows))
 
-    def attributes(self, theta: Array) -> Attributes:
+    def attributes(self, theta: Array, strength: float) -> Attributes:
         """A class without weight lies between two equal cuts, or beyond an infinite."""
-        coef, intercept = self._kept_layout.unpack(theta)
+        coef, intercept = self._unpack(theta, strength)
         with_ends = np.concatenate([[np.inf], intercept, [-np.inf]])
         return {
             "classes_": self.classes.labels,

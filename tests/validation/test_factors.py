@@ -298,6 +298,7 @@ def test_a_factor_of_many_levels(model, columns, fit_intercept):
         (book.NewtonLogit(), "many"),
         (book.NewtonLogit(C=np.inf, bounds=({"age": 0}, None)), "two"),
         (book.SoftmaxMarginClassifier(l1_ratio=1), "two"),
+        (book.OrdinalLogit(l1_ratio=1), "two"),
         (
             book.GeneralizedLinearModel(
                 family="poisson", alpha=1, l1_ratio=1, offset_column="smokes"

@@ -351,7 +351,7 @@ class FisherLDA(
             warn(
                 "The class means differ between columns so nearly collinear that "
                 "FisherLDA left the direction out. Replace one such column by their "
-                "difference.",
+                'difference, or set shrinkage="auto", as kernel features need.',
                 SingularScatterWarning,
             )
 

@@ -7,15 +7,30 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._data.arrays import Array, is_dask
-from ._estimator.pipelines import flattened_steps
+from ._estimator.pipelines import flattened_steps, transformed
 from ._estimator.row_wise import sum_by_rows
+from ._estimator.wrapping import metadata_request
 from ._runtime.sklearn_private import Scorer
-from ._validation.by_label import check_costs, is_labelled, refuse_ambiguous_order
+from ._validation.by_label import (
+    check_costs,
+    is_labelled,
+    refuse_ambiguous_order,
+    refuse_other_order,
+)
 from ._validation.classes import class_factors
+from ._validation.column_types import refuse_dask
 from ._validation.inputs import check_weights
-from ._validation.labels import encode_as, label_array, listed
+from ._validation.labels import declared_ranks, encode_as, label_array, listed
+from ._validation.row_costs import (
+    CheckedCosts,
+    check_row_costs,
+    has_pairs,
+    is_by_row,
+    require_costs_for,
+)
 
 __all__ = ["CostScorer", "cost_scorer", "mean_cost"]
 
@@ -34,6 +49,8 @@ def mean_cost(
     ----------
     y_true, y_pred : array-like of shape (n_samples,)
     cost_matrix : array-like or DataFrame of shape (n_classes, n_classes)
+        Or one for each row: of shape (n_samples, n_classes, n_classes), or a frame with
+        a column for each pair of labels (true, predicted).
     labels : array-like of shape (n_classes,), default=None
         The order of an unlabelled matrix; by default the sorted labels that occur.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -42,21 +59,57 @@ def mean_cost(
     -------
     cost : float
     """
+    costs = _incurred(y_true, y_pred, cost_matrix, labels)
+    return float(np.average(costs, weights=check_weights(sample_weight, len(costs))))
+
+
+def _incurred(y_true: Any, y_pred: Any, cost_matrix: Any, labels: Any) -> Array:
+    """The cost of each row's prediction."""
     given, y_true, y_pred = y_true, label_array(y_true), label_array(y_pred)
     check_consistent_length(y_true, y_pred)
-    if is_labelled(cost_matrix):
+    refuse_dask(cost_matrix, "cost_matrix")
+    if has_pairs(cost_matrix):
+        labels = None
+    elif is_labelled(cost_matrix):
         labels = cost_matrix.index
     if labels is None:
         labels = np.union1d(y_true, y_pred)
         refuse_ambiguous_order({"cost_matrix": cost_matrix}, given, labels)
     labels = np.asarray(labels)
-    costs = check_costs(cost_matrix, labels)
-    costs = costs[encode_as(y_true, labels), encode_as(y_pred, labels, "y_pred")]
-    return float(np.average(costs, weights=check_weights(sample_weight, len(costs))))
+    if is_by_row(cost_matrix):
+        costs = check_row_costs(cost_matrix, labels, labels)
+        require_costs_for(costs, len(y_true))
+    else:
+        costs = check_costs(cost_matrix, labels)
+        costs = np.broadcast_to(costs, (len(y_true), *costs.shape))
+    true, predicted = encode_as(y_true, labels), encode_as(y_pred, labels, "y_pred")
+    return costs[np.arange(len(costs)), true, predicted]
 
 
 class CostScorer(Scorer):
     """What :func:`cost_scorer` returns: it reads the order of ``classes_``."""
+
+    # Routed costs get a plain mean, by which any two models can be compared. A search
+    # whose candidates share one rule sets this, to weight the classes by that rule.
+    _weighs_routed_costs = False
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return the requests. A scorer without costs asks for ``cost_matrix``.
+
+        Returns
+        -------
+        routing : MetadataRequest
+        """
+        routing = super().get_metadata_routing()
+        is_unset = routing.score.requests.get("cost_matrix") is None
+        if is_unset and self._kwargs["cost_matrix"] is None:
+            routing.score.add_request(param="cost_matrix", alias=True)
+        return routing
+
+    def _warn_overlap(self, message: str, kwargs: dict[str, Any]) -> None:
+        """Routed costs override nothing in a scorer that has none."""
+        if self._kwargs["cost_matrix"] is not None:
+            super()._warn_overlap(message, kwargs)
 
     def _score(
         self,
@@ -66,18 +119,95 @@ class CostScorer(Scorer):
         y_true: Any,
         **kwargs: Any,
     ) -> float:
-        if self._kwargs["cost_matrix"] is None:
-            return -_own_cost(estimator, X, y_true, kwargs.get("sample_weight"))
-        refuse_ambiguous_order(self._kwargs, y_true, estimator.classes_)
+        routed, weight = kwargs.pop("cost_matrix", None), kwargs.get("sample_weight")
+        costs = self._kwargs["cost_matrix"] if routed is None else routed
+        if costs is None:
+            return -_own_cost(estimator, X, y_true, weight)
+        _refuse_ambiguous_costs(estimator, y_true, costs)
+        if routed is not None:
+            sums = _routed_cost_sums(estimator, X, y_true, weight, routed)
+            check_weights([sums[1].sum()], 1)  # This refuses weights that sum to zero.
+            if self._weighs_routed_costs:
+                model = flattened_steps(estimator)[-1]
+                return -_at_own_shares(_as_with_costs(model), *sums[:, :-1])
+            return -float(sums[0].sum() / sums[1].sum())
         if is_dask(X):
-            sums = partial(_cost_sums, estimator, self._kwargs["cost_matrix"])
-            weight = kwargs.get("sample_weight")
-            cost, total = sum_by_rows(sums, X, y=y_true, sample_weight=weight)
-            check_weights([total], 1)  # This refuses weights that sum to zero.
+            of_chunk = partial(_cost_sums, estimator, costs)
+            cost, total = sum_by_rows(of_chunk, X, y=y_true, sample_weight=weight)
+            check_weights([total], 1)
             return -cost / total
         return super()._score(
             method_caller, estimator, X, y_true, labels=estimator.classes_, **kwargs
         )
+
+
+def _order_of(estimator: BaseEstimator) -> Array:
+    """The classes in the order of an ordinal model, or in one that a wrapper saw."""
+    model = flattened_steps(estimator)[-1]
+    # Another library's `order_` may be that of something else.
+    name = "order_" if hasattr(model, "thresholds_") else "_class_order"
+    return getattr(model, name, estimator.classes_)
+
+
+def _refuse_ambiguous_costs(estimator: BaseEstimator, y: Any, cost_matrix: Any) -> None:
+    if not is_dask(cost_matrix):  # Such costs are checked chunk by chunk.
+        given = {"cost_matrix": cost_matrix}
+        refuse_ambiguous_order(given, y, estimator.classes_)
+        refuse_other_order(given, estimator.classes_, _order_of(estimator))
+
+
+def _routed_cost_sums(
+    estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, cost_matrix: Any
+) -> Array:
+    """The sum of the costs and the sum of the weights in each class.
+
+    A last column has those of the classes that the model has not seen.
+    """
+    per_row = {"y": y, "sample_weight": sample_weight}
+    if not (is_dask(X) and is_by_row(cost_matrix)):
+        sums = partial(_decided_sums, estimator, cost_matrix=cost_matrix)
+        return sum_by_rows(sums, X, **per_row)
+    classes, order = estimator.classes_, _order_of(estimator)
+    if np.array_equal(order, classes):
+        order = classes[declared_ranks(y, classes).argsort()]
+    costs = check_row_costs(cost_matrix, classes, order)
+    sums = partial(_decided_sums_of_chunk, estimator)
+    return sum_by_rows(sums, X, cost_matrix=costs, **per_row)
+
+
+def _decided_sums_of_chunk(
+    estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, cost_matrix: Array
+) -> Array:
+    return _decided_sums(estimator, X, y, sample_weight, CheckedCosts(cost_matrix))
+
+
+def _decided_sums(
+    estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, cost_matrix: Any
+) -> Array:
+    classes, y = estimator.classes_, label_array(y)
+    costs = _incurred(y, _decisions(estimator, X, cost_matrix), cost_matrix, classes)
+    weight = check_weights(sample_weight, len(y), allow_zero=True)
+    true, known = np.full(len(y), len(classes)), np.isin(y, classes)
+    true[known] = encode_as(y[known], classes)
+    return np.array(
+        [np.bincount(true, w, len(classes) + 1) for w in (weight * costs, weight)]
+    )
+
+
+def _decisions(estimator: BaseEstimator, X: Any, cost_matrix: Any) -> Array:
+    """The predictions under these costs, if the model takes costs and wants them."""
+    *earlier, model = flattened_steps(estimator)
+    request = metadata_request(model, "predict", "cost_matrix")
+    # The requests that an earlier release saved do not mention the costs.
+    if not (hasattr(model, "with_rule") if request is None else request):
+        return estimator.predict(X)
+    # `GridSearchCV.predict` passes nothing on, so the model is called directly.
+    return model.predict(transformed(earlier, X), cost_matrix=cost_matrix)
+
+
+def _as_with_costs(model: Any) -> Any:
+    """The model at the target prior that it has once it is given any costs."""
+    return model._ruled(None, "balanced") if hasattr(model, "_ruled") else model
 
 
 def _cost_sums(
@@ -100,6 +230,11 @@ def _own_cost(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> f
         costs = check_costs(getattr(model, "cost_matrix", None), model.classes_)
     sums = partial(_cost_sums_by_class, estimator, costs)
     cost, weight = sum_by_rows(sums, X, y=y, sample_weight=sample_weight)
+    return _at_own_shares(model, cost, weight)
+
+
+def _at_own_shares(model: Any, cost: Array, weight: Array) -> float:
+    """The mean cost from each class's sums, at the shares that the model assumes."""
     class_weight = getattr(model, "class_weight", None)
     shares = weight * class_factors(class_weight, model.classes_, weight)
     if not getattr(model, "_keeps_training_shares", True):
@@ -148,6 +283,12 @@ def cost_scorer(cost_matrix: Any = None) -> CostScorer:
     scorer : callable
         ``scorer(estimator, X, y)`` is minus the mean cost, so greater is better.
 
+    Notes
+    -----
+    With metadata routing, ``cost_scorer()`` takes a ``cost_matrix`` from the search,
+    which splits costs by row along with X. It is then minus their :func:`mean_cost`,
+    and a ``RescaledClassifier`` decides by them too.
+
     Examples
     --------
     >>> from sklearn.dummy import DummyClassifier
@@ -156,4 +297,10 @@ def cost_scorer(cost_matrix: Any = None) -> CostScorer:
     >>> cost_scorer([[0, 1], [5, 0]])(DummyClassifier().fit(X, y), X, y)
     -1.25
     """
+    if is_by_row(cost_matrix):
+        raise ValueError(
+            "Costs by row cannot be split by fold inside a scorer. Use cost_scorer(), "
+            "sklearn.set_config(enable_metadata_routing=True) and "
+            "search.fit(X, y, cost_matrix=costs)."
+        )
     return CostScorer(mean_cost, -1, {"cost_matrix": cost_matrix}, "predict")

@@ -12,7 +12,7 @@ from typing import Any, Self
 import joblib
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.base import MetaEstimatorMixin
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
@@ -32,20 +32,24 @@ from ._estimator.wrapping import (
     require_routing,
     weight_request,
 )
-from ._rescale import measured_prior
+from ._rescale import measured_prior, rule
 from ._rescale.linear import rescaled_linear_model
 from ._rescale.members import Members, Trained, require_probabilities
 from ._rescale.new_shares import class_evidence, matching_mix, shares_by_em
+from ._rescale.order import declared_order, with_order_of
 from ._rescale.priors import rescale
 from ._rescale.readings import LabelledRows, Reading, RowsInMemory
 from ._rescale.sampling import Sample
 from ._runtime.sklearn_private import HasMethods, Interval, StrOptions, num_samples
-from ._validation.by_label import check_costs, check_prior, refuse_ambiguous_order
+from ._validation.by_label import check_costs, check_prior, refuse_other_order
 from ._validation.classes import check_targets
+from ._validation.column_types import refuse_dask
 from ._validation.inputs import check_weights, require_length, require_y
 from ._validation.labels import encode_as, label_array, listed
+from ._validation.row_costs import check_row_costs, is_by_row, require_costs_for
 from .lda import FisherLDA
 from .logit import NewtonLogit
+from .ordinal import OrdinalLogit
 
 __all__ = ["RescaledClassifier"]
 
@@ -71,11 +75,8 @@ class _Result:
     prior: measured_prior.FittedPrior
 
     @cached_property
-    def class_means(self) -> Array:
-        """The mean evidence in each class; empty if no rows were read."""
-        if (reading := self.prior.reading) is None:
-            return np.empty(0)
-        return reading.class_means(class_evidence(reading.p, self.prior.shares))
+    def kept_priors(self) -> list[rule.KeptPrior]:
+        return rule.kept_priors(self.prior)
 
 
 class RescaledClassifier(DefaultEstimatorMixin, MetaEstimatorMixin, Classifier):
@@ -108,6 +109,7 @@ class RescaledClassifier(DefaultEstimatorMixin, MetaEstimatorMixin, Classifier):
 default=None
         ``cost[true, predicted]``. By default every error costs 1. With
         ``"balanced"``, missing a class costs 1 over its share in the target prior.
+        Costs that differ by row go to ``predict``.
     n_estimators : int, default=10
         The number of clones for ``"easy_ensemble"``.
     random_state : int, RandomState instance or None, default=None
@@ -163,7 +165,15 @@ default=None
     # mean evidence in each class. It is empty if unknown, and None in older models.
     _fold_members: list[tuple[list[Any], list[Array | None]]]
     _class_means: Array | None
+    # For another rule: the fitted prior for each target, the weight of each class in y
+    # (None in older models), and the classes in the order that was declared for them.
+    _priors: list[rule.KeptPrior]
+    _class_totals: Array | None
+    _class_order: Array
 
+    _read_after_fit = ("target_prior", "cost_matrix")
+    # Costs have only one meaning, so a router may send them unasked.
+    __metadata_request__predict = {"cost_matrix": True}
     _parameter_constraints = {
         "estimator": [HasMethods(["fit"]), None],
         "strategy": [StrOptions(set(STRATEGIES)), HasMethods(["fit_resample"])],
@@ -224,6 +234,25 @@ default=None
         self._set_result(InputColumns.seen_by(self), result)
         return self
 
+    def predict(self, X: Any, *, cost_matrix: Any = None) -> Array:
+        """Predict the class of least expected cost.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        cost_matrix : array-like or DataFrame, default=None
+            In place of the fitted costs, as in ``expected_cost``.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+        """
+        if is_by_row(cost_matrix):
+            model, costs = self._for_row_costs(X, cost_matrix)
+            return model._predict_by_row(X, costs)
+        model = self if cost_matrix is None else self._ruled(None, cost_matrix)
+        return Classifier.predict(model, X)
+
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """Compute the probabilities under the target prior. Costs play no part.
@@ -261,21 +290,28 @@ default=None
             logs[np.isneginf(logs).all(axis=1)] = np.log(self.target_prior_)
         return log_softmax(logs, axis=1)
 
-    @lazy_on_dask
-    def expected_cost(self, X: Any) -> Array:
+    def expected_cost(self, X: Any, *, cost_matrix: Any = None) -> Array:
         """Compute the expected cost of predicting each class.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
+        cost_matrix : array-like or DataFrame, default=None
+            In place of the fitted costs: a matrix as for the constructor, or one for
+            each row. Those have the shape (n_samples, n_classes, n_classes), or are a
+            frame with a column for each pair of labels (true, predicted). As with any
+            costs, ``target_prior="auto"`` then means the shares in y.
 
         Returns
         -------
         costs : ndarray of shape (n_samples, n_classes)
             Infinite for a class that had no weight, which is never predicted.
         """
-        costs = self.predict_proba(X) @ self.cost_matrix_
-        return np.where(self.fitted_prior_ > 0, costs, np.inf)
+        if is_by_row(cost_matrix):
+            model, costs = self._for_row_costs(X, cost_matrix)
+            return model._expected_cost(X, costs)
+        model = self if cost_matrix is None else self._ruled(None, cost_matrix)
+        return model._expected_cost(X)
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
@@ -325,6 +361,29 @@ default=None
         ]
         return matching_mix(self._class_means, np.mean(evidence, axis=(0, 1)))
 
+    def with_rule(self, *, target_prior: Any = None, cost_matrix: Any = None) -> Self:
+        """Return a fitted copy with another rule. Nothing is trained.
+
+        The copy is the model that a fit with these parameters would have given. It
+        shares the trained estimators with this one, which stays as it is.
+
+        Parameters
+        ----------
+        target_prior : {"auto", "uniform", "train"}, dict or array-like, default=None
+            As for the constructor. By default it stays as it was at the fit.
+        cost_matrix : "balanced", array-like or DataFrame, default=None
+            Likewise.
+
+        Returns
+        -------
+        model : RescaledClassifier
+        """
+        model = self._ruled(target_prior, cost_matrix)
+        # `set_params` writes into the inner estimator, so the copy needs its own.
+        model.__dict__.update(vars(clone(model)))
+        model._store_parameters()
+        return model
+
     @property
     def estimator_(self) -> Any:
         """The fitted estimator, for every strategy that has just one."""
@@ -362,10 +421,17 @@ default=None
     def _upgrade_fitted_attributes(self) -> None:
         super()._upgrade_fitted_attributes()
         if not hasattr(self, "_keeps_training_shares"):  # in 0.1.0
-            self._keeps_training_shares = self._targets_training_shares()
+            self._keeps_training_shares = rule.targets_training_shares(
+                self.target_prior, self.cost_matrix
+            )
         self.__dict__.setdefault("_keeps_rows", self.strategy == "threshold")
         if not hasattr(self, "_class_means"):  # up to 0.2.0
             self._class_means, self._fold_members, self._can_rescale = None, [], True
+        if not hasattr(self, "_priors"):  # before `with_rule`
+            prior = (None, self.fitted_prior_, self._can_rescale, self._class_means)
+            self._priors, self._class_order = [prior], self.classes_
+            is_known = self._keeps_training_shares
+            self._class_totals = self.target_prior_ if is_known else None
 
     def _log_prior_ratio(self) -> Array:
         fitted = np.where(self.fitted_prior_ > 0, self.fitted_prior_, np.inf)
@@ -407,57 +473,79 @@ default=None
             )
         return metadata
 
-    def _read_rule(self, labels: Array, totals: Array) -> None:
+    def _read_classes(self, y: Any, labels: Array, totals: Array) -> None:
         """Check priors and costs before anything is trained."""
-        self.classes_ = labels
-        is_balanced = isinstance(self.cost_matrix, str)
-        self.cost_matrix_ = check_costs(
-            None if is_balanced else self.cost_matrix, labels
-        )
+        self.classes_, self._class_totals = labels, totals
+        self._class_order = declared_order(self._inner(), y, labels)
         self._keeps_rows = self.strategy == "threshold"
-        self._keeps_training_shares = self._targets_training_shares()
+        refuse_other_order({"train_prior": self.train_prior}, labels, self._class_order)
+        self._read_rule()
         if not isinstance(self.train_prior, str | None):
             self.fitted_prior_ = check_prior(self.train_prior, labels, "train_prior")
-        target = self.target_prior
-        if not isinstance(target, str):
-            self.target_prior_ = check_prior(target, labels, "target_prior")
-        elif self._keeps_training_shares:
-            self.target_prior_ = totals
-        else:
-            self.target_prior_ = np.ones(len(labels))
 
-    def _targets_training_shares(self) -> bool:
-        names = ("train",) if self.cost_matrix is None else ("train", "auto")
-        return isinstance(self.target_prior, str) and self.target_prior in names
+    def _read_rule(self) -> None:
+        labels, target, costs = self.classes_, self.target_prior, self.cost_matrix
+        if is_by_row(costs):
+            raise ValueError(
+                "A model keeps one cost_matrix for all rows. Pass costs by row to "
+                "predict, or route them to the fit of a search."
+            )
+        given = {"target_prior": target, "cost_matrix": costs}
+        refuse_other_order(given, labels, self._class_order)
+        is_balanced = isinstance(costs, str)
+        self.cost_matrix_ = check_costs(None if is_balanced else costs, labels)
+        self._keeps_training_shares = rule.targets_training_shares(target, costs)
+        self.target_prior_ = rule.read_target(target, costs, labels, self._class_totals)
 
     def _finish_rule(self) -> None:
-        """Given the fitted prior, settle the target prior, costs and threshold."""
-        target = self.target_prior_ * (self.fitted_prior_ > 0)
-        if not target.any():
-            raise ValueError(
-                "target_prior gives no share to any class that was trained on. Give "
-                "them one."
-            )
-        self.target_prior_ = target / target.sum()
-        if not (
-            self._can_rescale or np.allclose(self.target_prior_, self.fitted_prior_)
-        ):
-            name = type(self.estimators_[0]).__name__
-            raise ValueError(
-                f"Too many probabilities of {name} are exactly 0 or 1, so they cannot "
-                "be moved to the target prior. Use a smoother estimator, or wrap it: "
-                f"RescaledClassifier(CalibratedClassifierCV({name}(...)))."
-            )
+        """After training, settle the two priors, the costs and the threshold."""
+        prior = rule.prior_for(self.target_prior_, self._priors)
+        _, self.fitted_prior_, self._can_rescale, self._class_means = prior
+        self.target_prior_ = target = rule.reachable_target(
+            self.target_prior_,
+            self.fitted_prior_,
+            self._can_rescale,
+            self.estimators_[0],
+        )
         if isinstance(self.cost_matrix, str):  # "balanced"
-            shares = np.where(target > 0, self.target_prior_, np.inf)
-            self.cost_matrix_ = (1 - np.eye(len(shares))) / shares[:, None]
+            self.cost_matrix_ = rule.balanced_costs(target)
         self.__dict__.pop("threshold_", None)
         if len(self.classes_) == 2:
             costs = self.cost_matrix_
-            regret = np.array([costs[0, 1] - costs[0, 0], costs[1, 0] - costs[1, 1]])
-            stakes = regret * self.target_prior_ * self.fitted_prior_[::-1]
-            total = stakes.sum()
-            self.threshold_ = float(stakes[0] / total) if total > 0 else np.nan
+            self.threshold_ = rule.threshold(costs, target, self.fitted_prior_)
+
+    def _ruled(self, target_prior: Any, cost_matrix: Any) -> Self:
+        """A shallow copy with another rule. None keeps that part as it was fitted."""
+        check_is_fitted(self)
+        model = self._as_fitted()
+        given = {"target_prior": target_prior, "cost_matrix": cost_matrix}
+        changes = {name: value for name, value in given.items() if value is not None}
+        RescaledClassifier(**changes)._validate_params()
+        model.__dict__.update(changes)
+        model._read_rule()
+        model._finish_rule()
+        return model
+
+    def _for_row_costs(self, X: Any, cost_matrix: Any) -> tuple[Self, Any]:
+        """This model at the target prior that goes with costs, and those checked."""
+        # Any matrix gives that prior, and this one suits any classes in any order.
+        model = self._ruled(None, "balanced")
+        if not is_dask(X):
+            refuse_dask(cost_matrix, "cost_matrix")
+        return model, check_row_costs(cost_matrix, self.classes_, self._class_order)
+
+    @lazy_on_dask
+    def _expected_cost(self, X: Any, cost_matrix: Array | None = None) -> Array:
+        """By the fitted costs, or by checked ones for each row."""
+        p = self.predict_proba(X)
+        if cost_matrix is None:
+            return rule.expected_costs(p, self.cost_matrix_, self.fitted_prior_)
+        require_costs_for(cost_matrix, len(p))
+        return rule.expected_costs(p, cost_matrix, self.fitted_prior_)
+
+    @lazy_on_dask
+    def _predict_by_row(self, X: Any, cost_matrix: Array) -> Array:
+        return self.classes_[self._expected_cost(X, cost_matrix).argmin(axis=1)]
 
     def _measure_frozen(
         self, frozen: FrozenEstimator, X: Any, y: Any, sample_weight: Any
@@ -469,11 +557,10 @@ default=None
             )
         require_y(self, y)
         labels = np.asarray(frozen.classes_)
-        refuse_ambiguous_order(vars(self), y, labels)
         codes = encode_as(label_array(y), labels)
         require_length(codes, num_samples(X), "y")
         weight = check_weights(sample_weight, len(codes))
-        self._read_rule(labels, np.bincount(codes, weight, len(labels)))
+        self._read_classes(y, labels, np.bincount(codes, weight, len(labels)))
         require_probabilities(frozen)
         members = Members([frozen], [None])
         codes, kept, reading = codes[weight > 0], np.flatnonzero(weight), None
@@ -493,19 +580,20 @@ default=None
         self, inner: Any, X: Any, y: Any, sample_weight: Any
     ) -> LabelledRows:
         if self.strategy not in _ON_DASK or not isinstance(
-            inner, NewtonLogit | FisherLDA
+            inner, NewtonLogit | OrdinalLogit | FisherLDA
         ):
             raise TypeError(
                 f"On Dask, RescaledClassifier runs the strategies {list(_ON_DASK)} "
-                'over NewtonLogit or FisherLDA. Use "reweight" in place of '
-                "oversampling or SMOTE, or pass X.compute()."
+                'over NewtonLogit, OrdinalLogit or FisherLDA. Use "reweight" in place '
+                "of oversampling or SMOTE, or pass X.compute()."
             )
         from ._dask.training_rows import class_rows
         from ._rescale.distributed import RowsOnDask
 
         data = class_rows(self, X, y, sample_weight)
         data.classes.require_two()
-        self._read_rule(data.classes.labels, data.classes.totals)
+        self._read_classes(y, data.classes.labels, data.classes.totals)
+        inner = with_order_of(y, self.classes_, inner)
         rng = check_random_state(self.random_state)
         return RowsOnDask(data, inner, self.strategy, self._n_draws(), rng)
 
@@ -517,7 +605,7 @@ default=None
     ) -> RowsInMemory:
         X = pass_through_X(self, X, reset=True)
         targets = check_targets(self, y, sample_weight, num_samples(X))
-        self._read_rule(targets.classes.labels, targets.classes.totals)
+        self._read_classes(y, targets.classes.labels, targets.classes.totals)
         rows, rng = np.arange(len(targets.codes)), check_random_state(self.random_state)
         sample = Sample(X, targets.codes, targets.weight, self.classes_, rows)
         return RowsInMemory(
@@ -529,9 +617,7 @@ default=None
     ) -> _Result:
         """Find the class shares behind the trained estimators' probabilities."""
         if self.train_prior is None:
-            prior = measured_prior.checked_prior(
-                rows, trained, self.target_prior_, only_to_predict
-            )
+            prior = measured_prior.checked_prior(rows, trained, only_to_predict)
         elif not isinstance(self.train_prior, str):
             prior = measured_prior.stated_prior(self.fitted_prior_, rows, trained)
         elif (is_single := rows.counts == 1).any():
@@ -549,8 +635,7 @@ default=None
         prior = result.prior
         self._store_input(columns)
         self.estimators_, self._kernel_columns = result.members
-        self.fitted_prior_, self._can_rescale = prior.shares, prior.can_rescale
-        self._class_means, self._fold_members = result.class_means, []
+        self._priors, self._fold_members = result.kept_priors, []
         readers = [] if prior.reading is None else prior.reading.readers
         if readers and readers[0].estimators is not self.estimators_:
             self._fold_members = [(*each,) for each in readers]
@@ -606,12 +691,11 @@ def _rules_on_shared_members(
     trained: Trained,
 ) -> Fits:
     """Candidates that find the fitted prior in the same way share the measurement."""
-    results: dict[tuple[type, bool], _Result] = {}
+    results: dict[type, _Result] = {}
     for model in models:
         fitted = copy(model)
-        fitted._read_rule(rows.sample.labels, rows.totals)
-        is_at_target = measured_prior.is_sampled_to(fitted.target_prior_, rows, trained)
-        if (way := (type(model.train_prior), is_at_target)) not in results:
+        fitted._read_classes(rows.y, rows.sample.labels, rows.totals)
+        if (way := type(model.train_prior)) not in results:
             # Folds go on from the same point in the random stream as in `fit`.
             own = replace(rows, estimator=model._inner(), rng=deepcopy(rows.rng))
             results[way] = fitted._measure(own, trained, only_to_predict=True)

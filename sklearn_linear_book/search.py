@@ -11,6 +11,7 @@ from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -38,6 +39,7 @@ from ._search.sklearn_private import (
     insert_error_scores,
     report_fit_failures,
 )
+from ._validation.row_costs import is_by_row, require_costs_for
 from ._validation.sparse_format import well_formed
 from .metrics import cost_scorer
 
@@ -195,6 +197,7 @@ class PathSearchCV(BaseSearchCV):
         **params : dict
             For the estimator, the splitter and the scorer, as in ``GridSearchCV``.
             If the last step gets an ``offset``, each fold is scored with its own.
+            A routed ``cost_matrix`` goes to ``cost_scorer()``, and on to ``predict``.
 
         Returns
         -------
@@ -215,6 +218,9 @@ class PathSearchCV(BaseSearchCV):
         else:
             rows, y = X, y = indexable(well_formed(X), well_formed(y, "y"))
         routed = self._get_routed_params_for_fit(check_method_params(rows, params))
+        if is_by_row(costs := routed.scorer.score.get("cost_matrix")):
+            # Costs of another length would not be split, and so might fit every fold.
+            require_costs_for(costs, num_samples(rows))
         data = Data(X, y, routed.estimator.fit)
         evaluation = Evaluation(
             data,
@@ -265,7 +271,7 @@ class PathSearchCV(BaseSearchCV):
         ----------
         X : array-like of shape (n_samples, n_features)
         **params : dict
-            For its ``predict``, such as ``offset``.
+            For its ``predict``, such as ``offset`` or ``cost_matrix``.
 
         Returns
         -------
@@ -318,6 +324,17 @@ class PathSearchCV(BaseSearchCV):
         """That of a bare ``best_estimator_``, which ``SelectFromModel`` reads."""
         return self.best_estimator_.coef_
 
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return ``GridSearchCV``'s routing, and that of ``predict`` to the estimator.
+
+        Returns
+        -------
+        routing : MetadataRouter
+        """
+        mapping = MethodMapping().add(caller="predict", callee="predict")
+        router = super().get_metadata_routing()
+        return router.add(best_estimator=self.estimator, method_mapping=mapping)
+
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         tags.transformer_tags = deepcopy(inner.transformer_tags)
@@ -331,7 +348,11 @@ class PathSearchCV(BaseSearchCV):
             scorer = cost_scorer()
             if get_config()["enable_metadata_routing"]:  # It stands in for `score`.
                 request = metadata_request(self.estimator, "score", "sample_weight")
-                scorer.set_score_request(sample_weight=request is None or request)
+                costs = metadata_request(self.estimator, "predict", "cost_matrix")
+                scorer.set_score_request(
+                    sample_weight=request is None or request, cost_matrix=costs or True
+                )
+                scorer._weighs_routed_costs = True
         return scorer, deciding
 
     def _splits(self, X: Any, y: Any, metadata: dict[str, Any]) -> list[Split] | None:

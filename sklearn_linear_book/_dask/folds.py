@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from .._data.arrays import Array, is_dask
 from .._runtime.sklearn_private import safe_indexing
+from .._validation.row_costs import is_by_row
 from .._validation.sparse_format import well_formed
 from .chunks import chunk_lengths, chunks_of
 from .order import aligned_chunks
@@ -21,7 +22,9 @@ def gathered(X: Any, **arguments: Any) -> tuple[int, dict[str, Any]]:
     A splitter needs y and the groups in memory.
     """
     names = ("y", "sample_weight", "offset", "groups")
-    per_row = {k: v for k, v in arguments.items() if is_dask(v) or k in names}
+    per_row = {
+        k: v for k, v in arguments.items() if is_dask(v) or k in names or is_by_row(v)
+    }
     aligned_chunks(X, **per_row)  # This refuses rows that cannot be paired.
     # Each is computed separately, as in a fit, which is the order that was checked.
     values = {k: v.compute() for k, v in per_row.items() if is_dask(v)}

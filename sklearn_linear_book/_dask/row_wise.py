@@ -33,12 +33,17 @@ def predict_lazily(
             row[name] = X._meta[name].reset_index(drop=True).reindex([0])
     # Only the sample's type and shape are used.
     with np.errstate(all="ignore"), on_held_out_rows():
-        sample = function(row, **dict.fromkeys(per_row, np.zeros(1)))
+        sample = function(row, **{k: _zeros_for_a_row(v) for k, v in per_row.items()})
     lengths = known_lengths(X)
     if per_row:
         lengths = chunk_lengths(X)
         require_fixed_order(X, lengths, per_row)
     return _map_chunks(function, X, lengths, sample, **per_row)
+
+
+def _zeros_for_a_row(values: Any) -> Array:
+    """A row has one number, or else a matrix of costs."""
+    return np.zeros((1, *values.shape[1:]) if getattr(values, "ndim", 1) == 3 else 1)
 
 
 def sum_chunks(function: Callable[..., Sum], X: Any, **per_row: Any) -> Sum:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -12,11 +13,12 @@ from .._dask.class_rows import ClassRows
 from .._data.arrays import Array, ArrayOrCSR
 from .._data.rows import Block
 from .._data.storage import as_matrix
-from .._estimator.prediction import linear_scores, log_probabilities
+from .._estimator.prediction import GivenScores, linear_scores
 from .._estimator.wrapping import draw_seed
 from .._validation.classes import class_factors
 from ..lda import FisherLDA
 from ..logit import NewtonLogit
+from ..ordinal import OrdinalLogit
 from .members import Members, Trained
 from .priors import counted_shares
 from .readings import LabelledRows, Ranks
@@ -26,7 +28,7 @@ from .sampling import Sample, resample
 @dataclass
 class RowsOnDask(LabelledRows):
     data: ClassRows
-    estimator: NewtonLogit | FisherLDA
+    estimator: NewtonLogit | OrdinalLogit | FisherLDA
     strategy: str
     n_draws: int
     rng: np.random.RandomState
@@ -47,9 +49,9 @@ class RowsOnDask(LabelledRows):
         return Trained(members, _counts(draw), np.array(shares).mean(axis=0))
 
     def read(self, members: Members, ranks: Ranks) -> Block:
-        linear = [(model.coef_, model.intercept_) for model in members.estimators]
+        probabilities = partial(_probabilities, members.estimators)
         chosen = self.data.drawn(lambda counts: ranks)
-        rows = chosen.transformed(partial(_probabilities, linear), len(ranks)).rows
+        rows = chosen.transformed(probabilities, len(ranks)).rows
         blocks = rows.sum(lambda block: [(block.X.values, block.y, block.weight)])
         p, y, weight = map(np.concatenate, zip(*blocks, strict=True))
         return Block(as_matrix(p), y, weight)
@@ -59,11 +61,15 @@ def _counts(data: ClassRows) -> Array:
     return np.sum([chunk.counts for chunk in data.rows.chunks], axis=0)
 
 
-def _probabilities(linear: list[tuple[Array, Array]], X: ArrayOrCSR) -> Array:
-    """The mean of the members' probabilities, from their weights and intercepts."""
-    scores = (linear_scores(X, coef, intercept) for coef, intercept in linear)
-    logs = [log_probabilities(z[:, 0] if z.shape[1] == 1 else z) for z in scores]
-    return np.exp(logs).mean(axis=0)
+def _probabilities(models: list[Any], X: ArrayOrCSR) -> Array:
+    """The mean of the members' probabilities. X's factors are already encoded."""
+    answers = [
+        model.predict_proba(
+            GivenScores(linear_scores(X, model.coef_, model.intercept_))
+        )
+        for model in models
+    ]
+    return np.array(answers).mean(axis=0)
 
 
 def _draws(

@@ -6,7 +6,7 @@ Otherwise the shares that pass it exactly are solved for. Where sampling has alr
 made the target shares, those take the place of the shares in y.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ class FittedPrior:
     shares: Array
     reading: Reading | None  # Probabilities on rows that are as good as unseen, if any.
     can_rescale: bool = True  # False if too many probabilities are exactly 0 or 1.
+    # Targets for which another prior holds, each with that prior.
+    for_targets: tuple[tuple[Array, "FittedPrior"], ...] = ()
 
 
 def stated_prior(shares: Array, rows: LabelledRows, trained: Trained) -> FittedPrior:
@@ -66,19 +68,8 @@ def prior_from_reading(reading: Reading) -> FittedPrior:
     return FittedPrior(shares, reading)
 
 
-def is_sampled_to(target: Array, rows: LabelledRows, trained: Trained) -> bool:
-    """Whether sampling or weights have already moved the shares in y to the target."""
-    live = rows.totals > 0
-    return (
-        trained.shares is not None
-        and bool(target[live].all())
-        and _are_in_proportion(trained.shares, target * live)
-        and not _are_in_proportion(trained.shares, rows.totals)
-    )
-
-
 def checked_prior(
-    rows: LabelledRows, trained: Trained, target: Array, only_to_predict: bool
+    rows: LabelledRows, trained: Trained, only_to_predict: bool
 ) -> FittedPrior:
     """The default: counted where that passes the check, and else measured."""
     model, counted = trained.members.estimators[0], trained.shares
@@ -112,18 +103,32 @@ def checked_prior(
             )
         return FittedPrior(counted, None)
 
-    if is_sampled_to(target, rows, trained):
-        # A model that is merely overconfident fails the check at the shares in y, but
-        # passes at those that it trained on. Here it also predicts at those, so a
-        # correction would only bias it.
-        reading = reading.at_shares(target)
-    if counted is not None and (is_trusted or _passes_check(counted, reading)):
+    if counted is not None and is_trusted:
+        return FittedPrior(counted, reading)
+    prior = _counted_or_measured(counted, reading)
+    if counted is None or not _has_moved(counted, rows.totals):
+        return prior
+    # A model that is merely overconfident fails the check at the shares in y, but
+    # passes at those that it trained on. If those are the target, it also predicts at
+    # them, so a correction would only bias it.
+    as_trained = _counted_or_measured(counted, reading.at_shares(counted))
+    return replace(prior, for_targets=((counted, as_trained),))
+
+
+def _has_moved(counted: Array, totals: Array) -> bool:
+    """Whether sampling or weights have given the classes of y other shares."""
+    has_same_classes = np.array_equal(counted > 0, totals > 0)
+    return has_same_classes and not are_in_proportion(counted, totals)
+
+
+def _counted_or_measured(counted: Array | None, reading: Reading) -> FittedPrior:
+    if counted is not None and _passes_check(counted, reading):
         return FittedPrior(counted, reading)
     if (measured := _matching_shares(reading)) is not None:
         return FittedPrior(measured, reading)
     # No rescaling moves these probabilities, which matters if training has skewed them.
     own = _class_shares(reading)
-    is_plain = counted is not None and _are_in_proportion(counted, own)
+    is_plain = counted is not None and are_in_proportion(counted, own)
     if is_plain or _passes_check(own, reading):
         return FittedPrior(own, reading)
     even = (own > 0) / np.count_nonzero(own)
@@ -145,12 +150,12 @@ def _count_is_exact(model: Any, counted: Array, totals: Array) -> bool:
     """Whether the model's own equations tie its probabilities to the counted shares."""
     last = flattened_steps(model)[-1]
     if isinstance(last, NewtonLogit) and last.fit_intercept:
-        return _are_in_proportion(counted, totals)
+        return are_in_proportion(counted, totals)
     # A discriminant applies Bayes' rule to its `priors_`.
     return is_linear(last) and hasattr(last, "priors_")
 
 
-def _are_in_proportion(shares: Array, totals: Array) -> bool:
+def are_in_proportion(shares: Array, totals: Array) -> bool:
     return bool(np.allclose(shares * totals.sum(), totals, atol=0))
 
 

@@ -15,8 +15,9 @@ _BY_CLASS = {
     "code": "a pandas DataFrame indexed by label",
     "priors": "a dict by label",
     "train_prior": "a dict by label",
-    "target_prior": "a dict by label",
+    "target_prior": "a dict by label, such as dict(zip(model.classes_, shares))",
 }
+_BY_ROW = "a DataFrame with a column for each pair of labels (true, predicted)"
 
 
 def check_prior(prior: Any, classes: Array, name: str) -> Array:
@@ -29,7 +30,7 @@ def check_prior(prior: Any, classes: Array, name: str) -> Array:
     if hasattr(prior, "items"):
         labels, prior = zip(*prior.items(), strict=True) if len(prior) else ((), ())
     own = slice(None) if labels is None else positions(labels, classes, name)
-    prior = _numbers(prior, name)
+    prior = finite_numbers(prior, name)
     if labels is None and prior.shape != (len(classes),):
         raise ValueError(
             f"{name} has shape {prior.shape}, but needs one share for each of the "
@@ -52,7 +53,7 @@ def check_costs(cost_matrix: Any, classes: Array) -> Array:
     """costs[true, predicted] from an array or a frame. By default an error costs 1."""
     if cost_matrix is None:
         return 1 - np.eye(len(classes))
-    costs = _numbers(cost_matrix, "cost_matrix")
+    costs = finite_numbers(cost_matrix, "cost_matrix")
     if is_labelled(cost_matrix):
         true = positions(cost_matrix.index, classes, "cost_matrix's index")
         predicted = positions(cost_matrix.columns, classes, "cost_matrix's header")
@@ -89,24 +90,44 @@ def refuse_ambiguous_order(
     The user may have had either order in mind. Values that read the same in both orders
     are accepted.
     """
-    for name, labelled_form in _BY_CLASS.items():
-        given = parameters.get(name)
-        if isinstance(given, str | None) or hasattr(given, "keys"):
-            continue
-        if (is_square := name == "cost_matrix") and _header(given):
-            continue
-        ranks = declared_ranks(y, classes)
-        if (np.diff(ranks) > 0).all():
-            return
-        values, by_class = _numbers(given, name), [ranks] * (1 + is_square)
-        if values.shape[: len(by_class)] != (len(classes),) * len(by_class):
+    if _unlabelled(parameters):  # On Dask, y's order may have to be computed.
+        order = classes[declared_ranks(y, classes).argsort()]
+        refuse_other_order(parameters, classes, order)
+
+
+def refuse_other_order(
+    parameters: Mapping[str, Any], classes: Array, order: Array
+) -> None:
+    """The same, for `order` as the classes from the lowest to the highest."""
+    places = encode_as(order, classes)
+    if (np.diff(places) > 0).all():
+        return
+    for name in _unlabelled(parameters):
+        values, labelled_form = finite_numbers(parameters[name], name), _BY_CLASS[name]
+        axes = [0, 1] if name == "cost_matrix" else [0]
+        if name == "cost_matrix" and values.ndim == 3:
+            axes, labelled_form = [1, 2], _BY_ROW
+        if values.shape[axes[0] : axes[-1] + 1] != (len(classes),) * len(axes):
             continue  # The check of its shape will say so.
-        if not np.array_equal(values, values[np.ix_(*by_class)]):
+        reordered = values
+        for axis in axes:
+            reordered = reordered.take(places, axis)
+        if not np.array_equal(values, reordered):
             raise ValueError(
-                f"y is ordered {listed(classes[ranks.argsort()])}, but its classes are "
-                f"{listed(classes)}, and {name} could follow either order. Give it as "
-                f"{labelled_form}."
+                f"y is ordered {listed(order)}, but its classes are {listed(classes)}, "
+                f"and {name} could follow either order. Give it as {labelled_form}."
             )
+
+
+def _unlabelled(parameters: Mapping[str, Any]) -> list[str]:
+    """The names of the values by class that do not say which class is which."""
+    return [
+        name
+        for name in _BY_CLASS
+        if not isinstance(given := parameters.get(name), str | None)
+        and not hasattr(given, "keys")
+        and not (name == "cost_matrix" and _header(given))
+    ]
 
 
 def _header(table: Any) -> list[str]:
@@ -122,7 +143,7 @@ def is_labelled(cost_matrix: object) -> bool:
     return hasattr(cost_matrix, "columns") and hasattr(cost_matrix, "index")
 
 
-def _numbers(values: Any, name: str) -> Array:
+def finite_numbers(values: Any, name: str) -> Array:
     try:
         numbers = np.array(values, dtype=np.float64)
     except (TypeError, ValueError) as error:

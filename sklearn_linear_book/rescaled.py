@@ -428,7 +428,12 @@ default=None
         if not hasattr(self, "_class_means"):  # up to 0.2.0
             self._class_means, self._fold_members, self._can_rescale = None, [], True
         if not hasattr(self, "_priors"):  # before `with_rule`
-            prior = (None, self.fitted_prior_, self._can_rescale, self._class_means)
+            prior = rule.KeptPrior(
+                target=None,
+                fitted_prior_=self.fitted_prior_,
+                _can_rescale=self._can_rescale,
+                _class_means=self._class_means,
+            )
             self._priors, self._class_order = [prior], self.classes_
             is_known = self._keeps_training_shares
             self._class_totals = self.target_prior_ if is_known else None
@@ -500,7 +505,9 @@ default=None
     def _finish_rule(self) -> None:
         """After training, settle the two priors, the costs and the threshold."""
         prior = rule.prior_for(self.target_prior_, self._priors)
-        _, self.fitted_prior_, self._can_rescale, self._class_means = prior
+        self.fitted_prior_ = prior["fitted_prior_"]
+        self._can_rescale = prior["_can_rescale"]
+        self._class_means = prior["_class_means"]
         self.target_prior_ = target = rule.reachable_target(
             self.target_prior_,
             self.fitted_prior_,

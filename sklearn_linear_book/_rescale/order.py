@@ -25,7 +25,10 @@ def declared_order(estimator: Any, y: Any, labels: Array) -> Array:
             ranks = class_ranks(order, y, labels)
             if (np.diff(ranks) < 0).any():
                 return labels[ranks.argsort()]
-    return labels[declared_ranks(y, labels).argsort()]
+    try:
+        return labels[declared_ranks(y, labels).argsort()]
+    except ValueError:  # No array follows an order that lacks a frozen model's class.
+        return labels
 
 
 def _stated_orders(estimator: Any) -> Iterator[Any]:

@@ -1,6 +1,6 @@
 """The rule that is put on top of trained estimators: a target prior, and costs."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -9,17 +9,26 @@ from .._validation.by_label import check_prior
 from .measured_prior import FittedPrior, are_in_proportion
 from .new_shares import class_evidence
 
-# What a model keeps of a `FittedPrior`, as plain values: the target that it holds for
-# (None for any other), its shares, whether they can be rescaled, and the mean evidence
-# in each class. That mean is empty if no rows were read, and None in older models.
-KeptPrior: TypeAlias = tuple[Array | None, Array, bool, Array | None]
+
+class KeptPrior(TypedDict):
+    """The attributes that a model takes from a `FittedPrior`, as plain values."""
+
+    target: Array | None  # The target that it holds for, or None for any other.
+    fitted_prior_: Array
+    _can_rescale: bool
+    _class_means: Array | None
 
 
 def kept_priors(prior: FittedPrior) -> list[KeptPrior]:
     """All that a later rule needs to find the prior that its own fit would find."""
     cases = [*prior.for_targets, (None, prior)]
     return [
-        (target, each.shares, each.can_rescale, _class_means(each))
+        KeptPrior(
+            target=target,
+            fitted_prior_=each.shares,
+            _can_rescale=each.can_rescale,
+            _class_means=_class_means(each),
+        )
         for target, each in cases
     ]
 
@@ -34,7 +43,8 @@ def prior_for(target: Array, priors: list[KeptPrior]) -> KeptPrior:
     return next(
         prior
         for prior in priors
-        if (own := prior[0]) is None or are_in_proportion(own, target * (own > 0))
+        if (own := prior["target"]) is None
+        or are_in_proportion(own, target * (own > 0))
     )
 
 

@@ -128,3 +128,10 @@ def test_on_dask(strategy, kind):
     assert_allclose(p, model.predict_proba(frame[columns]), atol=1e-6)
     shares = on_dask.estimate_prior(frame[columns])
     assert_allclose(shares, model.estimate_prior(frame[columns]), atol=1e-5)
+
+
+def test_a_frozen_model_may_know_classes_that_an_ordered_y_lacks():
+    fitted, kept = OrdinalLogit().fit(X, RANK), RANK < 2
+    y = pd.Categorical(RANK[kept], ordered=True)
+    model = rescaled(FrozenEstimator(fitted), train_prior=np.full(3, 1 / 3))
+    assert_allclose(model.fit(X[kept], y).predict_proba(X), fitted.predict_proba(X))

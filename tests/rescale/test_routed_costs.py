@@ -7,7 +7,13 @@ import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import GridSearchCV, KFold, cross_validate
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    LeaveOneOut,
+    cross_val_predict,
+    cross_validate,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -162,3 +168,10 @@ def test_a_search_on_dask():
     search = PathSearchCV(RescaledClassifier(), GRID, cv=CV, error_score="raise")
     search.fit(da.from_array(X, (300, 3)), y, cost_matrix=da.from_array(COSTS, 250))
     assert_allclose(search.best_score_, by_hand().mean())
+
+
+def test_leave_one_out_is_judged_by_each_rows_costs():
+    search = PathSearchCV(NewtonLogit(), {"C": [1.0]}, scoring=cost_scorer(), cv="loo")
+    search.set_params(rule="one_se").fit(X[:40], y[:40], cost_matrix=COSTS[:40])
+    predicted = cross_val_predict(NewtonLogit(), X[:40], y[:40], cv=LeaveOneOut())
+    assert_allclose(search.best_score_, -losses(predicted, slice(40)).mean())

@@ -23,6 +23,7 @@ from ._optimum import Optimum, reduce_and_polish, require_optimum
 from ._selection import selection_note
 from ._submodels import is_perfect
 from ._terms import Terms
+from ._whole_rows import WholeRows
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def analyse(model: Any, data: Data, assumed: Assumptions, reference: Any) -> Ana
     if objective.penalty.is_zero:
         require_side(objective.size, "The covariance matrix", "Select fewer columns.")
     # A lasso's zeros and the bounds would be lost in differences of levels.
-    has_differences = objective.layout.fit_intercept and objective.penalty.is_smooth
+    has_differences = bool(restated.constants) and objective.penalty.is_smooth
     terms = Terms.of(restated, reference, restated.factors * has_differences)
     _require_meaning(restated, assumed, census, len(terms.columns))
     has_errors = objective.penalty.is_zero
@@ -102,7 +103,8 @@ def analyse(model: Any, data: Data, assumed: Assumptions, reference: Any) -> Ana
         restated = replace(restated, notes=(*restated.notes, notes.AMOUNTS))
     if assumed.weights == "sampling":
         restated = _with_mean_weight_one(restated, census)
-    if (classes := restated.classes) is not None and terms.reference != classes[0]:
+    classes = restated.classes
+    if classes is not None and terms.reference not in (None, classes[0]):
         restated = replace(restated, response=replace(restated.response, sign=-1.0))
 
     fitted = restated.objective.at(restated.theta)
@@ -165,7 +167,7 @@ def _with_mean_weight_one(model: Model, census: Census) -> Model:
     objective, factor = model.objective, census.n_rows / census.total_weight
     scaled = replace(
         objective,
-        rows=objective.rows.mapped(partial(_times_weight, factor)),
+        rows=model.mapped_rows(partial(_times_weight, factor)),
         penalty=objective.penalty.times(factor),
         absolute_tol=factor * objective.absolute_tol,
     )
@@ -199,8 +201,8 @@ def _unpenalised(bare: Analysis, fitted: Point, selection: str | None) -> Analys
     If y had a say in the columns, `selection` is the note that rules out errors.
     """
     model, objective = bare.model, bare.model.objective
-    beta = fitted.theta.reshape(objective.shape)
-    if objective.rows.sum(partial(model.likelihood.n_on_boundary, beta)):
+    beta = model.by_score(fitted.theta)
+    if model.rows.sum(partial(model.likelihood.n_on_boundary, beta)):
         return bare.noting(
             "Some means lie on the edge of their range, where errors do not hold. Use "
             "the log or the logit link."
@@ -235,16 +237,16 @@ def _unpenalised(bare: Analysis, fitted: Point, selection: str | None) -> Analys
 def _with_dispersion(analysis: Analysis, optimum: Optimum) -> Analysis:
     """Add the dispersion, given or estimated, and the residual degrees of freedom."""
     model, census, assumed = analysis.model, analysis.census, analysis.assumed
-    objective, likelihood = model.objective, model.likelihood
+    likelihood, beta = model.likelihood, model.by_score(analysis.theta)
     n_residuals = census.n_rows if analysis.has_row_residuals else analysis.n
-    df = n_residuals * max(objective.shape[1] - 1, 1) - optimum.n_parameters
-    beta = analysis.theta.reshape(objective.shape)
+    per_row = 1 if model.classes is None else len(model.classes) - 1
+    df = n_residuals * per_row - optimum.n_parameters
     # A single trial cannot vary by more than its mean allows.
     may_be_overdispersed = likelihood.is_for_counts or census.has_grouped_trials
     trusts_the_variance = assumed.trusts_the_family or (
         analysis.has_independent_trials and assumed.cov not in ("model", "cluster")
     )
-    pearson = objective.rows.sum(partial(likelihood.pearson_statistic, beta))
+    pearson = model.rows.sum(partial(likelihood.pearson_statistic, beta))
     if may_be_overdispersed and trusts_the_variance:
         analysis = analysis.noting(*notes.overdispersion(model, assumed, pearson, df))
     if not analysis.estimates_dispersion:
@@ -261,24 +263,24 @@ def _with_dispersion(analysis: Analysis, optimum: Optimum) -> Analysis:
 
 def _with_covariance(analysis: Analysis, optimum: Optimum) -> Analysis:
     model, assumed = analysis.model, analysis.assumed
-    objective, information = model.objective, analysis.information
+    information, scale = analysis.information, np.sqrt(analysis.dispersion)
     if information is None or np.isnan(analysis.dispersion):
         return analysis
-    root = np.sqrt(analysis.dispersion) * information.root
     if not assumed.is_sandwich:
-        return replace(analysis, covariance=Covariance(root))
+        return replace(analysis, covariance=Covariance(scale * information.root))
 
     n, p = analysis.n, optimum.n_parameters
     if n <= p:
         return analysis.noting("No residual is left to estimate robust errors from.")
+    whole = WholeRows.of(model, information)
     if model.clusters is not None:
         correction = (n - 1) / (n - p)
-        found = sandwich_of_clusters(objective, information, model.clusters, correction)
+        found = sandwich_of_clusters(whole, model.clusters, correction)
     else:
         link = model.likelihood.link if analysis.has_independent_trials else None
         correction = n / (n - p) if assumed.cov == "HC1" else 1.0
-        found = sandwich_of_rows(objective, information, assumed, link, correction)
-    sandwich = found.whitened / analysis.dispersion
+        found = sandwich_of_rows(whole, assumed, link, correction)
+    root, sandwich = scale * whole.root, found.whitened / analysis.dispersion
     covariance = Covariance(root, sandwich, found.expectations, found.lone_directions)
     analysis = replace(analysis, covariance=covariance)
     terms, census = analysis.terms, analysis.census

@@ -38,13 +38,15 @@ class Averages:
             v = np.broadcast_to(moved @ self.beta[own], z.shape)
             slope = share * self.response.slope(z)
             size = np.abs(v).max(axis=1, keepdims=True)
-            step = _STEP * (np.abs(z[:, :1]) + _STEP) / np.where(size > 0, size, 1)
+            # The scores of classes have a natural unit. A single one may be an amount.
+            unit = np.abs(z) + _STEP if z.shape[1] == 1 else 1.0
+            step = _STEP * unit / np.where(size > 0, size, 1)
             above, below = (self.response.slope(z + t * v) for t in (step, -step))
             bend = share * (above - below) / (2 * step[:, :, None])
             effect += np.einsum("ikl,il->k", slope, v)
             gradient += _through(X, bend)
             gradient[own] += _through(as_matrix(moved), slope)[:-1]
-        return effect, _by_mean(gradient)
+        return effect, self._by_mean(gradient)
 
     def of_levels(
         self, own: Array, change: Levels
@@ -73,11 +75,17 @@ class Averages:
             part[own] = _through(as_matrix(level), slope)[:-1]
             mean += shares[rows] @ self.response.mean(z)
             gradient += part
-        return mean, _by_mean(gradient)
+        return mean, self._by_mean(gradient)
 
     def _zeros(self) -> tuple[Array, Array]:
         width, n_scores = self.beta.shape
-        return np.zeros(n_scores), np.zeros((width, n_scores, n_scores))
+        n_means = self.response.n_means(n_scores)
+        return np.zeros(n_means), np.zeros((width, n_means, n_scores))
+
+    def _by_mean(self, gradient: Array) -> Array:
+        """From the indices [column, mean, score] to a row over θ for each mean."""
+        in_beta = gradient.transpose(1, 0, 2).reshape(gradient.shape[1], -1)
+        return self.response.in_theta(in_beta)
 
     def _batches(
         self, change: ArrayOrCSR
@@ -94,8 +102,3 @@ def _through(X: Matrix, by_score: Array) -> Array:
     flat = by_score.reshape(len(by_score), -1)
     flat = flat.sum(axis=0, keepdims=True) if X.shape[0] == 1 else flat
     return X.transposed_product(flat).reshape(-1, *by_score.shape[1:])
-
-
-def _by_mean(gradient: Array) -> Array:
-    """From the indices [column, mean, score] to a row over θ for each mean."""
-    return gradient.transpose(1, 0, 2).reshape(gradient.shape[1], -1)

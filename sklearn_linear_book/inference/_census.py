@@ -25,7 +25,7 @@ class Census:
 
     @classmethod
     def of(cls, model: Model) -> "Census":
-        rows, clusters = model.objective.rows, model.clusters
+        rows, clusters = model.rows, model.clusters
         n_cells, ways = (clusters.n_cells, clusters.ways) if clusters else (0, [])
         sums, sizes = rows.sum_targets(partial(_tally, model.class_factors, n_cells))
         total, weighted, of_weights, of_targets, of_totals, grouped = sums.tolist()

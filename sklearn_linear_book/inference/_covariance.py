@@ -23,13 +23,13 @@ from .._data.arrays import Array, ArrayOrCSR
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
 from .._model.deviance import DevianceLoss
-from .._model.losses import Loss
-from .._model.objective import Objective, block_scores
+from .._model.objective import block_scores
 from ..links import Link
 from ._assumptions import Assumptions
 from ._clusters import Clusters
-from ._information import BATCH_ENTRIES, Information, left_out
+from ._information import BATCH_ENTRIES, Information, RowLoss, left_out
 from ._sandwich_bias import hidden_by_clusters, hidden_by_rows
+from ._whole_rows import WholeRows
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,7 @@ class Sandwich:
 
 
 def sandwich_of_rows(
-    objective: Objective,
-    information: Information,
+    whole: WholeRows,
     assumed: Assumptions,
     trials_link: Link | None,
     correction: float,
@@ -52,27 +51,22 @@ def sandwich_of_rows(
 
     `trials_link` is the model's link if each share stands for its trials, else None.
     """
-    rows = objective.rows
-    squares = partial(_squares, objective.loss, information, assumed, trials_link)
+    rows, information = whole.rows, whole.information
+    squares = partial(_squares, whole.loss, information, assumed, trials_link)
     meat = correction * rows.sum(squares)
     hidden = hidden_by_rows(rows, information, assumed)
-    return Sandwich(
-        _with_bread(objective, information, meat), _expected(hidden, correction)
-    )
+    return Sandwich(_with_bread(whole, meat), _expected(hidden, correction))
 
 
 def sandwich_of_clusters(
-    objective: Objective,
-    information: Information,
-    clusters: Clusters,
-    correction: float,
+    whole: WholeRows, clusters: Clusters, correction: float
 ) -> Sandwich:
     """The sandwich for independent clusters, times `correction`.
 
     The part from a grouping into G clusters is further multiplied by G / (G − 1).
     """
-    rows = objective.rows
-    of_block = partial(_cell_sums, objective.loss, information.beta, clusters.n_cells)
+    rows, information = whole.rows, whole.information
+    of_block = partial(_cell_sums, whole.loss, information.beta, clusters.n_cells)
     # Every block returns a row for every cell, which is slow where cells are small.
     if isinstance(rows, MemoryRows) and 16 * clusters.n_cells > rows.n_rows:
         sizes, *gradients = of_block(rows.whole())
@@ -91,8 +85,7 @@ def sandwich_of_clusters(
             hidden, lone = hidden_by_clusters(rows, information, grouping)
             expectations += _expected(hidden, factor)
             lone_directions += (lone,)
-    whitened = _with_bread(objective, information, meat)
-    return Sandwich(whitened, expectations, lone_directions)
+    return Sandwich(_with_bread(whole, meat), expectations, lone_directions)
 
 
 def _expected(hidden: Array, correction: float) -> tuple[Array, ...]:
@@ -100,17 +93,17 @@ def _expected(hidden: Array, correction: float) -> tuple[Array, ...]:
     return (correction * (np.eye(len(hidden)) - hidden),) if hidden.any() else ()
 
 
-def _with_bread(objective: Objective, information: Information, meat: Array) -> Array:
+def _with_bread(whole: WholeRows, meat: Array) -> Array:
     """H⁻¹ M H⁻¹, all whitened. H is the observed Hessian here."""
-    loss = objective.loss
-    if not isinstance(loss, DevianceLoss) or loss.is_canonical:
-        return meat
-    bread = np.linalg.inv(objective.rows.sum(partial(_observed, loss, information)))
-    return bread @ meat @ bread.T
+    loss, bread = whole.loss, whole.bread
+    if isinstance(loss, DevianceLoss) and not loss.is_canonical:
+        observed = whole.rows.sum(partial(_observed, loss, whole.information))
+        bread = np.linalg.inv(observed)
+    return meat if bread is None else bread @ meat @ bread.T
 
 
 def _squares(
-    loss: Loss,
+    loss: RowLoss,
     information: Information,
     assumed: Assumptions,
     trials_link: Link | None,
@@ -141,7 +134,7 @@ def _slope_within_groups(link: Link, eta: Array, block: Block) -> Array:
 
 
 def _cell_sums(
-    loss: Loss, beta: Array, n_cells: int, block: Block
+    loss: RowLoss, beta: Array, n_cells: int, block: Block
 ) -> tuple[ArrayOrCSR, ...]:
     """For each cell, its number of rows and its sums of their gradients.
 

@@ -14,9 +14,10 @@ from .._runtime.threads import borrow_blas_threads
 from .._validation.column_types import refuse_dask
 from ._analysis import Analysis, analyse
 from ._assumptions import Assumptions
-from ._information import FULL_LEVERAGE, left_out, leverage
+from ._information import Information, has_full_leverage, left_out, leverage
 from ._models import Data
 from ._printing import Labels, Table
+from ._whole_rows import WholeRows
 
 _COLUMNS = ("pearson", "deviance", "leverage", "cooks_distance")
 _PRINTED_ROWS = 10
@@ -120,46 +121,54 @@ def diagnostics(
     data = Data(X, y, sample_weight, offset, groups)
     assumed = Assumptions(weights, cov, dispersion, ci, level)
     analysis = analyse(model, data, assumed, reference)
-    rows = analysis.model.objective.rows
+    rows, information = analysis.model.rows, analysis.information
+    if information is not None:
+        information = WholeRows.of(analysis.model, information).information
     assert isinstance(rows, MemoryRows)
     has_weight = rows.data.weight > 0
     table = np.full((len(_COLUMNS), len(has_weight)), np.nan)
-    table[:, has_weight] = np.hstack(rows.sum(partial(_of_block, analysis)))
+    table[:, has_weight] = np.hstack(
+        rows.sum(partial(_of_block, analysis, information))
+    )
     lines = analysis.notes
     if analysis.model.objective.shape[1] > 1:
         lines = ["With more than two classes, residuals have no sign.", *lines]
+    if analysis.model.is_ordinal:
+        lines = ["A residual is positive if the class is higher than expected.", *lines]
     index = X.index if hasattr(X, "iloc") else np.arange(len(has_weight))
     columns = dict(zip(_COLUMNS, table, strict=True))
     return Diagnostics(analysis.model.title, index, notes=lines, **columns)
 
 
-def _of_block(analysis: Analysis, block: Block) -> list[Array]:
+def _of_block(
+    analysis: Analysis, information: Information | None, block: Block
+) -> list[Array]:
     """A block's part of the table, in a list so that the blocks' parts are joined."""
-    model, beta = analysis.model, analysis.theta.reshape(analysis.model.objective.shape)
+    model, beta = analysis.model, analysis.model.by_score(analysis.theta)
     if not analysis.has_row_residuals:
         block = replace(block, weight=analysis.assumed.observation_weight(block))
     sign = model.response.sign if beta.shape[1] == 1 else 1.0
     residuals = sign * np.sqrt(block.weight) * model.likelihood.residuals(beta, block)
-    return [np.vstack([residuals, _influence(analysis, block)])]
+    return [np.vstack([residuals, _influence(analysis, information, block)])]
 
 
-def _influence(analysis: Analysis, block: Block) -> Array:
+def _influence(
+    analysis: Analysis, information: Information | None, block: Block
+) -> Array:
     """Each row's leverage, and its Cook's distance.
 
     That is dᵀHd / (p φ), for the step d that leaving the row out would cause.
     """
-    information, optimum = analysis.information, analysis.optimum
-    if information is None or optimum is None:
+    if information is None or (optimum := analysis.optimum) is None:
         return np.full((2, len(block.y)), np.nan)
     parts = []
     for part, U in information.whitened(block):
         z = block_scores(part, information.beta)
-        _, slope = analysis.model.objective.loss.evaluate(z, part.y, part.weight)
+        _, slope = information.loss.evaluate(z, part.y, part.weight)
         hat = information.hat(part, U, part.weight)
         step = np.einsum("ik,ikm->im", left_out(hat, slope), U)
         distance = np.einsum("im,im->i", step, step) / analysis.dispersion
-        if z.shape[1] == 1:
-            # Without a row of full leverage, some coefficient would have no estimate.
-            distance[leverage(hat) >= FULL_LEVERAGE] = np.nan
+        # Without a row of full leverage, some coefficient would have no estimate.
+        distance[has_full_leverage(hat)] = np.nan
         parts.append([leverage(hat), distance / optimum.n_parameters])
     return np.hstack(parts)

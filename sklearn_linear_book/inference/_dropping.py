@@ -8,6 +8,7 @@ from scipy.linalg import qr, solve_triangular, svd
 from .._data.arrays import Array
 from .._model.objective import Objective
 from ._inputs import Inputs, n_sources
+from ._models import constant_rows
 from ._optimum import Optimum
 
 
@@ -45,12 +46,11 @@ def terms_to_drop(inputs: Inputs) -> tuple[list[Array], Array]:
 
 def remaining_columns(objective: Objective, optimum: Optimum, dropped: Array) -> Array:
     """Independent rows of β that span what all but the dropped ones span."""
-    width = objective.shape[0]
-    # The intercept goes first, so that it stays; then those that the full model keeps.
-    others = np.setdiff1d(np.arange(width - 1), dropped)
+    width, constants = objective.shape[0], constant_rows(objective.layout)
+    # The constants go first, so that they stay; then those that the full model keeps.
+    others = np.setdiff1d(np.arange(width - 1), np.append(dropped, constants))
     others = others[np.argsort(optimum.is_aliased[others], kind="stable")]
-    intercept = [width - 1] * objective.layout.fit_intercept
-    order = np.append(intercept, others).astype(np.intp)
+    order = np.append(constants, others).astype(np.intp)
     dependent = optimum.design.dependent_columns(np.append(order, dropped))
     return order[~np.isin(order, dependent)]
 

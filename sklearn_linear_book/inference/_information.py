@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from sklearn.utils import gen_batches
@@ -9,7 +10,6 @@ from sklearn.utils import gen_batches
 from .._data.arrays import Array
 from .._data.rows import Block
 from .._model.deviance import DevianceLoss
-from .._model.losses import Loss
 from .._model.objective import Objective, block_scores
 from ._optimum import on_all_coordinates
 
@@ -17,11 +17,26 @@ FULL_LEVERAGE = 1 - 1e-8  # Such a row alone sets a coefficient, and has no resi
 BATCH_ENTRIES = 2**20
 
 
+class RowCurvature(Protocol):
+    def times(self, v: Array) -> Array: ...
+
+
+class RowLoss(Protocol):
+    """The part of a `Loss` that inference reads."""
+
+    def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]: ...
+
+    def curvature(self, z: Array, y: Array, s: Array) -> RowCurvature: ...
+
+
 @dataclass(frozen=True)
 class Information:
-    """The expected Hessian at β: exact, in float64, on all rows."""
+    """The expected Hessian at β: exact, in float64, on all rows.
 
-    loss: Loss  # Its curvature is the expected one, not the observed.
+    For ordered classes `of` gives the observed one, as R and statsmodels do.
+    """
+
+    loss: RowLoss  # Its curvature is that of this Hessian.
     beta: Array
     root: Array  # R
 
@@ -47,6 +62,12 @@ class Information:
             U = part.X.values @ by_feature[:-1] + by_feature[-1]
             yield part, U.reshape(len(U), n_outputs, self.root.shape[1])
 
+    def curvatures(self, block: Block, weight: Array) -> Array:
+        """Each row's D, as a matrix."""
+        z = block_scores(block, self.beta)
+        curvature, units = self.loss.curvature(z, block.y, weight), np.eye(z.shape[1])
+        return np.stack([curvature.times(np.tile(e, (len(z), 1))) for e in units], 1)
+
     def hat(self, block: Block, U: Array, weight: Array) -> Array:
         """Each row's D x̂ᵀH⁻¹x̂, whose trace is its leverage."""
         curvature = self.loss.curvature(block_scores(block, self.beta), block.y, weight)
@@ -56,6 +77,13 @@ class Information:
 
 def leverage(hat: Array) -> Array:
     return np.trace(hat, axis1=1, axis2=2)
+
+
+def has_full_leverage(hat: Array) -> Array:
+    """Which rows alone set a coefficient. With several scores a leverage is a sum."""
+    is_full = leverage(hat) >= FULL_LEVERAGE
+    is_full[is_full] = np.linalg.eigvals(hat[is_full]).real.max(axis=1) >= FULL_LEVERAGE
+    return is_full
 
 
 def left_out(hat: Array, slope: Array) -> Array:

@@ -153,8 +153,8 @@ class Inputs:
     @classmethod
     def of(cls, model: Model, X: Any) -> "Inputs":
         columns = Columns.of(X)
-        assert isinstance(model.objective.rows, MemoryRows)
-        data = model.objective.rows.data
+        assert isinstance(model.rows, MemoryRows)
+        data = model.rows.data
         probed = spread_indices(len(data.y), _PROBED_ROWS)
         if len(model.steps) > 1:
             probed = np.union1d(_extreme_rows(data.X.values), probed)

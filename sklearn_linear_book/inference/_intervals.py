@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import expit
 from sklearn.utils import gen_batches
 
 from .._data.arrays import Array, ArrayOrCSR, dense
@@ -54,10 +54,11 @@ class Predictor:
             self._require_variance(sample_weight)
         X, offset = self._design(X, offset)
         weight = check_weights(sample_weight, X.shape[0])
-        size = max(_BATCH_ENTRIES // len(self.estimate.theta), 16)
+        beta = self.response.by_score(self.estimate.theta, X.shape[1] + 1)
+        size = max(_BATCH_ENTRIES // beta.size, 16)
         with np.errstate(all="ignore"):
             parts = [
-                self._limits(X[rows], offset[rows], weight[rows], kind)
+                self._limits(X[rows], beta, offset[rows], weight[rows], kind)
                 for rows in gen_batches(X.shape[0], size)
             ]
         return self._by_label(np.concatenate(parts))
@@ -90,11 +91,12 @@ class Predictor:
             X = check_fitted_X(last, X)
         return X, np.zeros(X.shape[0]) if offset is None else offset
 
-    def _limits(self, X: ArrayOrCSR, offset: Array, weight: Array, kind: str) -> Array:
+    def _limits(
+        self, X: ArrayOrCSR, beta: Array, offset: Array, weight: Array, kind: str
+    ) -> Array:
         X_hat = as_matrix(X).shifted(self.origin).with_ones().values
-        beta = self.estimate.theta.reshape(X_hat.shape[1], -1)
         z = X_hat @ beta + offset[:, None]
-        if z.shape[1] > 1:
+        if self.response.n_means(z.shape[1]) > 1:
             limits = self._of_probabilities(X_hat, z)
         elif kind == "mean":
             limits = self._of_mean(z, self.estimate.stderr(X_hat))
@@ -104,7 +106,7 @@ class Predictor:
             self.optimum.aliased_directions,
             self.optimum.open_directions,
         ):
-            by_column = directions.reshape(len(beta), directions.size // len(beta))
+            by_column = self.response.by_score(directions, len(beta))
             limits[moves_along(X_hat, by_column)] = np.nan
         return limits
 
@@ -122,16 +124,17 @@ class Predictor:
 
     def _of_probabilities(self, X_hat: ArrayOrCSR, z: Array) -> Array:
         """From Wald's interval for each class's log odds against all the others."""
-        (n_rows, n_classes), X_hat = z.shape, dense(X_hat)
+        n_rows, n_classes, X_hat = (
+            len(z),
+            self.response.n_means(z.shape[1]),
+            dense(X_hat),
+        )
         limits = np.empty((n_rows, n_classes, 2))
         for k in range(n_classes):
-            others = np.where(np.arange(n_classes) == k, -np.inf, z)
-            slope = np.eye(n_classes)[k] - softmax(others, axis=1)
+            log_odds, slope = self.response.log_odds(z, k)
             gradients = (X_hat[:, :, None] * slope[:, None, :]).reshape(n_rows, -1)
-            log_odds = z[:, k] - logsumexp(others, axis=1)
-            limits[:, k] = self.estimate.wald(
-                log_odds, self.estimate.stderr(gradients)
-            )[2]
+            stderr = self.estimate.stderr(self.response.in_theta(gradients))
+            limits[:, k] = self.estimate.wald(log_odds, stderr)[2]
         return expit(limits)
 
     def _of_observation(self, eta: Array, stderr: Array, s: Array) -> Array:
@@ -153,10 +156,13 @@ class Predictor:
         )
 
     def _by_label(self, limits: Array) -> Array:
-        """Add the classes that have no weight, whose probability is 0."""
-        if self.classes is None or len(labels := self.steps[-1].classes_) == 2:
+        """In the order of `classes_`, with a probability of 0 if one has no weight."""
+        if self.classes is None:
             return limits
+        labels = self.steps[-1].classes_
         if limits.ndim == 2:
+            if len(labels) == 2:
+                return limits
             pair = [1 - limits[:, ::-1], limits]
             limits = np.stack(pair[:: int(self.response.sign)], axis=1)
         wide = np.zeros((len(limits), len(labels), 2))

@@ -136,9 +136,9 @@ def marginal_effects(
     analysis = analyse(model, data, assumed, reference)
     restated, estimate = analysis.model, analysis.estimate
     objective = restated.objective
-    assert isinstance(objective.rows, MemoryRows)
-    beta = estimate.theta.reshape(objective.shape)
-    averages = Averages(objective.rows.whole(), beta, restated.response)
+    assert isinstance(restated.rows, MemoryRows)
+    beta = restated.by_score(estimate.theta)
+    averages = Averages(restated.rows.whole(), beta, restated.response)
     inputs, names, effects, errors, statuses = Inputs.of(restated, X), [], [], [], []
     inputs.require_row_wise_steps()
     status_of, firsts = _Status(analysis.optimum, inputs.feeds), []
@@ -155,14 +155,14 @@ def marginal_effects(
             names.append(name)
             results = iter([(*averages.of_slope(own, change), change.of_design)])
             on_slopes += change.notes(name)
-        is_own = np.isin(np.arange(len(beta)), own).repeat(beta.shape[1])
+        is_own = np.isin(np.arange(objective.size) // objective.shape[1], own)
         for effect, gradient, moved in results:
             statuses.append(status := status_of(own, moved))
             effects.append(np.nan * effect if status else effect)
             error = estimate.stderr(gradient, direct=gradient * is_own)
             errors.append(np.nan * effect if status else error)
 
-    shape = (len(names), beta.shape[1])
+    shape = (len(names), restated.response.n_means(beta.shape[1]))
     effect, stderr = (np.reshape(values, shape).T for values in (effects, errors))
     classes = restated.classes
     if len(effect) == 1:

@@ -1,12 +1,16 @@
 """Each kind of fitted model, restated as one objective on its training data."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .._data.arrays import Array, dense
+from .._data.rows import Block, Rows
+from .._data.threshold_rows import ThresholdRows
 from .._estimator.factor_steps import FactorEncoder
 from .._estimator.offset_tracing import refuse_changed_offset_column
 from .._estimator.pipelines import (
@@ -19,6 +23,8 @@ from .._estimator.training_rows import classification_rows, regression_rows
 from .._glm.parameters import check_penalty
 from .._model.families import Binomial
 from .._model.lasso import BoundedLasso
+from .._model.latent import LATENTS
+from .._model.layout import Layout
 from .._model.objective import Objective
 from .._rescale.linear import rescaled_linear_model
 from .._validation.classes import Classes
@@ -28,12 +34,20 @@ from ..glm import GeneralizedLinearModel
 from ..least_squares import LeastSquares, LogLinearRegression, log_target
 from ..links import Log, Logit
 from ..logit import NewtonLogit
+from ..ordinal import OrdinalLogit
 from ..rescaled import RescaledClassifier
 from ._clusters import Clusters, clustered
 from ._likelihood import Likelihood
+from ._ordinal import OrdinalLikelihood, OrdinalResponse, WholeRowLoss
 from ._response import Response
 
-_KINDS = (NewtonLogit, GeneralizedLinearModel, LeastSquares, LogLinearRegression)
+_KINDS = (
+    NewtonLogit,
+    OrdinalLogit,
+    GeneralizedLinearModel,
+    LeastSquares,
+    LogLinearRegression,
+)
 
 
 @dataclass(frozen=True)
@@ -55,11 +69,46 @@ class Model:
     likelihood: Likelihood
     response: Response
     clusters: Clusters | None
-    classes: Array | None = None  # The classes that have weight.
+    classes: Array | None = None  # Those that have weight, in their order if any.
     class_factors: Array | None = None  # Their class weights, unless all are 1.
     log_prior_ratio: Array | float = 0.0  # It is added to the scores after the fit.
     notes: tuple[str, ...] = ()
     without_penalty: str = "alpha=0"
+    # A classifier's θ at which the objective, on any of its columns, is finite.
+    cold_start: Callable[[Objective], Array] | None = None
+
+    @property
+    def is_ordinal(self) -> bool:
+        return isinstance(self.objective.rows, ThresholdRows)
+
+    @property
+    def rows(self) -> Rows:
+        """The training rows. The solver's are others for ordered classes."""
+        rows = self.objective.rows
+        return rows.given if isinstance(rows, ThresholdRows) else rows
+
+    @property
+    def origin(self) -> Array:
+        """What was subtracted from the columns of `rows`."""
+        return self.objective.layout.origin[: self.rows.n_features]
+
+    @property
+    def constants(self) -> list[str]:
+        """The names of the intercept or the thresholds, as in `constant_rows`."""
+        if self.classes is None or not self.is_ordinal:
+            return ["intercept"] * self.objective.layout.fit_intercept
+        return [f"threshold {low}|{high}" for low, high in pairwise(self.classes)]
+
+    def by_score(self, V: Array) -> Array:
+        """θ, or directions in it, as a matrix that acts on `rows` with their ones."""
+        return self.response.by_score(V, self.rows.n_features + 1)
+
+    def mapped_rows(self, function: Callable[[Block], Block]) -> Rows:
+        """The solver's rows, once `function` has changed the training rows."""
+        own, changed = self.objective.rows, self.rows.mapped(function)
+        if isinstance(own, ThresholdRows):
+            return ThresholdRows(changed, own.n_classes)
+        return changed
 
     @property
     def columns(self) -> list[str]:
@@ -86,6 +135,11 @@ class Model:
         return isinstance(last, GeneralizedLinearModel) and last._estimates_theta()
 
 
+def constant_rows(layout: Layout) -> list[int]:
+    """The rows of the solver's β that belong to no column: intercept or thresholds."""
+    return np.flatnonzero(np.append(~layout.is_of_X, layout.fit_intercept)).tolist()
+
+
 def restate(model: Any, data: Data) -> Model:
     *earlier, last = fitted_steps(model)
     if rescaled := last if isinstance(last, RescaledClassifier) else None:
@@ -107,10 +161,13 @@ def restate(model: Any, data: Data) -> Model:
         )
     refuse_changed_offset_column([*earlier, last], data.X)
     steps = [*map(deepcopy, earlier), last._as_fitted()]
+    if rescaled and isinstance(last, OrdinalLogit):
+        _require_own_probabilities(rescaled, last)
     if rescaled and len(last.classes_) < len(rescaled.classes_):
         _add_classes_without_weight(steps[-1], rescaled.classes_)
     data = replace(data, X=transformed(earlier, data.X))
     of_kind = _restate_logit if isinstance(last, NewtonLogit) else _restate_regressor
+    of_kind = _restate_ordinal if isinstance(last, OrdinalLogit) else of_kind
     restated = _without_idle_bounds(of_kind(steps, data))
     return _with_target_prior(restated, rescaled) if rescaled else restated
 
@@ -122,6 +179,19 @@ def _inside(rescaled: RescaledClassifier) -> list[Any]:
             'not that of their likelihood. Use strategy="threshold".'
         )
     return fitted_steps(rescaled.estimator_)
+
+
+def _require_own_probabilities(
+    rescaled: RescaledClassifier, ordinal: OrdinalLogit
+) -> None:
+    """A new prior moves a logit's intercepts, but no thresholds can do its work."""
+    has_all = len(ordinal.classes_) == len(rescaled.classes_)
+    if not (has_all and np.ptp(rescaled._log_prior_ratio()) <= 1e-12):
+        raise ValueError(
+            "This RescaledClassifier changes the shares of the classes, so its "
+            "probabilities are not those of any OrdinalLogit. Pass its estimator_, "
+            "with the rows that this was fitted on."
+        )
 
 
 def _add_classes_without_weight(view: Any, labels: Array) -> None:
@@ -140,10 +210,12 @@ def _with_target_prior(model: Model, rescaled: RescaledClassifier) -> Model:
             "A prior rules out a class, which leaves no finite intercept. Pass summary "
             "the estimator_ of this RescaledClassifier."
         )
+    model = replace(model, title=f"RescaledClassifier over {model.title}")
+    if model.is_ordinal:  # Its prior is known to be the one of the fit.
+        return model
     note = "Intercepts are for the target prior, and take both priors as known."
     return replace(
         model,
-        title=f"RescaledClassifier over {model.title}",
         log_prior_ratio=np.diff(ratio) if len(ratio) == 2 else ratio,
         notes=model.notes + (note,) * bool(np.ptp(ratio) > 1e-12),
     )
@@ -170,10 +242,7 @@ def _restate_logit(steps: list[Any], data: Data) -> Model:
         logit, data.X, data.y, data.sample_weight, logit.class_weight, reset=False
     )
     if not classes.were_fitted_by(logit):
-        raise ValueError(
-            f"These rows have the classes {listed(classes.labels[classes.live])}, so "
-            "they are not the model's training data. Pass what was passed to fit."
-        )
+        raise _other_classes_error(classes)
     rows, clusters = clustered(rows, data.X, data.groups)
     prepared = logit._prepare_rows(rows, classes)
     return Model(
@@ -186,19 +255,61 @@ def _restate_logit(steps: list[Any], data: Data) -> Model:
         Response(Logit()),
         clusters,
         classes=classes.labels[classes.live],
-        class_factors=_class_factors(logit, data, classes),
+        class_factors=_class_factors(logit, data, classes, classes.live),
         without_penalty="C=np.inf" if logit.alpha is None else "alpha=0",
+        cold_start=prepared.cold_start,
     )
 
 
-def _class_factors(logit: NewtonLogit, data: Data, weighted: Classes) -> Array | None:
-    """What `class_weight` makes of a weight of 1, in each class that has weight."""
+def _restate_ordinal(steps: list[Any], data: Data) -> Model:
+    model = steps[-1]
+    rows, classes = classification_rows(
+        model, data.X, data.y, data.sample_weight, model.class_weight, reset=False
+    )
+    if classes.labels.tolist() != model.classes_.tolist():
+        raise _other_classes_error(classes)
+    rows, clusters = clustered(rows, data.X, data.groups)
+    order = encode_as(model.order_, classes.labels)
+    prepared = model._prepare_rows(rows, classes, order)
+    if (theta := prepared.start_from(model)) is None:
+        raise _other_classes_error(classes)
+    live, latent = order[classes.totals[order] > 0], LATENTS[model.link]
+    loss, n_cuts = WholeRowLoss(latent), len(live) - 1
+    return Model(
+        f"OrdinalLogit with the {model.link} link",
+        steps,
+        prepared.objective_at(model._strength()),
+        theta,
+        model.tol,
+        OrdinalLikelihood(Binomial(), latent.link, has_classes=True, loss=loss),
+        OrdinalResponse(
+            latent.link, latent=latent, n_columns=rows.n_features, n_cuts=n_cuts
+        ),
+        clusters,
+        classes=classes.labels[live],
+        class_factors=_class_factors(model, data, classes, live),
+        without_penalty="C=np.inf" if model.alpha is None else "alpha=0",
+        cold_start=prepared.cold_start,
+    )
+
+
+def _other_classes_error(classes: Classes) -> ValueError:
+    return ValueError(
+        f"These rows have the classes {listed(classes.labels[classes.live])}, so "
+        "they are not the model's training data. Pass what was passed to fit."
+    )
+
+
+def _class_factors(
+    logit: NewtonLogit | OrdinalLogit, data: Data, weighted: Classes, live: Array
+) -> Array | None:
+    """What `class_weight` makes of a weight of 1, in each of the classes `live`."""
     if logit.class_weight is None:
         return None
     _, plain = classification_rows(
         logit, data.X, data.y, data.sample_weight, reset=False
     )
-    factors = weighted.totals[weighted.live] / plain.totals[weighted.live]
+    factors = weighted.totals[live] / plain.totals[live]
     return None if np.allclose(factors, 1, rtol=1e-12, atol=0) else factors
 
 

@@ -15,7 +15,7 @@ from .._solver.newton import Iterations, newton
 from .._solver.separation.budget import Budget
 from .._solver.separation.pairs import separated_pairs, support
 from .._solver.separation.search import Separation, find_separation
-from ._models import Model
+from ._models import Model, constant_rows
 
 # A table is worth a longer search for separation than a fit is: a minute or two.
 _SEPARATION_WORK = 1e12
@@ -145,7 +145,7 @@ def reduce_and_polish(
         beta = beta + 60 * separation.direction
 
     # Separating columns go first: as the reference, one would make its peers infinite.
-    first = [width - 1] * objective.layout.fit_intercept
+    first = constant_rows(objective.layout)
     first += [] if separation is None else sorted(separation.columns)
     others = np.setdiff1d(np.arange(width - 1), last).tolist()
     order = np.array(list(dict.fromkeys([*first, *others, *last])))

@@ -42,13 +42,25 @@ class Profile:
         self.wald = np.sqrt(2 * unit / (across @ across)) * (root @ across)
         self.width, self.visited = float(term @ self.wald), {0.0: optimum.point}
 
+    def _start(self, theta: Array, distance: float) -> Array:
+        """θ moved so many widths, the way that a parabola would have its least value.
+
+        If that makes thresholds cross, they all move alike, with the term's own.
+        """
+        start = theta + distance * self.wald
+        cuts = np.flatnonzero(~self.objective.layout.is_of_X)
+        if (np.diff(start[cuts]) >= 0).any():
+            own = cuts[np.abs(self.term[cuts]).argmax()]
+            start[cuts] = theta[cuts] + distance * self.wald[own]
+        return start
+
     def rise(self, t: float) -> float:
         """How far the objective lies above its optimum at t widths from there."""
         best, visited = self.optimum.point, self.visited
         if t not in visited:
             known = [u for u, point in visited.items() if np.isfinite(point.value)]
             nearest = min(known, key=lambda u: abs(u - t))
-            start = visited[nearest].theta + (t - nearest) * self.wald
+            start = self._start(visited[nearest].theta, t - nearest)
             tol = 1e-10 * self.unit / (abs(best.value) + self.unit)
             visited[t] = restricted_minimum(
                 self.objective, start, tol, self.optimum.free, self.term, self.root

@@ -17,9 +17,8 @@ import numpy as np
 
 from .._data.arrays import Array
 from .._data.rows import Block, Rows
-from .._model.objective import block_scores
 from ._assumptions import Assumptions
-from ._information import BATCH_ENTRIES, FULL_LEVERAGE, Information, leverage
+from ._information import BATCH_ENTRIES, Information, has_full_leverage, leverage
 
 # A cluster or row hides at most its leverage, as a share of any variance. Those below
 # this one are not examined.
@@ -36,16 +35,15 @@ def hidden_by_rows(rows: Rows, information: Information, assumed: Assumptions) -
 def _hidden_by_rows(
     information: Information, assumed: Assumptions, block: Block
 ) -> Array:
-    # HC3 makes up for any leverage but a full one, which leaves no residual to enlarge.
-    least = FULL_LEVERAGE if assumed.cov == "HC3" else _LOW_LEVERAGE
     total = np.zeros((information.root.shape[1],) * 2)
     for part, U in information.whitened(block):
         own = assumed.observation_weight(part)
         hat = information.hat(part, U, own)
-        high = np.flatnonzero(leverage(hat) >= least)
-        if assumed.cov == "HC3":  # With several classes, the leverage is a sum.
-            high = high[np.linalg.eigvals(hat[high]).real.max(axis=1) >= least]
-        if len(high):
+        is_high = leverage(hat) >= _LOW_LEVERAGE
+        # HC3 makes up for any leverage but a full one, which leaves no residual.
+        if assumed.cov == "HC3":
+            is_high = has_full_leverage(hat)
+        if len(high := np.flatnonzero(is_high)):
             F = _roots(information, part.take(high), U[high], own[high])
             copies = (part.weight / own)[high, None, None]
             total += _flat(F).T @ _flat(copies * (F @ F.transpose(0, 2, 1) @ F))
@@ -112,11 +110,7 @@ def _roots_of_runs(
 
 def _roots(information: Information, block: Block, U: Array, weight: Array) -> Array:
     """For each row, a matrix F such that FᵀF = UᵀDU, its part of the information."""
-    z = block_scores(block, information.beta)
-    curvature = information.loss.curvature(z, block.y, weight)
-    units = np.eye(z.shape[1])
-    D = np.stack([curvature.times(np.tile(e, (len(z), 1))) for e in units], axis=1)
-    values, axes = np.linalg.eigh(D)
+    values, axes = np.linalg.eigh(information.curvatures(block, weight))
     return np.sqrt(values.clip(min=0))[:, :, None] * (axes.transpose(0, 2, 1) @ U)
 
 

@@ -34,13 +34,11 @@ def least_value(model: Model, columns: Array) -> float:
 
 
 def null_deviance(model: Model) -> float:
-    """The deviance with only the intercept and the offset, if the model has them."""
+    """The deviance with only the constants and the offset, if the model has them."""
     objective = model.objective
     if model.classes is not None:
-        totals = objective.rows.sum_targets(partial(_class_totals, len(model.classes)))
-        shares = (
-            totals / totals.sum() if objective.layout.fit_intercept else 1 / len(totals)
-        )
+        totals = model.rows.sum_targets(partial(_class_totals, len(model.classes)))
+        shares = totals / totals.sum() if model.constants else 1 / len(totals)
         return float(-2 * xlogy(totals, shares).sum())
     plain = objective.without_penalty()
     return 2 * _least_loss(model, plain.on_columns(np.empty(0, np.intp)))
@@ -61,7 +59,9 @@ def _least_loss(model: Model, objective: Objective) -> float:
     start, likelihood = np.zeros(objective.size), model.likelihood
     if not (objective.rows.n_features or objective.layout.fit_intercept):
         return objective.at(start).value
-    if model.classes is None:
+    if model.cold_start is not None:
+        start = model.cold_start(objective)
+    else:
         try:
             start = glm_start(objective, likelihood.family, likelihood.link)
         except ValueError:  # No such model lies inside the link's domain.

@@ -39,9 +39,10 @@ def summary(
     Parameters
     ----------
     model : estimator
-        A fitted ``NewtonLogit``, ``GeneralizedLinearModel``, ``LeastSquares`` or
-        ``LogLinearRegression``: bare, or at the end of a ``Pipeline`` or a search, or
-        inside a ``RescaledClassifier`` with ``strategy="threshold"``.
+        A fitted ``NewtonLogit``, ``OrdinalLogit``, ``GeneralizedLinearModel``,
+        ``LeastSquares`` or ``LogLinearRegression``: bare, or at the end of a
+        ``Pipeline`` or a search, or inside a ``RescaledClassifier`` with
+        ``strategy="threshold"``.
     X : array-like of shape (n_samples, n_features)
         The training rows, as passed to ``fit``.
     y : array-like of shape (n_samples,)
@@ -68,7 +69,8 @@ def summary(
     level : float, default=0.95
         The intervals' coverage.
     reference : label, default=None
-        The class that the others are set against; by default the first.
+        The class that the others are set against; by default the first. Ordered
+        classes have none.
 
     Returns
     -------
@@ -111,6 +113,7 @@ def summary(
         terms=terms.names,
         classes=terms.classes,
         reference=terms.reference,
+        order=restated.classes if restated.is_ordinal else None,
         status=terms.shaped(status),
         level=level,
         distribution="t" if analysis.estimates_dispersion else "z",
@@ -172,7 +175,7 @@ def _predictor(analysis: Analysis) -> Predictor | None:
     model = analysis.model
     return Predictor(
         model.steps,
-        model.objective.layout.origin,
+        model.origin,
         analysis.estimate,
         analysis.optimum,
         model.likelihood,
@@ -196,7 +199,7 @@ def _goodness_of_fit(analysis: Analysis) -> dict[str, Any]:
     loglik = np.nan
     if assumed.has_likelihood and not is_quasi:
         saturated = partial(model.likelihood.saturated, phi, assumed.counts_copies)
-        loglik = model.objective.rows.sum_targets(saturated) - deviance / (2 * phi)
+        loglik = model.rows.sum_targets(saturated) - deviance / (2 * phi)
     k = np.nan if analysis.optimum is None else analysis.optimum.n_parameters
     k += is_estimated + model.estimates_theta
     aic, bic = 2 * k - 2 * loglik, k * np.log(analysis.n) - 2 * loglik

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 class Summary(Table):
     """What :func:`summary` found.
 
-    Arrays have one entry per term, the intercept first. For more than two classes
-    they have one row for each of ``classes``.
+    Arrays have one entry per term, the intercept or the thresholds first. For more than
+    two classes without an order they have one row for each of ``classes``.
 
     Attributes
     ----------
@@ -47,9 +47,11 @@ class Summary(Table):
     covariance : ndarray of shape (coef.size, coef.size)
         In the order of ``coef.ravel()``.
     null_deviance : float
-        Of the intercept and the offset alone.
+        Of the intercept and the offset, or of the thresholds, alone.
     lr_pvalue : ndarray or None
         Each term's likelihood-ratio test, with ``ci="profile"``.
+    order : ndarray or None
+        The classes of an ``OrdinalLogit`` that have weight, from the lowest up.
     """
 
     title: str
@@ -79,6 +81,7 @@ class Summary(Table):
     lr_pvalue: Array | None = None
     _tested: tuple[Estimate, Terms] | None = None
     _predictor: Predictor | None = None
+    order: Array | None = None
 
     def wald_test(self, terms: Any, value: Any = 0.0) -> WaldTest:
         """Test several coefficients, or contrasts of them, at once.
@@ -123,8 +126,10 @@ class Summary(Table):
         Returns
         -------
         limits : ndarray of shape (n_samples, 2) or (n_samples, n_classes, 2)
-            With two classes, for the probability of ``classes[0]``. NaN for a row
-            whose prediction rests on a term that has no estimate or no error.
+            For a ``NewtonLogit`` with two classes, for the probability of
+            ``classes[0]``. Other classifiers have a pair for each of their
+            ``classes_``. NaN for a row whose prediction rests on a term that has no
+            estimate or no error.
         """
         if self._predictor is None:
             raise ValueError(f"This table has no errors. {' '.join(self.notes)}")
@@ -156,6 +161,8 @@ class Summary(Table):
         if self.classes is not None:
             subject = "each class" if self.coef.ndim == 2 else str(self.classes[0])
             title += f": {subject} against {self.reference}"
+        if self.order is not None:
+            title += f": {' < '.join(map(str, self.order))}"
         fit = {
             "deviance": self.deviance,
             "null deviance": self.null_deviance,

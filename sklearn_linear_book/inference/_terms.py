@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._data.arrays import Array, ArrayOrCSR
 from .._validation.labels import encode_as
-from ._models import Model
+from ._models import Model, constant_rows
 from ._optimum import Optimum, moves_along
 
 
@@ -29,14 +29,23 @@ class Terms:
         """`factors` are those of the model's that are set against their first level."""
         objective, classes = model.objective, model.classes
         width, n_outputs = objective.shape
-        columns = np.roll(np.arange(width), 1)[not objective.layout.fit_intercept :]
-        last_row = sparse.csr_array(np.append(-objective.layout.origin, 1.0)[None])
-        unshift = sparse.vstack([sparse.eye_array(width - 1, width), last_row], "csr")
-        all_names, firsts = [*model.columns, "intercept"], [f for f, _ in factors]
-        unshift = _against_first_levels(factors, width) @ unshift
-        columns = columns[~np.isin(columns, firsts)]
+        constants, firsts = constant_rows(objective.layout), [f for f, _ in factors]
+        all_names = [*model.columns, *model.constants]
+        of_X = np.setdiff1d(np.arange(len(model.origin)), firsts)
+        columns = np.append(constants, of_X).astype(np.intp)
+        unshift = _against_first_levels(factors, constants, width)
+        unshift = unshift @ _without_origin(model.origin, constants, width)
         contrasts = np.eye(1)
-        if classes is not None:
+        if model.is_ordinal:
+            if reference is not None:
+                raise ValueError(
+                    "Ordered classes share one set of weights, so none of them is a "
+                    "reference. Drop reference."
+                )
+            # The solver holds minus the thresholds.
+            signs = np.where(np.isin(np.arange(width), constants), -1.0, 1.0)
+            unshift, classes = sparse.diags_array(signs, format="csr") @ unshift, None
+        elif classes is not None:
             base = 0
             if reference is not None:
                 base = encode_as([reference], classes, "reference")[0]
@@ -69,13 +78,21 @@ class Terms:
         return np.where(optimum.is_aliased[self.columns], "aliased", status)
 
 
+def _without_origin(origin: Array, constants: list[int], width: int) -> ArrayOrCSR:
+    """This gives the constants for the columns as they were before the shift."""
+    is_constant = sparse.csr_array(1.0 * np.isin(np.arange(width), constants)[:, None])
+    shift = sparse.csr_array(np.pad(origin, (0, width - len(origin)))[None])
+    return sparse.eye_array(width, format="csr") - is_constant @ shift
+
+
 def _against_first_levels(
-    factors: Sequence[tuple[int, Array]], width: int
+    factors: Sequence[tuple[int, Array]], constants: list[int], width: int
 ) -> ArrayOrCSR:
-    """This moves each first level's weight from its factor to the intercept."""
+    """This moves each first level's weight from its factor to the constants."""
     matrix = sparse.eye_array(width, format="csr")
     for first, levels in factors:
-        signs, rows = np.append(-np.ones(len(levels)), 1), np.append(levels, width - 1)
+        signs = np.repeat([-1.0, 1.0], [len(levels), len(constants)])
+        rows = np.append(levels, constants).astype(np.intp)
         places = rows, np.full(len(rows), first)
         matrix += sparse.csr_array((signs, places), shape=matrix.shape)
     return matrix

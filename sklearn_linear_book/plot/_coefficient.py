@@ -140,7 +140,8 @@ class CoefficientDisplay:
         exponentiate : bool, default=False
             Draw odds or rate ratios, on a log scale.
         terms : sequence of str, default=None
-            The terms to draw, from the top; by default all but ``"intercept"``.
+            The terms to draw, from the top; by default all but the intercept or the
+            thresholds.
         top : int, default=None
             Draw only this many of those terms: the ones whose coefficient is
             largest in size, in any class that is drawn. The largest comes first.
@@ -238,6 +239,8 @@ def _reasons(table: Summary) -> Array:
 
 def _term_places(table: Summary, terms: Sequence[str] | None) -> Array:
     if terms is None:
+        if table.order is not None:
+            return np.arange(len(table.order) - 1, len(table.terms))
         return np.arange(table.terms[0] == "intercept", len(table.terms))
     if isinstance(terms, str) or not len(terms) or set(terms) - set(table.terms):
         raise ValueError(
@@ -249,6 +252,8 @@ def _term_places(table: Summary, terms: Sequence[str] | None) -> Array:
 def _class_places(table: Summary, classes: Any) -> Array:
     if classes is None:
         return np.arange(table.coef.size // len(table.terms))
+    if table.order is not None:
+        raise ValueError("Ordered classes share one set of weights. Drop classes.")
     if table.classes is None or np.ndim(classes) != 1 or not len(classes):
         raise ValueError(
             "classes must be a list of a classifier's labels, other than the "
@@ -285,6 +290,8 @@ def _axis_title(table: Summary, exponentiate: bool) -> str:
         title += " (this fit has no intervals)"
     else:
         title += f", with {100 * table.level:.4g}% interval"
+    if table.order is not None:
+        return f"{title}\ntowards {table.order[-1]}"
     if table.classes is None:
         return title
     subject = "each class" if table.coef.ndim == 2 else str(table.classes[0])

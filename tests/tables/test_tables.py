@@ -12,6 +12,7 @@ from sklearn_linear_book import (
     GeneralizedLinearModel,
     LeastSquares,
     NewtonLogit,
+    OrdinalLogit,
     SeparationWarning,
     summary,
 )
@@ -33,6 +34,8 @@ def assert_pipeline_agrees(pipeline, X, y, fit):
     assert (table.status == "separated").any() == bool(separations)
 
     rank = np.sum(np.atleast_2d(table.status)[0] != "aliased")
+    if isinstance(model, OrdinalLogit):  # R's rank counts all thresholds as one column.
+        rank -= len(model.thresholds_) - 1
     if "rank" in fit:
         assert rank == fit["rank"]
     if isinstance(model, LeastSquares):
@@ -70,10 +73,9 @@ def test_classes(real, fit):
 
 
 @fits_of("ordinal")
-def test_ratings_as_amounts_have_the_rank(real, fit):
-    """R's model is another here, so only the rank carries over."""
-    of_design = {key: fit[key] for key in ("table", "target", "rank") if key in fit}
-    assert_agrees(real, of_design, LeastSquares())
+def test_ordered_classes(real, fit):
+    _, y = real.table(fit["table"], fit["target"])
+    assert_agrees(real, fit, OrdinalLogit(C=np.inf, order=sorted(set(y))))
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from sklearn.utils import check_scalar
 from .._data.arrays import Array, dense
 from .._estimator.pipelines import column_names, fitted_steps
 from .._validation.offsets import offset_position
+from ..ordinal import OrdinalLogit
 from ._printing import Labels, Table
 
 
@@ -22,6 +23,7 @@ class LargestWeights(Table):
     ----------
     title : str
     classes : ndarray or None
+        Of ordered classes, only the lowest and the highest.
     terms, weights : ndarray of shape (n_classes, top), or (top,) for a regressor
         The largest first. Where there are fewer than ``top``, the rest are ``""`` and
         0.
@@ -95,6 +97,8 @@ def largest_weights(model: Any, top: int = 10) -> LargestWeights:
     coef = np.atleast_2d(dense(last.coef_))
     names = np.array(column_names(steps), object)
     classes = last.classes_ if is_classifier(last) else None
+    if isinstance(last, OrdinalLogit):  # A weight speaks for one end of the order.
+        classes = last.order_[[0, -1]]
     if classes is None and len(coef) > 1:
         raise ValueError("This model has several targets. Fit one for each.")
     if classes is not None and len(coef) == 1:

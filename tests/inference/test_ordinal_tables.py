@@ -26,7 +26,12 @@ from sklearn_linear_book import (
     SeparationWarning,
     summary,
 )
-from sklearn_linear_book.inference import anova, diagnostics, marginal_effects
+from sklearn_linear_book.inference import (
+    anova,
+    diagnostics,
+    largest_weights,
+    marginal_effects,
+)
 
 LATENTS = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}
 GRADES = np.array(["poor", "fair", "good", "best"])
@@ -398,6 +403,15 @@ def test_what_makes_no_sense_is_refused():
     rescaled = RescaledClassifier(unpenalised(), target_prior="uniform").fit(X, y)
     with pytest.raises(ValueError, match="Pass its estimator_"):
         summary(rescaled, X, y)
+
+
+def test_the_largest_weights_speak_for_the_ends_of_the_order():
+    X, _, y = ratings()
+    table = largest_weights(OrdinalLogit(order=GRADES).fit(X, GRADES[y]), top=1)
+    assert table.to_frame()["term"].to_dict() == {
+        ("poor", 1): "shop_c",
+        ("best", 1): "x",
+    }
 
 
 def test_the_plot_leaves_out_the_thresholds():

@@ -16,6 +16,7 @@ from sklearn_linear_book import (
     GeneralizedLinearModel,
     LeastSquares,
     NewtonLogit,
+    OrdinalLogit,
     summary,
 )
 from sklearn_linear_book.inference import _sandwich_bias, anova, marginal_effects
@@ -115,7 +116,9 @@ def test_insteval(real):
     groups, X = X[["s", "d"]], X[["service"]].astype(float)
     codes = np.column_stack([groups[name].factorize()[0] for name in groups])
     peer = sm.OLS(y, sm.add_constant(X)).fit(**theirs(codes))
-    assert_allclose(clustered(LeastSquares(), X, y, groups).stderr, peer.bse)
+    table = clustered(LeastSquares(), X, y, groups)
+    assert_allclose(table.stderr, peer.bse)
+    assert_allclose(table.stderr[1], 0.04648, atol=5e-6)
 
 
 @pytest.mark.slow
@@ -123,6 +126,26 @@ def test_two_ways_reject_noise_about_one_time_in_twenty():
     rng = np.random.default_rng(0)
     tables = [clustered(LeastSquares(), *panel(rng)) for _ in range(300)]
     assert 0.03 < np.mean([table.pvalue[1:] < 0.05 for table in tables]) < 0.09
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["amounts", "ratings"])
+def test_two_way_intervals_cover_95_percent_where_one_way_falls_short(kind):
+    rng, truth, hits = np.random.default_rng(0), np.array([0.3, -0.2]), []
+    for _ in range(200):
+        X, noise, groups = panel(rng, 60, 60, 1200)
+        model, y = LeastSquares(), X @ truth + noise / np.sqrt(3)
+        if kind == "ratings":  # The noise is standard normal, as the probit has it.
+            model, y = (
+                OrdinalLogit(link="probit", C=np.inf),
+                np.digitize(y, [-0.5, 0.5]),
+            )
+        tables = (clustered(model, X, y, own) for own in (groups, groups[:, 0]))
+        limits = np.array([table.conf_int[-2:] for table in tables])
+        hits.append((limits[..., 0] < truth) & (truth < limits[..., 1]))
+    two_ways, one_way = np.mean(hits, axis=(0, 2))
+    assert 0.925 < two_ways < 0.975
+    assert one_way < 0.9
 
 
 FIRM, YEAR = np.divmod(np.arange(600), 15)

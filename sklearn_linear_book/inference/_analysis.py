@@ -73,6 +73,11 @@ class Analysis:
         plain = self.model.objective.without_penalty()
         return max(2 * Objective.at(plain, self.theta).value, 0.0)
 
+    def saturated(self, phi: float) -> float:
+        """The log-likelihood at μ = y, for that dispersion."""
+        likelihood, copies = self.model.likelihood, self.assumed.counts_copies
+        return self.model.rows.sum_targets(partial(likelihood.saturated, phi, copies))
+
     @property
     def estimate(self) -> Estimate:
         beta = self.theta.reshape(self.model.objective.shape).copy()

@@ -1,4 +1,4 @@
-"""A test of dropping each input column, or each term of a formula."""
+"""A test of dropping each input column or term of a formula, or of a reduced model."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +12,7 @@ from .._validation.labels import listed
 from . import _notes as notes
 from ._analysis import Analysis, analyse
 from ._assumptions import Assumptions
+from ._comparison import Comparison, compare
 from ._dropping import constraints_of_dropping, remaining_columns, terms_to_drop
 from ._formula_terms import formula_terms
 from ._inputs import Inputs, direct_feeds, n_sources
@@ -29,7 +30,8 @@ class Anova(Table):
     ----------
     title : str
     terms : list of str
-        The input columns that the model uses, or the terms of its formula.
+        The input columns that the model uses, or the terms of its formula. With
+        ``reduced`` there is one row, for all that the reduced model lacks.
     statistic, df, pvalue : ndarray of shape (n_terms,)
     status : ndarray of str
         ``"aliased"``, ``"separated"`` or ``"mixed"`` where a column has NaN for that
@@ -67,6 +69,7 @@ def anova(
     X: Any,
     y: Any,
     *,
+    reduced: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
     weights: str = "auto",
@@ -90,6 +93,11 @@ def anova(
     ----------
     model, X, y : object
         As in :func:`~sklearn_linear_book.summary`.
+    reduced : estimator, default=None
+        A second model that was fitted to the same rows, to test against in place of
+        dropping each column. It must be nested: the same family, link and weights, and
+        no prediction that ``model`` cannot make. Each of the two takes the columns of
+        a frame that it was fitted on, and ``offset`` if it was fitted with one.
     sample_weight, offset, weights, cov, groups, dispersion : object
         As in ``summary``.
     ci, level, reference : object
@@ -112,6 +120,8 @@ def anova(
     """
     data = Data(X, y, sample_weight, offset, groups)
     assumed = Assumptions(weights, cov, dispersion, ci, level)
+    if reduced is not None:
+        return _against_reduced(compare(model, reduced, data, assumed, reference))
     analysis = analyse(model, data, assumed, reference)
     restated, estimate = analysis.model, analysis.estimate
     terms = formula_terms(restated, X)
@@ -129,10 +139,26 @@ def anova(
     statistic, pvalue = estimate.joint_test(chi2, np.maximum(df, 1))
     if analysis.covariance is not None:
         has_failed = bool((np.isnan(chi2) & (status == "")).any())
-        method = _method(analysis, has_failed, "term" if terms else "column")
+        unit = "term" if terms else "column"
+        method = _method(analysis, has_failed, f"tests of dropping each {unit}")
+        if has_failed and not analysis.assumed.is_sandwich:
+            method.append(
+                f"A test is empty where the fit without the {unit} found no optimum."
+            )
         lines = [*method, *notes.reasons(names, status), *lines]
     kind = estimate.joint_distribution
     return Anova(restated.title, names, statistic, df, pvalue, status, kind, lines)
+
+
+def _against_reduced(found: Comparison) -> Anova:
+    analysis, names, status = found.analysis, ["added terms"], np.array([found.status])
+    estimate, df = analysis.estimate, np.array([found.df])
+    statistic, pvalue = estimate.joint_test(np.array([found.chi_square]), df.clip(1))
+    has_failed = bool(np.isnan(found.chi_square)) and not found.status
+    method = _method(analysis, has_failed, "test against the reduced model")
+    lines = [*method, *notes.reasons(names, status), *analysis.notes]
+    title, kind = analysis.model.title, estimate.joint_distribution
+    return Anova(title, names, statistic, df, pvalue, status, kind, lines)
 
 
 @dataclass(frozen=True)
@@ -170,14 +196,13 @@ def _refuse_mixed(columns: list[_Column]) -> None:
         )
 
 
-def _method(analysis: Analysis, has_failed: bool, unit: str) -> list[str]:
-    """The notes that name the kind of test, and explain any that is empty."""
+def _method(analysis: Analysis, has_failed: bool, tests: str) -> list[str]:
+    """The notes that name the kind of test, and explain an empty one of Wald's."""
     if not analysis.assumed.is_sandwich:
         name = "F" if analysis.estimates_dispersion else "Likelihood-ratio"
-        failure = f"A test is empty where the fit without the {unit} found no optimum."
-        return [f"{name} tests of dropping each {unit}.", *[failure] * has_failed]
+        return [f"{name} {tests}."]
     errors = notes.method(analysis.assumed, analysis.census)
-    lines = [f"{errors}; Wald tests of dropping each {unit}.", *[SINGULAR] * has_failed]
+    lines = [f"{errors}; Wald {tests}.", *[SINGULAR] * has_failed]
     if analysis.optimum and analysis.optimum.open_directions.size:
         lines.append("Separated terms are left out of the tests.")
     return lines

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import qr, solve_triangular, svd
 
-from .._data.arrays import Array
+from .._data.arrays import Array, ArrayOrCSR
 from .._model.objective import Objective
 from ._inputs import Inputs, n_sources
 from ._models import constant_rows
@@ -57,11 +58,17 @@ def remaining_columns(objective: Objective, optimum: Optimum, dropped: Array) ->
 
 def constraints_of_dropping(optimum: Optimum, rest: Array, n_outputs: int) -> Array:
     """C such that Cθ = 0 for the models on `rest`, and along separating directions."""
+    units = sparse.eye_array(len(optimum.is_aliased), format="csr")
+    return constraints_of_span(optimum, units[:, rest], n_outputs)
+
+
+def constraints_of_span(optimum: Optimum, span: ArrayOrCSR, n_outputs: int) -> Array:
+    """The same for the models whose β combine the independent columns of `span`."""
     # In the coordinates Rβ, with RᵀR the Gram matrix, the columns are orthonormal.
     design = optimum.design
     root = np.zeros((len(design.pivots), len(optimum.is_aliased)))
     root[:, : len(design.scale)] = design.root()[: len(root)]
-    beyond = qr(root[:, rest])[0][:, len(rest) :].T @ root
+    beyond = qr(root @ span)[0][:, span.shape[1] :].T @ root
     differences = np.diff(np.eye(n_outputs), axis=0) if n_outputs > 1 else np.eye(1)
     constraints = np.kron(beyond, differences)
     if not optimum.open_directions.size:

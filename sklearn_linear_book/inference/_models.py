@@ -130,6 +130,10 @@ class Model:
         ]
 
     @property
+    def has_theta(self) -> bool:
+        return getattr(self.steps[-1], "family", None) == "negative_binomial"
+
+    @property
     def estimates_theta(self) -> bool:
         last = self.steps[-1]
         return isinstance(last, GeneralizedLinearModel) and last._estimates_theta()

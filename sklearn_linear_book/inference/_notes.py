@@ -37,11 +37,13 @@ AMOUNTS = (
     "y is not whole numbers, so the dispersion is estimated. For rates of counts, fit "
     'with the exposure as sample_weight and pass weights="precision".'
 )
+HELD_THETA = "theta is held at its estimate."
 _REASONS = {
     "aliased": "Aliased, since other columns span them, and left out",
     "separated": "Separated, so that no finite estimate exists",
     "mixed": "Mixed by a step in front with a column that has no term of its own, "
     "and so not tested",
+    "no slope": "Without a slope, as all rows are on a gap, or a step is not smooth",
 }
 
 
@@ -112,7 +114,7 @@ def doubts(model: Model, assumed: Assumptions, census: Census) -> Iterator[str]:
     if any(G < _FEW_CLUSTERS for G in census.n_clusters):
         yield f"With under {_FEW_CLUSTERS} clusters, errors tend to be too small."
     if model.estimates_theta:
-        yield "theta is held at its estimate."
+        yield HELD_THETA
 
 
 def _sign_of_other_weights(model: Model, census: Census) -> str | None:

@@ -48,8 +48,9 @@ class _RestrictedSteps(QuasiNewtonSteps):
         It stays in factors. In their product, a direction of low curvature would drown
         the others in rounding.
         """
-        if self.held is not None and (across := self.held @ root).any():
-            root = root - np.outer(root @ across, across) / (across @ across)
+        if self.held is not None and (across := np.atleast_2d(self.held) @ root).any():
+            axes = qr(across.T, mode="economic")[0]
+            root = root - (root @ axes) @ axes.T
         return InverseHessian(lambda gradient: root @ (gradient @ root))
 
 
@@ -63,6 +64,7 @@ def restricted_minimum(
 ) -> Point:
     """The minimum over the `free` coordinates, with `held`·θ as it is at the start.
 
+    `held` is a vector, or has independent rows.
     `first_root` is R with RRᵀ = H⁻¹ near the start, if the caller has it.
     """
     point = objective.at(start)

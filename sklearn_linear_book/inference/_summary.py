@@ -1,6 +1,5 @@
 """From a fitted model and its training data to a table."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -198,8 +197,7 @@ def _goodness_of_fit(analysis: Analysis) -> dict[str, Any]:
     is_quasi = (is_estimated or phi != 1) and not model.likelihood.family.has_dispersion
     loglik = np.nan
     if assumed.has_likelihood and not is_quasi:
-        saturated = partial(model.likelihood.saturated, phi, assumed.counts_copies)
-        loglik = model.rows.sum_targets(saturated) - deviance / (2 * phi)
+        loglik = analysis.saturated(phi) - deviance / (2 * phi)
     k = np.nan if analysis.optimum is None else analysis.optimum.n_parameters
     k += is_estimated + model.estimates_theta
     aic, bic = 2 * k - 2 * loglik, k * np.log(analysis.n) - 2 * loglik

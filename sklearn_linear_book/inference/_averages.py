@@ -10,10 +10,11 @@ from .._data.matrix import Matrix
 from .._data.rows import Block
 from .._data.storage import as_matrix
 from .._model.objective import block_scores
-from ._changes import Levels, Slope
+from ._changes import Slope
 from ._response import Response
 
 _STEP = 1e-5  # A central difference of a slope moves a score by this share of its size.
+_FLAT = 1e-20  # The optimum leaves a separated row a slope of e⁻⁶⁰ or less.
 _BATCH_ENTRIES = 2**19  # A row has a derivative for each pair of a mean and a score.
 
 
@@ -31,7 +32,7 @@ class Averages:
     def of_slope(self, own: Array, change: Slope) -> tuple[Array, Array]:
         """The mean slope over the rows that have one, and its gradient."""
         shares = self.rows.weight * change.is_known
-        shares /= shares.sum()
+        shares /= shares.sum() or 1.0
         effect, gradient = self._zeros()
         for rows, X, moved in self._batches(change.of_design):
             z, share = self.z[rows], shares[rows, None, None]
@@ -49,15 +50,23 @@ class Averages:
         return effect, self._by_mean(gradient)
 
     def of_levels(
-        self, own: Array, change: Levels
+        self, own: Array, designs: Iterator[ArrayOrCSR]
     ) -> Iterator[tuple[Array, Array, ArrayOrCSR]]:
         """Each later level against the first: effect, gradient and change in design."""
         rest = self.z - self.rows.X.columns(own).values @ self.beta[own]
-        first = next(change.designs)
+        first = next(designs)
         first_mean, first_gradient = self._at_level(own, first, rest)
-        for values in change.designs:
+        for values in designs:
             mean, gradient = self._at_level(own, values, rest)
             yield mean - first_mean, gradient - first_gradient, values - first
+
+    def is_saturated(self) -> Array:
+        """For each mean, whether all rows' scores are too far out to move it."""
+        steepest = self._zeros()[0]
+        for rows, _, _ in self._batches(self.z):
+            slope = np.abs(self.response.slope(self.z[rows]))
+            steepest = np.maximum(steepest, slope.max(axis=(0, 2)))
+        return steepest < _FLAT
 
     def _at_level(
         self, own: Array, values: ArrayOrCSR, rest: Array

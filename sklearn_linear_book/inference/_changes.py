@@ -36,69 +36,147 @@ class Slope:
     is_known: Array  # A row has no slope on a gap, or where the design jumps.
     is_secant: bool = False
 
-    def notes(self, name: str) -> Iterator[str]:
+    def notes(self, name: str, is_alone: bool) -> Iterator[str]:
+        """`is_alone` says that the table has no other slope of this input."""
         if self.is_secant:
             yield (
                 f"A step in front is not smooth in {name!r}, so each row's slope is "
                 f"taken across the nearest {_SECANT_ROWS:.0%} of the values."
             )
-        if not self.is_known.all():
+        if self.is_known.any() and not self.is_known.all():
+            n_rows = f"{self.is_known.sum():,}" if is_alone else "some of the"
             yield (
-                f"The slope of {name!r} is over {self.is_known.sum():,} rows. The "
+                f"The slope of {name!r} is over {n_rows} rows. The "
                 "others have a gap there, or a value at which a step in front jumps."
             )
 
 
 @dataclass(frozen=True)
-class Levels:
-    """The design, less its origin, at each level of a factor."""
+class Number:
+    """An input that has a slope. The training rows decide how that is taken."""
 
+    inputs: Inputs
+    j: int
+    per_span: Array | None = None  # As in `_Curve`; None without steps in front.
+    is_secant: bool = False
+    of_training_rows: Slope | None = None  # It spares computing that again.
+
+    def slope(self, columns: Columns) -> Slope:
+        if columns is self.inputs.columns and self.of_training_rows is not None:
+            return self.of_training_rows
+        x = columns.numbers(self.j)
+        assert x is not None
+        if self.per_span is None:
+            return Slope(np.ones((1, 1)), np.isfinite(x))
+        columns, x, rows = _distinct(self.inputs, self.j, columns, x)
+        curve = _Curve(
+            self.inputs, self.j, columns, _known(self.inputs, self.j), self.per_span
+        )
+        try:
+            if self.is_secant:
+                return _of_rows(_secant(curve, x), rows)
+            return _of_rows(_derivative(curve, x)[0], rows)
+        except _NotNumbers:
+            return Slope(np.zeros((1, len(curve.per_span))), np.zeros(len(rows), bool))
+
+
+@dataclass(frozen=True)
+class Factor:
+    """An input that moves from level to level."""
+
+    inputs: Inputs
+    j: int
+    origin: Array
     labels: list[object]
-    designs: Iterator[ArrayOrCSR]  # Each has a row for each row of X, or one for all.
+    holders: Array  # A training row for each distinct value.
+    table: Array | None  # Each level's part of the design, if no other input has a say.
+
+    def designs(self, columns: Columns) -> Iterator[ArrayOrCSR]:
+        """The design less its origin, at each level: a row for each, or one for all."""
+        if self.table is not None:
+            yield from self.table[:, None, :]
+            return
+        inputs, n_rows = self.inputs, columns.X.shape[0]
+        for row in self.holders:
+            level = inputs.columns.take(np.full(n_rows, row))
+            design = inputs.design(columns.with_values_of(self.j, level))
+            yield as_matrix(design[:, inputs.feeds[self.j]]).shifted(self.origin).values
 
 
-def change_of(inputs: Inputs, j: int, origin: Array) -> Slope | Levels:
+def kind_of(inputs: Inputs, j: int, origin: Array) -> Number | Factor:
     """How the design's columns that input j feeds change with that input."""
-    if (x := inputs.columns.numbers(j)) is not None and (slope := _slope(inputs, j, x)):
-        return slope
     columns, own = inputs.columns, inputs.feeds[j]
+    if (x := columns.numbers(j)) is not None and (number := _number(inputs, j, x)):
+        return number
     labels, codes = columns.levels(j)
-    holders = np.unique(codes, return_index=True)[1]
+    holders, table = np.unique(codes, return_index=True)[1], None
     if not inputs.is_shared(j):  # One row then tells what a level does to all.
         table = dense(inputs.design(columns.take(holders))[:, own]) - origin
         if x is not None:
             labels, table = _merged(labels, table)
-        return Levels(labels, iter(table[:, None, :]))
-    if len(labels) > _MOST_LEVELS:
+    elif len(labels) > _MOST_LEVELS:
         raise ValueError(
             f"The column {columns.names[j]!r} has {len(labels):,} levels that interact "
             "with other columns, which is too many. Bin it before the Pipeline."
         )
-    changed = (
-        columns.with_values_of(j, columns.take(np.full(len(codes), row)))
-        for row in holders
-    )
-    designs = (inputs.design(each)[:, own] for each in changed)
-    return Levels(labels, (as_matrix(each).shifted(origin).values for each in designs))
+    return Factor(inputs, j, origin, labels, holders, table)
 
 
-def _slope(inputs: Inputs, j: int, x: Array) -> Slope | None:
-    """The slope, or None if the steps treat the numbers as codes or bin them."""
-    if len(inputs.steps) == 1:
-        return Slope(np.ones((1, 1)), np.isfinite(x))
-    if not (known := np.sort(x[np.isfinite(x)])).size or not np.ptp(known):
-        return None
-    columns, rows = inputs.columns, np.arange(len(x))
-    if not inputs.is_shared(j):  # Rows with the same value then have the same slope.
-        x, holders, rows = np.unique(x, return_index=True, return_inverse=True)
-        columns = columns.take(holders)
-    curve = _Curve(inputs, j, columns, known)
+def is_binned(inputs: Inputs, j: int) -> bool:
+    """Whether a factor's numbers stand for ranges, where codes stand for themselves.
+
+    A number in a bin can move to at least one side, and leave the design as it is.
+    """
+    if (x := inputs.columns.numbers(j)) is None:
+        return False
+    known = np.flatnonzero(np.isfinite(x))
+    columns, x = inputs.columns.take(known), x[known]
     try:
+        centre, *near = (
+            _design_at(inputs, j, columns, x + k * _STEP * (np.abs(x) + np.ptp(x)))
+            for k in (0, 1, -1)
+        )
+    except _NotNumbers:
+        return False
+    moves = [abs(design - centre).sum(axis=1) for design in near]
+    return not np.minimum(*moves).any()
+
+
+def _number(inputs: Inputs, j: int, x: Array) -> Number | None:
+    """None if the steps treat the numbers as codes or bin them."""
+    if len(inputs.steps) == 1:
+        return Number(inputs, j)
+    if not (known := _known(inputs, j)).size or not np.ptp(known):
+        return None
+    columns, x, rows = _distinct(inputs, j, inputs.columns, x)
+    try:
+        span = column_spans(_design_at(inputs, j, columns, x))
+        curve = _Curve(inputs, j, columns, known, 1 / np.where(span > 0, span, np.inf))
         slope = _derivative_or_secant(curve, x, np.bincount(rows))
     except _NotNumbers:
         return None
     if slope is None:
         return None
+    return Number(inputs, j, curve.per_span, slope.is_secant, _of_rows(slope, rows))
+
+
+def _known(inputs: Inputs, j: int) -> Array:
+    x = inputs.columns.numbers(j)
+    assert x is not None
+    return np.sort(x[np.isfinite(x)])
+
+
+def _distinct(
+    inputs: Inputs, j: int, columns: Columns, x: Array
+) -> tuple[Columns, Array, Array]:
+    """Rows that have all the slopes, their x, and each given row's place among them."""
+    if inputs.is_shared(j):
+        return columns, x, np.arange(len(x))
+    x, holders, rows = np.unique(x, return_index=True, return_inverse=True)
+    return columns.take(holders), x, rows
+
+
+def _of_rows(slope: Slope, rows: Array) -> Slope:
     return Slope(slope.of_design[rows], slope.is_known[rows], slope.is_secant)
 
 
@@ -114,17 +192,25 @@ class _Curve:
     j: int
     columns: Columns
     known: Array  # The input's training values, sorted.
+    per_span: Array  # One over the range of each of those columns in training, or 0.
 
-    def at(self, x: Array) -> tuple[Array, ArrayOrCSR]:
-        """x kept within its training range, where a root is defined, and the design."""
-        x = np.clip(x, self.known[0], self.known[-1])
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # An encoder warns of unknown values.
-                design = self.inputs.design(self.columns.with_numbers(self.j, x))
-        except Exception as error:  # A user's step can fail in any way.
-            raise _NotNumbers from error
-        return x, design[:, self.inputs.feeds[self.j]]
+    def at(self, x: Array, centre: Array) -> tuple[Array, ArrayOrCSR]:
+        """x kept within its training range, where a root is defined, and the design.
+
+        A `centre` beyond that range extends it.
+        """
+        x = np.clip(x, np.fmin(self.known[0], centre), np.fmax(self.known[-1], centre))
+        return x, _design_at(self.inputs, self.j, self.columns, x)
+
+
+def _design_at(inputs: Inputs, j: int, columns: Columns, x: Array) -> ArrayOrCSR:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # An encoder warns of unknown values.
+            design = inputs.design(columns.with_numbers(j, x))
+    except Exception as error:  # A user's step can fail in any way.
+        raise _NotNumbers from error
+    return design[:, inputs.feeds[j]]
 
 
 def _derivative_or_secant(curve: _Curve, x: Array, counts: Array) -> Slope | None:
@@ -132,31 +218,42 @@ def _derivative_or_secant(curve: _Curve, x: Array, counts: Array) -> Slope | Non
 
     `counts` holds the number of rows that each entry of x stands for.
     """
+    slope, wide = _derivative(curve, x)
+    if wide is None:
+        return None
+    derivative, per_span = slope.of_design, curve.per_span
+    excess = (np.abs(counts @ derivative) - np.abs(counts @ wide)) @ per_span
+    is_spiky = excess > _STEEPER * (counts @ abs(derivative)) @ per_span
+    if not is_spiky and not _is_staircase(x, counts, slope.is_known):
+        return slope
+    return _secant(curve, x)
+
+
+def _derivative(curve: _Curve, x: Array) -> tuple[Slope, ArrayOrCSR | None]:
+    """The derivative, and the slope over a wide step unless the design is flat."""
+    per_span = curve.per_span
     step, wide_step = _steps(x, np.unique(curve.known).std())
-    (_, centre), *near = (curve.at(x + k * step) for k in (0, 1, -1, 0.1, -0.1))
-    span = column_spans(centre)
-    per_span = 1 / np.where(span > 0, span, np.inf)
+    (_, centre), *near = (curve.at(x + k * step, x) for k in (0, 1, -1, 0.1, -0.1))
     moves = [abs(design - centre) @ per_span for _, design in near]
     long, short = moves[0] + moves[1], moves[2] + moves[3]
-    is_finite = np.isfinite(x)
-    is_smooth = is_finite & (short <= _JUMP * long)
-    if not long[is_smooth].any():
-        return None
-
-    above, below = curve.at(x + wide_step), curve.at(x - wide_step)
+    is_smooth = np.isfinite(x) & (short <= _JUMP * long)
     derivative = _quotient(near[0], near[1], is_smooth)
-    wide = _quotient(above, below, is_smooth)
+    if not long[is_smooth].any():
+        return Slope(derivative, is_smooth), None
+
+    wide = _quotient(curve.at(x + wide_step, x), curve.at(x - wide_step, x), is_smooth)
     # At zero both steps are tiny, so slopes that differ widely show a jump.
     differs = 2 * abs(derivative - wide) @ per_span > abs(wide) @ per_span
     is_smooth &= ~(differs & (x == 0))
     derivative = as_matrix(derivative).scaled_rows(is_smooth).values
-    wide = as_matrix(wide).scaled_rows(is_smooth).values
-    excess = (np.abs(counts @ derivative) - np.abs(counts @ wide)) @ per_span
-    is_spiky = excess > _STEEPER * (counts @ abs(derivative)) @ per_span
-    if not is_spiky and not _is_staircase(x, counts, is_smooth):
-        return Slope(derivative, is_smooth)
-    above, below = map(curve.at, _neighbours(x, curve.known))
-    return Slope(_quotient(above, below, is_finite), is_finite, is_secant=True)
+    return Slope(derivative, is_smooth), as_matrix(wide).scaled_rows(is_smooth).values
+
+
+def _secant(curve: _Curve, x: Array) -> Slope:
+    """There is none beyond the training range, which holds its ends."""
+    is_known = (curve.known[0] <= x) & (x <= curve.known[-1])
+    above, below = (curve.at(end, end) for end in _neighbours(x, curve.known))
+    return Slope(_quotient(above, below, is_known), is_known, is_secant=True)
 
 
 def _is_staircase(x: Array, counts: Array, is_smooth: Array) -> bool:

@@ -1,12 +1,13 @@
 """The mean change in the prediction with each input column, by the delta method."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._data.arrays import Array, ArrayOrCSR
+from .._data.arrays import Array
 from .._data.memory_rows import MemoryRows
 from .._runtime.threads import borrow_blas_threads
 from .._validation.column_types import refuse_dask
@@ -14,20 +15,23 @@ from .._validation.labels import listed
 from . import _notes as notes
 from ._analysis import analyse
 from ._assumptions import Assumptions
-from ._averages import Averages
-from ._changes import Levels, change_of
+from ._effects import Effects
 from ._inputs import Inputs
 from ._models import Data
-from ._optimum import Optimum, moves_along
 from ._printing import Labels, Table, by_class_and_term, limit_names
+from ._settings import Settings
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MarginalEffects(Table):
     """What :func:`marginal_effects` found.
 
-    Arrays have one entry per term. For more than two classes they have one row for
-    each of ``classes``.
+    Arrays have one entry per term. For more than two classes, and for ordered ones,
+    they have one row for each of ``classes``. With ``at`` or ``by`` they have a further
+    first axis, with an entry for each of the ``settings``.
 
     Attributes
     ----------
@@ -35,14 +39,17 @@ class MarginalEffects(Table):
     terms : list of str
         A numeric column's name, or a factor's name and level.
     classes : ndarray or None
-        Those whose probability changes.
+        Those whose probability changes; ordered ones from the lowest up.
     effect, stderr, statistic, pvalue : ndarray
     conf_int : ndarray
         The shape of ``effect``, with a last axis for the two limits.
     status : ndarray of str
-        ``"aliased"`` or ``"separated"`` where a term has NaN for that reason.
+        ``"aliased"``, ``"separated"`` or ``"no slope"`` where a term has NaN for that
+        reason.
     level : float
     notes : list of str
+    settings : dict of str to list, or None
+        For each column in ``at`` and ``by``, its value along that first axis.
     """
 
     title: str
@@ -56,16 +63,50 @@ class MarginalEffects(Table):
     status: Array
     level: float
     notes: list[str]
+    settings: dict[str, list[Any]] | None = None
+
+    def to_frame(self) -> "DataFrame":
+        """Return a pandas DataFrame, indexed by term or by class and term.
+
+        Returns
+        -------
+        frame : DataFrame
+            It starts with a column for each in ``at`` and ``by``. Its
+            ``attrs["notes"]`` holds the lines under the table.
+        """
+        if not self.settings:
+            return super().to_frame()
+        import pandas as pd
+
+        labels = pd.DataFrame(list(self._row_labels()), columns=list(self._labels()))
+        frame = labels.assign(**self._columns()).set_index(list(self._term_labels()))
+        frame.attrs["notes"] = list(self.notes)
+        return frame
 
     def _heading(self) -> list[str]:
         subject = "the prediction"
         if self.classes is not None:
-            which = "each class" if self.effect.ndim == 2 else self.classes[0]
+            which = "each class" if len(self.classes) > 1 else self.classes[0]
             subject = f"the probability of {which}"
         return [self.title, f"Mean change in {subject}"]
 
     def _labels(self) -> Labels:
-        return by_class_and_term(self.classes, self.terms, self.effect)
+        own = self._term_labels()
+        taken = {*own, *self._columns()}
+        return {
+            f"{name} (in X)" if name in taken else name: values
+            for name, values in (self.settings or {}).items()
+        } | own
+
+    def _term_labels(self) -> Labels:
+        of_one = self.effect[0] if self.settings else self.effect
+        return by_class_and_term(self.classes, self.terms, of_one)
+
+    def _row_labels(self) -> Iterator[tuple[object, ...]]:
+        """Settings are not crossed, since some groups may have no rows."""
+        settings = zip(*self.settings.values(), strict=True) if self.settings else [()]
+        for setting, *own in product(settings, *self._term_labels().values()):
+            yield (*setting, *own)
 
     def _columns(self) -> dict[str, Array]:
         names = ("effect", "stderr", "statistic", "pvalue")
@@ -88,6 +129,8 @@ def marginal_effects(
     X: Any,
     y: Any,
     *,
+    at: Any = None,
+    by: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
     weights: str = "auto",
@@ -109,6 +152,13 @@ def marginal_effects(
     ----------
     model, X, y : object
         As in :func:`~sklearn_linear_book.summary`.
+    at : dict, default=None
+        From columns of X to a value or a list of values, such as
+        ``{"age": [40, 60]}``. For each combination, every row gets those values and
+        keeps its others. An array's columns are ``"x0"`` and so on, or positions.
+    by : str or list of str, default=None
+        Columns of X. The average is taken within each group of rows that agree in
+        them. The model need not use them.
     sample_weight, offset, weights, cov, groups, dispersion : object
         As in ``summary``.
     ci, level, reference : object
@@ -135,91 +185,45 @@ def marginal_effects(
     assumed = Assumptions(weights, cov, dispersion, ci, level)
     analysis = analyse(model, data, assumed, reference)
     restated, estimate = analysis.model, analysis.estimate
-    objective = restated.objective
     assert isinstance(restated.rows, MemoryRows)
-    beta = restated.by_score(estimate.theta)
-    averages = Averages(restated.rows.whole(), beta, restated.response)
-    inputs, names, effects, errors, statuses = Inputs.of(restated, X), [], [], [], []
+    inputs = Inputs.of(restated, X)
     inputs.require_row_wise_steps()
-    status_of, firsts = _Status(analysis.optimum, inputs.feeds), []
-    on_slopes: list[str] = []
-    for j, name in enumerate(inputs.columns.names):
-        if not len(own := inputs.feeds[j]):
-            continue
-        change = change_of(inputs, j, objective.layout.origin[own])
-        if isinstance(change, Levels):
-            firsts.append(f"{name}_{change.labels[0]}")
-            names += [f"{name}_{label}" for label in change.labels[1:]]
-            results = averages.of_levels(own, change)
-        else:
-            names.append(name)
-            results = iter([(*averages.of_slope(own, change), change.of_design)])
-            on_slopes += change.notes(name)
-        is_own = np.isin(np.arange(objective.size) // objective.shape[1], own)
-        for effect, gradient, moved in results:
-            statuses.append(status := status_of(own, moved))
-            effects.append(np.nan * effect if status else effect)
-            error = estimate.stderr(gradient, direct=gradient * is_own)
-            errors.append(np.nan * effect if status else error)
+    effects = Effects(analysis, inputs)
+    settings = Settings.of(inputs, effects.kind, at, by)
+    values, found = [], []
+    for setting in settings.each(restated.rows.whole(), restated.origin):
+        values.append(setting.values)
+        found.append(effects.within(setting))
+    effect = np.array([each.effect for each in found])
+    stderr = np.array([each.stderr for each in found])
+    marks = np.array([each.status for each in found])
 
-    shape = (len(names), restated.response.n_means(beta.shape[1]))
-    effect, stderr = (np.reshape(values, shape).T for values in (effects, errors))
-    classes = restated.classes
-    if len(effect) == 1:
-        effect, stderr, classes = effect[0], stderr[0], analysis.terms.classes
-    marks = np.broadcast_to(np.array(statuses, dtype=str), effect.shape).copy()
-    lines = [*notes.reasons(names, marks), *on_slopes, *analysis.notes]
+    classes, kept = (
+        restated.classes,
+        [slice(None) if settings.names else 0, slice(None)],
+    )
+    if effect.shape[1] == 1:
+        classes, kept[1] = analysis.terms.classes, 0
+    effect, stderr, marks = (each[tuple(kept)] for each in (effect, stderr, marks))
+    names, firsts = effects.names()
+    on_slopes = dict.fromkeys(line for each in found for line in each.notes)
+    lines = [*notes.reasons(names, marks), *on_slopes, *settings.notes()]
+    lines += analysis.notes
     if firsts:
         lines.insert(0, f"Levels are set against {listed(firsts, most=50)}.")
     if analysis.covariance is not None:
         lines.insert(0, f"{notes.method(analysis.assumed, analysis.census)}.")
         lines += notes.without_errors(names, stderr, marks, analysis.census)
-    tests = estimate.wald(effect, stderr)
+    by_column = map(list, zip(*values, strict=True))
     return MarginalEffects(
         restated.title,
         names,
         classes,
         effect,
         stderr,
-        *tests,
+        *estimate.wald(effect, stderr),
         marks,
         estimate.level,
         lines,
+        dict(zip(settings.names, by_column, strict=True)) or None,
     )
-
-
-@dataclass(frozen=True)
-class _Status:
-    """Says whether an effect is "aliased" or "separated", and so has no estimate.
-
-    An input whose columns are all aliased is left out of the model. Any other effect is
-    aliased if equally good fits would give it different values.
-    """
-
-    optimum: Optimum | None
-    feeds: list[Array]
-
-    def __call__(self, own: Array, moved: ArrayOrCSR) -> str:
-        if (optimum := self.optimum) is None:
-            return ""
-        idle = self._idle_directions[own]
-        is_untold = (
-            np.abs(moved @ idle).sum() > 1e-5 * (abs(moved) @ np.abs(idle)).sum()
-        )
-        if is_untold or optimum.is_aliased[own].all():
-            return "aliased"
-        width, directions = len(optimum.is_aliased), optimum.open_directions
-        by_column = directions.reshape(width, directions.size // width)[own]
-        return "separated" if moves_along(moved, by_column).any() else ""
-
-    @cached_property
-    def _idle_directions(self) -> Array:
-        """The aliased directions, less those of inputs that are left out altogether."""
-        assert self.optimum is not None
-        is_aliased = self.optimum.is_aliased
-        directions = self.optimum.aliased_directions
-        left_out = [
-            column for own in self.feeds if is_aliased[own].all() for column in own
-        ]
-        columns = np.flatnonzero(is_aliased)[: directions.shape[1]]
-        return directions[:, ~np.isin(columns, left_out)]

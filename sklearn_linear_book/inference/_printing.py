@@ -1,6 +1,6 @@
 """A table of results as text, as HTML and as a DataFrame."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import compress, product
 from typing import TYPE_CHECKING, TypeAlias
@@ -26,6 +26,9 @@ class Table:
     def _labels(self) -> Labels:
         """The levels of the index. There is a row for each of their combinations."""
         raise NotImplementedError
+
+    def _row_labels(self) -> Iterable[tuple[object, ...]]:
+        return product(*self._labels().values())
 
     def _columns(self) -> dict[str, Array]:
         raise NotImplementedError
@@ -92,7 +95,7 @@ class Table:
     def _cells(self) -> list[list[str]]:
         """The header and the rows as text, without the columns that are empty."""
         labels, columns = self._labels(), self._printed_columns()
-        rows = zip(product(*labels.values()), *columns.values(), strict=True)
+        rows = zip(self._row_labels(), *columns.values(), strict=True)
         header = [*labels, *("" if name == "status" else name for name in columns)]
         body = [
             [*map(str, label), *map(_formatted, values)]

@@ -82,9 +82,15 @@ def test_frames_keep_the_notes():
     assert test.to_frame().attrs["notes"] == test.notes != []
 
 
-@pytest.mark.parametrize("report", [anova, marginal_effects, diagnostics])
-def test_reports_have_the_options_of_summary(report):
-    assert signature(report).parameters == signature(book.summary).parameters
+@pytest.mark.parametrize(
+    "report, own",
+    [(anova, ["reduced"]), (marginal_effects, ["at", "by"]), (diagnostics, [])],
+)
+def test_reports_have_the_options_of_summary(report, own):
+    parameters = dict(signature(report).parameters)
+    for option in map(parameters.pop, own):
+        assert option.kind is option.KEYWORD_ONLY
+    assert parameters == signature(book.summary).parameters
     with pytest.raises(TypeError, match=rf"{report.__name__}\(\).*'group'"):
         report(book.NewtonLogit().fit(X, Y), X, Y, group=Y)
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Array
-from .._estimator.pipelines import column_names
+from .._estimator.columns import InputColumns
+from .._estimator.factor_steps import FactorEncoder
 from .._runtime.threads import borrow_blas_threads
 from .._validation.labels import listed
 from . import _notes as notes
@@ -15,7 +16,7 @@ from ._assumptions import Assumptions
 from ._comparison import Comparison, compare
 from ._dropping import constraints_of_dropping, remaining_columns, terms_to_drop
 from ._formula_terms import formula_terms
-from ._inputs import Inputs, direct_feeds, n_sources
+from ._inputs import Inputs, direct_feeds, encoded_feeds, n_sources
 from ._models import Data, Model
 from ._printing import Labels, Table
 from ._submodels import least_value
@@ -173,8 +174,11 @@ class _Column:
 
 def _tested_columns(model: Model, X: Any) -> list[_Column]:
     """The input columns that the model uses."""
-    if len(model.steps) == 1:  # X is not read, so it may be on Dask.
-        names, dropped = column_names(model.steps), direct_feeds(model.steps[0])
+    first, last = model.steps[0], model.steps[-1]
+    if first is last or (len(model.steps) == 2 and isinstance(first, FactorEncoder)):
+        # X is not read, so it may be on Dask.
+        names = InputColumns.seen_by(first).all_names
+        dropped = direct_feeds(last) if first is last else encoded_feeds(first, last)
         is_mixed = np.zeros(len(names), bool)
     else:
         inputs = Inputs.of(model, X)

@@ -6,6 +6,7 @@ The steps are probed with changed rows, so that any transformer will do.
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +15,11 @@ from scipy import sparse
 from .._data.arrays import Array, ArrayOrCSR, dense
 from .._data.memory_rows import MemoryRows
 from .._data.rows import spread_indices
+from .._estimator.factor_steps import FactorEncoder
 from .._estimator.pipelines import transformed
 from .._estimator.wrapping import take
 from .._validation.column_types import refuse_dask
+from .._validation.factors import design_starts
 from .._validation.inputs import as_csr, check_X
 from .._validation.labels import declared_ranks, encode_with_gaps, is_missing
 from .._validation.offsets import offset_position, without_column
@@ -244,6 +247,13 @@ def direct_feeds(model: Any) -> list[Array]:
     if position is not None:
         feeds.insert(position, np.empty(0, np.intp))
     return feeds
+
+
+def encoded_feeds(encoder: FactorEncoder, model: Any) -> list[Array]:
+    """The same for a model with factors, each of which feeds all its levels."""
+    feeds = direct_feeds(model)
+    starts = design_starts(encoder._factors, encoder.n_features_in_)
+    return [np.concatenate(feeds[start:end]) for start, end in pairwise(starts)]
 
 
 def n_sources(feeds: list[Array]) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.arrays import Array, dense
+from .._data.arrays import Array, dense, is_dask
 from .._data.rows import Block, Rows
 from .._data.threshold_rows import ThresholdRows
 from .._estimator.factor_steps import FactorEncoder
@@ -16,6 +16,7 @@ from .._estimator.offset_tracing import refuse_changed_offset_column
 from .._estimator.pipelines import (
     column_names,
     fitted_steps,
+    flattened_steps,
     is_sampler,
     transformed,
 )
@@ -169,10 +170,15 @@ def restate(model: Any, data: Data) -> Model:
         _require_own_probabilities(rescaled, last)
     if rescaled and len(last.classes_) < len(rescaled.classes_):
         _add_classes_without_weight(steps[-1], rescaled.classes_)
+    reader = steps[-1]
+    whole = flattened_steps(rescaled.estimator_ if rescaled else model)[-1]
+    if is_dask(data.X) and getattr(whole, "_factors", None):
+        # The encoder works in memory. The model itself reads factors chunk by chunk.
+        earlier, reader = earlier[:-1], whole._as_fitted()
     data = replace(data, X=transformed(earlier, data.X))
     of_kind = _restate_logit if isinstance(last, NewtonLogit) else _restate_regressor
     of_kind = _restate_ordinal if isinstance(last, OrdinalLogit) else of_kind
-    restated = _without_idle_bounds(of_kind(steps, data))
+    restated = _without_idle_bounds(of_kind(steps, reader, data))
     return _with_target_prior(restated, rescaled) if rescaled else restated
 
 
@@ -240,10 +246,10 @@ def _without_idle_bounds(model: Model) -> Model:
     return replace(model, objective=objective, notes=(*model.notes, note))
 
 
-def _restate_logit(steps: list[Any], data: Data) -> Model:
+def _restate_logit(steps: list[Any], reader: Any, data: Data) -> Model:
     logit = steps[-1]
     rows, classes = classification_rows(
-        logit, data.X, data.y, data.sample_weight, logit.class_weight, reset=False
+        reader, data.X, data.y, data.sample_weight, logit.class_weight, reset=False
     )
     if not classes.were_fitted_by(logit):
         raise _other_classes_error(classes)
@@ -259,16 +265,16 @@ def _restate_logit(steps: list[Any], data: Data) -> Model:
         Response(Logit()),
         clusters,
         classes=classes.labels[classes.live],
-        class_factors=_class_factors(logit, data, classes, classes.live),
+        class_factors=_class_factors(reader, data, classes, classes.live),
         without_penalty="C=np.inf" if logit.alpha is None else "alpha=0",
         cold_start=prepared.cold_start,
     )
 
 
-def _restate_ordinal(steps: list[Any], data: Data) -> Model:
+def _restate_ordinal(steps: list[Any], reader: Any, data: Data) -> Model:
     model = steps[-1]
     rows, classes = classification_rows(
-        model, data.X, data.y, data.sample_weight, model.class_weight, reset=False
+        reader, data.X, data.y, data.sample_weight, model.class_weight, reset=False
     )
     if classes.labels.tolist() != model.classes_.tolist():
         raise _other_classes_error(classes)
@@ -291,7 +297,7 @@ def _restate_ordinal(steps: list[Any], data: Data) -> Model:
         ),
         clusters,
         classes=classes.labels[live],
-        class_factors=_class_factors(model, data, classes, live),
+        class_factors=_class_factors(reader, data, classes, live),
         without_penalty="C=np.inf" if model.alpha is None else "alpha=0",
         cold_start=prepared.cold_start,
     )
@@ -317,7 +323,7 @@ def _class_factors(
     return None if np.allclose(factors, 1, rtol=1e-12, atol=0) else factors
 
 
-def _restate_regressor(steps: list[Any], data: Data) -> Model:
+def _restate_regressor(steps: list[Any], reader: Any, data: Data) -> Model:
     model = steps[-1]
     if (coef := dense(model.coef_)).size != model.n_features_in_:
         raise ValueError("summary covers one target. Fit a model for each.")
@@ -330,7 +336,7 @@ def _restate_regressor(steps: list[Any], data: Data) -> Model:
         glm = GeneralizedLinearModel()
     glm.fit_intercept, link = model.fit_intercept, glm._link()
     rows, _ = regression_rows(
-        model, data.X, data.y, data.sample_weight, data.offset, link, reset=False
+        reader, data.X, data.y, data.sample_weight, data.offset, link, reset=False
     )
     rows, clusters = clustered(rows, data.X, data.groups)
     rows = rows.mapped(lambda block: replace(block, y=block.y.reshape(len(block.y))))

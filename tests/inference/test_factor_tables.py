@@ -1,5 +1,6 @@
 """Tables, plots and graphs of models that were fitted straight from a frame."""
 
+import dask.dataframe as dd
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -134,3 +135,27 @@ def test_a_graph_takes_the_frames_columns(model):
         expected = model.predict(new)
     check = assert_array_equal if is_classifier(model) else assert_allclose
     check(session.run(None, feeds)[0], expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model",
+    [
+        book.NewtonLogit(C=np.inf, class_weight="balanced"),
+        book.OrdinalLogit(C=np.inf),
+        book.GeneralizedLinearModel(family="poisson", offset_column="exposure"),
+        book.LeastSquares(),
+        book.RescaledClassifier(LOGIT),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_factors_on_dask_give_the_tables_of_memory(model):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(200, 2)), columns=["exposure", "x"])
+    X.insert(0, "shop", pd.Categorical(rng.choice(["a", "b", "c"], 200)))
+    y = pd.Series(rng.integers(3, size=200))
+    model, chunked = clone(model).fit(X, y), [dd.from_pandas(v, 3) for v in (X, y)]
+    for report in (book.summary, anova):
+        pd.testing.assert_frame_equal(
+            report(model, *chunked).to_frame(), report(model, X, y).to_frame()
+        )

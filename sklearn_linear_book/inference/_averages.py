@@ -10,10 +10,11 @@ from .._data.matrix import Matrix
 from .._data.rows import Block
 from .._data.storage import as_matrix
 from .._model.objective import block_scores
-from ._changes import Levels, Slope
+from ._changes import Slope
 from ._response import Response
 
 _STEP = 1e-5  # A central difference of a slope moves a score by this share of its size.
+_FLAT = 1e-20  # The optimum leaves a separated row a slope of e⁻⁶⁰ or less.
 _BATCH_ENTRIES = 2**19  # A row has a derivative for each pair of a mean and a score.
 
 
@@ -31,31 +32,41 @@ class Averages:
     def of_slope(self, own: Array, change: Slope) -> tuple[Array, Array]:
         """The mean slope over the rows that have one, and its gradient."""
         shares = self.rows.weight * change.is_known
-        shares /= shares.sum()
+        shares /= shares.sum() or 1.0
         effect, gradient = self._zeros()
         for rows, X, moved in self._batches(change.of_design):
             z, share = self.z[rows], shares[rows, None, None]
             v = np.broadcast_to(moved @ self.beta[own], z.shape)
             slope = share * self.response.slope(z)
             size = np.abs(v).max(axis=1, keepdims=True)
-            step = _STEP * (np.abs(z[:, :1]) + _STEP) / np.where(size > 0, size, 1)
+            # The scores of classes have a natural unit. A single one may be an amount.
+            unit = np.abs(z) + _STEP if z.shape[1] == 1 else 1.0
+            step = _STEP * unit / np.where(size > 0, size, 1)
             above, below = (self.response.slope(z + t * v) for t in (step, -step))
             bend = share * (above - below) / (2 * step[:, :, None])
             effect += np.einsum("ikl,il->k", slope, v)
             gradient += _through(X, bend)
             gradient[own] += _through(as_matrix(moved), slope)[:-1]
-        return effect, _by_mean(gradient)
+        return effect, self._by_mean(gradient)
 
     def of_levels(
-        self, own: Array, change: Levels
+        self, own: Array, designs: Iterator[ArrayOrCSR]
     ) -> Iterator[tuple[Array, Array, ArrayOrCSR]]:
         """Each later level against the first: effect, gradient and change in design."""
         rest = self.z - self.rows.X.columns(own).values @ self.beta[own]
-        first = next(change.designs)
+        first = next(designs)
         first_mean, first_gradient = self._at_level(own, first, rest)
-        for values in change.designs:
+        for values in designs:
             mean, gradient = self._at_level(own, values, rest)
             yield mean - first_mean, gradient - first_gradient, values - first
+
+    def is_saturated(self) -> Array:
+        """For each mean, whether all rows' scores are too far out to move it."""
+        steepest = self._zeros()[0]
+        for rows, _, _ in self._batches(self.z):
+            slope = np.abs(self.response.slope(self.z[rows]))
+            steepest = np.maximum(steepest, slope.max(axis=(0, 2)))
+        return steepest < _FLAT
 
     def _at_level(
         self, own: Array, values: ArrayOrCSR, rest: Array
@@ -73,11 +84,17 @@ class Averages:
             part[own] = _through(as_matrix(level), slope)[:-1]
             mean += shares[rows] @ self.response.mean(z)
             gradient += part
-        return mean, _by_mean(gradient)
+        return mean, self._by_mean(gradient)
 
     def _zeros(self) -> tuple[Array, Array]:
         width, n_scores = self.beta.shape
-        return np.zeros(n_scores), np.zeros((width, n_scores, n_scores))
+        n_means = self.response.n_means(n_scores)
+        return np.zeros(n_means), np.zeros((width, n_means, n_scores))
+
+    def _by_mean(self, gradient: Array) -> Array:
+        """From the indices [column, mean, score] to a row over θ for each mean."""
+        in_beta = gradient.transpose(1, 0, 2).reshape(gradient.shape[1], -1)
+        return self.response.in_theta(in_beta)
 
     def _batches(
         self, change: ArrayOrCSR
@@ -94,8 +111,3 @@ def _through(X: Matrix, by_score: Array) -> Array:
     flat = by_score.reshape(len(by_score), -1)
     flat = flat.sum(axis=0, keepdims=True) if X.shape[0] == 1 else flat
     return X.transposed_product(flat).reshape(-1, *by_score.shape[1:])
-
-
-def _by_mean(gradient: Array) -> Array:
-    """From the indices [column, mean, score] to a row over θ for each mean."""
-    return gradient.transpose(1, 0, 2).reshape(gradient.shape[1], -1)

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import qr, solve_triangular, svd
 
-from .._data.arrays import Array
+from .._data.arrays import Array, ArrayOrCSR
 from .._model.objective import Objective
 from ._inputs import Inputs, n_sources
+from ._models import constant_rows
 from ._optimum import Optimum
 
 
@@ -45,23 +47,28 @@ def terms_to_drop(inputs: Inputs) -> tuple[list[Array], Array]:
 
 def remaining_columns(objective: Objective, optimum: Optimum, dropped: Array) -> Array:
     """Independent rows of β that span what all but the dropped ones span."""
-    width = objective.shape[0]
-    # The intercept goes first, so that it stays; then those that the full model keeps.
-    others = np.setdiff1d(np.arange(width - 1), dropped)
+    width, constants = objective.shape[0], constant_rows(objective.layout)
+    # The constants go first, so that they stay; then those that the full model keeps.
+    others = np.setdiff1d(np.arange(width - 1), np.append(dropped, constants))
     others = others[np.argsort(optimum.is_aliased[others], kind="stable")]
-    intercept = [width - 1] * objective.layout.fit_intercept
-    order = np.append(intercept, others).astype(np.intp)
+    order = np.append(constants, others).astype(np.intp)
     dependent = optimum.design.dependent_columns(np.append(order, dropped))
     return order[~np.isin(order, dependent)]
 
 
 def constraints_of_dropping(optimum: Optimum, rest: Array, n_outputs: int) -> Array:
     """C such that Cθ = 0 for the models on `rest`, and along separating directions."""
+    units = sparse.eye_array(len(optimum.is_aliased), format="csr")
+    return constraints_of_span(optimum, units[:, rest], n_outputs)
+
+
+def constraints_of_span(optimum: Optimum, span: ArrayOrCSR, n_outputs: int) -> Array:
+    """The same for the models whose β combine the independent columns of `span`."""
     # In the coordinates Rβ, with RᵀR the Gram matrix, the columns are orthonormal.
     design = optimum.design
     root = np.zeros((len(design.pivots), len(optimum.is_aliased)))
     root[:, : len(design.scale)] = design.root()[: len(root)]
-    beyond = qr(root[:, rest])[0][:, len(rest) :].T @ root
+    beyond = qr(root @ span)[0][:, span.shape[1] :].T @ root
     differences = np.diff(np.eye(n_outputs), axis=0) if n_outputs > 1 else np.eye(1)
     constraints = np.kron(beyond, differences)
     if not optimum.open_directions.size:

@@ -15,7 +15,7 @@ from .._solver.newton import Iterations, newton
 from .._solver.separation.budget import Budget
 from .._solver.separation.pairs import separated_pairs, support
 from .._solver.separation.search import Separation, find_separation
-from ._models import Model
+from ._models import Model, constant_rows
 
 # A table is worth a longer search for separation than a fit is: a minute or two.
 _SEPARATION_WORK = 1e12
@@ -48,8 +48,9 @@ class _RestrictedSteps(QuasiNewtonSteps):
         It stays in factors. In their product, a direction of low curvature would drown
         the others in rounding.
         """
-        if self.held is not None and (across := self.held @ root).any():
-            root = root - np.outer(root @ across, across) / (across @ across)
+        if self.held is not None and (across := np.atleast_2d(self.held) @ root).any():
+            axes = qr(across.T, mode="economic")[0]
+            root = root - (root @ axes) @ axes.T
         return InverseHessian(lambda gradient: root @ (gradient @ root))
 
 
@@ -63,6 +64,7 @@ def restricted_minimum(
 ) -> Point:
     """The minimum over the `free` coordinates, with `held`·θ as it is at the start.
 
+    `held` is a vector, or has independent rows.
     `first_root` is R with RRᵀ = H⁻¹ near the start, if the caller has it.
     """
     point = objective.at(start)
@@ -145,7 +147,7 @@ def reduce_and_polish(
         beta = beta + 60 * separation.direction
 
     # Separating columns go first: as the reference, one would make its peers infinite.
-    first = [width - 1] * objective.layout.fit_intercept
+    first = constant_rows(objective.layout)
     first += [] if separation is None else sorted(separation.columns)
     others = np.setdiff1d(np.arange(width - 1), last).tolist()
     order = np.array(list(dict.fromkeys([*first, *others, *last])))

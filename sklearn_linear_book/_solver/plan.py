@@ -184,8 +184,8 @@ def _proximal_plan(objective: Objective, solver: str) -> Plan:
         return _norm_plan(objective, solver)
     if solver == "cg" and not isinstance(objective.rows, MemoryRows):
         raise ValueError(
-            'With l1_ratio or bounds, solver="cg" works by the columns of an X in '
-            'memory. Use solver="auto" on Dask, and for OrdinalLogit.'
+            'With l1_ratio or bounds, solver="cg" works by columns, and so in memory '
+            'only and not for ordered classes. Use solver="auto".'
         )
     is_wide = objective.rows.n_features > _FEW_COEFFICIENTS
     if solver == "cg" or (solver == "auto" and _suits_sweeps(objective)):

@@ -17,6 +17,7 @@ def test_these_are_all_the_classifiers_with_probabilities():
     }
     assert names - {"PathSearchCV"} == {
         "NewtonLogit",
+        "OrdinalLogit",
         "FisherLDA",
         "ECOCClassifier",
         "RescaledClassifier",
@@ -55,3 +56,21 @@ def test_probabilities_are_no_worse_than_the_logit_or_the_shares(real, fit):
             X, new_X = X.toarray(), new_X.toarray()
         peer = probabilities(LinearDiscriminantAnalysis())
         assert of_lda <= 1.01 * log_loss(new_y, peer)
+
+
+@fits_of("ordinal")
+@pytest.mark.filterwarnings("ignore::sklearn_linear_book.UnseenLevelWarning")
+def test_a_standardised_ordinal_model_is_no_worse_than_the_logit_or_shares(real, fit):
+    """In raw units, a ridge of 1 can be too weak for a nearly separated table."""
+    X, y = real.table(fit["table"], fit["target"])
+    X, new_X, y, new_y = train_test_split(
+        X, y, test_size=0.5, stratify=y, random_state=0
+    )
+    labels, counts = np.unique(y, return_counts=True)
+    of_shares = log_loss(new_y, np.tile(counts / len(y), (len(new_y), 1)))
+    ordinal = book.OrdinalLogit(order=labels, standardize=True)
+    of_ordinal, of_logit = (
+        log_loss(new_y, model.fit(X, y).predict_proba(new_X))
+        for model in (ordinal, book.NewtonLogit())
+    )
+    assert of_ordinal <= 1.1 * max(of_shares, of_logit)

@@ -125,7 +125,10 @@ def _ordinal(model: OrdinalLogit, table: Table) -> Classification:
     of_rank = np.eye(len(model.order_))[encode_as(model.order_, model.classes_)]
     p = (at_most @ -np.diff(of_rank, axis=0) + of_rank[-1]).clip(0.0)
     is_ruled_out = np.zeros(len(of_rank), bool)
-    return Classification(_as_decision_values((p + 1e-300).log(), is_ruled_out), p)
+    # A floor keeps the logarithm finite. A term that tiny would not, because
+    # onnxruntime drops the addition of anything that is zero in float32.
+    scores = p.clip(1e-300).log()
+    return Classification(_as_decision_values(scores, is_ruled_out), p)
 
 
 @classify.register

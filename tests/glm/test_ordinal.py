@@ -24,7 +24,7 @@ from sklearn_linear_book import OrdinalLogit, SeparationWarning
 from sklearn_linear_book._model.latent import LATENTS
 from sklearn_linear_book.export import to_onnx
 from tests.support.frames import clinic
-from tests.support.onnx_graphs import assert_same
+from tests.support.onnx_graphs import assert_gaps_give_nan, assert_same
 
 DISTRIBUTIONS = {
     "logit": stats.logistic,
@@ -342,3 +342,12 @@ def test_a_dask_series_declares_its_order():
     lazy = dd.from_pandas(frame, npartitions=3)
     model = OrdinalLogit().fit(lazy.drop(columns="y"), lazy["y"])
     assert_same_model(model, OrdinalLogit().fit(X, Y), atol=1e-5)
+
+
+@each_link
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_the_graph_names_the_class_that_is_certain(link, order):
+    model = OrdinalLogit(link=link, order=order).fit(X, Y // 2)
+    graph = to_onnx(model, X)
+    assert_same(model, graph, 100 * X)
+    assert_gaps_give_nan(graph)

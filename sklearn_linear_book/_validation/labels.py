@@ -26,6 +26,9 @@ def label_array(y: Any, first_row: int = 0) -> Array:
     `first_row` is the number of y's first row in the whole data, for error messages.
     """
     refuse_dask(y, "y")
+    if hasattr(y, "to_pylist") and hasattr(getattr(y, "type", None), "index_type"):
+        # Arrow's `to_numpy` would fill a gap in categories with one of them.
+        y = np.asarray(y.cast(y.type.value_type))
     y = np.asarray(y.to_numpy()) if hasattr(y, "to_numpy") else as_array(y)
     if y.ndim != 1:
         y = column_or_1d(y, warn=True)
@@ -151,9 +154,29 @@ def as_column(y: Any) -> Any:
 
 
 def has_declared_order(y: Any) -> bool:
-    """Whether y is an ordered pandas categorical or a polars Enum."""
-    dtype = getattr(as_column(y), "dtype", None)
+    """Whether y is an ordered categorical of pandas or Arrow, or a polars Enum."""
+    dtype = _type_of(as_column(y))
     return bool(getattr(dtype, "ordered", False)) or type(dtype).__name__ == "Enum"
+
+
+def _type_of(y: Any) -> Any:
+    """The type of y's values. It is Arrow's own if Arrow holds them, even in pandas."""
+    dtype = y.dtype if hasattr(y, "dtype") else getattr(y, "type", None)
+    return getattr(dtype, "pyarrow_dtype", dtype)
+
+
+def _categories(y: Any) -> Array:
+    """The labels of a y that declares their order, from the lowest to the highest."""
+    if hasattr(dtype := _type_of(y), "categories"):
+        return label_array(dtype.categories)
+    # Arrow keeps them beside the values, and not in the type.
+    import pyarrow
+
+    y = y.head(1) if is_dask(y) else y
+    values = y if hasattr(y, "type") else pyarrow.array(y)
+    if isinstance(values, pyarrow.ChunkedArray):
+        values = values.combine_chunks()
+    return label_array(values.dictionary.to_pandas())
 
 
 def declared_ranks(y: Any, classes: Array) -> Array:
@@ -162,7 +185,7 @@ def declared_ranks(y: Any, classes: Array) -> Array:
         y = y.head(0)  # Dask may know the categories only once it has read a chunk.
     if not has_declared_order(y):
         return np.arange(len(classes))
-    places = encode_as(classes, label_array(y.dtype.categories))
+    places = encode_as(classes, _categories(y))
     return places.argsort().argsort()
 
 

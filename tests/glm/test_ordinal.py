@@ -9,6 +9,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
@@ -351,3 +352,30 @@ def test_the_graph_names_the_class_that_is_certain(link, order):
     graph = to_onnx(model, X)
     assert_same(model, graph, 100 * X)
     assert_gaps_give_nan(graph)
+
+
+ARROW_FORMS = {
+    "array": lambda values: values,
+    "chunks": lambda values: pa.chunked_array([values[:1], values[1:]]),
+    "pandas": lambda values: pd.Series(values, dtype=pd.ArrowDtype(values.type)),
+}
+
+
+@pytest.mark.parametrize("form", ARROW_FORMS)
+@pytest.mark.parametrize("labels", [GRADES.tolist(), [5, 9, 1, 3]])
+def test_arrow_declares_an_order_too(form, labels):
+    y = ARROW_FORMS[form](pa.DictionaryArray.from_arrays(Y, labels, ordered=True))
+    model = OrdinalLogit().fit(X, y)
+    assert model.order_.tolist() == labels
+    assert_same_model(model, OrdinalLogit().fit(X, Y))
+    wrapper = book.RescaledClassifier(OrdinalLogit(), strategy="undersample")
+    assert wrapper.fit(X, y).estimator_.order_.tolist() == labels
+
+
+@pytest.mark.parametrize("form", ARROW_FORMS)
+@pytest.mark.parametrize("labels", [GRADES.tolist(), [5, 9, 1, 3]])
+def test_a_gap_in_arrows_categories_is_refused(form, labels):
+    codes = pa.array(Y, mask=np.arange(len(Y)) == 7)
+    y = ARROW_FORMS[form](pa.DictionaryArray.from_arrays(codes, labels, ordered=True))
+    with pytest.raises(ValueError, match="missing label .* row 7"):
+        OrdinalLogit().fit(X, y)

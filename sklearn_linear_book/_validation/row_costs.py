@@ -53,6 +53,12 @@ def check_row_costs(cost_matrix: Any, classes: Array, order: Array) -> Any:
         return _checked_lazily(cost_matrix, classes, order)
     if has_pairs(cost_matrix):
         return _from_pairs(cost_matrix, classes)
+    is_list = isinstance(cost_matrix, list | tuple)
+    if is_list and any(hasattr(each, "columns") for each in cost_matrix):
+        raise ValueError(
+            "cost_matrix is a list of frames, whose labels would be lost. Pass one "
+            "frame, with a row for each row and a column for each (true, predicted)."
+        )
     costs = finite_numbers(cost_matrix, "cost_matrix")
     _require_matrices(costs.shape, classes)
     refuse_other_order({"cost_matrix": costs}, classes, order)

@@ -112,6 +112,7 @@ def test_a_table_may_price_right_answers():
         (TABLE.rename(columns={"bad": "poor"}), "label 'poor'"),
         (TABLE.iloc[:, :1], r"lacks \('bad', 'good'\)"),
         (TABLE.iloc[:, [0, 1, 1]], "repeats one"),
+        ([pd.DataFrame(COSTS[0], *[["good", "bad"]] * 2)] * 600, "a list of frames"),
     ],
 )
 def test_wrong_costs_are_refused(costs, message):

@@ -185,6 +185,9 @@ class Classifier(ClassifierMixin, Estimator):
         weight = check_weights(weight, len(y), allow_zero=True)
         if not weight.any():
             return 0.0, 0.0
+        if all(a.dtype == object and not isinstance(a[0], str) for a in (y, predicted)):
+            # scikit-learn's metrics refuse such labels as the intervals of `pd.cut`.
+            return weight @ (y == predicted), weight.sum()
         right = accuracy_score(y, predicted, sample_weight=weight, normalize=False)
         return right, weight.sum()
 

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from scipy.optimize import linprog
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from statsmodels.miscmodels.ordinal_model import OrderedModel
@@ -379,3 +379,11 @@ def test_a_gap_in_arrows_categories_is_refused(form, labels):
     y = ARROW_FORMS[form](pa.DictionaryArray.from_arrays(codes, labels, ordered=True))
     with pytest.raises(ValueError, match="missing label .* row 7"):
         OrdinalLogit().fit(X, y)
+
+
+def test_intervals_are_scored_as_their_codes_are():
+    y, model = pd.cut(pd.Series(Y), 4), OrdinalLogit().fit(X, Y)
+    expected = np.average(model.predict(X) == Y, weights=WEIGHT)
+    assert_allclose(OrdinalLogit().fit(X, y).score(X, y, WEIGHT), expected)
+    search = book.PathSearchCV(model, {"C": [0.01, 1]}, cv=KFold(3))
+    assert_allclose(clone(search).fit(X, y).best_score_, search.fit(X, Y).best_score_)

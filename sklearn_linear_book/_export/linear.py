@@ -111,3 +111,15 @@ def inverse_link(link: links.Link, eta: Tensor) -> Tensor:
             f"Use one of {', '.join(links.BY_NAME)}."
         )
     return _INVERSES[type(link)](eta)
+
+
+def both_tails(link: str, t: Tensor) -> tuple[Tensor, Tensor]:
+    """F(t) and 1 − F(t) for an ordinal link, each accurate where it is small."""
+    if link != "cloglog":  # The other distributions are symmetric.
+        return inverse_link(links.BY_NAME[link], t), inverse_link(
+            links.BY_NAME[link], -t
+        )
+    hazard = t.exp()
+    above = (-hazard).exp()
+    # ONNX has no expm1, but 1 − e⁻ʰ = tanh(h / 2) (1 + e⁻ʰ), in which nothing cancels.
+    return (hazard / 2).op("Tanh") * (1 + above), above

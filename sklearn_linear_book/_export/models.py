@@ -29,7 +29,6 @@ from .._validation.offsets import offset_position
 from ..ecoc import ECOCClassifier
 from ..glm import GeneralizedLinearModel
 from ..least_squares import LeastSquares, LogLinearRegression
-from ..links import BY_NAME
 from ..ordinal import OrdinalLogit
 from ..rescaled import RescaledClassifier
 from ..svm import CrammerSingerSVM
@@ -37,6 +36,7 @@ from .decoding import decoded_scores
 from .foreign import foreign_classification, foreign_prediction
 from .graph import Tensor
 from .linear import (
+    both_tails,
     class_scores,
     inverse_link,
     kernel_sums,
@@ -120,10 +120,13 @@ def _linear(
 def _ordinal(model: OrdinalLogit, table: Table) -> Classification:
     table.require_finite()
     cuts = model.thresholds_ - weighted_sums(table, model.coef_)
-    at_most = inverse_link(BY_NAME[model._as_fitted().link], cuts)
-    # P(y = k) = P(y ≤ k) − P(y ≤ k − 1), where the last of those is 1.
+    at_most, above = both_tails(model._as_fitted().link, cuts)
     of_rank = np.eye(len(model.order_))[encode_as(model.order_, model.classes_)]
-    p = (at_most @ -np.diff(of_rank, axis=0) + of_rank[-1]).clip(0.0)
+    steps = np.diff(of_rank, axis=0)
+    # P(y = k) is both P(y ≤ k) − P(y ≤ k − 1) and P(y > k − 1) − P(y > k). The thinner
+    # tail keeps the digits of a small probability, which a new prior may magnify.
+    from_above, from_below = above @ steps + of_rank[0], at_most @ -steps + of_rank[-1]
+    p = (at_most @ of_rank[1:] > 0.5).where(from_above, from_below).clip(0.0)
     is_ruled_out = np.zeros(len(of_rank), bool)
     # A floor keeps the logarithm finite. A term that tiny would not, because
     # onnxruntime drops the addition of anything that is zero in float32.

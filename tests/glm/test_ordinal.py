@@ -387,3 +387,10 @@ def test_intervals_are_scored_as_their_codes_are():
     assert_allclose(OrdinalLogit().fit(X, y).score(X, y, WEIGHT), expected)
     search = book.PathSearchCV(model, {"C": [0.01, 1]}, cv=KFold(3))
     assert_allclose(clone(search).fit(X, y).best_score_, search.fit(X, Y).best_score_)
+
+
+@each_link
+@pytest.mark.parametrize("prior", [[0.5, 0.5, 0, 0], [0, 0, 0.5, 0.5]])
+def test_the_graph_keeps_the_tails_that_a_prior_magnifies(link, prior):
+    model = book.RescaledClassifier(OrdinalLogit(link=link), target_prior=prior)
+    assert_same(model.fit(X, Y), to_onnx(model, X), 3 * X)

@@ -226,3 +226,8 @@ def test_a_timestamp_that_spans_years_fits_in_float32():
     )
     model = make_pipeline(StandardScaler(), book.NewtonLogit()).fit(late, LABELS)
     assert_same(model, to_onnx(model, late), new, 1e-6)
+
+
+def test_an_exponential_loss_may_underflow():
+    model = ecoc(decoding="loss", loss="exponential").fit(X, CODES > 0)
+    assert_same(model, to_onnx(model, 1e4 * X), 1e4 * NEW)

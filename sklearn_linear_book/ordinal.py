@@ -137,7 +137,7 @@ class OrdinalLogit(Classifier, NewtonModelWithC):
 
     classes_: Array
     order_: Array
-    fit_intercept = True  # The thresholds take its part.
+    fit_intercept = True  # Shared code reads this. The thresholds are intercepts.
     _separation_fix = "use a finite C or an alpha above 0"
     _read_after_fit = (
         *PENALTY_PARAMETERS,
@@ -287,10 +287,8 @@ class OrdinalLogit(Classifier, NewtonModelWithC):
         live = order[classes.totals[order] > 0]
         if (np.diff(live) < 0).any():
             rows = rows.mapped(partial(_ranked, live.argsort()))
-        penalty, latent = (
-            check_penalty(self, rows, n_cuts=len(live) - 1),
-            LATENTS[self.link],
-        )
+        penalty = check_penalty(self, rows, n_cuts=len(live) - 1)
+        latent = LATENTS[self.link]
         shares = classes.totals[live].cumsum()[:-1] / classes.totals.sum()
         return PreparedOrdinal(
             InputColumns.seen_by(self),
@@ -308,7 +306,8 @@ class OrdinalLogit(Classifier, NewtonModelWithC):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = True  # It is, on classes without an order.
+        # scikit-learn's checks measure accuracy on classes that have no order.
+        tags.classifier_tags.poor_score = True
         return tags
 
 

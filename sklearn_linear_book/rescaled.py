@@ -536,8 +536,8 @@ default=None
         return model
 
     def _for_row_costs(self, X: Any, cost_matrix: Any) -> tuple[Self, Any]:
-        """This model at the target prior that goes with costs, and those checked."""
-        # Any matrix gives that prior, and this one suits any classes in any order.
+        """This model at the target prior that costs imply, and the checked costs."""
+        # Any costs lead to that prior, and "balanced" suits any classes in any order.
         model = self._ruled(None, "balanced")
         if not is_dask(X):
             refuse_dask(cost_matrix, "cost_matrix")

@@ -32,7 +32,9 @@ class Sections(NamedTuple):
     widths: slice  # There is one for each middle class that the block has.
 
 
+# A restated row's y holds both its class and its kind, as _N_KINDS · class + kind.
 _N_KINDS = len(Sections._fields)
+FIRST_BELOW = Sections._fields.index("below")  # Earlier kinds are cuts above a class.
 
 
 def sections(y: Array) -> Sections:
@@ -61,7 +63,7 @@ def at_cuts(n_classes: int, block: Block) -> Block:
     source = np.concatenate(parts)
     kind = np.arange(_N_KINDS).repeat([*map(len, parts), len(with_width)])
     own = np.append(y[source], with_width)
-    cut = own[: len(source)] - (kind[: len(source)] >= 2)
+    cut = own[: len(source)] - (kind[: len(source)] >= FIRST_BELOW)
     n_widths, n_cuts = len(with_width), len(source)
     cuts = sparse.csr_array(
         (
@@ -78,6 +80,8 @@ def at_cuts(n_classes: int, block: Block) -> Block:
 
 @dataclass(frozen=True)
 class Cuts:
+    """The values of a `CutMatrix`: rows of X by reference, beside columns of cuts."""
+
     X: Matrix
     source: Array  # For each row, its row of X; one past the last for a row of zeros.
     cuts: ArrayOrCSR  # These are the columns of the cuts.
@@ -89,6 +93,8 @@ class Cuts:
 
 
 class CutMatrix(Matrix):
+    """The restated rows as a matrix, whose products with X are taken once for a row."""
+
     is_sparse = True
 
     def __init__(self, values: Cuts):
@@ -190,7 +196,10 @@ class ThresholdRows(Rows):
         cuts: Array | None = None,
         steps: tuple[Callable[[Block], Block], ...] = (),
     ):
-        """Only those `cuts` have a column, if they are given."""
+        """`cuts` lists the cuts that keep their columns; by default all do.
+
+        `steps` are applied in turn to each block, once it has been restated.
+        """
         self.given, self.n_classes, self.steps = given, n_classes, steps
         self.cuts = np.arange(n_classes - 1) if cuts is None else cuts
         self.n_rows, self.is_sparse = given.n_rows, given.is_sparse

@@ -1,4 +1,4 @@
-"""The checked problem of ordered classes, whose solver sees only those with weight."""
+"""The checked problem of ordered classes. The solver sees only classes with weight."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -24,17 +24,15 @@ class PreparedOrdinal(PreparedNewton):
     @cached_property
     def kept(self) -> KeptColumns:
         layout = self.objective.layout
-        width, columns = (
-            layout.n_columns - layout.n_cuts,
-            layout.columns[layout.is_of_X],
-        )
+        width = layout.n_columns - layout.n_cuts
+        columns = layout.columns[layout.is_of_X]
         return KeptColumns(width, None if len(columns) == width else columns)
 
     def strength_range(self) -> tuple[float, float]:
         return strength_range(self.problem_at(1.0), count_rows(self.rows))
 
     def attributes(self, theta: Array, strength: float) -> Attributes:
-        """A class without weight lies between two equal cuts, or beyond an infinite."""
+        """A class without weight gets two equal cuts, or an infinite one at an end."""
         coef, intercept = self._unpack(theta, strength)
         with_ends = np.concatenate([[np.inf], intercept, [-np.inf]])
         return {
@@ -50,6 +48,7 @@ class PreparedOrdinal(PreparedNewton):
         if model.order_.tolist() != self.classes.labels[self.order].tolist():
             return None
         cuts = np.concatenate([[np.inf], model.intercept_, [-np.inf]])
+        # The same classes must have had weight, or the cuts would not be the same ones.
         if ((cuts[:-1] > cuts[1:]) != self._is_live).any():
             return None
         coef, intercept = self.kept.narrow(dense(model.coef_)), cuts[1:][self._is_live]

@@ -42,7 +42,7 @@ class Latent(ABC):
         is_upper = from_low < to_high
         outer = np.where(is_upper, from_low, to_high)
         ratio = np.where(is_upper, from_high, to_low) - outer
-        # Near zero, 1 − e^r cancels. Far below it, the logarithm of that rounds to 0.
+        # This is ln(1 − e^ratio), by the formula that keeps its digits on each side.
         rest = np.where(ratio > -1, np.log(-np.expm1(ratio)), np.log1p(-np.exp(ratio)))
         return np.where((high > low) & (outer > -np.inf), outer + rest, -np.inf)
 
@@ -87,9 +87,8 @@ class LeastExtreme(Latent):
     def log_tails(self, t: Array) -> tuple[Array, Array]:
         hazard = np.exp(t)
         below = np.where(t < 0, np.log(-np.expm1(-hazard)), np.log1p(-np.exp(-hazard)))
-        return np.where(
-            t < -40, t, below
-        ), -hazard  # There F(t) is eᵗ, which underflows.
+        # Far to the left F(t) equals eᵗ, which underflows although its logarithm is t.
+        return np.where(t < -40, t, below), -hazard
 
     def log_density(self, t: Array) -> Array:
         t = np.minimum(t, 700.0)

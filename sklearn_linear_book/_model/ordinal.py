@@ -22,7 +22,14 @@ import numpy as np
 
 from .._data.arrays import Array
 from .._data.rows import Rows
-from .._data.threshold_rows import Sections, ThresholdRows, classes, kinds, sections
+from .._data.threshold_rows import (
+    FIRST_BELOW,
+    Sections,
+    ThresholdRows,
+    classes,
+    kinds,
+    sections,
+)
 from .curvature import ScalarCurvature
 from .latent import Latent
 from .layout import Layout
@@ -30,12 +37,14 @@ from .losses import LEAST_CURVATURE, LogisticLoss, Loss
 from .objective import Objective
 from .penalty import Penalty
 
-_NARROW = 1e-5  # The limit of a narrow class's curvature is off by about its width.
+# Between two thresholds that are closer than this, a curvature is replaced by its limit
+# at the width zero. The error of that is about the width.
+_NARROW = 1e-5
 
 
 @dataclass(frozen=True)
 class CumulativeLoss(Loss):
-    """It is infinite unless the thresholds rise."""
+    """−ln P over restated rows. It is infinite unless the thresholds rise."""
 
     latent: Latent
 
@@ -53,13 +62,15 @@ class CumulativeLoss(Loss):
         low, high = _ends(z, at)
         _, r_low, r_high = self._chances(low, high)
         decay_low, decay_high = map(self.latent.decay, (low, high))
-        # Far on the wrong side these sums cancel, and a share of the slope stands in.
+        # For a row far outside its class, these sums cancel to zero or below. The floor
+        # keeps its curvature at a small share of its slope, and so a step finite.
         h_high = r_high * np.fmax(decay_high + r_high - r_low, LEAST_CURVATURE)
         h_low = r_low * np.fmax(r_low - r_high - decay_low, LEAST_CURVATURE)
         # They cancel in a narrow class too. There both tend to half of ψ′.
         if (is_narrow := high - low < _NARROW).any():
             limit = ((decay_high - decay_low) / (2 * (high - low)))[is_narrow]
             h_high[is_narrow] = h_low[is_narrow] = np.fmax(limit, LEAST_CURVATURE)
+        # A class has one row for its width, which takes the third term of all its rows.
         between = s[at.above] * r_high[at.above] * r_low[at.above]
         of_widths = np.bincount(classes(y[at.above]), between)[classes(y[at.widths])]
         return ScalarCurvature(s * _by_cut(at, h_high, h_low, of_widths / s[at.widths]))
@@ -78,7 +89,7 @@ class CumulativeLoss(Loss):
 
     def open_sides(self, y: Array) -> Array:
         """The cuts above a row gain by a lower score, and all else by a higher one."""
-        return np.where(kinds(y) < 2, -1.0, 1.0)[:, None]
+        return np.where(kinds(y) < FIRST_BELOW, -1.0, 1.0)[:, None]
 
 
 def _ends(z: Array, at: Sections) -> tuple[Array, Array]:
@@ -110,7 +121,9 @@ class OrdinalLayout(Layout):
     def pack(self, coef: Array, intercept: Array) -> Array:
         """β for a model given as (1, columns of X) and (n_cuts,)."""
         beta = super().pack(np.append(coef, intercept)[None], np.zeros(1))
-        return self._with_cuts_moved(beta, self.origin @ beta[:-1])
+        # No intercept is fitted, so the cuts make up for the centring of X.
+        beta[:-1][~self.is_of_X] += self.origin @ beta[:-1]
+        return beta
 
     def unpack(self, theta: Array) -> tuple[Array, Array]:
         """The model as (1, columns of X) and (n_cuts,)."""
@@ -119,10 +132,6 @@ class OrdinalLayout(Layout):
 
     def translate(self, theta: Array, source: Layout) -> Array:
         return self.pack(*source.unpack(theta)).ravel()
-
-    def _with_cuts_moved(self, beta: Array, shift: Array) -> Array:
-        beta[:-1][~self.is_of_X] += shift
-        return beta
 
 
 @dataclass(frozen=True)
@@ -134,7 +143,7 @@ class OrdinalObjective(Objective):
     def of_ranks(
         cls, rows: Rows, n_classes: int, latent: Latent, penalty: Penalty
     ) -> Self:
-        """The rows' y is the rank of the class. The penalty covers the cuts too."""
+        """The rows' y is the class's rank. `penalty` has entries for the cuts too."""
         restated = ThresholdRows(rows, n_classes)
         origin = restated.centering_offset()
         layout = replace(OrdinalLayout.of(origin, False), n_cuts=n_classes - 1)
@@ -146,6 +155,7 @@ class OrdinalObjective(Objective):
         if not len(columns := columns[is_of_X[columns]]):
             return theta
         layout = Layout.of(self.layout.origin[is_of_X], True)
+        # Only the rows decide which columns are dependent, so any loss will do.
         plain = Objective(self.rows.given, layout, LogisticLoss(), Penalty())
         given = np.append(theta[:-1][is_of_X], 0.0)
         if (least := plain.least_norm(given, columns)) is given:

@@ -15,9 +15,9 @@ from ..ordinal import OrdinalLogit
 
 
 def declared_order(estimator: Any, y: Any, labels: Array) -> Array:
-    """The labels in an order that a bare array might follow, other than the sorted one.
+    """The labels in the order that the estimator or y declares, or else sorted.
 
-    They stay sorted if neither the estimator nor y declares another order.
+    A bare array of priors or costs might follow that order, and not `classes_`.
     """
     for order in _stated_orders(estimator):
         # A model deep inside may see other labels, such as the indices of classes.

@@ -9,12 +9,13 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from scipy.optimize import linprog
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from statsmodels.miscmodels.ordinal_model import OrderedModel
@@ -24,7 +25,7 @@ from sklearn_linear_book import OrdinalLogit, SeparationWarning
 from sklearn_linear_book._model.latent import LATENTS
 from sklearn_linear_book.export import to_onnx
 from tests.support.frames import clinic
-from tests.support.onnx_graphs import assert_same
+from tests.support.onnx_graphs import assert_gaps_give_nan, assert_same
 
 DISTRIBUTIONS = {
     "logit": stats.logistic,
@@ -342,3 +343,54 @@ def test_a_dask_series_declares_its_order():
     lazy = dd.from_pandas(frame, npartitions=3)
     model = OrdinalLogit().fit(lazy.drop(columns="y"), lazy["y"])
     assert_same_model(model, OrdinalLogit().fit(X, Y), atol=1e-5)
+
+
+@each_link
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_the_graph_names_the_class_that_is_certain(link, order):
+    model = OrdinalLogit(link=link, order=order).fit(X, Y // 2)
+    graph = to_onnx(model, X)
+    assert_same(model, graph, 100 * X)
+    assert_gaps_give_nan(graph)
+
+
+ARROW_FORMS = {
+    "array": lambda values: values,
+    "chunks": lambda values: pa.chunked_array([values[:1], values[1:]]),
+    "pandas": lambda values: pd.Series(values, dtype=pd.ArrowDtype(values.type)),
+}
+
+
+@pytest.mark.parametrize("form", ARROW_FORMS)
+@pytest.mark.parametrize("labels", [GRADES.tolist(), [5, 9, 1, 3]])
+def test_arrow_declares_an_order_too(form, labels):
+    y = ARROW_FORMS[form](pa.DictionaryArray.from_arrays(Y, labels, ordered=True))
+    model = OrdinalLogit().fit(X, y)
+    assert model.order_.tolist() == labels
+    assert_same_model(model, OrdinalLogit().fit(X, Y))
+    wrapper = book.RescaledClassifier(OrdinalLogit(), strategy="undersample")
+    assert wrapper.fit(X, y).estimator_.order_.tolist() == labels
+
+
+@pytest.mark.parametrize("form", ARROW_FORMS)
+@pytest.mark.parametrize("labels", [GRADES.tolist(), [5, 9, 1, 3]])
+def test_a_gap_in_arrows_categories_is_refused(form, labels):
+    codes = pa.array(Y, mask=np.arange(len(Y)) == 7)
+    y = ARROW_FORMS[form](pa.DictionaryArray.from_arrays(codes, labels, ordered=True))
+    with pytest.raises(ValueError, match="missing label .* row 7"):
+        OrdinalLogit().fit(X, y)
+
+
+def test_intervals_are_scored_as_their_codes_are():
+    y, model = pd.cut(pd.Series(Y), 4), OrdinalLogit().fit(X, Y)
+    expected = np.average(model.predict(X) == Y, weights=WEIGHT)
+    assert_allclose(OrdinalLogit().fit(X, y).score(X, y, WEIGHT), expected)
+    search = book.PathSearchCV(model, {"C": [0.01, 1]}, cv=KFold(3))
+    assert_allclose(clone(search).fit(X, y).best_score_, search.fit(X, Y).best_score_)
+
+
+@each_link
+@pytest.mark.parametrize("prior", [[0.5, 0.5, 0, 0], [0, 0, 0.5, 0.5]])
+def test_the_graph_keeps_the_tails_that_a_prior_magnifies(link, prior):
+    model = book.RescaledClassifier(OrdinalLogit(link=link), target_prior=prior)
+    assert_same(model.fit(X, Y), to_onnx(model, X), 3 * X)

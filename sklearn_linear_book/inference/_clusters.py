@@ -6,6 +6,7 @@ References
   multiway clustering. Journal of Business & Economic Statistics 29, 238–249.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,10 +42,11 @@ def clustered(rows: Rows, X: Any, groups: Any) -> tuple[Rows, Clusters | None]:
     """The rows of X, each with the index of its cell."""
     if groups is None:
         return rows, None
-    if (columns := _two_columns(groups)) is None:
-        rows, n_cells = with_clusters(rows, X, groups)
+    if len(columns := _columns(groups)) == 1:
+        rows, n_cells = with_clusters(rows, X, columns[0])
         return rows, Clusters(n_cells, [np.arange(n_cells)])
-    # This refuses a column of another length, or in an order that is not that of X.
+    # This refuses a column of another length, or on Dask one that cannot be paired
+    # with the rows of X.
     for column in columns:
         with_clusters(rows, X, column)
     first, second = (
@@ -57,20 +59,37 @@ def clustered(rows: Rows, X: Any, groups: Any) -> tuple[Rows, Clusters | None]:
     return rows, Clusters(n_cells, list(np.divmod(pairs, n_second)))
 
 
-def _two_columns(groups: Any) -> list[Any] | None:
-    """The two columns of `groups`, or None if it has only one."""
+def _columns(groups: Any) -> list[Any]:
+    """The one or two columns of `groups`."""
     if isinstance(groups, list | tuple):
-        if len(groups) == 2 and all(np.ndim(column) == 1 for column in groups):
+        if _holds_columns(groups):
+            _require_at_most_two(len(groups))
             return list(groups)
-        groups = np.array(groups, dtype=object)
-    if getattr(groups, "ndim", 2 * hasattr(groups, "columns")) != 2:
-        return None
-    if (n_columns := groups.shape[1]) > 2:
+        if len(groups) and np.ndim(groups[0]):
+            groups = np.array(groups, dtype=object)
+    elif hasattr(groups, "nlevels"):  # A pandas index has a column for each level.
+        groups = groups.to_frame(index=False)
+    elif isinstance(groups, np.ndarray) and (fields := groups.dtype.names):
+        _require_at_most_two(len(fields))
+        return [groups[field] for field in fields]
+    is_table = getattr(groups, "ndim", 2 * hasattr(groups, "columns")) == 2
+    if not is_table or groups.shape[1] < 2:
+        return [groups]
+    _require_at_most_two(groups.shape[1])
+    table = getattr(groups, "iloc", groups)
+    return [table[:, 0], table[:, 1]]
+
+
+def _holds_columns(items: Sequence[Any]) -> bool:
+    """A list may hold the columns or the rows, and a table is longer than wide."""
+    if not items or np.ndim(items[0]) != 1:
+        return False
+    return len(items) == 2 or is_dask(items[0]) or len(items) < len(items[0])
+
+
+def _require_at_most_two(n_columns: int) -> None:
+    if n_columns > 2:
         raise ValueError(
             f"groups has {n_columns} columns, but errors can be clustered in one way "
             "or in two. Leave out a column whose clusters lie within those of another."
         )
-    if n_columns < 2:
-        return None
-    table = getattr(groups, "iloc", groups)
-    return [table[:, 0], table[:, 1]]

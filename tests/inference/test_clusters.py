@@ -46,6 +46,8 @@ HOLDERS = {
     "rows": lambda groups: groups.tolist(),
     "columns": lambda groups: tuple(groups.T),
     "pandas": lambda groups: pd.DataFrame(groups).astype({0: str, 1: "category"}),
+    "index": lambda groups: pd.MultiIndex.from_arrays(groups.T),
+    "records": lambda groups: np.rec.fromarrays(groups.T),
     "polars": lambda groups: pl.DataFrame(
         {"a": groups[:, 0].astype(str), "b": groups[:, 1]}
     ),
@@ -61,6 +63,16 @@ def test_two_ways_equal_statsmodels(holder, container):
     assert_allclose(table.covariance, peer.cov_params())
     assert_allclose(table.conf_int, peer.conf_int())
     assert "in 40 and 30 clusters" in table.notes[0]
+
+
+def test_a_list_of_columns_has_as_many_ways_as_items():
+    X, y, groups = panel(np.random.default_rng(0))
+    firm, year = groups.T
+    peer = sm.OLS(y, sm.add_constant(X)).fit(**theirs(firm))
+    for one in ([firm], pd.Index(firm)):
+        assert_allclose(clustered(LeastSquares(), X, y, one).stderr, peer.bse)
+    with pytest.raises(ValueError, match="groups has 3 columns"):
+        clustered(LeastSquares(), X, y, (firm, year, firm))
 
 
 def test_two_ways_for_many_classes():

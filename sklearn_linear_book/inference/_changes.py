@@ -242,9 +242,11 @@ def _derivative(curve: _Curve, x: Array) -> tuple[Slope, ArrayOrCSR | None]:
         return Slope(derivative, is_smooth), None
 
     wide = _quotient(curve.at(x + wide_step, x), curve.at(x - wide_step, x), is_smooth)
-    # At zero both steps are tiny, so slopes that differ widely show a jump.
-    differs = 2 * abs(derivative - wide) @ per_span > abs(wide) @ per_span
-    is_smooth &= ~(differs & (x == 0))
+    # At zero both steps are tiny, so slopes that differ widely show a jump. The shorter
+    # step is then the steeper. If it is the flatter, the curve starts flat, as x² does.
+    steepness, wide_steepness = abs(derivative) @ per_span, abs(wide) @ per_span
+    differs = 2 * abs(derivative - wide) @ per_span > wide_steepness
+    is_smooth &= ~(differs & (steepness > wide_steepness) & (x == 0))
     derivative = as_matrix(derivative).scaled_rows(is_smooth).values
     return Slope(derivative, is_smooth), as_matrix(wide).scaled_rows(is_smooth).values
 

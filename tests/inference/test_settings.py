@@ -148,6 +148,16 @@ def test_a_flat_stretch_has_the_slope_zero_and_a_jump_has_none():
     assert table.status[:, 0].tolist() == ["", "no slope", ""]
 
 
+@pytest.mark.parametrize("power", [2, 3])
+def test_a_power_is_flat_at_zero_and_does_not_jump(power):
+    X, y = people()
+    model = behind(f"I(kids**{power})", LeastSquares()).fit(X, y)
+    slopes = power * model[-1].coef_[0] * X["kids"] ** (power - 1)
+    assert_allclose(marginal_effects(model, X, y).effect, slopes.mean(), rtol=1e-5)
+    table = marginal_effects(model, X, y, at={"kids": 0})
+    assert_allclose(table.effect, 0, atol=1e-5)
+
+
 def test_a_rough_step_keeps_its_secant():
     X, y = people()
     model = only_age(QuantileTransformer(n_quantiles=400), LeastSquares())

@@ -80,7 +80,12 @@ class Columns:
     def values(self, j: int) -> Array:
         if self._frame is None:
             return dense(self.X[:, [j]])[:, 0]
-        return column_values(self._frame[:, j])
+        column = self._frame[:, j]
+        if column.dtype.is_integer() and column.null_count():
+            # As floats, which a gap would make of them, long codes would merge.
+            whole = column.fill_null(0).to_numpy().astype(object)
+            return np.where(column.is_null().to_numpy(), np.nan, whole)
+        return column_values(column)
 
     def numbers(self, j: int) -> Array | None:
         """Column j as float64, with NaN for a gap, or None if it holds no numbers.

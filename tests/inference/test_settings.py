@@ -177,6 +177,18 @@ def test_a_group_with_only_gaps_has_no_slope():
     assert_allclose(table.effect[:, 0], [np.nan, *[model[-1].coef_[0]] * 3], rtol=1e-6)
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_long_whole_numbers_stay_apart_beside_a_gap(frame):
+    (X, y), codes = people(), [2**60, 2**60 + 1, None, None]
+    own = codes * 100 if frame is pl.DataFrame else pd.array(codes * 100, "Int64")
+    rows = frame({"age": X["age"].to_numpy(), "shop": own})
+    model = behind("I(age**2)", LeastSquares()).fit(rows, y)
+    table = marginal_effects(model, rows, y, by="shop")
+    assert table.settings["shop"][:2] == codes[:2]
+    ages = X["age"].groupby(np.tile([0, 1, 2, 2], 100)).mean()
+    assert_allclose(table.effect[:, 0], 2 * model[-1].coef_[0] * ages, rtol=1e-6)
+
+
 def test_a_binned_column_takes_any_number_and_a_code_only_its_own():
     X, score = people()
     front = make_column_transformer(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Array, is_dask
+from .._data.matrix import Matrix
 from .._data.rows import Block
 from .._data.storage import as_matrix
 from .._validation.labels import is_missing, listed
@@ -82,32 +83,38 @@ class Settings:
         for values, (group, rows) in product(product(*self.at.values()), self.groups):
             labels = (*(value.label for value in values), *group)
             columns = given if rows is None else given.take(rows)
-            block, n_rows = (
-                whole if rows is None else whole.take(rows),
-                columns.X.shape[0],
-            )
+            block = whole if rows is None else whole.take(rows)
             if not values:
                 yield Setting(labels, columns, block, None)
                 continue
-            for j, value in zip(self.at, values, strict=True):
-                if value.holder is None:
-                    columns = columns.with_numbers(
-                        j, np.full(n_rows, value.label, float)
-                    )
-                else:
-                    holders = given.take(np.full(n_rows, value.holder))
-                    columns = columns.with_values_of(j, holders)
-            with np.errstate(all="ignore"):
-                X = as_matrix(self.inputs.design(columns)).astype(np.float64)
-                is_finite = np.isfinite(
-                    X.transposed_product(np.ones((n_rows, 1)))
-                ).all()
-            if not is_finite:
-                raise ValueError(
-                    f"At {dict(zip(self.names, labels, strict=True))}, the steps in "
-                    "front give values that are not finite. Choose others in at."
-                )
-            yield Setting(labels, columns, replace(block, X=X.shifted(origin)), block)
+            columns = self._with_values(columns, values)
+            X = self._design(columns, labels).shifted(origin)
+            yield Setting(labels, columns, replace(block, X=X), block)
+
+    def _with_values(self, columns: Columns, values: tuple[_Value, ...]) -> Columns:
+        n_rows = columns.X.shape[0]
+        for j, value in zip(self.at, values, strict=True):
+            if value.holder is None:
+                columns = columns.with_numbers(j, np.full(n_rows, value.label, float))
+            else:
+                holders = self.inputs.columns.take(np.full(n_rows, value.holder))
+                columns = columns.with_values_of(j, holders)
+        return columns
+
+    @np.errstate(all="ignore")
+    def _design(self, columns: Columns, labels: tuple[object, ...]) -> Matrix:
+        """The steps took the training rows, so any failure is due to `at`."""
+        refusal = ValueError(
+            f"At {dict(zip(self.names, labels, strict=True))}, the steps in front fail "
+            "or give values that are not finite. Choose others in at."
+        )
+        try:
+            X = as_matrix(self.inputs.design(columns)).astype(np.float64)
+        except ValueError as error:
+            raise refusal from error
+        if not np.isfinite(X.transposed_product(np.ones((X.shape[0], 1)))).all():
+            raise refusal
+        return X
 
     def notes(self) -> Iterator[str]:
         columns = self.inputs.columns

@@ -158,6 +158,13 @@ def test_a_power_is_flat_at_zero_and_does_not_jump(power):
     assert_allclose(table.effect, 0, atol=1e-5)
 
 
+def test_a_value_that_a_formula_cannot_take_is_named():
+    X, y = people()
+    model = behind("log(age)", LeastSquares()).fit(X, y)
+    with pytest.raises(ValueError, match=r"At {'age': 0}.*Choose others in at"):
+        marginal_effects(model, X, y, at={"age": [40, 0]})
+
+
 def test_a_rough_step_keeps_its_secant():
     X, y = people()
     model = only_age(QuantileTransformer(n_quantiles=400), LeastSquares())

@@ -10,6 +10,7 @@ from .._data.arrays import Array
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
 from .._data.threshold_rows import at_cuts
+from .._model.families import Tweedie
 from .._validation.labels import listed
 from ._information import BATCH_ENTRIES
 from ._models import Model
@@ -122,9 +123,17 @@ def _require_one_likelihood(full: Model, reduced: Model) -> None:
     )
     if not is_alike:
         raise _not_nested(
-            f"they differ in their family, link or kind ({full.title}; "
-            f"{reduced.title}). Give both the same, or compare them on held-out rows."
+            f"they differ in their family, link or kind ({_kind(full)}; "
+            f"{_kind(reduced)}). Give both the same, or compare them on held-out rows."
         )
+
+
+def _kind(model: Model) -> str:
+    """The title, with the power by which alone two Tweedie families differ."""
+    family, name = model.likelihood.family, getattr(model.steps[-1], "family", None)
+    if name == "tweedie" and isinstance(family, Tweedie):
+        return f"{model.title} and power {family.power:g}"
+    return model.title
 
 
 def _is_same(one: object, other: object) -> bool:

@@ -214,6 +214,13 @@ REFUSED = {
     "an intercept": (poisson(fit_intercept=False), "abc", poisson(), "a", "intercept"),
     "equal": (LOGIT, "ag", LOGIT, "ga", "nothing to test"),
     "family": (poisson(), "ab", GeneralizedLinearModel(link="log"), "a", "family"),
+    "power": (
+        GeneralizedLinearModel(family="tweedie"),
+        "ab",
+        GeneralizedLinearModel(family="tweedie", power=1.4),
+        "a",
+        "power 1.5.*power 1.4",
+    ),
     "link": (RANKED, "ab", OrdinalLogit(C=np.inf, link="probit"), "a", "probit"),
     "logged": (LeastSquares(), "ab", LogLinearRegression(), "a", "family"),
     "no order": (LOGIT, "ab", RANKED, "a", "kind"),

@@ -59,7 +59,7 @@ class Number:
     j: int
     per_span: Array | None = None  # As in `_Curve`; None without steps in front.
     is_secant: bool = False
-    of_training_rows: Slope | None = None  # It spares computing that again.
+    of_training_rows: Slope | None = None  # Found while choosing the method.
 
     def slope(self, columns: Columns) -> Slope:
         if columns is self.inputs.columns and self.of_training_rows is not None:

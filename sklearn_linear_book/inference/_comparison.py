@@ -34,6 +34,7 @@ def compare(
     ]
     analyses, spans = [], []
     for (name, each), own in zip(pair.items(), has_offset, strict=True):
+        # If neither was fitted with the offset, both get it, so that it is checked.
         offset = data.offset if own or not any(has_offset) else None
         own_data = replace(data, X=_own_columns(each, data.X, name), offset=offset)
         try:
@@ -57,13 +58,13 @@ def _own_columns(model: Any, X: Any, name: str) -> Any:
     if names and hasattr(X, "columns"):
         return X[names] if set(names) <= set(X.columns) else X
     shape = X.shape if hasattr(X, "shape") else np.shape(X[:1])
-    if len(shape) == 2 and shape[1] != (
-        width := getattr(first, "n_features_in_", shape[1])
-    ):
+    width = getattr(first, "n_features_in_", None)
+    if len(shape) == 2 and width not in (None, shape[1]):
         raise ValueError(
             f"The estimator given as {name} was fitted on {width} columns and X has "
-            f"{shape[1]}, with no names to match them by. Fit both on frames, or "
-            "choose its columns with a ColumnTransformer."
+            f"{shape[1]}, with no names to match them by. Fit both on frames whose "
+            "columns have text for names, or choose its columns with a "
+            "ColumnTransformer."
         )
     return X
 

@@ -34,7 +34,11 @@ class Effects:
     _kinds: dict[int, Number | Factor] = field(default_factory=dict)
 
     def kind(self, j: int) -> Number | Factor:
-        """It is found once. Slopes are not kept, as they could far outweigh X."""
+        """Whether input j is a number or a factor, which is worked out only once.
+
+        The first call also gives a number's slopes at the training rows. They are not
+        cached, as those of all inputs could take far more memory than X.
+        """
         if j in self._kinds:
             return self._kinds[j]
         inputs = self.inputs
@@ -114,7 +118,7 @@ class Effects:
         return "separated" if moves_along(moved, by_column).any() else ""
 
     def _status_of_rows(self, setting: Setting) -> str:
-        """The same for the scores of rows that `at` has changed.
+        """Whether `at` has given some row a score that is "aliased" or "separated".
 
         A row may keep an infinite score that it had in the fit, and then adds nothing.
         """

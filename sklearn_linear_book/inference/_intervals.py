@@ -124,11 +124,8 @@ class Predictor:
 
     def _of_probabilities(self, X_hat: ArrayOrCSR, z: Array) -> Array:
         """From Wald's interval for each class's log odds against all the others."""
-        n_rows, n_classes, X_hat = (
-            len(z),
-            self.response.n_means(z.shape[1]),
-            dense(X_hat),
-        )
+        n_rows, n_classes = len(z), self.response.n_means(z.shape[1])
+        X_hat = dense(X_hat)
         limits = np.empty((n_rows, n_classes, 2))
         for k in range(n_classes):
             log_odds, slope = self.response.log_odds(z, k)

@@ -198,13 +198,11 @@ def marginal_effects(
     stderr = np.array([each.stderr for each in found])
     marks = np.array([each.status for each in found])
 
-    classes, kept = (
-        restated.classes,
-        [slice(None) if settings.names else 0, slice(None)],
-    )
-    if effect.shape[1] == 1:
-        classes, kept[1] = analysis.terms.classes, 0
-    effect, stderr, marks = (each[tuple(kept)] for each in (effect, stderr, marks))
+    # The arrays are indexed [setting, mean, term], and lose the axes not called for.
+    has_one_mean = effect.shape[1] == 1
+    classes = analysis.terms.classes if has_one_mean else restated.classes
+    idle = (0,) * (not settings.names) + (1,) * has_one_mean
+    effect, stderr, marks = (each.squeeze(idle) for each in (effect, stderr, marks))
     names, firsts = effects.names()
     on_slopes = dict.fromkeys(line for each in found for line in each.notes)
     lines = [*notes.reasons(names, marks), *on_slopes, *settings.notes()]

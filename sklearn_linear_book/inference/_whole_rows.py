@@ -18,7 +18,7 @@ class WholeRows:
     loss: RowLoss
     information: Information  # It is the expected one, and its root is in β.
     root: Array  # This is the same root, in θ.
-    # The inverse of the observed Hessian, whitened, if it came as a by-product.
+    # The inverse of the observed Hessian, whitened. Only ordered classes set it.
     bread: Array | None = None
 
     @classmethod

@@ -148,6 +148,23 @@ def test_a_flat_stretch_has_the_slope_zero_and_a_jump_has_none():
     assert table.status[:, 0].tolist() == ["", "no slope", ""]
 
 
+@pytest.mark.parametrize("power", [2, 3])
+def test_a_power_is_flat_at_zero_and_does_not_jump(power):
+    X, y = people()
+    model = behind(f"I(kids**{power})", LeastSquares()).fit(X, y)
+    slopes = power * model[-1].coef_[0] * X["kids"] ** (power - 1)
+    assert_allclose(marginal_effects(model, X, y).effect, slopes.mean(), rtol=1e-5)
+    table = marginal_effects(model, X, y, at={"kids": 0})
+    assert_allclose(table.effect, 0, atol=1e-5)
+
+
+def test_a_value_that_a_formula_cannot_take_is_named():
+    X, y = people()
+    model = behind("log(age)", LeastSquares()).fit(X, y)
+    with pytest.raises(ValueError, match=r"At {'age': 0}.*Choose others in at"):
+        marginal_effects(model, X, y, at={"age": [40, 0]})
+
+
 def test_a_rough_step_keeps_its_secant():
     X, y = people()
     model = only_age(QuantileTransformer(n_quantiles=400), LeastSquares())
@@ -165,6 +182,18 @@ def test_a_group_with_only_gaps_has_no_slope():
     model = only_age(SimpleImputer(), LeastSquares()).fit(X, y)
     table = marginal_effects(model, X, y, by="kids")
     assert_allclose(table.effect[:, 0], [np.nan, *[model[-1].coef_[0]] * 3], rtol=1e-6)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_long_whole_numbers_stay_apart_beside_a_gap(frame):
+    (X, y), codes = people(), [2**60, 2**60 + 1, None, None]
+    own = codes * 100 if frame is pl.DataFrame else pd.array(codes * 100, "Int64")
+    rows = frame({"age": X["age"].to_numpy(), "shop": own})
+    model = behind("I(age**2)", LeastSquares()).fit(rows, y)
+    table = marginal_effects(model, rows, y, by="shop")
+    assert table.settings["shop"][:2] == codes[:2]
+    ages = X["age"].groupby(np.tile([0, 1, 2, 2], 100)).mean()
+    assert_allclose(table.effect[:, 0], 2 * model[-1].coef_[0] * ages, rtol=1e-6)
 
 
 def test_a_binned_column_takes_any_number_and_a_code_only_its_own():

@@ -21,7 +21,7 @@ from ._estimator.training_rows import classification_rows
 from ._glm.estimator import NEWTON_CONSTRAINTS, NewtonModelWithC
 from ._glm.parameters import PENALTY_PARAMETERS, check_penalty
 from ._glm.prepared_ordinal import PreparedOrdinal
-from ._model.latent import LATENTS
+from ._model.latent import LATENTS, class_ends
 from ._model.objective import Objective
 from ._model.ordinal import OrdinalObjective
 from ._runtime.sklearn_private import Interval, StrOptions
@@ -237,10 +237,8 @@ class OrdinalLogit(Classifier, NewtonModelWithC):
         -------
         log_probabilities : ndarray of shape (n_samples, n_classes)
         """
-        cuts = -self._linear_predictor(X)  # t_k − w·x
-        ends = np.pad(cuts, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
-        latent = LATENTS[self._as_fitted().link]
-        by_rank = latent.log_between(ends[:, :-1], ends[:, 1:])
+        ends = class_ends(self._linear_predictor(X))
+        by_rank = LATENTS[self._as_fitted().link].log_chances(ends)
         return by_rank.take(encode_as(self.classes_, self.order_), axis=1)
 
     @lazy_on_dask

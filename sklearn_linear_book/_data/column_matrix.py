@@ -68,6 +68,12 @@ class ColumnMatrix(Matrix):
     def gram(self, weight: Array) -> Array:
         return self.plain().gram(weight)
 
+    def row_squares(self, weight: Array) -> Array:
+        return self.plain().row_squares(weight)
+
+    def column_squares(self, weight: Array) -> Array:
+        return self.plain().column_squares(weight)
+
     def rows(self, which: slice | Array) -> Matrix:
         return self.plain().rows(which)
 

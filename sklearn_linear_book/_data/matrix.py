@@ -115,11 +115,11 @@ class Matrix(ABC):
 
     def row_squares(self, weight: Array) -> Array:
         """Σ_j weight_j x_ij² for each row."""
-        return self.plain().row_squares(weight)
+        return self.mapped(np.square).scores(np.append(weight, 0.0)[:, None])[:, 0]
 
     def column_squares(self, weight: Array) -> Array:
         """Σ_i weight_i x_ij² for each column."""
-        return self.plain().column_squares(weight)
+        return self.mapped(np.square).transposed_product(weight[:, None])[:-1, 0]
 
     def complete_factors(self) -> list[Array]:
         """Sets of columns that are known to add up to the column of ones."""

@@ -182,12 +182,6 @@ class TableMatrix(Matrix):
             return super().mapped(function)
         return self._with_numbers(self._numbers.mapped(function))
 
-    def row_squares(self, weight: Array) -> Array:
-        return self.mapped(np.square).scores(np.append(weight, 0.0)[:, None])[:, 0]
-
-    def column_squares(self, weight: Array) -> Array:
-        return self.mapped(np.square).transposed_product(weight[:, None])[:-1, 0]
-
     def _with_numbers(self, numbers: DenseMatrix) -> "TableMatrix":
         if numbers is self._numbers:
             return self

@@ -175,12 +175,6 @@ class CutMatrix(Matrix):
         cuts = SparseMatrix(own.cuts).mapped(function).values
         return CutMatrix(replace(own, X=own.X.mapped(function), cuts=cuts))
 
-    def row_squares(self, weight: Array) -> Array:
-        return self.mapped(np.square).scores(np.append(weight, 0.0)[:, None])[:, 0]
-
-    def column_squares(self, weight: Array) -> Array:
-        return self.mapped(np.square).transposed_product(weight[:, None])[:-1, 0]
-
 
 class ThresholdRows(Rows):
     """Rows whose blocks are restated by `at_cuts`, in memory or on Dask.

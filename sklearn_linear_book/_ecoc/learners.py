@@ -164,9 +164,8 @@ def centre_free_factors(
         unscaled.standardize = False
         penalty = check_penalty(unscaled, own := rows()).times(learner._strength())
         if free := free_factors(columns.levels, penalty, columns.width):
-            has_weight = own.sum(partial(_level_weights, column != 0)) > 0
-            seen = [levels[has_weight[levels]] for levels in free]
-            centre_levels(learner.coef_, learner.intercept_, seen)
+            totals = own.sum(partial(_level_weights, column != 0))
+            centre_levels(learner.coef_, learner.intercept_, free, totals)
     return Learners(learners.estimators, learners.kernel_columns)
 
 

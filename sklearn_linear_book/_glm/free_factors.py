@@ -26,9 +26,15 @@ def free_factors(factors: list[Array], penalty: Penalty, width: int) -> list[Arr
     return [levels for levels in factors if len(levels) and is_free[levels].all()]
 
 
-def centre_levels(coef: Array, intercept: Array, factors: list[Array]) -> None:
-    """Move each factor's mean weight to the intercept, in place, for each score."""
+def centre_levels(
+    coef: Array, intercept: Array, factors: list[Array], totals: Array
+) -> None:
+    """Move each factor's mean weight to the intercept, in place, for each score.
+
+    A level whose rows weigh nothing in `totals` is as good as unseen, and is left out.
+    """
     for levels in factors:
-        mean = coef[:, levels].mean(axis=1)
-        coef[:, levels] -= mean[:, None]
+        seen = levels[totals[levels] > 0]
+        mean = coef[:, seen].mean(axis=1)
+        coef[:, seen] -= mean[:, None]
         intercept += mean

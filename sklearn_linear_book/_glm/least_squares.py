@@ -108,7 +108,7 @@ class PreparedLeastSquares:
             return fit
         weights = self.rows.sum(level_weights) if moments is None else moments.mean[0]
         coef, intercept = fit.W.T.copy(), fit.intercept.copy()
-        centre_levels(coef, intercept, [own[weights[own] > 0] for own in free])
+        centre_levels(coef, intercept, free, weights)
         return replace(fit, W=coef.T, intercept=intercept)
 
     @cached_property

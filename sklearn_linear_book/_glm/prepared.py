@@ -158,8 +158,7 @@ class PreparedNewton:
         if self.columns.factors and has_intercept:
             penalty = self.objective.penalty.times(strength)
             if free := free_factors(self._factors, penalty, len(layout.origin)):
-                seen = [levels[self._has_weight[levels]] for levels in free]
-                centre_levels(coef, intercept, seen)
+                centre_levels(coef, intercept, free, self._level_totals)
         return coef, intercept
 
     @cached_property
@@ -169,10 +168,10 @@ class PreparedNewton:
         return [np.flatnonzero(np.isin(places, own)) for own in self.columns.levels]
 
     @cached_property
-    def _has_weight(self) -> Array:
-        """For each level among the solver's columns, whether its rows have weight."""
+    def _level_totals(self) -> Array:
+        """For each level among the solver's columns, the total weight of its rows."""
         layout = self.objective.layout
-        return self.rows.sum(level_weights)[layout.columns[layout.is_of_X]] > 0
+        return self.rows.sum(level_weights)[layout.columns[layout.is_of_X]]
 
     @cached_property
     def _kept_layout(self) -> Layout:

@@ -18,6 +18,14 @@ from .._data.arrays import Array
 from ..links import BY_NAME, Link
 
 
+def class_ends(z: Array) -> Array:
+    """t_k − w·x for the scores z_k = w·x − t_k, with the outer ends.
+
+    Class k lies between the columns k and k + 1.
+    """
+    return np.pad(-z, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
+
+
 class Latent(ABC):
     """Every method also takes infinite values, which stand for the outer ends."""
 
@@ -45,6 +53,10 @@ class Latent(ABC):
         # This is ln(1 − e^ratio), by the formula that keeps its digits on each side.
         rest = np.where(ratio > -1, np.log(-np.expm1(ratio)), np.log1p(-np.exp(ratio)))
         return np.where((high > low) & (outer > -np.inf), outer + rest, -np.inf)
+
+    def log_chances(self, ends: Array) -> Array:
+        """ln P(y = k) for every class k, from `class_ends`."""
+        return self.log_between(ends[:, :-1], ends[:, 1:])
 
 
 @dataclass(frozen=True)

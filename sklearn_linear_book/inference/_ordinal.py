@@ -13,17 +13,12 @@ from scipy import sparse
 
 from .._data.arrays import Array, ArrayOrCSR
 from .._data.rows import Block
-from .._model.latent import Latent
+from .._model.latent import Latent, class_ends
 from .._model.objective import block_scores
 from ._likelihood import Likelihood
 from ._response import Response
 
 _LEAST_LOG_P = -700.0  # A class that is less likely adds nothing to an expectation.
-
-
-def _ends(z: Array) -> Array:
-    """t_k − w·x, with the outer ends. Class k lies between the columns k and k + 1."""
-    return np.pad(-z, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
 
 
 @dataclass(frozen=True)
@@ -54,7 +49,7 @@ class WholeRowLoss:
     @np.errstate(all="ignore")
     def of_rows(self, z: Array, y: Array) -> tuple[Array, Array]:
         """Each row's loss, and its gradient in z."""
-        rows, ends = np.arange(len(y)), _ends(z)
+        rows, ends = np.arange(len(y)), class_ends(z)
         low, high = ends[rows, y], ends[rows, y + 1]
         log_p, slope = self.latent.log_between(low, high), np.zeros(ends.shape)
         slope[rows, y] = -np.exp(self.latent.log_density(low) - log_p)
@@ -67,8 +62,8 @@ class WholeRowLoss:
 
     @np.errstate(all="ignore")
     def curvature(self, z: Array, y: Array, s: Array) -> CutCurvature:
-        ends = _ends(z)
-        log_p = self.latent.log_between(ends[:, :-1], ends[:, 1:])
+        ends = class_ends(z)
+        log_p = self.latent.log_chances(ends)
         log_root = np.where(log_p > _LEAST_LOG_P, log_p / 2, np.inf)
         log_f = self.latent.log_density(ends) + np.log(s)[:, None] / 2
         return CutCurvature(
@@ -112,15 +107,14 @@ class OrdinalResponse(Response):
         return sparse.eye_array(self.n_columns + self.n_cuts + 1, format="csr")[source]
 
     def mean(self, z: Array) -> Array:
-        ends = _ends(z)
-        return np.exp(self.latent.log_between(ends[:, :-1], ends[:, 1:]))
+        return np.exp(self.latent.log_chances(class_ends(z)))
 
     def slope(self, z: Array) -> Array:
         signs = np.diff(np.eye(self.n_cuts + 1), axis=1)
         return np.exp(self.latent.log_density(-z))[:, None, :] * signs
 
     def log_odds(self, z: Array, k: int) -> tuple[Array, Array]:
-        latent, ends = self.latent, _ends(z)
+        latent, ends = self.latent, class_ends(z)
         low, high = ends[:, k], ends[:, k + 1]
         inside = latent.log_between(low, high)
         outside = np.logaddexp(latent.log_tails(low)[0], latent.log_tails(high)[1])

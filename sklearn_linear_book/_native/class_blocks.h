@@ -18,7 +18,7 @@ VECTORISED(gather_row,
    right of its diagonal are not zero, since `pivots` holds the diagonal's inverses. The
    classes take each step together, so that none waits for its own last result. If
    `own` is 0 and not 1, they all have the same U. */
-WITH_VECTORS(solve_triangles,
+WITH_WIDE_VECTORS(solve_triangles,
              (ptrdiff_t n_classes, ptrdiff_t own, ptrdiff_t side, ptrdiff_t width,
               const float *U, const float *pivots, float *x),
              (n_classes, own, side, width, U, pivots, x), {

@@ -77,7 +77,7 @@ VECTORISED(add_four,
 }
 
 /* v += t last, and then column . v, for two dense columns. */
-WITH_VECTORS(add_then_dot,
+WITH_WIDE_VECTORS(add_then_dot,
              (ptrdiff_t n, float t, const float *last, const float *a, float *v,
               double *out),
              (n, t, last, a, v, out), {

@@ -39,18 +39,38 @@
 #define SUM_IN_ANY_ORDER(...)
 #endif
 
-/* VECTORISED(name, (parameters), (arguments)) { body } defines a function without a
-   result. On x86-64 its body is compiled twice, for the baseline processor and for
-   AVX2, and each call runs the copy that the processor supports. The body is a plain
-   loop, so each copy gets vectors of its own width. What it calls must be INLINE. */
+/* The vector instructions beyond the baseline that get their own copy of a loop. To test
+   or time a narrower copy on any processor, define LINEAR_BOOK_VECTOR_BYTES as 32 or 16. */
 #if defined(HAS_GNU_EXTENSIONS) && defined(__x86_64__)
+#define HAS_WIDER_COPIES
+#ifndef LINEAR_BOOK_VECTOR_BYTES
+#define LINEAR_BOOK_VECTOR_BYTES 64
+#endif
+#define FOR_AVX2 __attribute__((target("avx2,fma")))
+#define FOR_AVX512 __attribute__((target("avx512f,avx512dq,avx512vl,avx512bw,fma")))
+#define RUNS_AVX2                                                                      \
+    (LINEAR_BOOK_VECTOR_BYTES >= 32 && __builtin_cpu_supports("avx2") &&               \
+     __builtin_cpu_supports("fma"))
+/* The first processors with AVX-512 lower their clock for it. They lack VBMI, which no
+   loop uses, while each processor that has it also has the four sets above. */
+#define RUNS_AVX512                                                                    \
+    (LINEAR_BOOK_VECTOR_BYTES >= 64 && __builtin_cpu_supports("avx512vbmi"))
+#endif
+
+/* VECTORISED(name, (parameters), (arguments)) { body } defines a function without a
+   result. On x86-64 its body is compiled for the baseline processor, for AVX2 and for
+   AVX-512, and each call runs the widest copy that the processor supports. The body is
+   a plain loop, so each copy gets vectors of its own width. What it calls must be
+   INLINE. */
+#ifdef HAS_WIDER_COPIES
 #define VECTORISED(name, parameters, arguments)                                        \
     INLINE void name##_body parameters;                                                \
-    __attribute__((target("avx2,fma"))) static void name##_avx2 parameters {           \
-        name##_body arguments;                                                         \
-    }                                                                                  \
+    FOR_AVX2 static void name##_avx2 parameters { name##_body arguments; }             \
+    FOR_AVX512 static void name##_avx512 parameters { name##_body arguments; }         \
     static inline void name parameters {                                               \
-        if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))           \
+        if (RUNS_AVX512)                                                               \
+            name##_avx512 arguments;                                                   \
+        else if (RUNS_AVX2)                                                            \
             name##_avx2 arguments;                                                     \
         else                                                                           \
             name##_body arguments;                                                     \
@@ -78,17 +98,30 @@
     typedef double Vector;                                                             \
     typedef float Floats
 #endif
-#if defined(HAS_GNU_EXTENSIONS) && defined(__x86_64__)
+#ifdef HAS_WIDER_COPIES
 #define WITH_VECTORS(name, parameters, arguments, ...)                                 \
-    __attribute__((target("avx2,fma"))) static void name##_avx2 parameters {           \
+    FOR_AVX2 static void name##_avx2 parameters {                                      \
         VECTOR_OF(32);                                                                 \
         __VA_ARGS__                                                                    \
     }                                                                                  \
     static inline void name parameters {                                               \
         VECTOR_OF(16);                                                                 \
-        if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))           \
+        if (RUNS_AVX2)                                                                 \
             name##_avx2 arguments;                                                     \
         else __VA_ARGS__                                                               \
+    }
+/* The same with a copy for AVX-512, for a body that can fill vectors of 64 bytes. */
+#define WITH_WIDE_VECTORS(name, parameters, arguments, ...)                            \
+    WITH_VECTORS(name##_narrow, parameters, arguments, __VA_ARGS__)                    \
+    FOR_AVX512 static void name##_avx512 parameters {                                  \
+        VECTOR_OF(64);                                                                 \
+        __VA_ARGS__                                                                    \
+    }                                                                                  \
+    static inline void name parameters {                                               \
+        if (RUNS_AVX512)                                                               \
+            name##_avx512 arguments;                                                   \
+        else                                                                           \
+            name##_narrow arguments;                                                   \
     }
 #else
 #define WITH_VECTORS(name, parameters, arguments, ...)                                 \
@@ -96,6 +129,7 @@
         VECTOR_OF(16);                                                                 \
         __VA_ARGS__                                                                    \
     }
+#define WITH_WIDE_VECTORS WITH_VECTORS
 #endif
 
 #endif

@@ -46,7 +46,8 @@ def blas_readable(X: Array) -> Array:
 
 def float64_vector(values: Array) -> Array:
     """As a kernel reads it: contiguous and aligned."""
-    return aligned(np.ascontiguousarray(values, np.float64))
+    values = np.ascontiguousarray(values, np.float64)
+    return values if values.flags.aligned else values.copy()
 
 
 def batches(length: int, size: int) -> list[slice]:

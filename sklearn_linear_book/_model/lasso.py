@@ -7,7 +7,6 @@ import numpy as np
 
 from .._data.arrays import Array
 from .penalty import ByColumn, NonSmooth, Penalty, of_columns
-from .terms import kkt_ratio_at_zero
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,13 @@ class BoundedLasso(NonSmooth):
             V = np.sign(V) * np.maximum(np.abs(V) - step * self.l1, 0.0)
         return np.minimum(np.maximum(V, self.lower), self.upper).T
 
+    @np.errstate(divide="ignore", invalid="ignore")
     def violation(self, gradient: Array) -> Array:
-        bounds = (self.lower, self.upper) if self._has_bounds else None
-        return kkt_ratio_at_zero(gradient.T, self.l1, bounds).max(axis=0)
+        """|gradient| / l1, in the directions that the bounds leave open."""
+        size = np.abs(gradient.T, order="C")
+        if self._has_bounds:
+            size *= np.where(gradient.T < 0, self.upper > 0, self.lower < 0)
+        return np.fmax(size.max(axis=0) / self.l1, 0.0)
 
     def times(self, strength: float) -> "BoundedLasso | None":
         if not (strength or self._has_bounds):

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._data.arrays import Array
 from .._model.objective import Objective
+from .._native.terms import held_on_face
 from .._runtime.fast_paths import FastPath
 
 _FURTHEST = 2.0  # The line is followed for at most so many times the last move.
@@ -56,9 +57,7 @@ def on_face_of(theta: Array, guess: Array, objective: Objective) -> Array:
     """The guess, held so that no weight of θ leaves or crosses a kink or a bound."""
     if not objective.is_by_entry:
         return np.where(theta != 0, guess, theta)
-    terms = objective.flat_terms
-    within = guess.clip(*terms.face_limits(np.sign(theta)))
-    return np.where(terms.is_inside(theta), within, theta)
+    return held_on_face(objective.flat_terms, theta, guess)
 
 
 def _strength(objective: Objective) -> float:

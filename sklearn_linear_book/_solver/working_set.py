@@ -85,6 +85,8 @@ class WorkingSet:
             must_stay = ~is_out & (is_solved or not self.route.has_working_set)
 
     def _kkt_ratio(self, gradient: Array) -> Array:
+        if not self.route.has_working_set:  # No column is ever left out.
+            return np.zeros(len(self.is_in))
         non_smooth = self.whole.penalty.non_smooth
         assert non_smooth is not None
         return non_smooth.violation(self.whole.layout.weights(gradient))

@@ -28,6 +28,7 @@ from .quadratic import Quadratic
 _WORK_PER_CALL = 2**27  # A kernel returns after reading so many values, for Ctrl-C.
 _VISIT = 10  # To visit a sparse column costs as much as reading so many values.
 _GRAM_SWEEPS = 20  # So many sweeps of a matrix cost about as much as to factorise it.
+_ACTIVE_SET_OVERHEAD = 2**18  # Its Python takes as long as a sweep of so many entries.
 _EXTRA_SWEEPS = (4, 32)  # Ever fewer of the rarest columns get so many more visits.
 _GRAM_ROWS = 1024  # So many dense rows at a time add to a Gram matrix.
 _FORCING = 0.05  # A rough step cuts its model's gap to this share.
@@ -108,9 +109,8 @@ class CoordinateModel(ABC):
         end[-n_outputs:] -= self.whitening @ (
             of_intercepts + (found.x - start) @ self.C
         )
-        return replace(
-            found, x=end, gain=found.gain + of_intercepts @ of_intercepts / 2
-        )
+        gain = found.gain + of_intercepts @ of_intercepts / 2
+        return Solution(end, gain, found.n_sweeps, found.is_solved)
 
     @abstractmethod
     def _minimize(
@@ -127,7 +127,7 @@ class ColumnModel(CoordinateModel):
     def _prepare(self) -> None:
         X, root = self.X, np.sqrt(self.weight)
         roots = [root] if self.p is None else [root, root * np.sqrt(self.p)]
-        height = -(-X.shape[0] // 8) * 8  # Each dense column starts a new vector.
+        height = -(-X.shape[0] // 16) * 16  # Each dense column starts a new vector.
         is_dense = X.lengths >= X.shape[0] * (_DENSE_SHARE if self.p is None else 1)
         starts = np.append(0, np.where(is_dense, height, X.lengths).cumsum())
         a, b, rows, squares, self.largest, sums = X.scaled_copy(
@@ -240,7 +240,7 @@ class GramModel(CoordinateModel):
         self, start: Array, gradient: Array, terms: Terms, goal: Goal, max_sweeps: int
     ) -> Solution:
         """Sweeps get as long as a factorisation takes. An active set does the rest."""
-        model = (self.diagonal, gradient, start, *vars(terms).values())
+        model = (self.diagonal, gradient, start, *terms.arrays)
         x, state = start.copy(), np.zeros(len(start))
         n_sweeps, is_solved, _, gain = lasso_sweep.descend(
             self.H,
@@ -250,7 +250,7 @@ class GramModel(CoordinateModel):
             _NO_EXTRA,
             (goal.gap / 10, np.inf, 0.0, np.inf),
             0.0,
-            min(_GRAM_SWEEPS, max_sweeps),
+            min(_GRAM_SWEEPS + _ACTIVE_SET_OVERHEAD // self.H.size, max_sweeps),
             FastPath.EXTRAPOLATION.is_on,
         )
         if is_solved or not np.isfinite(self.diagonal).all():

@@ -23,6 +23,7 @@ from ..._data.memory_rows import MemoryRows
 from ..._model.hessian import MAX_EXACT_SIZE
 from ..._model.objective import Objective, Point
 from ..._model.scored_objective import ScoredObjective, ScoredPoint
+from ..._native.terms import kkt_ratio
 from ..._runtime.fast_paths import FastPath
 from ..certificate import Gap
 from ..inner_solver import InnerSolver
@@ -96,8 +97,9 @@ class CoordinateSteps(InnerSolver):
         X, layout = objective.rows.data.X, objective.layout
         assert isinstance(X, ColumnMatrix)
         problem = point.theta, gradient, terms, goal
-        ratio = terms.kkt_ratio(point.theta, gradient)[: -layout.n_outputs]
-        if self.gram and (ratio[self.gram.entries] > 1).sum() < (ratio > 1).sum():
+        ratio = kkt_ratio(terms, point.theta, gradient)[: -layout.n_outputs]
+        must_move = ratio > 1
+        if self.gram and must_move[self.gram.entries].sum() < must_move.sum():
             self.gram = None  # It lacks a weight that must move.
         self.is_fresh = self.gram is None
         if self.gram:

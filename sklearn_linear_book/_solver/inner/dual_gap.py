@@ -22,6 +22,7 @@ from ..._data.memory_rows import MemoryPieces
 from ..._model.hessian import Hessian, Piece
 from ..._model.objective import Point
 from ..._model.scored_objective import ScoredPoint
+from ..._native.terms import feasible_share, fenchel_gap
 from .active_set import minimize_quadratic
 from .coordinate_model import intercepts_whitening
 from .quadratic import RowQuadratic
@@ -42,21 +43,20 @@ def dual_point(point: ScoredPoint, u: Array, known: Array | None = None) -> Dual
     objective = point.objective
     X, by_row, theta = objective.rows.data.X, point.by_row, point.theta
     terms = objective.flat_terms
-    of_unpenalised = _project(point, u)
+    to_go = theta[terms.is_unpenalised] - _project(point, u)
     if known is None or objective.is_unpenalised[:-1].any():
         products = X.transposed_product(u)
     else:  # The projection has only removed rounding.
         products = known.reshape(objective.shape)
-        is_unknown = np.isnan(products.sum(axis=1))
-        unknown = X.columns(np.flatnonzero(is_unknown[:-1]))
-        products[is_unknown] = unknown.transposed_product(u)
+        unknown = np.isnan(products[:-1].sum(axis=1)).nonzero()[0]
+        products[-1] = np.einsum("ik->k", u)
+        if len(unknown):
+            products[unknown] = X.columns(unknown).transposed_product(u)[:-1]
     gradient = products.reshape(-1)
-    if (shrink := terms.feasible_share(theta, gradient)) != 1:
+    if (shrink := feasible_share(terms, theta, gradient)) != 1:
         gradient *= shrink
         u *= shrink
-    best = terms.linear_minimum(theta, gradient)
-    best[terms.is_unpenalised] = of_unpenalised
-    gap = gradient @ (theta - best) + terms.value(theta) - terms.value(best)
+    gap = fenchel_gap(terms, theta, gradient) + gradient[terms.is_unpenalised] @ to_go
     gap += objective.loss.fenchel_gap(
         by_row.scores, by_row.block, by_row.curvature, u - by_row.slopes
     )
@@ -71,10 +71,10 @@ def _project(point: ScoredPoint, u: Array) -> Array:
     objective, terms = point.objective, point.objective.flat_terms
     curvature, is_open = point.by_row.curvature, terms.is_unpenalised
     start = point.theta[is_open]
-    columns = np.flatnonzero(objective.is_unpenalised[:-1])
+    columns = objective.is_unpenalised[:-1].nonzero()[0]
     if not len(columns):
         whitening = intercepts_whitening(objective.layout, curvature)
-        step = -whitening @ (u.sum(axis=0) @ whitening)
+        step = -whitening @ (np.einsum("ik->k", u) @ whitening)
         u += curvature.times_same(step)
         return start
     X = objective.rows.data.X.columns(columns).plain()

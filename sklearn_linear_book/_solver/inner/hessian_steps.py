@@ -12,6 +12,7 @@ import numpy as np
 from ..._data.arrays import Array
 from ..._model.losses import WithoutTails
 from ..._model.objective import Objective, Point
+from ..._native.terms import held_on_face
 from ..certificate import Gap, keeps_curvature
 from ..cost import hessian_cost_in_passes
 from .active_set import ActiveSet, minimize_quadratic
@@ -136,8 +137,7 @@ class HessianSteps(EntrywiseSteps):
         if self.n_tail_steps % 2 or (gap.is_bound and gap.size <= allowed):
             return end, gap
         further = theta + _TAIL_STRIDE * (end - theta)
-        within = further.clip(*self.terms.face_limits(np.sign(end)))
-        return np.where(self.terms.is_inside(end), within, end), gap
+        return held_on_face(self.terms, end, further), gap
 
     def _gap_by_old(self, kept: float) -> Gap:
         subset, theta, H = self.old

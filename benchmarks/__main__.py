@@ -48,12 +48,12 @@ def shortfall(case, timing):
     return "" if is_close(case, timing) else f"ends {timing.excess:.1e} above"
 
 
-def measure(case):
+def measure(case, favourite):
     """The figures of a `Result`."""
     first, model = timed(case.ours)
     figures = {"first_fit": f"{first:.3g}"}
     if case.peers:
-        best, peer = race(case, log)
+        best, peer = race(case, log, favourite)
         figures |= {
             "peer": peer.name,
             "peer_seconds": f"{peer.seconds:.3g}",
@@ -76,8 +76,10 @@ def measure(case):
 def run_case(group, title, file):
     log(title)
     case = GROUPS[group].cases[title]()
+    earlier = results.load().get((group, title))
     with case.resources:
-        result = results.Result(group, title, **measure(case))
+        figures = measure(case, earlier.peer if earlier else "")
+    result = results.Result(group, title, **figures)
     print_line(*page.cells(result))
     if file:
         results.save(result, file)

@@ -86,7 +86,7 @@ def standardised(name):
 
 def one_hot(name):
     """The training rows as a sparse matrix: numbers standardised, and text one-hot."""
-    X, y = (part[: TRAINING_ROWS[name]] for part in frame(name))
+    X, y = (part[: TRAINING_ROWS.get(name)] for part in frame(name))
     numbers = (StandardScaler(), make_column_selector(dtype_include="number"))
     encoder = make_column_transformer(numbers, remainder=OneHotEncoder())
     return encoder.fit_transform(X), np.unique(y, return_inverse=True)[1]
@@ -133,7 +133,7 @@ def relu_features():
 def prepared(name):
     """The real set that a case's title names, as that case fits it."""
     match name:
-        case "adult":
+        case "adult" | "german":
             return one_hot(name)
         case "breast cancer":
             X, y = load_breast_cancer(return_X_y=True)

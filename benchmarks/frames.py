@@ -140,7 +140,7 @@ _of_categories = partial(
 )
 FEW_LEVELS = "adult", "flights without tailnum", "mtpl"
 GROUPS = {
-    "frames": Group(_of_categories(*FEW_LEVELS)),
+    "frames": Group(_of_categories(*FEW_LEVELS), has_mean=True),
     "text-frames": Group(
         for_each("From text columns, {}", partial(from_frame, "str"), *FEW_LEVELS)
     ),
@@ -149,5 +149,7 @@ GROUPS = {
     "aside-ordinal": Group(
         for_each("Ordinal logit, {}", ratings, "tobacco"), is_held_aside=True
     ),
-    "aside-frames": Group(_of_categories("german", "ames"), is_held_aside=True),
+    "aside-frames": Group(
+        _of_categories("german", "ames"), has_mean=True, is_held_aside=True
+    ),
 }

@@ -1,4 +1,9 @@
-"""Every strategy for imbalance, beside scikit-learn's and imbalanced-learn's routes."""
+"""Every strategy for imbalance, beside scikit-learn's and imbalanced-learn's routes.
+
+Scores are out of five folds. Bold routes are strategies of `RescaledClassifier`, which
+is given the costs. Missing the largest class costs 1, and missing another `MISS_COSTS`.
+"Minority share" is the mean probability of all but the largest class.
+"""
 
 from itertools import chain
 

@@ -1,4 +1,4 @@
-"""Lasso paths, with every tenth strength within 1e-5 of optimal."""
+"""Lasso paths, with every tenth strength within 1e-5 of optimal, or within 1e-8."""
 
 from functools import partial
 
@@ -39,9 +39,9 @@ def objectives(X, y, alphas, path, penalty=_l1):
     return np.array(values)
 
 
-def _case(X, y, peers, alphas=50):
+def _case(X, y, peers, alphas=50, closeness=CLOSENESS):
     family = "multinomial" if y.max() > 1 else "binomial"
-    tight, ours = (NewtonLogit(l1_ratio=1, tol=tol) for tol in (1e-9, CLOSENESS))
+    tight, ours = (NewtonLogit(l1_ratio=1, tol=tol) for tol in (1e-10, closeness))
     if y.dtype.kind == "f":
         family, tight = "gaussian", LeastSquares(l1_ratio=1)
         ours = tight
@@ -52,7 +52,7 @@ def _case(X, y, peers, alphas=50):
         lasso_paths(peers, X, y, family, best.alphas),
         lambda path: (objectives(X, y, best.alphas, path) / least).max(),
         optimum=1.0,
-        closeness=CLOSENESS,
+        closeness=closeness,
     )
 
 
@@ -65,8 +65,8 @@ def least_squares():
     return _case(X, scores + rng.standard_normal(len(X)), ["scikit-learn", "glmnet"])
 
 
-def adult():
-    return _case(*datasets.one_hot("adult"), ["adelie", GRAM, "glmnet"])
+def real(name, **options):
+    return _case(*datasets.prepared(name), ["adelie", GRAM, "glmnet"], **options)
 
 
 def adult_groups():
@@ -106,17 +106,17 @@ def satimage():
     return _case(*datasets.standardised("satimage"), [GRAM, "glmnet"])
 
 
-def wide():
+def wide(**options):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((1000, 20_000))
     scores = X[:, :30] @ rng.standard_normal(30)
     y = 1 * (rng.random(len(X)) < expit(2 * scores / scores.std()))
-    return _case(X, y, WIDE_PEERS)
+    return _case(X, y, WIDE_PEERS, **options)
 
 
-def text():
+def text(**options):
     X, y = datasets.news20()
-    return _case(X, 1 * (y < 10), WIDE_PEERS)
+    return _case(X, 1 * (y < 10), WIDE_PEERS, **options)
 
 
 def multinomial(name):
@@ -135,11 +135,29 @@ GROUPS = {
         }
     ),
     "real-lasso": Group(
-        {"Lasso logit path, adult": adult, "Lasso multinomial path, satimage": satimage}
+        {
+            "Lasso logit path, adult": partial(real, "adult"),
+            "Lasso multinomial path, satimage": satimage,
+        }
     ),
     "group-lasso": Group({"Group lasso logit path, adult": adult_groups}),
     "wide-lasso": Group(
         {"Lasso logit path, 1,000 × 20,000": wide, "Lasso logit path, news20": text}
+    ),
+    "default-lasso": Group(
+        {
+            f"Lasso logit path to 1e-8, {name}": partial(case, closeness=1e-8)
+            for name, case in [
+                ("1,000 × 20,000", wide),
+                ("news20", text),
+                ("adult", partial(real, "adult")),
+            ]
+        }
+    ),
+    "aside-lasso": Group(
+        for_each("Lasso logit path, {}", real, "german", "mammography", "pd_speech"),
+        has_mean=True,
+        is_held_aside=True,
     ),
     "classes-lasso": Group(
         for_each(

@@ -96,5 +96,7 @@ GROUPS = {
     "text-logit": Group({"Multinomial, news20": text}),
     "many-class-logit": Group({"Multinomial, embeddings, 100 classes": embeddings}),
     "grid-search": Group({"Grid search, breast cancer": grid_search}),
-    "aside-multinomial": Group(_multinomials("vehicle", "vowel"), is_held_aside=True),
+    "aside-multinomial": Group(
+        _multinomials("vehicle", "vowel"), has_mean=True, is_held_aside=True
+    ),
 }

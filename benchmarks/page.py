@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from statistics import geometric_mean
+from typing import NamedTuple
 
 from . import chart, results
 from .catalogue import GROUPS
@@ -12,40 +13,66 @@ from .tables import header, line
 ROOT = Path(__file__).parents[1]
 CHART = ROOT / "docs/speed.svg"
 COLUMNS = "Group|Case|Ours (s)|First fit (s)|Fastest peer|Peer (s)|Ratio|Limit (s)"
-# The README's lines. Each ratio is named by its group and the end of its title.
-HEADLINES = {
-    "Logit, 500,000 × 100, correlated or independent columns": [
-        ("tall-logit", "correlated"),
-        ("tall-logit", "independent"),
-    ],
-    "A script's first logit, 500,000 or 50,000 × 100, against scikit-learn's "
-    "defaults": [
-        ("first-logit", "500,000 × 100, array"),
-        ("first-logit", "50,000 × 100, array"),
-    ],
-    "Multinomial logit, geometric mean of five sets": [("small-multinomial", "mean")],
-    "Crammer-Singer SVM, geometric mean of five real sets": [("linear-svm", "mean")],
-    "RBF SVM against `SVC`, geometric mean of five real sets": [("rbf-svm", "mean")],
-    "LDA, 500,000 × 100": [("lda", "classes")],
-    "Ridge logit or Poisson from a frame of categories: adult, flights, mtpl": [
-        ("frames", "adult"),
-        ("frames", "tailnum"),
-        ("frames", "mtpl"),
-    ],
-    "Lasso logit path, 200,000 × 100": [("tall-lasso", "logit path, 200,000 × 100")],
-    "Choosing `C` by cross-validation, 200,000 × 100; geometric mean of six "
-    "real sets": [
-        ("tall-search", "C, 200,000 × 100"),
-        ("real-search", "mean"),
-    ],
-}
+
+# A case is named by its group and the end of its title.
+Name = tuple[str, str]
 
 
-def in_order(measured, held_aside=False):
-    """One table's results, with the mean of each group that has all its figures."""
+class Headline(NamedTuple):
+    text: str
+    cases: list[Name]
+    held_aside: list[Name]
+
+
+HEADLINES = [
+    Headline(
+        "Logit, 500,000 × 100, correlated or independent columns",
+        [("tall-logit", "correlated"), ("tall-logit", "independent")],
+        [],
+    ),
+    Headline(
+        "A script's first logit, 500,000 or 50,000 × 100, against scikit-learn's "
+        "defaults",
+        [("first-logit", f"{rows} × 100, array") for rows in ("500,000", "50,000")],
+        [],
+    ),
+    Headline(
+        "Multinomial logit",
+        [("small-multinomial", "mean")],
+        [("aside-multinomial", "mean")],
+    ),
+    Headline(
+        "Crammer-Singer SVM", [("linear-svm", "mean")], [("aside-linear-svm", "mean")]
+    ),
+    Headline(
+        "RBF SVM, against `SVC`", [("rbf-svm", "mean")], [("aside-rbf-svm", "mean")]
+    ),
+    Headline("LDA, 500,000 × 100", [("lda", "classes")], []),
+    Headline(
+        "Ridge logit or Poisson from a frame of categories",
+        [("frames", "mean")],
+        [("aside-frames", "mean")],
+    ),
+    Headline(
+        "Lasso logit path: tall, wide, text",
+        [
+            ("tall-lasso", "logit path, 200,000 × 100"),
+            ("wide-lasso", "20,000"),
+            ("wide-lasso", "news20"),
+        ],
+        [("aside-lasso", "mean")],
+    ),
+    Headline(
+        "Choosing `C` by cross-validation",
+        [("real-search", "mean")],
+        [("aside-search", "mean")],
+    ),
+]
+
+
+def in_order(measured):
+    """The results, with the mean of each group that has all its figures."""
     for name, group in GROUPS.items():
-        if group.is_held_aside != held_aside:
-            continue
         found = [
             measured[name, title] for title in group.cases if (name, title) in measured
         ]
@@ -85,7 +112,7 @@ def speed_table(shown):
 
 
 def ratios(measured):
-    """The main table's ratios by group and title, except for mere lower limits."""
+    """The ratios by group and title, except for mere lower limits."""
     return [
         (result.group, result.title, float(result.ratio))
         for result in in_order(measured)
@@ -93,19 +120,47 @@ def ratios(measured):
     ]
 
 
+def named(measured, names):
+    return [
+        result
+        for group, ending in names
+        for result in in_order(measured)
+        if result.group == group and result.title.endswith(ending)
+    ]
+
+
+def headline_results(measured):
+    """The headlines' results. A mean comes after the cases of its group."""
+    names = [name for each in HEADLINES for name in each.cases + each.held_aside]
+    for group, ending in names:
+        yield from named(measured, [(group, "" if ending == "mean" else ending)])
+
+
+def losses(measured):
+    """The cases in which a peer is faster, the worst first."""
+    raced = [result for result in in_order(measured) if result.peer]
+    return sorted(
+        (result for result in raced if float(result.ratio) < 1),
+        key=lambda result: float(result.ratio),
+    )
+
+
 def headline_table(measured):
-    lines, known = [header("Fit", "Faster by")], ratios(measured)
-    for headline, sources in HEADLINES.items():
-        figures = [
-            chart.label(ratio)
-            for name, ending in sources
-            for group, title, ratio in known
-            if group == name and title.endswith(ending)
-        ]
-        if len(figures) == len(sources):
-            lines.append(line(headline, ", ".join(figures)))
-    _, title, ratio = min(known, key=lambda each: each[2])
-    return "\n".join([*lines, line(f"The worst: {title}", chart.label(ratio))])
+    def figures(names):
+        found = named(measured, names)
+        return ", ".join(chart.label(float(result.ratio)) for result in found)
+
+    lines = [header("Fit", "Faster by", "On sets held aside")]
+    for text, cases, held_aside in HEADLINES:
+        lines.append(line(text, figures(cases), figures(held_aside)))
+    for worst in losses(measured)[:1]:
+        ratio, is_aside = (
+            chart.label(float(worst.ratio)),
+            GROUPS[worst.group].is_held_aside,
+        )
+        cells = ("", ratio) if is_aside else (ratio, "")
+        lines.append(line(f"The worst loss: {worst.title}", *cells))
+    return "\n".join(lines)
 
 
 def pages(measured):
@@ -113,8 +168,8 @@ def pages(measured):
     tables = {
         "README.md": {"headlines": headline_table(measured)},
         "docs/benchmarks.md": {
-            "speed": speed_table(in_order(measured)),
-            "held aside": speed_table(in_order(measured, held_aside=True)),
+            "speed": speed_table(headline_results(measured)),
+            "losses": speed_table(losses(measured)),
         },
     }
     for name, by_mark in tables.items():

@@ -10,8 +10,10 @@ FILE = Path(__file__).with_name("results.csv")
 class Result(NamedTuple):
     """Figures are text, rounded as they are published, and empty where there is none.
 
-    Times are in seconds. The ratio is taken before they are rounded. A note on the
-    peer says that it stopped short, so that the ratio is only a lower limit.
+    `limit` is what the machine allows: one product of X with a vector for each pass
+    over all rows, or one XᵀX for a direct fit. Times are in seconds. The ratio is taken
+    before they are rounded. A note on the peer says that it stopped short, so that the
+    ratio is only a lower limit.
     """
 
     group: str

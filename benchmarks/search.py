@@ -130,7 +130,9 @@ GROUPS = {
     ),
     "rare-search": Group(_choices("shuttle")),
     "aside-search": Group(
-        _choices("glass", "mammography", "pd_speech", "vowel"), is_held_aside=True
+        _choices("glass", "mammography", "pd_speech", "vowel"),
+        has_mean=True,
+        is_held_aside=True,
     ),
     "pipeline-search": Group(
         {

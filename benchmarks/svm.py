@@ -109,8 +109,12 @@ GROUPS = {
     "tuned-rbf-svm": Group(
         for_each("RBF Crammer-Singer at tol=1e-3, {}", tuned_rbf, "satimage", "letter")
     ),
-    "aside-linear-svm": Group(_linears("vowel", "glass"), is_held_aside=True),
+    "aside-linear-svm": Group(
+        _linears("vowel", "glass"), has_mean=True, is_held_aside=True
+    ),
     "aside-rbf-svm": Group(
-        _rbfs("shuttle", "vehicle", "vowel", "mammography"), is_held_aside=True
+        _rbfs("shuttle", "vehicle", "vowel", "mammography"),
+        has_mean=True,
+        is_held_aside=True,
     ),
 }

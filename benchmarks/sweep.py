@@ -1,4 +1,9 @@
-"""Whether `auto` chooses well away from the table's sets."""
+"""Whether `auto` chooses well away from the table's sets.
+
+Each line changes a simulated problem with 50 correlated columns and C = 1. "Over our
+best" is the time of `auto` over that of our fastest solver. The peer runs at its
+default tolerance, and "its excess" is how far above the optimum that leaves it.
+"""
 
 import multiprocessing
 import time

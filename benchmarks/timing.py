@@ -141,13 +141,16 @@ def is_close(case, timing):
     return timing.excess is None or timing.excess <= case.closeness
 
 
-def race(case, log):
+def race(case, log, favourite=""):
     """Our best time, and the fastest peer's timing.
 
-    Peers far behind the leader in a single fit are not timed in full.
+    Peers far behind the leader in a single fit are not timed in full. That spares the
+    most time if the fastest goes first, so the `favourite` of an earlier run does.
     """
     tried, limit = [], LIMIT_SECONDS
-    for peer in case.peers:
+    for peer in sorted(
+        case.peers, key=lambda peer: not favourite.startswith(peer.name)
+    ):
         with threadpool_limits(1):  # some peers are many times slower on two
             fit, timing = loosest_fit(case, peer, limit)
         log(f"  {timing.name}: {timing.seconds:.3g} s, excess {timing.excess}")

@@ -44,8 +44,21 @@ def test_the_ablation_has_a_case_for_each_fast_path():
 
 def test_each_headline_names_cases_that_exist():
     cases = [case for name in GROUPS for case in select(name)]
-    table = page.headline_table({case: Result(*case, ratio="2") for case in cases})
-    assert all(headline in table for headline in page.HEADLINES)
+    measured = {case: Result(*case, ratio="2") for case in cases}
+    for headline in page.HEADLINES:
+        names = headline.cases + headline.held_aside
+        assert len(page.named(measured, names)) == len(names)
+        assert all(GROUPS[group].is_held_aside for group, _ in headline.held_aside)
+
+
+def test_the_worst_loss_is_a_headline_even_on_a_set_held_aside():
+    cases = [*select("lda"), *select("aside-search:glass"), *select("tall-logit")]
+    measured = {
+        case: Result(*case, peer="rival", ratio=ratio)
+        for case, ratio in zip(cases, ["0.9", "0.4", "1.0", "3"], strict=True)
+    }
+    assert [result.ratio for result in page.losses(measured)] == ["0.4", "0.9"]
+    assert page.headline_table(measured).endswith("Choosing C, glass |  | 0.40× |")
 
 
 def test_a_group_has_a_mean_once_all_its_cases_are_measured():

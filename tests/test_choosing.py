@@ -337,5 +337,7 @@ def test_glmnet_standardises_x_and_a_gaussian_y(glmnet):
     assert_allclose(
         ridge.fit(X, y).coef_, glmnet(X * units, y, "alpha=0") * units, atol=1e-5
     )
+    scaled = book.LeastSquares(alpha=0.02 * N, standardize=True).fit(X * units, y)
+    assert_allclose(scaled.coef_, glmnet(X * units, y, "alpha=0"), atol=1e-5)
     ridge.set_params(alpha=0.02 * N / 10)
     assert_allclose(ridge.fit(X, 10 * y).coef_, glmnet(X, 10 * y, "alpha=0"), atol=1e-4)

@@ -17,7 +17,7 @@ def column_scales(
     `earlier` has the total weight, the means and the variations of further rows.
     """
     origin = rows.centering_offset()
-    sums, squares = rows.shifted(origin).sum(_sums)
+    sums, squares = rows.shifted(origin).sum(Block.sums_and_squares)
     rows.require_finite(sums, squares)
     count, mean = sums[-1], sums[:-1] / sums[-1]
     variation = squares - count * mean**2
@@ -29,8 +29,3 @@ def column_scales(
         count, variation = count + n_before, variation + variation_before + between
     deviation = np.sqrt(variation / count)
     return np.where(is_scaled & (deviation > ROUNDING * np.abs(mean)), deviation, 1.0)
-
-
-def _sums(block: Block) -> tuple[Array, Array]:
-    sums = block.X.transposed_product(block.weight[:, None])[:, 0]
-    return sums, block.X.column_squares(block.weight)

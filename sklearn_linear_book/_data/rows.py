@@ -40,6 +40,18 @@ class Block:
         block = self if self.weight.all() else self.take(np.flatnonzero(self.weight))
         return replace(block, X=block.X.shifted(origin).astype(np.float64))
 
+    def column_sums(self) -> Array:
+        """Σ s x for each column of X̂, so that the last is the total weight."""
+        return self.X.transposed_product(self.weight[:, None])[:, 0]
+
+    def sums_and_squares(self) -> tuple[Array, Array]:
+        """`column_sums`, and Σ s x² for each column of X."""
+        return self.column_sums(), self.X.column_squares(self.weight)
+
+    def squared_lengths(self) -> Array:
+        """Σ x² for each column of X̂, without the rows' weights."""
+        return np.append(self.X.column_squares(np.ones(len(self.y))), len(self.y))
+
 
 def add(left: Any, right: Any) -> Any:
     """`+`, entry by entry for tuples."""

@@ -5,10 +5,9 @@ from functools import reduce
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
-from sklearn.utils import gen_batches
 
 from .._native import sparse_rows
-from .arrays import ROUNDING, Array, ArrayOrCSR, float64_vector
+from .arrays import ROUNDING, Array, ArrayOrCSR, batches, float64_vector
 from .dense_matrix import DenseMatrix
 from .empty_columns import MOST_USED
 from .matrix import Matrix
@@ -51,8 +50,8 @@ class SparseMatrix(Matrix):
         X, (n_rows, width) = self._X, self.shape
         n_pairs = np.square(np.diff(X.indptr), dtype=float).sum()
         if n_pairs > n_rows * (_DENSE_GRAM_FROM * width) ** 2:
-            batches = gen_batches(n_rows, GRAM_ROWS)
-            parts = ((self.rows(rows).to_dense(), weight[rows]) for rows in batches)
+            slices = batches(n_rows, GRAM_ROWS)
+            parts = ((self.rows(rows).to_dense(), weight[rows]) for rows in slices)
             return reduce(np.add, (DenseMatrix(Z).gram(each) for Z, each in parts))
         weight, half = float64_vector(weight), np.zeros((width + 1, width + 1))
         # A batch has enough rows to repay the adding of its result.

@@ -13,7 +13,7 @@ from .._model.penalty import Penalty
 
 def level_weights(block: Block) -> Array:
     """For a column that is a level, the total weight of its rows."""
-    return block.X.transposed_product(block.weight[:, None])[:-1, 0]
+    return block.column_sums()[:-1]
 
 
 def free_factors(factors: list[Array], penalty: Penalty, width: int) -> list[Array]:

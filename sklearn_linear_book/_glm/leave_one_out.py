@@ -93,7 +93,7 @@ def _one_step_by_target(
 ) -> Iterator[LeftOut]:
     """Each target has non-zero weights of its own, and so a step of its own."""
     for strength, beta in zip(strengths, betas, strict=True):
-        scaled = replace(objective, penalty=objective.penalty.times(strength))
+        scaled = objective.at_strength(strength)
         parts = [
             one_step(
                 replace(scaled, rows=scaled.rows.mapped(partial(one_target, k))), b

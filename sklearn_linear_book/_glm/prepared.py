@@ -69,8 +69,7 @@ class PreparedNewton:
         return KeptColumns(layout.n_columns, None if has_all else layout.columns)
 
     def objective_at(self, strength: float) -> Objective:
-        penalty = self.objective.penalty.times(strength)
-        objective = replace(self.objective, penalty=penalty)
+        objective = self.objective.at_strength(strength)
         is_unpenalised = objective.is_unpenalised[:-1][objective.layout.is_of_X]
         if self.classes is not None and is_unpenalised.any():
             # Separation takes the loss to zero, where a relative tol is never met.
@@ -176,8 +175,7 @@ class PreparedNewton:
     @cached_property
     def _kept_layout(self) -> Layout:
         """The layout as if X had only the kept columns, so that nothing is widened."""
-        own = self.objective.layout
-        return Layout.of(own.origin, own.fit_intercept, own.n_outputs, own.has_shift)
+        return self.objective.layout.for_another_X(self.objective.layout.origin)
 
     def _reporter(
         self, strength: float, history: History | None

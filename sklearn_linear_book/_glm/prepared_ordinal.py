@@ -1,6 +1,6 @@
 """The checked problem of ordered classes. The solver sees only classes with weight."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from .._data.arrays import Array, dense
 from .._estimator.columns import KeptColumns
 from .._estimator.protocol import Attributes
-from .._model.ordinal import OrdinalLayout, OrdinalObjective
+from .._model.ordinal import OrdinalObjective
 from .._solver.strengths import count_rows, strength_range
 from .._validation.classes import Classes
 from .prepared import PreparedNewton
@@ -57,8 +57,3 @@ class PreparedOrdinal(PreparedNewton):
     @property
     def _is_live(self) -> Array:
         return self.classes.totals[self.order] > 0
-
-    @cached_property
-    def _kept_layout(self) -> OrdinalLayout:
-        own = self.objective.layout
-        return replace(OrdinalLayout.of(own.origin, False), n_cuts=own.n_cuts)

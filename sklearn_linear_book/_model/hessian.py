@@ -11,9 +11,8 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-from sklearn.utils import gen_batches
 
-from .._data.arrays import Array
+from .._data.arrays import Array, batches
 from .._data.matrix import Matrix
 from .._data.precision import float32_columns
 from .._data.rows import Block, Pieces, Rows
@@ -198,7 +197,7 @@ def _products(
     width, n_outputs, n_directions = V.shape
     flat = V.reshape(width, -1)
     HV, gram = np.zeros_like(flat), np.zeros((n_directions, n_directions))
-    for rows in gen_batches(X.shape[0], max(2**19 // flat.shape[1], 64)):
+    for rows in batches(X.shape[0], max(2**19 // flat.shape[1], 64)):
         batch = X.rows(rows)
         scores = batch.scores(flat).reshape(-1, n_outputs, n_directions)
         weight, Z = curvature.as_weighted_squares(scores, rows)

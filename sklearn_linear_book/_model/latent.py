@@ -54,6 +54,14 @@ class Latent(ABC):
         rest = np.where(ratio > -1, np.log(-np.expm1(ratio)), np.log1p(-np.exp(ratio)))
         return np.where((high > low) & (outer > -np.inf), outer + rest, -np.inf)
 
+    def log_chance_and_slopes(
+        self, low: Array, high: Array
+    ) -> tuple[Array, Array, Array]:
+        """ln P for P = F(high) − F(low), and f / P at each of the two ends."""
+        log_p = self.log_between(low, high)
+        r_low, r_high = (np.exp(self.log_density(t) - log_p) for t in (low, high))
+        return log_p, r_low, r_high
+
     def log_chances(self, ends: Array) -> Array:
         """ln P(y = k) for every class k, from `class_ends`."""
         return self.log_between(ends[:, :-1], ends[:, 1:])

@@ -60,6 +60,11 @@ class Layout:
     def on_columns(self, columns: Array) -> Self:
         return replace(self, origin=self.origin[columns], columns=self.columns[columns])
 
+    def for_another_X(self, origin: Array) -> Self:
+        """The same scores and intercepts, on all columns of an X with that origin."""
+        width = len(origin)
+        return replace(self, origin=origin, columns=np.arange(width), n_columns=width)
+
     def entries_of(self, columns: Array) -> Array:
         """The places in θ of those columns' weights, and then of the intercepts."""
         rows = np.append(columns, len(self.origin))

@@ -172,6 +172,10 @@ class Objective:
         values[:-1], values[-1] = of_weights, of_intercept
         return values
 
+    def at_strength(self, strength: float) -> Self:
+        """The same problem with that multiple of its penalty. Bounds stay."""
+        return replace(self, penalty=self.penalty.times(strength))
+
     def without_penalty(self) -> Self:
         return replace(self, penalty=Penalty())
 
@@ -229,7 +233,7 @@ class Objective:
         weights = slice(len(columns))
         null = factor.orthonormal_null()[weights]
         null = unscale_null_space(null, factor.scale[weights])
-        sums = part.rows.sum(_column_sums)[:, 0]
+        sums = part.rows.sum(Block.column_sums)
         mean = sums[:-1] / sums[-1] * self.layout.fit_intercept
         beta = theta.reshape(self.shape).copy()
         idle = null @ (null.T @ beta[columns])
@@ -244,10 +248,6 @@ def _fused(loss: Loss, beta: Array, block: Block, origin: Array) -> tuple[float,
     # Any other block comes prepared, with a zero origin.
     value, slope = compiled_loss_and_slope(loss, block_scores(block, beta), block)
     return value, block.X.transposed_product(slope)
-
-
-def _column_sums(block: Block) -> Array:
-    return block.X.transposed_product(block.weight[:, None])
 
 
 def _piece(curvature_of: CurvatureOf, columns: Array | None, block: Block) -> Piece:

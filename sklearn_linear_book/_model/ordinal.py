@@ -51,7 +51,7 @@ class CumulativeLoss(Loss):
     @np.errstate(all="ignore")
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
         at = sections(y)
-        log_p, r_low, r_high = self._chances(*_ends(z, at))
+        log_p, r_low, r_high = self.latent.log_chance_and_slopes(*_ends(z, at))
         weight = np.append(s[: at.above.stop], s[at.of_highest])
         slope = _by_cut(at, r_high, -r_low, np.zeros(len(y[at.widths])))
         return -float(weight @ log_p), (s * slope)[:, None]
@@ -60,7 +60,7 @@ class CumulativeLoss(Loss):
     def curvature(self, z: Array, y: Array, s: Array) -> ScalarCurvature:
         at = sections(y)
         low, high = _ends(z, at)
-        _, r_low, r_high = self._chances(low, high)
+        _, r_low, r_high = self.latent.log_chance_and_slopes(low, high)
         decay_low, decay_high = map(self.latent.decay, (low, high))
         # For a row far outside its class, these sums cancel to zero or below. The floor
         # keeps its curvature at a small share of its slope, and so a step finite.
@@ -74,14 +74,6 @@ class CumulativeLoss(Loss):
         between = s[at.above] * r_high[at.above] * r_low[at.above]
         of_widths = np.bincount(classes(y[at.above]), between)[classes(y[at.widths])]
         return ScalarCurvature(s * _by_cut(at, h_high, h_low, of_widths / s[at.widths]))
-
-    def _chances(self, low: Array, high: Array) -> tuple[Array, Array, Array]:
-        """ln P, and f / P at each end."""
-        log_p = self.latent.log_between(low, high)
-        r_low, r_high = (
-            np.exp(self.latent.log_density(t) - log_p) for t in (low, high)
-        )
-        return log_p, r_low, r_high
 
     @property
     def can_separate(self) -> bool:

@@ -6,9 +6,8 @@ diag(p) − ppᵀ = Σ_{k<l} p_k p_l (e_k − e_l)(e_k − e_l)ᵀ, a sum in whi
 from functools import lru_cache
 
 import numpy as np
-from sklearn.utils import gen_batches
 
-from .._data.arrays import Array, row_products
+from .._data.arrays import Array, batches, row_products
 from .._data.matrix import Matrix
 from .._runtime.fast_paths import FastPath
 
@@ -48,8 +47,7 @@ def _pair_grams_in_one_product(X: Matrix, P: Array) -> Array:
     row, column = _upper_triangle(width, 0)
     packed = np.zeros((len(first), len(row)))
     size = max(2**18 // (len(first) + len(row)), 256)
-    for start in range(0, X.shape[0], size):
-        part = slice(start, min(start + size, X.shape[0]))
+    for part in batches(X.shape[0], size):
         shares = np.ascontiguousarray(P[part].T)
         columns = np.ones((width, shares.shape[1]), P.dtype)
         columns[:-1] = X.rows(part).to_dense().T
@@ -63,7 +61,7 @@ def _pair_grams_by_kronecker_rows(X: Matrix, P: Array) -> Array:
     """As blocks of ZᵀZ, where row i of Z is P_i ⊗ x̂_i."""
     n_classes, width = P.shape[1], X.shape[1] + 1
     products = np.zeros((n_classes * width, n_classes * width))
-    for rows in gen_batches(X.shape[0], 1024):
+    for rows in batches(X.shape[0], 1024):
         X_hat = np.column_stack(
             [X.rows(rows).to_dense(), np.ones(len(P[rows]), P.dtype)]
         )

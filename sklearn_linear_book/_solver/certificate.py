@@ -24,7 +24,7 @@ from .line_search import Step
 
 # Each row must keep this share of its curvature along a Newton step. Under separation
 # it keeps only 1 / e.
-_LEAST_CURVATURE_KEPT = 0.6
+LEAST_CURVATURE_KEPT = 0.6
 # At most this share of an earlier Hessian is relied on, so that curvatures may change.
 _EARLIER_SHARE = 0.5
 
@@ -34,6 +34,15 @@ class Gap:
     size: float = np.inf
     is_bound: bool = False  # False if the size is only an estimate.
     is_singular: bool = False  # Whether H₀ left some direction out of the bound.
+
+    def proves(self, allowed: float) -> bool:
+        """Whether the gap is surely within `allowed`, so that the fit may end."""
+        return self.is_bound and self.size <= allowed
+
+    @property
+    def may_be_singular(self) -> bool:
+        """False if the bound has also shown that H is definite."""
+        return self.is_singular or not self.is_bound
 
 
 def gap_by_decrement(objective: Objective, exact_step: Step) -> Gap:
@@ -73,7 +82,7 @@ class ExactHessian:
         if self.inverse.is_singular or not share > 0:
             return None
         # No step follows this bound, so H₀ leaves out all curvature that may be lost.
-        relied_on = _LEAST_CURVATURE_KEPT * share
+        relied_on = LEAST_CURVATURE_KEPT * share
         step = Step.along(point, -self.inverse.solve(point.gradient) / relied_on)
         is_bound = step.decrement <= allowed and keeps_curvature(
             self.objective, self.theta, point.theta, step.end, share=share
@@ -81,17 +90,12 @@ class ExactHessian:
         return Gap(step.decrement, True) if is_bound else None
 
 
-def curvature_kept(share: float = 1.0) -> float:
-    """The share of its curvature that each row has, where `keeps_curvature` holds."""
-    return _LEAST_CURVATURE_KEPT * share
-
-
 def keeps_curvature(
     objective: Objective, start: Array, *ends: Array, share: float = 1.0
 ) -> bool:
     """Whether each row has most of that share of its curvature at each of `ends`."""
     betas = np.concatenate([x.reshape(objective.shape) for x in (start, *ends)], axis=1)
-    least = _LEAST_CURVATURE_KEPT * share
+    least = LEAST_CURVATURE_KEPT * share
     return not objective.rows.sum(partial(_falls, objective.loss, betas, least))
 
 
@@ -109,7 +113,7 @@ def gap_by_ridge(objective: Objective, point: Point, allowed: float) -> Gap:
         return Gap(ridge_decrement(objective, point.gradient), True)
     if (few := objective.rows.few) is not None:
         gap = _gap_by_curvature_of(few, objective, point, columns)
-        if gap.is_bound and gap.size <= allowed and not gap.is_singular:
+        if gap.proves(allowed) and not gap.is_singular:
             return gap
     return _gap_by_curvature_of(objective.rows, objective, point, columns)
 
@@ -143,7 +147,7 @@ def gap_of_softmax(few: SoftmaxRows, objective: Objective, point: Point) -> Gap:
     beta, gradient = (x.reshape(objective.shape) for x in (point.theta, point.gradient))
     size, step_range = few.gap_by_ridge(beta, gradient, objective.ridge)
     # No probability falls by more than the factor that the step's range allows.
-    return Gap(size, exp(-step_range) >= _LEAST_CURVATURE_KEPT)
+    return Gap(size, exp(-step_range) >= LEAST_CURVATURE_KEPT)
 
 
 def ridge_decrement(objective: Objective, gradient: Array) -> float:
@@ -182,5 +186,5 @@ def _along_unpenalised(
     before = loss.curvature(z, block.y, block.weight)
     after = loss.curvature(z + move, block.y, block.weight)
     change = before.times(np.broadcast_to(move, z.shape))
-    has_fallen = has_lost_curvature(before, after, _LEAST_CURVATURE_KEPT)
+    has_fallen = has_lost_curvature(before, after, LEAST_CURVATURE_KEPT)
     return block.X.transposed_product(change), int(has_fallen)

@@ -29,6 +29,7 @@ class InnerSolver(ABC):
     name: str  # The estimator gives that of the last inner solver as `solver_`.
     has_exact_hessian = False  # Whether H is formed from all rows, in float64.
     can_improve = False  # Whether a step that failed is worth proposing anew.
+    tries_full_step = False  # Whether every line search starts at the length 1.
     is_stuck = False  # Whether more steps of this kind would be a waste.
     may_be_singular = True  # False once H has been seen to be definite.
     may_seem_level = False  # Whether its steps can stop gaining halfway down a tail.
@@ -73,7 +74,8 @@ class InnerSolver(ABC):
 
     def first_length(self, step: Step, last_length: float) -> float:
         """After an approximate step was cut hard, the next is seldom good in full."""
-        if self.has_exact_hessian or last_length == 0 or self._is_close(step):
+        is_trusted = self.tries_full_step or self.has_exact_hessian
+        if is_trusted or last_length == 0 or self._is_close(step):
             return 1.0
         return min(max(2 * last_length, 1 / 16), 1.0)
 

@@ -25,14 +25,12 @@ from functools import partial
 
 import numpy as np
 from scipy.linalg import eigh, null_space, qr, svd
-from sklearn.utils import gen_batches
 
-from .._data.arrays import ROUNDING, Array, dense
+from .._data.arrays import ROUNDING, Array, batches, dense
 from .._data.dense_matrix import DenseMatrix
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
 from .._linalg.refined_cholesky import RefinedCholesky, with_ridge
-from .._model.layout import Layout
 from .._model.losses import Loss
 from .._model.objective import Objective, block_scores
 from .._model.terms import Terms
@@ -91,7 +89,7 @@ def ridge_residuals(
         some = np.array(strengths[start : start + max(n_together, 1)])
         some = some[: np.append(some * _RIDGE_SPAN >= some[0], False).argmin()]
         beta = np.hstack(betas[start : start + len(some)])
-        weakest = replace(objective, penalty=objective.penalty.times(some.min()))
+        weakest = objective.at_strength(some.min())
         weakest, beta = _in_row_space(weakest, beta)
         one_target = replace(weakest, rows=weakest.rows.mapped(_without_targets))
         T = _whitening(one_target, np.zeros(weakest.shape))[:, 0]
@@ -159,10 +157,7 @@ def _in_row_space(objective: Objective, beta: Array) -> tuple[Objective, Array]:
         basis, triangle = qr(wide.T, mode="economic")
         X, W = triangle.T, basis.T @ beta[:-1]
     rows = MemoryRows(replace(block, X=DenseMatrix(X)), objective.loss.n_outputs)
-    given = objective.layout
-    layout = Layout.of(
-        np.zeros(len(W)), given.fit_intercept, given.n_outputs, given.has_shift
-    )
+    layout = objective.layout.for_another_X(np.zeros(len(W)))
     rotated = replace(objective, rows=rows, layout=layout)
     return rotated, np.vstack([W, beta[-1]])
 
@@ -198,7 +193,7 @@ def _stepped(
     variances = np.square(T).sum(axis=1)
     n_outputs, parts = loss.n_outputs, []
     size = max(_BATCH_ENTRIES // max(whitening[0].size, 1), 16)
-    for rows in gen_batches(len(block.y), size):
+    for rows in batches(len(block.y), size):
         part = block.take(rows)
         z = block_scores(part, beta)
         value, g = loss.evaluate(z, part.y, part.weight)

@@ -75,9 +75,9 @@ def newton_to_proof(
         is_shrinking = False
         if stop is Stop.CONVERGED:
             gap = inner.gap(point)
-            is_small = gap.size <= inner.allowed_gap(point)
-            if is_small and gap.is_bound:
+            if gap.proves(allowed := inner.allowed_gap(point)):
                 return point, Stop.CONVERGED, inner
+            is_small = gap.size <= allowed
             if is_small and not iterations.is_stopped and is_separated(point):
                 stronger = inner.stronger() if inner.may_seem_level else None
                 if stronger is None or iterations.stop:

@@ -69,7 +69,7 @@ def _solve_in_row_space(
     cache = WarmStartCache() if is_fold else None
     results = _solve_each(space.problem, strengths, settings, cache)
     for strength, on_L in zip(strengths, results, strict=True):
-        objective = at_strength(problem, strength).objective
+        objective = problem.objective.at_strength(strength)
         if (result := space.on_all_columns(on_L, objective, settings.tol)) is None:
             return
         yield result
@@ -162,5 +162,4 @@ def _still_fits(start: WarmStart, point: Point) -> bool:
 
 
 def at_strength(problem: Problem, strength: float) -> Problem:
-    penalty = problem.objective.penalty.times(strength)
-    return replace(problem, objective=replace(problem.objective, penalty=penalty))
+    return replace(problem, objective=problem.objective.at_strength(strength))

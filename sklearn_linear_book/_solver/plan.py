@@ -180,8 +180,14 @@ def _suits_softmax_steps(objective: Objective, is_fold: bool) -> bool:
 
 def _proximal_plan(objective: Objective, solver: str) -> Plan:
     """For a penalty that has a non-smooth part."""
+    may_be_stale = FastPath.STALE_HESSIAN.is_on and not _is_small(objective)
+    keeps_hessian = may_be_stale and solver != "cholesky"
+    has_working_set = objective.size > _FEW_COEFFICIENTS and FastPath.WORKING_SET.is_on
+    if isinstance(objective.penalty.non_smooth, GroupLasso):
+        steps = partial(GroupSteps, keeps_hessian=keeps_hessian)
+        return Plan(steps, has_working_set=has_working_set)
     if not objective.is_by_entry:
-        return _norm_plan(objective, solver)
+        return Plan(partial(ProximalGradientSteps, keeps_hessian=keeps_hessian))
     if solver == "cg" and not isinstance(objective.rows, MemoryRows):
         raise ValueError(
             'With l1_ratio or bounds, solver="cg" works by columns, and so in memory '
@@ -193,26 +199,10 @@ def _proximal_plan(objective: Objective, solver: str) -> Plan:
         return Plan(
             CoordinateSteps, has_working_set=has_working_set, copies_columns=True
         )
-    inner_solver: Callable[[Objective, float], InnerSolver]
     if objective.loss.is_quadratic and FastPath.CONSTANT_HESSIAN.is_on:
-        inner_solver = QuadraticSteps
-    else:
-        may_be_stale = FastPath.STALE_HESSIAN.is_on and not _is_small(objective)
-        is_exact = solver == "cholesky" or not may_be_stale
-        inner_solver = partial(HessianSteps, has_exact_hessian=is_exact)
-    has_working_set = objective.size > _FEW_COEFFICIENTS and FastPath.WORKING_SET.is_on
-    return Plan(inner_solver, has_working_set=has_working_set)
-
-
-def _norm_plan(objective: Objective, solver: str) -> Plan:
-    """For a norm that is no sum over single weights. It always takes the Hessian."""
-    may_be_stale = FastPath.STALE_HESSIAN.is_on and not _is_small(objective)
-    keeps_hessian = may_be_stale and solver != "cholesky"
-    if not isinstance(objective.penalty.non_smooth, GroupLasso):
-        return Plan(partial(ProximalGradientSteps, keeps_hessian=keeps_hessian))
-    has_working_set = objective.size > _FEW_COEFFICIENTS and FastPath.WORKING_SET.is_on
-    steps = partial(GroupSteps, keeps_hessian=keeps_hessian)
-    return Plan(steps, has_working_set=has_working_set)
+        return Plan(QuadraticSteps, has_working_set=has_working_set)
+    by_hessian = partial(HessianSteps, has_exact_hessian=not keeps_hessian)
+    return Plan(by_hessian, has_working_set=has_working_set)
 
 
 def _suits_sweeps(objective: Objective) -> bool:

@@ -17,7 +17,6 @@ from scipy.linalg import lapack
 
 from .._data.dense_matrix import DenseMatrix
 from .._data.memory_rows import MemoryRows
-from .._model.layout import Layout
 from .._model.objective import Objective
 from .._runtime.fast_paths import FastPath
 from .._runtime.stop import Stop
@@ -62,15 +61,11 @@ class RowSpace:
         # These rows span all the others, and their part of L is a triangle.
         self.basis, self.triangle = order[:rank], factor[:rank].copy("F")
         L = DenseMatrix(factor[order.argsort()])
-        own = objective.layout
-        origin = np.zeros(L.shape[1])
-        layout = Layout.of(origin, own.fit_intercept, own.n_outputs, own.has_shift)
+        layout = objective.layout.for_another_X(np.zeros(L.shape[1]))
         narrow = MemoryRows(replace(block, X=L), rows.n_outputs)
+        on_L = replace(objective, rows=narrow, layout=layout)
         # The cold start has no weights, so its last entries serve for fewer columns.
-        self.problem = Problem(
-            replace(objective, rows=narrow, layout=layout),
-            problem.cold_start[-(len(origin) + 1) * own.n_outputs :],
-        )
+        self.problem = Problem(on_L, problem.cold_start[-on_L.size :])
 
     def on_all_columns(
         self, result: Result, objective: Objective, tol: float
@@ -89,6 +84,6 @@ class RowSpace:
             point = objective.at(objective.layout.constrain(beta))
             allowed = tol * abs(point.value)
             gap = gap_by_ridge(objective, point, allowed)
-        if not (gap.is_bound and gap.size <= allowed):
+        if not gap.proves(allowed):
             return None
         return replace(result, theta=point.theta, value=point.value, end=None)

@@ -119,20 +119,19 @@ def _fitted_starts(
     The first are least squares on the link of y, with y drawn ever nearer to its mean.
     The others only try to bring every score within limits, which grow ever wider.
     """
-    working = replace(objective, penalty=objective.penalty.times(0), absolute_tol=0.0)
+    working = replace(objective, absolute_tol=0.0)
     theta = objective.clip(np.zeros(objective.size))
     for shrinkage in (0.5, 0.9, 1.0):
         rows = objective.rows.mapped(partial(_linked_target, link, mean, shrinkage))
-        problem = replace(
-            working, rows=rows, loss=SQUARED_ERROR, penalty=objective.penalty
-        )
+        problem = replace(working, rows=rows, loss=SQUARED_ERROR)
         theta = _minimize_loosely(problem, theta, 5)
         yield theta
     lowest, highest = family.mean_range
     for margin in (1e-1, 1e-3, 1e-6):
         upper = 1 - margin * (1 - mean) if highest == 1 else mean / margin**2
         limits = sorted(linked(link, mu) for mu in (lowest + margin * mean, upper))
-        theta = _minimize_loosely(replace(working, loss=_Outside(*limits)), theta, 30)
+        problem = replace(working.at_strength(0), loss=_Outside(*limits))
+        theta = _minimize_loosely(problem, theta, 30)
         yield theta
 
 

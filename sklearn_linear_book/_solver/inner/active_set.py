@@ -77,10 +77,14 @@ class ActiveSet:
                 return
             face = face[stays]
 
+    def _slope(self, face: Array) -> Array:
+        """The gradient of the whole model on the face, where it is smooth."""
+        of_l2 = self.terms.l2[face] * self.x[face]
+        return self.gradient[face] + of_l2 + self.l1_slope[face]
+
     def _walk(self, face: Array, root: Array) -> None:
         """To the face's minimum, by one factor from which weights are deleted."""
-        x, move = self.x[face], np.zeros(len(self.x))
-        slope = self.gradient[face] + self.terms.l2[face] * x + self.l1_slope[face]
+        x, slope, move = self.x[face], self._slope(face), np.zeros(len(self.x))
         self.gain += walk_face(root, slope, self.low[face], self.high[face], x)
         move[face], self.x[face] = x - self.x[face], x
         self.gradient += self.H.matrix @ move
@@ -88,7 +92,7 @@ class ActiveSet:
     def _step(self, face: Array, factor: RefinedCholesky) -> Array:
         """Newton's step, or as much of it as pays. Returns which weights stay."""
         x, low, high = self.x[face], self.low[face], self.high[face]
-        slope = self.gradient[face] + self.terms.l2[face] * x + self.l1_slope[face]
+        slope = self._slope(face)
         step = -factor.solve(slope)
         room = self._room(face, step)
         length = min(room.min(), 1.0)

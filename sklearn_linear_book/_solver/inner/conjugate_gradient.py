@@ -105,10 +105,11 @@ class ConjugateGradientSteps(InnerSolver):
         self.is_stuck = not self.is_solved
 
     def gap(self, point: Point) -> Gap:
-        gap = gap_by_ridge(self.objective, point, self.allowed_gap(point))
-        self.may_be_singular = gap.is_singular or not gap.is_bound
-        if gap.size > self.allowed_gap(point):  # One more step should close it.
-            self.forcing = max(0.03 * self.allowed_gap(point) / gap.size, 1e-6)
+        allowed = self.allowed_gap(point)
+        gap = gap_by_ridge(self.objective, point, allowed)
+        self.may_be_singular = gap.may_be_singular
+        if gap.size > allowed:  # The next solve is made tight enough to close it.
+            self.forcing = max(0.03 * allowed / gap.size, 1e-6)
         return gap
 
     def stronger(self) -> InnerSolver | None:

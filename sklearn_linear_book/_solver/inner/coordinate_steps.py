@@ -48,7 +48,7 @@ _MAX_FAILURES = 3  # After so many steps that should have ended the fit, it give
 
 class CoordinateSteps(InnerSolver):
     name = ProximalSteps.name
-    can_improve = True
+    can_improve = tries_full_step = True
     objective: ScoredObjective
 
     def __init__(self, objective: Objective, tol: float):
@@ -132,9 +132,6 @@ class CoordinateSteps(InnerSolver):
         entries = self.rng.permutation(entries)
         classes = entries % self.objective.layout.n_outputs
         return entries[np.argsort(classes, kind="stable")]
-
-    def first_length(self, step: Step, last_length: float) -> float:
-        return 1.0
 
     def seems_optimal(self, step: Step, after: Point, length: float) -> bool:
         allowed, last = self.allowed_gap(after), self.last_gap.size

@@ -37,7 +37,7 @@ def _rounded(ridge: Array, n_rows: int, block: Block) -> Block:
     """The block in float32, if the ridge of each row of β drowns the rounding."""
     if isinstance(block.X, TableMatrix):  # Its look-ups would be no quicker.
         return block
-    squares = np.append(block.X.column_squares(np.ones(len(block.y))), len(block.y))
+    squares = block.squared_lengths()
     # The blocks' errors add up like a random walk, and all face the one ridge.
     growth = block.weight.max() * max(np.sqrt(n_rows / len(block.y)), 2.5)
     if not (

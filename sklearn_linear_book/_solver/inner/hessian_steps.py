@@ -88,7 +88,7 @@ class HessianSteps(EntrywiseSteps):
         kept = max(1.5 * step.gain / (allowed * hessian.share + 1e-300), _LEAST_KEPT)
         if kept < _MOST_KEPT:
             gap = self._gap_by_old(kept)
-            return (step.x, gap) if gap.is_bound and gap.size <= allowed else None
+            return (step.x, gap) if gap.proves(allowed) else None
         if step.is_ill_conditioned or not hessian.is_quick(step.gain):
             return None
         hessian.gain = step.gain
@@ -134,7 +134,7 @@ class HessianSteps(EntrywiseSteps):
             bound = self._solve(RowQuadratic.of(lesser.hessian(theta)))
             if bound.is_solved and keeps_curvature(lesser, theta, bound.x):
                 gap = Gap(bound.gain, is_bound=True)
-        if self.n_tail_steps % 2 or (gap.is_bound and gap.size <= allowed):
+        if self.n_tail_steps % 2 or gap.proves(allowed):
             return end, gap
         further = theta + _TAIL_STRIDE * (end - theta)
         return held_on_face(self.terms, end, further), gap

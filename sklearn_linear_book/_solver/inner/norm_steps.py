@@ -22,7 +22,7 @@ import numpy as np
 from ..._data.arrays import Array
 from ..._model.objective import Objective, Point
 from ..._model.penalty import NonSmooth
-from ..certificate import Gap, curvature_kept, keeps_curvature
+from ..certificate import LEAST_CURVATURE_KEPT, Gap, keeps_curvature
 from .hessian_model import HessianModel
 from .proximal import ProximalSteps
 from .quadratic import RowQuadratic
@@ -147,7 +147,7 @@ class NormSteps(ProximalSteps):
         curvature = abs(np.vdot(u - model.gradient, move)) + abs(g[outside] @ own)
         is_exact = objective.loss.is_quadratic
         share = 1.0 if self._is_fresh(point) else _EARLIER_SHARE
-        kept = 1.0 if is_exact else curvature_kept(share)
+        kept = 1.0 if is_exact else LEAST_CURVATURE_KEPT * share
         size = model.gap(model.start, u) + float(curvature) / (2 * kept)
         thetas = (
             (point.theta, end) if share == 1 else (self.formed_at, point.theta, end)

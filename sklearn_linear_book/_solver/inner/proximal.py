@@ -16,7 +16,7 @@ from ..line_search import Step
 
 class ProximalSteps(InnerSolver):
     name = "proximal-newton"
-    can_improve = True
+    can_improve = tries_full_step = True
     finest_tol = 0.0  # The least tol that its bound can reach in float64.
 
     @abstractmethod
@@ -38,14 +38,14 @@ class ProximalSteps(InnerSolver):
         allowed = self.allowed_gap(point)
         end, gap = self.minimize_model(point, allowed)
         self.gap_at_start = gap
-        is_proven = gap.is_bound and gap.size <= allowed
         # One more step by an exact Hessian squares the error, which is worth its cost.
-        if is_proven and self.is_after_full_step and not self.has_exact_hessian:
+        if (
+            gap.proves(allowed)
+            and self.is_after_full_step
+            and not self.has_exact_hessian
+        ):
             return None
         return Step.to(point, end)
-
-    def first_length(self, step: Step, last_length: float) -> float:
-        return 1.0
 
     def seems_optimal(self, step: Step, after: Point, length: float) -> bool:
         gap, self.is_after_full_step = self.gap_at_start, length == 1

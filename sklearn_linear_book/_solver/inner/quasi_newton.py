@@ -102,7 +102,7 @@ class QuasiNewtonSteps(KeptHessianSteps):
         if estimate > allowed:  # Another step cuts it to about the share QUICK.
             return Gap(estimate) if QUICK * estimate < allowed else None
         gap = gap_by_ridge(self.objective, point, allowed)
-        self.may_be_singular = gap.is_singular or not gap.is_bound
+        self.may_be_singular = gap.may_be_singular
         return gap if gap.is_bound else None
 
     @property
@@ -124,7 +124,7 @@ class QuasiNewtonSteps(KeptHessianSteps):
         while share < 0.5:
             subset = ExactHessian.at(objective, point.theta, share)
             gap = Gap() if subset.inverse.is_singular else subset.gap_here(point)
-            if gap.is_bound and gap.size <= allowed:
+            if gap.proves(allowed):
                 self.exact, self.may_be_singular = subset, False
                 return gap
             share *= 10  # The subset has missed a rare level or class.

@@ -41,6 +41,7 @@ class SoftmaxSteps(InnerSolver):
     """`fallback` makes the solver that takes over where float32 is too coarse."""
 
     name = "quasi-newton"
+    tries_full_step = True
     objective: SoftmaxObjective
 
     @np.errstate(all="ignore")
@@ -126,9 +127,6 @@ class SoftmaxSteps(InnerSolver):
         end = descent.iterates.step if descent.has_failed else descent.optimum
         return Step.along(point, tiles.to_step(end))
 
-    def first_length(self, step: Step, last_length: float) -> float:
-        return 1.0
-
     def seems_optimal(self, step: Step, after: Point, length: float) -> bool:
         return True
 
@@ -136,9 +134,9 @@ class SoftmaxSteps(InnerSolver):
     def gap(self, point: Point) -> Gap:
         allowed = self.allowed_gap(point)
         gap = gap_of_softmax(self.few_rows, self.objective, point)
-        if not (gap.is_bound and gap.size <= allowed):
+        if not gap.proves(allowed):
             gap = gap_by_ridge(self.objective, point, allowed)
-        self.may_be_singular = gap.is_singular or not gap.is_bound
+        self.may_be_singular = gap.may_be_singular
         self.is_stuck |= not gap.is_bound
         self.bound_tol /= 4  # If this gap is too wide, the next descent aims lower.
         return gap

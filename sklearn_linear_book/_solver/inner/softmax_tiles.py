@@ -31,7 +31,7 @@ class SoftmaxTiles:
         self.fit_intercept = self.layout.fit_intercept
         self.side, self.n_scores = objective.shape
         self.shape = self.n_scores, ceil(self.side / STRIP_WIDTH) * STRIP_WIDTH
-        sums, squares = rows.sum(_sums_and_squares)
+        sums, squares = rows.sum(Block.sums_and_squares)
         self.n_rows, self.total_weight = rows.n_rows, float(sums[-1])
         self.centre = sums[:-1] / sums[-1] * self.fit_intercept
         mean_square = squares / sums[-1]
@@ -98,11 +98,6 @@ class SoftmaxTiles:
         by_class = np.zeros(self.shape)
         by_class[:, : self.side] = by_row_of_beta.T
         return by_class.ravel()
-
-
-def _sums_and_squares(block: Block) -> tuple[Array, Array]:
-    sums = block.X.transposed_product(block.weight[:, None])[:, 0]
-    return sums, block.X.column_squares(block.weight)
 
 
 def _packed(centre: Array, factor: Array, n_scores: int, block: Block) -> list[Tiles]:

@@ -292,11 +292,7 @@ class _Search:
 
 def _column_lengths(rows: Rows) -> Array:
     """The length of each column of X̂, or 1 for an empty one."""
-
-    def squares(block: Block) -> Array:
-        return np.append(block.X.column_squares(np.ones(len(block.y))), len(block.y))
-
-    length = np.sqrt(rows.sum(squares))
+    length = np.sqrt(rows.sum(Block.squared_lengths))
     return np.where(length > 0, length, 1.0)
 
 

@@ -27,7 +27,10 @@ def dense(X: ArrayOrCSR) -> Array:
 
 
 def aligned(X: ArrayOrCSR) -> ArrayOrCSR:
-    """Arrays off a network seldom are, and NumPy then copies them for each product."""
+    """X itself if it is aligned, and else an aligned copy.
+
+    Arrays off a network seldom are, and NumPy then copies them for each product.
+    """
     return X if sparse.issparse(X) or X.flags.aligned else X.copy("K")
 
 
@@ -45,7 +48,7 @@ def blas_readable(X: Array) -> Array:
 
 
 def float64_vector(values: Array) -> Array:
-    """As a kernel reads it: contiguous and aligned."""
+    """The values as a kernel reads them: in float64, contiguous and aligned."""
     values = np.ascontiguousarray(values, np.float64)
     return values if values.flags.aligned else values.copy()
 

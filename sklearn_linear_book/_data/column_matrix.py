@@ -18,9 +18,9 @@ from .memory_rows import MemoryRows
 from .rows import Block
 from .storage import as_matrix, no_columns
 
-_STORED_SHARE = 1 / 8  # The store has room for this share of the bytes of X,
-_LEAST_ROOM = 2**21  # for at least so many entries,
-_SPARE = 1.3  # and for this many times those that are needed at once.
+_STORED_SHARE = 1 / 8  # The store has room for this share of the bytes of X.
+_LEAST_ROOM = 2**21  # However small X is, it may hold so many entries.
+_SPARE = 1.3  # When it must grow, it takes this many times the room that is needed.
 # Of a dense X with more bytes than this, the store takes at most a share of the bytes,
 # so that all of a path's copies stay within half of X.
 _LARGE_BYTES = 256e6
@@ -113,10 +113,8 @@ class ColumnView(ColumnMatrix):
 
     def __init__(self, source: MemoryRows, which: Array):
         self.source, self.which = source, which
-        self.shape, self.n_stored = (
-            (source.n_rows, len(which)),
-            source.n_rows * len(which),
-        )
+        self.shape = source.n_rows, len(which)
+        self.n_stored = source.n_rows * len(which)
         self.lengths = np.full(len(which), source.n_rows)
         self.batches = _batches(len(which) + 1, source.n_rows)
 

@@ -41,7 +41,8 @@ class DenseMatrix(Matrix):
 
     def transposed_product(self, R: Array) -> Array:
         X, product = self._X, np.empty((self.shape[1] + 1, R.shape[1]))
-        # `@` keeps other threads out if its result is small, but `dot` copies a slice.
+        # `@` holds the interpreter's lock if its result has at most 500 entries, which
+        # stalls the other blocks' threads. `dot` does not, but it copies a strided X.
         product[:-1] = (np.dot(R.T, X) if X.flags.forc else R.T @ X).T
         product[-1] = np.ones(len(R), R.dtype) @ R  # `sum` is slow on few columns.
         return product

@@ -14,7 +14,7 @@ from .arrays import Array
 from .matrix import Matrix
 from .rows import Block, Rows, spread_indices
 
-_ROWS_PER_BLOCK = 256
+_ROWS_PER_BLOCK = 256  # So many rows of each block are looked at.
 
 
 def float32_columns(

@@ -16,7 +16,7 @@ from .table_matrix import Table
 
 Sum = TypeVar("Sum")
 
-ORIGIN_ROWS = 64
+ORIGIN_ROWS = 64  # So many rows decide which columns are far from zero.
 
 
 @dataclass(frozen=True)
@@ -179,6 +179,7 @@ class CheckedRows(ABC):
 
 
 def is_distributed(X: Any) -> bool:
+    """Whether X is on Dask, or is a wrapper's stand-in for its rows."""
     return is_dask(X) or isinstance(X, CheckedRows)
 
 

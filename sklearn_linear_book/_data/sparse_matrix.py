@@ -12,7 +12,8 @@ from .dense_matrix import DenseMatrix
 from .empty_columns import MOST_USED
 from .matrix import Matrix
 
-_FIRST_ENTRIES_PER_COLUMN = 100  # So many tell, as a rule, that most columns are used.
+# `used_columns` first reads so many entries for each column, which is usually enough.
+_FIRST_ENTRIES_PER_COLUMN = 100
 _FEW_SCORES = 3  # SciPy multiplies by so many vectors faster one at a time.
 _DENSE_GRAM_FROM = 0.25  # At this density BLAS forms a Gram matrix faster than a loop.
 # A Gram matrix is summed over batches of so many rows, since rounding adds up over
@@ -21,6 +22,8 @@ GRAM_ROWS = 2048
 
 
 class SparseMatrix(Matrix):
+    """X̂β and X̂ᵀR are SciPy's. Cache misses bound them, so a kernel gains nothing."""
+
     is_sparse = True
 
     def __init__(self, values: sparse.csr_array):

@@ -95,7 +95,7 @@ class TableMatrix(Matrix):
 
     @cached_property
     def largest_factor(self) -> Array:
-        """Its columns."""
+        """The columns of the factor that has the most levels."""
         factor_of = self._table.factor_of
         sizes = np.bincount(factor_of[factor_of >= 0], minlength=1)
         return np.flatnonzero(factor_of == sizes.argmax())
@@ -114,7 +114,10 @@ class TableMatrix(Matrix):
         return np.append(order, len(order)), self.columns(order)
 
     def _first_columns_of_gram(self, weight: Array, count: int) -> Array:
-        """So many columns, and that of the ones. The others must be the last factor."""
+        """The first `count` columns of `gram`, and then that of the ones.
+
+        The columns that are left out must be the levels of the last factor.
+        """
         numbers, places = self._table.numbers, self._with_ones
         weight, side = float64_vector(weight), self.shape[1] + 2
         pairs, sums = np.zeros((side, count + 2)), np.zeros((side, len(places)))

@@ -26,8 +26,8 @@ class Sections(NamedTuple):
     """Where a restated block has the rows of each kind, which come in this order."""
 
     of_lowest: slice  # The lowest class has only a cut above it.
-    above: slice  # These are the cuts above the rows of the middle classes,
-    below: slice  # and these are the cuts below the same rows.
+    above: slice  # These are the cuts above the rows of the middle classes.
+    below: slice  # These are the cuts below the same rows.
     of_highest: slice
     widths: slice  # There is one for each middle class that the block has.
 

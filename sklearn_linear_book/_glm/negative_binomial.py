@@ -39,14 +39,14 @@ from .prepared import NewtonResult, PreparedNewton
 _LARGE_DISPERSION = 1e3  # From here a series gives the differences of digamma exactly.
 # Where θ is so many times the mean count, the variance is Poisson's to 10 digits.
 _POISSON_FROM = 1e10
-_STARTS = 7
-_NULL_TURNS = 10
+_STARTS = 7  # A cold search for θ begins at the likeliest of so many values.
+_NULL_TURNS = 10  # The null model and its θ are fitted in so many turns.
 _SCAN_FACTOR = 3.0  # The scan fits the weights at values of θ that are this far apart.
 # A path's first strength grows by this factor until it zeroes the weights.
 _RAISE = 1.5
 _MAX_RAISES = 60
-_LEAST_DISPERSION = 1e-8
-_ROUGH_TOL = 1e-6  # Those fits only have to show which way is up.
+_LEAST_DISPERSION = 1e-8  # The scan goes no lower.
+_ROUGH_TOL = 1e-6  # The scan's fits only have to show which way is up.
 
 
 def with_dispersion(problem: Problem, link: Link, dispersion: float) -> Problem:
@@ -62,7 +62,10 @@ def solve_with_dispersion(
     report: Callable[[Point], bool] = never,
     dispersion: float = np.inf,
 ) -> tuple[Result, float]:
-    """`dispersion` is where to start. `report` sees the way to the best maximum."""
+    """The fit at the highest maximum that the scan finds, and its dispersion.
+
+    `dispersion` is where to start. `report` sees the way to that maximum.
+    """
     result, dispersion = _climb(problem, link, start, settings, report, dispersion)
     if result.stop is not Stop.CONVERGED:
         return result, dispersion
@@ -140,7 +143,7 @@ def _climb(
     report: Callable[[Point], bool],
     dispersion: float,
 ) -> tuple[Result, float]:
-    """To the nearest maximum, by turns that share `max_iter`."""
+    """The fit at the nearest maximum, and its θ, by turns that share `max_iter`."""
     values: tuple[float, ...] = ()
     while True:
         turn = replace(settings, max_iter=settings.max_iter - len(values))
@@ -264,12 +267,11 @@ class PreparedNegativeBinomial(PreparedNewton):
 
     @cached_property
     def _null_dispersion(self) -> float:
-        """That of the model whose penalised weights are zero."""
+        """The dispersion of the model whose penalised weights are zero."""
         problem, dispersion = self._unit_problem, np.inf
         for _ in range(_NULL_TURNS):
-            if (
-                beta := null_model(with_dispersion(problem, self.link, dispersion))
-            ) is None:
+            beta = null_model(with_dispersion(problem, self.link, dispersion))
+            if beta is None:
                 break
             dispersion, _ = best_dispersion(
                 problem.objective, self.link, beta.ravel(), dispersion

@@ -41,6 +41,7 @@ class NewtonResult:
 
 
 def _zeros(objective: Objective) -> Array:
+    """A classifier's cold start. The priors or the discriminant save no time."""
     return np.zeros(objective.size)
 
 

@@ -88,7 +88,7 @@ SQUARED_ERROR = DevianceLoss(Tweedie(0), Identity())
 
 
 def _ratio(derivative: Array, variance: Array) -> Array:
-    """Zero where both have underflowed, far out in a tail."""
+    """Their quotient, or zero far out in a tail, where both have underflowed."""
     return np.divide(derivative, variance, where=variance > 0, out=0 * variance)
 
 
@@ -210,6 +210,7 @@ def _cloglog_terms(eta: Array) -> Array:
 class ShareLoss(LogisticLoss):
     """The logistic loss less its least value, for targets between 0 and 1."""
 
+    # `Loss.__init_subclass__` would reset these, but adding a constant keeps them true.
     fenchel_gap, has_bounded_slope = LogisticLoss.fenchel_gap, True
 
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:
@@ -222,7 +223,7 @@ class ShareLoss(LogisticLoss):
 
 
 def half_deviance_loss(family: Family, link: Link) -> Loss:
-    """The usual pairs have a form that stays exact in the tails."""
+    """The loss of a family and a link. The usual pairs stay exact in the tails."""
     if isinstance(family, Binomial):
         if type(link) in (Probit, CLogLog):
             return LogConcaveLinkLoss(family, link)

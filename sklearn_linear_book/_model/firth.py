@@ -54,7 +54,7 @@ class FirthObjective(Objective):
         )
 
     def curvature_at(self, theta: Array) -> CurvatureOf:
-        """With those copies held fixed, which is close to the true curvature."""
+        """The curvature with the added copies held fixed, which is nearly exact."""
         _, root = self._information(theta)
         return partial(_augmented_curvature, theta[:, None], root)
 

@@ -92,7 +92,7 @@ class Hessian:
         return square if free.all() else square[flat].compress(flat, axis=1), free
 
     def inverse(self) -> InverseHessian:
-        """Exact, also along nearly dependent columns."""
+        """H⁻¹, which is exact even along nearly dependent columns."""
         factor, free = self.factorize()
         return InverseHessian.of(factor.solve, free, self.layout, factor.is_singular)
 
@@ -128,7 +128,10 @@ class Hessian:
         return factor, free
 
     def _known_null(self, free: Array) -> Array | None:
-        """A constant moves at no cost between a factor's levels and the intercept."""
+        """The null directions of H that are known without a pass; None if none is.
+
+        A constant moves at no cost between a factor's levels and the intercept.
+        """
         source, (width, n_outputs) = self.source, free.shape
         if not isinstance(source, Rows) or source.n_features != width - 1:
             return None
@@ -142,7 +145,10 @@ class Hessian:
         return np.transpose(directions) if directions else None
 
     def coarseness(self, of_intercepts: Array, diagonal: Array, free: Array) -> Array:
-        """A column far from zero was rounded at that size, before it was shifted."""
+        """For each free entry, the `coarseness` that `column_rounding` takes.
+
+        A column far from zero was rounded at that size, before it was shifted.
+        """
         if not self.layout.origin.any():
             return np.ones(len(diagonal))
         distance = np.abs(np.append(self.layout.origin, 0.0))
@@ -160,6 +166,7 @@ class Hessian:
         return HV, gram
 
     def free_products(self, free: Array, directions: Array) -> tuple[Array, Array]:
+        """`products`, for directions that are given on the free entries alone."""
         V = np.zeros((*free.shape, directions.shape[1]))
         V[free] = directions
         HV, gram = self.products(V)
@@ -167,7 +174,10 @@ class Hessian:
 
 
 def factorize_intercepts(layout: Layout, total: Array) -> tuple[Cholesky, Array]:
-    """Their block of H is the rows' total curvature. Also gives the free ones' mask."""
+    """The factor of the free intercepts' block of H, and their mask.
+
+    That block is `total`, the sum of the rows' curvatures.
+    """
     is_free = layout.on_columns(np.arange(0)).free_entries(total.diagonal())[0]
     return Cholesky.of(total[np.ix_(is_free, is_free)]), is_free
 

@@ -79,7 +79,7 @@ def elastic_net(
 
 
 def _as_one_number(values: ByColumn) -> ByColumn:
-    """If they are all the same, since the solvers have quicker routes for that."""
+    """One float if all values are equal, since the solvers are quicker with that."""
     if not isinstance(values, np.ndarray):
         return values
     if not len(values):

@@ -39,7 +39,7 @@ class Layout:
         n_outputs: int = 1,
         has_shift: bool = False,
     ) -> Self:
-        """With all the columns of X."""
+        """The layout in which the solver has all the columns of X."""
         width = len(origin)
         return cls(origin, fit_intercept, n_outputs, has_shift, np.arange(width), width)
 

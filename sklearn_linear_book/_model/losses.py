@@ -17,7 +17,8 @@ from .curvature import Curvature, ScalarCurvature, SimplexCurvature, has_lost_cu
 # Far on the wrong side a loss is a straight line, and its curvature underflows. This
 # share of the slope stands in for it, so that Newton's step stays finite and not zero.
 LEAST_CURVATURE = 1e-10
-_TAIL = 0.1 * LEAST_CURVATURE  # Only a wrong class can have a smaller probability.
+# `WithoutTails` drops probabilities below this. A row's own class never has one.
+_TAIL = 0.1 * LEAST_CURVATURE
 # A dual point may take this share off a probability. Under separation it takes all.
 _MOST_TAKEN = 0.9
 
@@ -48,7 +49,10 @@ class Loss(ABC):
     has_bounded_slope = False  # Whether no slope is steeper than its row's weight.
 
     def __init_subclass__(cls) -> None:
-        """A subclass with a formula of its own must not rely on its parent's."""
+        """A subclass that writes its own `evaluate` loses its parent's shortcuts.
+
+        They hold for the parent's formula, so a kernel would compute the wrong loss.
+        """
         names = "kernel_formula", "softmax_margin", "fenchel_gap", "has_bounded_slope"
         for name in names:
             if "evaluate" in vars(cls) and name not in vars(cls):

@@ -30,8 +30,8 @@ CurvatureOf: TypeAlias = Callable[[Block], Curvature]
 @dataclass(frozen=True)
 class Point:
     theta: Array
-    value: float  # This is of the whole objective,
-    gradient: Array  # and this of its smooth part.
+    value: float  # The value of the whole objective.
+    gradient: Array  # The gradient of its smooth part alone.
 
 
 def block_scores(block: Block, beta: Array) -> Array:
@@ -87,7 +87,7 @@ class Objective:
         return self.layout.constrain(beta) if self.penalty.is_smooth else beta.ravel()
 
     def at(self, theta: Array) -> Point:
-        """One pass over the rows."""
+        """The value and the gradient at θ, by one pass over the rows."""
         beta = theta.reshape(self.shape)
         if self.loss.kernel_formula and FastPath.FUSED_PASS.is_on:
             value, gradient = self.rows.sum_in_place(partial(_fused, self.loss, beta))
@@ -124,7 +124,7 @@ class Objective:
 
     @cached_property
     def ridge(self) -> Array:
-        """For each row of β."""
+        """The ridge of each row of β, which is zero for the intercepts."""
         return self._by_row(self.penalty.ridge, 0.0)
 
     @cached_property
@@ -145,7 +145,7 @@ class Objective:
 
     @cached_property
     def terms(self) -> Terms:
-        """For each row of β. An intercept that is not fitted is bounded to zero.
+        """The terms of each row of β. An intercept that is not fitted is held at zero.
 
         They are the whole penalty only if `is_by_entry`. Else they are its ridge.
         """
@@ -158,7 +158,7 @@ class Objective:
 
     @cached_property
     def flat_terms(self) -> Terms:
-        """For each entry of θ."""
+        """`terms`, repeated for each entry of θ."""
         return self.terms.flat(self.layout.n_outputs)
 
     @property

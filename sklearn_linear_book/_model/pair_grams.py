@@ -13,8 +13,8 @@ from .._runtime.fast_paths import FastPath
 
 # BLAS is slow on narrow Gram matrices, so these are taken all at once. That costs the
 # products of all pairs of columns, which many pairs of classes must repay.
-_NARROW = 64  # X̂ is narrow with at most this many columns,
-_NARROW_PER_PAIR = 2  # and at most this many for each pair of classes.
+_NARROW = 64  # A narrow X̂ has at most this many columns.
+_NARROW_PER_PAIR = 2  # It also has at most this many for each pair of classes.
 # With more pairs of classes, forming their products takes longer than BLAS does.
 _MANY_PAIRS = 2000
 
@@ -41,7 +41,7 @@ def pair_grams(X: Matrix, p: Array, s: Array) -> Array:
 
 
 def _pair_grams_in_one_product(X: Matrix, P: Array) -> Array:
-    """Of all x_j x_m with all P_k P_l."""
+    """`pair_grams` as one matrix product, of all x_j x_m with all P_k P_l."""
     first, _ = _upper_triangle(P.shape[1], 1)
     width = X.shape[1] + 1
     row, column = _upper_triangle(width, 0)
@@ -58,7 +58,7 @@ def _pair_grams_in_one_product(X: Matrix, P: Array) -> Array:
 
 
 def _pair_grams_by_kronecker_rows(X: Matrix, P: Array) -> Array:
-    """As blocks of ZᵀZ, where row i of Z is P_i ⊗ x̂_i."""
+    """`pair_grams` as the blocks of ZᵀZ, where row i of Z is P_i ⊗ x̂_i."""
     n_classes, width = P.shape[1], X.shape[1] + 1
     products = np.zeros((n_classes * width, n_classes * width))
     for rows in batches(X.shape[0], 1024):

@@ -1,1 +1,1 @@
-"""Threads, compilation, size limits, and private scikit-learn names."""
+"""Threads, size limits, switches, warnings, and private scikit-learn names."""

@@ -169,7 +169,8 @@ def factorize(
     """Call LAPACK on A, with BLAS's own threads if A is large and no other fit runs.
 
     The threads are allowed for this call alone. NumPy and SciPy each bring a BLAS, and
-    the idle workers of one would spin while the other works.
+    the idle workers of one would spin while the other works. A factorisation by tiles
+    on our own threads is no quicker.
     """
     is_only_fit = getattr(_this_thread, "pool", None) is not None and _loan.n_fits == 1
     if min(A.shape) < _THREADED_SIDE or not is_only_fit:

@@ -61,13 +61,13 @@ class ExactHessian:
 
     @classmethod
     def at(cls, objective: Objective, theta: Array, share: float = 1.0) -> Self:
-        """From that share of the rows."""
+        """Form H at θ, from that share of the rows."""
         if share < 1:
             objective = replace(objective, rows=objective.rows.subset(share))
         return cls(objective, theta, objective.inverse_hessian(theta))
 
     def gap_here(self, point: Point) -> Gap:
-        """H₀ is this Hessian, and `point` is at its θ."""
+        """The gap at a point that has this Hessian's own θ, with it as H₀."""
         step = Step.along(point, -self.inverse.solve(point.gradient))
         return gap_by_decrement(self.objective, step)
 
@@ -100,9 +100,9 @@ def keeps_curvature(
 
 
 def gap_by_ridge(objective: Objective, point: Point, allowed: float) -> Gap:
-    """Solve for the unpenalised weights. For the others, H₀ is then the ridge alone.
+    """The bound in which H₀ is the ridge, plus the unpenalised weights' curvature.
 
-    Any rows can lend H₀ their curvature. So a few are tried first, which spares three
+    Any rows can lend H₀ that curvature. So a few are tried first, which spares three
     passes if they bring the gap within `allowed`.
     """
     columns = np.flatnonzero(objective.ridge[:-1] == 0)
@@ -166,6 +166,7 @@ def _intercepts_inverse(objective: Objective, total: Array) -> InverseHessian | 
 
 
 def _falls(loss: Loss, betas: Array, least: float, block: Block) -> int:
+    """1 if a row keeps less than `least` of its first curvature at a later β, or 0."""
     z, width = block_scores(block, betas), loss.n_outputs
     scores = (z[:, k : k + width] for k in range(0, z.shape[1], width))
     curvatures = (loss.curvature(each, block.y, block.weight) for each in scores)

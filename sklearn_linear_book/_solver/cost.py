@@ -14,12 +14,13 @@ _HESSIAN_ROWS_PER_COEFFICIENT = 10
 # To weigh and draw the rows of a sparse X takes about as long as this many passes.
 _SPARSE_DRAW_PASSES = 5
 
-_SCALAR = 400  # This is an operation outside BLAS, such as an exponential.
-_READ = 20  # This is to fetch an entry of X from memory.
-_WEIGHTED_COPY = 60  # This is to scale an entry and store it, for a Gram matrix.
-_SPARSE_PAIR = 12  # This is for a pair of a sparse row's entries, in a Gram matrix.
-_DENSE_OUTPUT = 4  # This is for an entry's two products with one more class.
-_PASS_OVERHEAD = 2e6  # This is the interpreter's own work in each pass.
+# Each of these is the work of the operation that is named beside it.
+_SCALAR = 400  # An operation outside BLAS, such as an exponential.
+_READ = 20  # Fetching an entry of X from memory.
+_WEIGHTED_COPY = 60  # Scaling an entry and storing it, for a Gram matrix.
+_SPARSE_PAIR = 12  # Adding a pair of a sparse row's entries to a Gram matrix.
+_DENSE_OUTPUT = 4  # The two products of a dense entry with one more class.
+_PASS_OVERHEAD = 2e6  # The interpreter's own part of a pass.
 
 
 def hessian_share(objective: Objective) -> float:

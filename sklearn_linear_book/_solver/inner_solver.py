@@ -44,6 +44,7 @@ class InnerSolver(ABC):
         return None
 
     def allowed_gap(self, point: Point) -> float:
+        """How far `point` may be above the minimum, if the fit is to end there."""
         return self.tol * abs(point.value) + self.objective.absolute_tol
 
     @abstractmethod
@@ -73,7 +74,10 @@ class InnerSolver(ABC):
         """Take the H⁻¹ of a similar problem, if this solver has a use for it."""
 
     def first_length(self, step: Step, last_length: float) -> float:
-        """After an approximate step was cut hard, the next is seldom good in full."""
+        """The share of the step that the line search tries first.
+
+        After an approximate step was cut hard, the next is seldom good in full.
+        """
         is_trusted = self.tries_full_step or self.has_exact_hessian
         if is_trusted or last_length == 0 or self._is_close(step):
             return 1.0

@@ -1,6 +1,7 @@
 """Where a lasso's path goes next: on a line through its last two optima.
 
 The gradient is predicted too, which tells the columns that are about to get a weight.
+The path has kinks, so the bends that `predictor.py` learns for a ridge do not carry on.
 """
 
 from dataclasses import dataclass
@@ -26,13 +27,13 @@ class PathPoint:
 
 class LassoPredictor:
     def __init__(self) -> None:
-        self.optima: list[tuple[float, PathPoint]] = []  # Each has its strength.
+        self.optima: list[tuple[float, PathPoint]] = []  # The last two, by strength.
 
     def observe(self, objective: Objective, optimum: PathPoint) -> None:
         self.optima = [*self.optima[-1:], (_strength(objective), optimum)]
 
     def predict(self, objective: Objective) -> PathPoint | None:
-        """It is linear in the log of the strength, and may cross kinks and bounds."""
+        """A guess, linear in the log of the strength. It may cross kinks and bounds."""
         if len(self.optima) < 2 or not FastPath.PREDICTED_START.is_on:
             return None
         (older, before), (newer, after) = self.optima

@@ -41,7 +41,7 @@ _LOST_DIGITS = 1e-10  # 1 − h is kept above this, where it still has some digi
 _ALONE = 1e-7  # With 1 − h below this, a row determines a weight by itself.
 # Strengths within this factor share one decomposition, which loses as much precision.
 _RIDGE_SPAN = 1e8
-_BATCH_ENTRIES = 2**18
+_BATCH_ENTRIES = 2**18  # A batch of whitened rows has about so many entries.
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def ridge_residuals(
     if ridge is not None and rows.n_features + 1 >= rows.n_rows:
         yield from _wide_ridge_residuals(objective, [ridge * s for s in strengths])
         return
-    # The scores of those that share a product take a quarter of the room that X does.
+    # So many strengths share a product, since their scores then fit in a quarter of X.
     n_together = max(rows.n_stored // 4, 2**22) // (rows.n_rows * betas[0].shape[1])
     while start < len(strengths):
         some = np.array(strengths[start : start + max(n_together, 1)])
@@ -108,7 +108,7 @@ def ridge_residuals(
 def _wide_ridge_residuals(
     objective: Objective, ridges: Sequence[float]
 ) -> Iterator[LeftOut]:
-    """Here both e and 1 − h vanish with the ridge, so it is cancelled from them:
+    """On wide X both e and 1 − h vanish with the ridge, so it is cancelled from them:
 
     e_i / (1 − h_i) = (G⁻¹y)_i / (G⁻¹)_ii,    G = XXᵀ + ridge I
     """

@@ -1,5 +1,7 @@
 """How much of a step to take: halve it until the objective falls.
 
+This is the only guard against a long step. Levenberg's damping of H saves no time.
+
 References
 ----------
 * Armijo, L. (1966). Minimization of functions having Lipschitz continuous first partial
@@ -63,7 +65,7 @@ class Trial:
 
     @cached_property
     def slope(self) -> float:
-        """Per full step. A point may take a pass for its gradient."""
+        """The derivative in `length`. It is lazy, as a gradient may take a pass."""
         return self.slope_at(self.point)
 
     @property

@@ -40,11 +40,15 @@ def minimize(
     tol: float,
     is_separated: Callable[[Point], bool] = never,
 ) -> Minimum:
-    """A bare θ is a cold start. See `newton_to_proof` for `is_separated`."""
+    """The minimum that Newton's loop reaches from `start`, by the planned route.
+
+    A bare θ is a cold start. See `newton_to_proof` for `is_separated`.
+    """
     route = plan(objective, solver)
     if objective.penalty.is_smooth:
         if isinstance(start, WarmStart) and start.take_working_set():
-            start = WarmStart(objective.at(start.point.theta))  # It left an estimate.
+            # A working set leaves only an estimate of the gradient.
+            start = WarmStart(objective.at(start.point.theta))
         point, inner = _first_point(objective, start, iterations, route, tol)
         point, stop, inner = newton_to_proof(point, inner, iterations, is_separated)
         if inner.may_be_singular:

@@ -29,8 +29,8 @@ _LEAST_REMAINING = 1e-8  # This share of the loss is taken to remain in a perfec
 @dataclass(frozen=True)
 class NullQuadratic:
     objective: Objective
-    beta: Array  # This is the null model,
-    value: float  # and this the loss there.
+    beta: Array  # The null model.
+    value: float  # The loss at the null model.
     gradient: Array  # g
     mean: Array  # x̄, which is zero without an intercept
     diagonal: Array  # G's diagonal, which is zero for a constant column
@@ -66,7 +66,8 @@ class NullQuadratic:
     def harmless_strength(self, n_columns: int, share: float) -> float:
         """A strength that leaves the fit of the best columns all but unpenalised.
 
-        It costs that share of the loss that they explain, or leave if that is less.
+        It costs that share of the loss which those columns explain, or of the loss
+        which they leave, whichever is less.
         """
         columns = self._best_columns(n_columns)
         if not len(columns):
@@ -94,7 +95,7 @@ class NullQuadratic:
         return max(allowed / penalty, np.sqrt(2 * allowed / (of_l1 + of_l2)))
 
     def _best_columns(self, n_columns: int) -> Array:
-        """Those that would lower the loss most by themselves, whatever their units."""
+        """The columns that would lower the loss most alone, whatever their units."""
         varying = np.flatnonzero(self.diagonal)
         gain = np.square(self.gradient[varying]).sum(axis=1) / self.diagonal[varying]
         gain[self.objective.is_unpenalised[varying]] = np.inf
@@ -115,7 +116,7 @@ class NullQuadratic:
         return (axes[:, kept] / values[kept]) @ axes[:, kept].T / scales
 
     def _remaining_loss(self, columns: Array, W: Array) -> float:
-        """After the step W on those columns, or before it if it overshoots."""
+        """The loss after the step W on those columns, or before it if it overshoots."""
         step = np.zeros(self.gradient.shape)
         step[columns] = W
         beta = self.beta + self._with_intercepts(step)

@@ -23,9 +23,9 @@ _MAX_STIFFNESS = 2.0
 # A path starts cold if its rows raise the guide's objective by this factor. An outlier
 # that the guide has not seen can all but overflow it.
 _MAX_RISE = 10.0
-# A fold's tolerance is tightened where the ridge times the objective is below this,
+# A fold's tolerance is tightened where the ridge times the objective is below this.
 _AMPLE_RIDGE = 100.0
-_LEAST_TOL = 1e-12  # but to no less than this.
+_LEAST_TOL = 1e-12  # It is never tightened beyond this.
 
 
 def solve_path(
@@ -81,6 +81,7 @@ def _solve_each(
     settings: Settings,
     cache: WarmStartCache | None,
 ) -> Iterator[Result]:
+    """The loop over the strengths, which chooses the start of each fit."""
     last = problem.objective
     is_interior = last.penalty.is_smooth and not edge_weight(last)
     is_predicted = is_interior and FastPath.PREDICTED_START.is_on

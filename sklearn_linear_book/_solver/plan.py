@@ -40,7 +40,7 @@ FOR_FOLDS = "folds"
 _EXACT_WORK = 2e7
 # A Hessian of up to this many coefficients is factorised in no time.
 _QUASI_NEWTON_SIZE = 500
-# One that costs more than this many passes loses to conjugate gradients.
+# A larger Hessian that costs more than this many passes loses to conjugate gradients.
 _QUASI_NEWTON_PASSES = 40
 # Up to this many coefficients and entries of X, conjugate gradients solve exactly. That
 # costs next to nothing there, and gives the coefficients more digits.
@@ -82,10 +82,10 @@ _LEAST_SAVING, _LEAST_SAVING_WITH_CLASSES = 5, 12
 
 @dataclass(frozen=True)
 class Plan:
-    inner_solver: Callable[[Objective, float], InnerSolver]  # It takes the tol.
+    inner_solver: Callable[[Objective, float], InnerSolver]  # The float is the tol.
     forms_hessian: bool = True
     n_sample_rows: int = 0  # A cold fit starts from a fit to so many rows.
-    # If there are these, then `inner_solver` is only their fallback.
+    # If this is set, its steps come first, and `inner_solver` is only their fallback.
     softmax_steps: Callable[[Objective, float], SoftmaxSteps] | None = None
     has_working_set: bool = False  # Whether a lasso leaves unlikely columns out.
     copies_columns: bool = False  # Whether its inner solver reads X by columns.
@@ -136,7 +136,7 @@ def _is_small(objective: Objective) -> bool:
 def _n_sample_rows(objective: Objective) -> int:
     """The size of the sample to start from; zero if none would pay."""
     n_rows, size = objective.rows.n_rows, objective.size
-    # So sparse an X has levels that a sample overfits.
+    # An X that is sparse enough for a cheap H has rare levels, which a sample overfits.
     if has_cheap_hessian(objective):
         return 0
     n_wanted = max(_SAMPLE_ROWS_PER_COEFFICIENT * size, _LEAST_SAMPLE_ROWS)
@@ -179,7 +179,7 @@ def _suits_softmax_steps(objective: Objective, is_fold: bool) -> bool:
 
 
 def _proximal_plan(objective: Objective, solver: str) -> Plan:
-    """For a penalty that has a non-smooth part."""
+    """The route for a penalty that has a non-smooth part."""
     may_be_stale = FastPath.STALE_HESSIAN.is_on and not _is_small(objective)
     keeps_hessian = may_be_stale and solver != "cholesky"
     has_working_set = objective.size > _FEW_COEFFICIENTS and FastPath.WORKING_SET.is_on

@@ -54,7 +54,7 @@ def _log_link_starts(
 def _losses(
     family: Tweedie, theta: Array, block: Block
 ) -> tuple[float, float, list[float]]:
-    """That of all rows, that of the rows where it is concave, and the largest."""
+    """The loss of all rows, of those where it is concave, and of the worst one."""
     eta, y, power = block_scores(block, theta[:, None])[:, 0], block.y, family.power
     with np.errstate(all="ignore"):
         losses = block.weight * family.half_deviance(Log(), eta, y)

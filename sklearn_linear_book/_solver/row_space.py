@@ -29,7 +29,10 @@ _MAX_ENTRIES = 2**25  # X may have to be copied, and so must be under 256 MB.
 
 
 def suits_row_space(problem: Problem, n_strengths: int) -> bool:
-    """A sparse X never does, as its Gram matrix can take longer than the path."""
+    """Whether a path is quicker in the span of the rows.
+
+    It never is for a sparse X, whose Gram matrix can take longer than the path.
+    """
     objective, rows = problem.objective, problem.objective.rows
     return (
         isinstance(rows, MemoryRows)

@@ -29,7 +29,7 @@ _BATCH_ENTRIES = 2**18  # So many entries at a time may be shifted or converted.
 
 
 def columns_within_reach(objective: Objective, strength: float) -> Array | None:
-    """Those that can get a weight at that multiple of the penalty; None for most.
+    """The columns that can get a weight at that strength, or None to keep them all.
 
     Where the slopes are bounded, |xᵀu| is at most Σ_i s_i |x_i|. That rules out most
     words of a text, and so shortens every vector of the solver.
@@ -51,6 +51,8 @@ def _reach(block: Block) -> Array:
 
 
 class Screen:
+    """The products Xᵀu by which a working set checks the columns outside it."""
+
     def __init__(self, store: ColumnStore):
         self.store = store
         self.estimator: _LastProducts | _Bytes | None = None
@@ -81,7 +83,7 @@ class Screen:
         return self._exact(u)
 
     def _exact(self, u: Array) -> Array:
-        """Rows without weight get a zero in u, since dropping them takes a copy."""
+        """Xᵀu by a pass. Weightless rows stay in, since dropping them takes a copy."""
         rows = self.store.rows
         X, every = rows.data.X, _on_all_rows(self.store, u)
         size = X.shape[0]
@@ -96,7 +98,10 @@ class Screen:
 
 
 class _LastProducts:
-    """For sparse X. A product has moved by at most ‖x‖₁ times the largest move of u."""
+    """Estimates the products of a sparse X by their last exact values.
+
+    Since then, a product has moved by at most ‖x‖₁ times the largest move of u.
+    """
 
     def __init__(self, X: ColumnMatrix):
         data, indices, starts, ends = X.arrays
@@ -113,7 +118,7 @@ class _LastProducts:
 
 
 class _Bytes:
-    """For dense X, which is rounded to 256 levels in each column."""
+    """Estimates the products of a dense X from a copy with a byte for each entry."""
 
     def __init__(self, store: ColumnStore):
         self.store, (n_rows, width) = store, store.rows.data.X.shape
@@ -148,7 +153,7 @@ class _Bytes:
 
 
 def _on_all_rows(store: ColumnStore, u: Array) -> Array:
-    """With zeros for the rows that have no weight."""
+    """u, padded with zeros for the rows that have no weight."""
     weight = store.rows.data.weight
     if len(u) == len(weight):
         return u

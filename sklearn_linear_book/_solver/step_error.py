@@ -23,9 +23,9 @@ class RowSteps:
 
     loss: Loss
     rows: Block
-    start: Array  # These are the scores at the full fit.
-    step: Array  # Leaving a row out moves its scores by this,
-    weight_step: Array  # and θ by this, which is indexed [row, entry].
+    start: Array  # The scores at the full fit.
+    step: Array  # How leaving a row out moves its own scores.
+    weight_step: Array  # How leaving a row out moves θ, indexed [row, entry].
 
     def errors(
         self, theta: Array, terms: Terms, variances: Array

@@ -21,10 +21,10 @@ _WIDE_LASSO_SPAN = 1e-2  # Under a weaker lasso a wide model fits its rows perfe
 # The strongest ridge is this many times the loss's curvature, and so shrinks the
 # weights by as much.
 _RIDGE_TOP = 100
-_RIDGE_SPAN = 1e-7
+_RIDGE_SPAN = 1e-7  # This is a ridge's last strength over its first.
 _HARMLESS_SHARE = 0.01  # The weakest strength may cost this share of the loss.
 _WIDE_HARMLESS_SHARE = 0.1  # A wide model needs more of its penalty.
-_MAX_COLUMNS = 512  # Of more, those most related to y stand for all.
+_MAX_COLUMNS = 512  # So many columns, those most related to y, set the weak end.
 _WIDE_COLUMNS = 32  # A wide model can afford weights for only a few.
 
 
@@ -83,7 +83,7 @@ def strength_range(
 
 
 def count_rows(rows: Rows) -> int:
-    """A weight of 2 counts as two rows, but small weights do not make them fewer."""
+    """The total weight, or the number of rows if that is larger."""
     return max(rows.n_rows, round(rows.sum_targets(lambda block: block.weight.sum())))
 
 

@@ -33,7 +33,7 @@ class WarmStart:
         return is_spare(gradient, self.inverse.solve(gradient), allowed)
 
     def take_working_set(self) -> WorkingSet | None:
-        """Hand it over, so that its Hessian is freed as soon as it is outgrown."""
+        """Give up the working set, so that its Hessian is freed once it is outgrown."""
         working_set, self.working_set = self.working_set, None
         return working_set
 
@@ -70,7 +70,7 @@ class WarmStartCache:
         self._fits[strength] = objective.layout, guide
 
     def get(self, strength: float, layout: Layout) -> Guide | None:
-        """In that layout. None if there is no fit of the same shape."""
+        """The fit at that strength, in that layout; None if none has the same shape."""
         if strength not in self._fits:
             return None
         source, guide = self._fits[strength]

@@ -114,6 +114,7 @@ class WorkingSet:
             inner.restart(part)
 
     def _on_columns(self) -> Objective:
+        """The objective on the working set, on copied columns if the plan has those."""
         whole, columns = self.whole, self.columns
         if self.screen is None:
             return whole if self.is_in.all() else whole.on_columns(columns)
@@ -126,7 +127,7 @@ class WorkingSet:
         return ScoredObjective(rows, layout, whole.loss, penalty, whole.absolute_tol)
 
     def _start(self, point: Point, guess: PathPoint | None) -> Point:
-        """The better of the two, on the working set."""
+        """A round's start on the working set: the guess, unless `point` is lower."""
         assert self.inner is not None
         part, theta = self.inner.objective, point.theta[self.entries]
         # To try the guess takes a pass, which the steps by a Hessian may not repay.
@@ -142,7 +143,10 @@ class WorkingSet:
         return Point(theta, point.value, point.gradient[self.entries])
 
     def _at_guess(self, part: Objective, theta: Array, guess: PathPoint) -> Point:
-        """Few weights are held back, so the predicted scores need little repair."""
+        """The point at the guess, with each weight held on its side of any kink.
+
+        Few weights are held back, so it is cheap to repair the predicted scores.
+        """
         free = guess.theta[self.entries]
         held = on_face_of(theta, free, part)
         is_whole = np.count_nonzero(free) == np.count_nonzero(guess.theta != 0)
@@ -208,7 +212,7 @@ class WorkingSet:
         return point
 
     def _widened(self, point: Point) -> Point:
-        """The gradient of the excluded columns is not known, and is given as zero."""
+        """The point on all columns. The excluded ones' unknown gradient is zero."""
         theta, gradient = np.zeros((2, self.whole.size))
         theta[self.entries], gradient[self.entries] = point.theta, point.gradient
         return Point(theta, point.value, gradient)

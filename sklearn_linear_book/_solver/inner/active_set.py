@@ -39,7 +39,7 @@ class ActiveSet:
         self.is_solved = self.is_singular = self.is_ill_conditioned = False
 
     def solve(self, absolute_tol: float) -> "ActiveSet":
-        """A gain below `absolute_tol` is rounding, and worth no further round."""
+        """Move `x` to the minimum. A gain below `absolute_tol` counts as rounding."""
         terms, joining = self.terms, np.zeros(len(self.x))
         for _ in range(100 + 2 * len(self.x)):
             gain = self.gain
@@ -83,7 +83,7 @@ class ActiveSet:
         return self.gradient[face] + of_l2 + self.l1_slope[face]
 
     def _walk(self, face: Array, root: Array) -> None:
-        """To the face's minimum, by one factor from which weights are deleted."""
+        """Go to the face's minimum, by one factor from which weights are deleted."""
         x, slope, move = self.x[face], self._slope(face), np.zeros(len(self.x))
         self.gain += walk_face(root, slope, self.low[face], self.high[face], x)
         move[face], self.x[face] = x - self.x[face], x
@@ -145,6 +145,7 @@ class ActiveSet:
             return np.divide(edge - self.x[face], step, where=step != 0, out=never)
 
     def _advance(self, face: Array, step: Array, room: Array, length: float) -> Array:
+        """Take that length of the step, up to the edges. Returns which weights stay."""
         low, high, stays = self.low[face], self.high[face], room > length
         inside = (self.x[face] + length * step).clip(low, high)
         self.x[face] = np.where(stays, inside, np.where(step > 0, high, low))
@@ -154,7 +155,7 @@ class ActiveSet:
 def minimize_quadratic(
     objective: Objective, H: Quadratic, point: Point, terms: Terms
 ) -> ActiveSet:
-    """The model at `point`, which has the gradient of the loss alone."""
+    """Minimise the model at `point`, which has the gradient of the loss alone."""
     rounding = objective.absolute_tol + 1e-15 * point.value
     if not objective.layout.has_shift:
         return ActiveSet(H, point.theta, point.gradient, terms).solve(rounding)

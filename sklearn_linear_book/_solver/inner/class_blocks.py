@@ -1,4 +1,4 @@
-"""A preconditioner of one block for each class, which is that class's own Hessian:
+"""A preconditioner for conjugate gradients, whose blocks are each class's own Hessian:
 
     M_k = diag(ridge) + X̂ᵀ diag(p_k (1 − p_k)) X̂
 
@@ -71,7 +71,7 @@ class ClassBlocks:
         return solve
 
     def _diagonal(self) -> Array:
-        """Of the ridge and the other rows, for each class."""
+        """For each class, the ridge plus the rows that do not enter exactly."""
         squares = np.zeros(self.objective.shape[0])
         rest, total = np.zeros((2, len(self.least)))
         for X, irls_weight in self.parts:

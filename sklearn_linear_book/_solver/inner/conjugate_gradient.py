@@ -1,5 +1,7 @@
 """Truncated Newton steps: H d = −g by preconditioned conjugate gradients.
 
+Each solve starts afresh, since to reuse the last one's directions saves no time.
+
 References
 ----------
 * Dembo, R. S. and Steihaug, T. (1983). Truncated-Newton algorithms for large-scale
@@ -35,7 +37,7 @@ _SLOW_SOLVE = 12  # So many products cost about as much as a new preconditioner.
 # A solve of more products than this would take half as many with new class blocks.
 _QUICK_SOLVE = 8
 _SOLVES_ON_BLOCKS = 5  # Class blocks are out of date after so many solves.
-_FEW_ROWS_PER_COLUMN = 10
+_FEW_ROWS_PER_COLUMN = 10  # With fewer, class blocks are small and soon take over.
 _MAX_PRODUCTS = 500  # A step that needs more products has a poor preconditioner.
 # The squared residual, over the objective, of a system that counts as solved. Only a
 # curvature of 1e-16 of the preconditioner's could then hide a gain of 1e-8.
@@ -43,7 +45,7 @@ _SOLVED = 1e-24
 
 
 class ConjugateGradientSteps(InnerSolver):
-    """Solved loosely, from products that may be in float32."""
+    """Each step is solved loosely, from products that may be in float32."""
 
     name = "cg"
     is_exact = False
@@ -57,7 +59,7 @@ class ConjugateGradientSteps(InnerSolver):
             and objective.has_ridge
             and FastPath.CLASS_BLOCKS.is_on
         )
-        # With few rows for each column, the blocks are small and soon take over.
+        # A Kronecker product is not worth building if the blocks soon replace it.
         is_brief = self.may_use_blocks and rows.n_rows < _FEW_ROWS_PER_COLUMN * width
         is_kronecker = n_outputs > 1 and gram_is_cheap(objective)
         is_kronecker &= FastPath.KRONECKER.is_on
@@ -161,6 +163,9 @@ class ExactConjugateGradientSteps(ConjugateGradientSteps):
 
 
 def _saving(n_products: int, gain_in_tolerances: float) -> float:
-    """Each solve to come cuts the gain about a hundredfold."""
+    """How many products new class blocks would spare in the solves that remain.
+
+    Each of those solves cuts the gain about a hundredfold.
+    """
     n_solves = np.log10(np.clip(gain_in_tolerances, 1, 100**_SOLVES_ON_BLOCKS)) / 2
     return n_solves * (n_products - _QUICK_SOLVE / 2) * (n_products > _QUICK_SOLVE)

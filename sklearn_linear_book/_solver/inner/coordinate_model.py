@@ -29,7 +29,8 @@ _WORK_PER_CALL = 2**27  # A kernel returns after reading so many values, for Ctr
 _VISIT = 10  # To visit a sparse column costs as much as reading so many values.
 _GRAM_SWEEPS = 20  # So many sweeps of a matrix cost about as much as to factorise it.
 _ACTIVE_SET_OVERHEAD = 2**18  # Its Python takes as long as a sweep of so many entries.
-_EXTRA_SWEEPS = (4, 32)  # Ever fewer of the rarest columns get so many more visits.
+# For each n here, the rarest columns get n more visits, which cost half a sweep in all.
+_EXTRA_SWEEPS = (4, 32)
 _GRAM_ROWS = 1024  # So many dense rows at a time add to a Gram matrix.
 _FORCING = 0.05  # A rough step cuts its model's gap to this share.
 _DENSE_SHARE = 0.2  # A column with this share of the rows is swept as a dense one.
@@ -167,7 +168,10 @@ class ColumnModel(CoordinateModel):
                 return Solution(x, gain, n_sweeps, is_solved)
 
     def _extra_visits(self, lengths: Array) -> Array:
-        """With classes, rare columns settle slowly. But they are cheap to visit."""
+        """The columns that a sweep visits again, with one entry for each visit.
+
+        With several classes, rare columns settle slowly. But they are cheap to visit.
+        """
         has_rare = self.X.is_sparse and self.p is not None
         if not (has_rare and FastPath.RARE_COLUMN_SWEEPS.is_on):
             return _NO_EXTRA

@@ -42,7 +42,8 @@ _MAX_SWEEPS = 300  # One step's descent is cut off here.
 # Sweeps copy a column for each class, up to so many entries in all.
 _MAX_COPIED = 2**23
 _QUICK = 0.03  # A kept matrix must cut the gap to this share in each step.
-_RADIUS = 2.0  # Over such a move of a score, the odds change sevenfold.
+# This is the widest `ColumnModel.radius`. It lets the odds change sevenfold.
+_RADIUS = 2.0
 _MAX_FAILURES = 3  # After so many steps that should have ended the fit, it gives up.
 
 
@@ -61,7 +62,7 @@ class CoordinateSteps(InnerSolver):
         self.restart(objective)
 
     def restart(self, objective: Objective) -> None:
-        """The rows may also have other columns than before."""
+        """Prepare for another strength, and perhaps for other columns too."""
         if objective.rows is not self.objective.rows:
             self.gram = None
         super().restart(objective)
@@ -92,7 +93,7 @@ class CoordinateSteps(InnerSolver):
     def _minimize(
         self, point: ScoredPoint, gradient: Array, goal: Goal
     ) -> tuple[CoordinateModel, Solution]:
-        """By the kept Gram matrix, or else by the columns, or else by a new matrix."""
+        """Solve the model by the kept Gram matrix, by the columns, or by a new one."""
         objective, terms = self.objective, self.objective.flat_terms
         X, layout = objective.rows.data.X, objective.layout
         assert isinstance(X, ColumnMatrix)
@@ -128,12 +129,16 @@ class CoordinateSteps(InnerSolver):
         return self.gram, self.gram.minimize(*problem, _MAX_SWEEPS)
 
     def _shuffled(self, entries: Array) -> Array:
-        """Neighbouring columns are often alike, and sweeps in their order are slow."""
+        """The entries by class, and at random within a class.
+
+        Neighbouring columns are often alike, and sweeps in their order are slow.
+        """
         entries = self.rng.permutation(entries)
         classes = entries % self.objective.layout.n_outputs
         return entries[np.argsort(classes, kind="stable")]
 
     def seems_optimal(self, step: Step, after: Point, length: float) -> bool:
+        """Bound the gap, and judge by it the Gram matrix and whether to give up."""
         allowed, last = self.allowed_gap(after), self.last_gap.size
         gap, dual = self._gap_after(step, after, length)
         self.last_gap, self.dual = Gap(gap, True), dual if gap <= allowed else None

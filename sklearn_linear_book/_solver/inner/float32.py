@@ -12,7 +12,7 @@ from ..._model.objective import Objective
 from ..._runtime.fast_paths import FastPath
 
 COPY_UP_TO = 2**28  # A float32 copy may have this many entries, which is 1 GiB.
-# With `_MAX_SQUARES`, this keeps the sums far from overflow.
+# These limits on the ridge and on a block's Σ x² keep float32 far from overflow.
 _RIDGE_RANGE = (1e-6, 1e6)
 _MAX_SQUARES = 1e15
 _PRECISION = 1e7  # A sum in float32 is off by about one part in this many.

@@ -67,18 +67,22 @@ class GroupSteps(NormSteps):
 
 @dataclass(frozen=True)
 class _RidgeFit:
+    """The minimum of the ridge regression for one t."""
+
     t: Array
-    active: Array  # The entries of W whose t is above zero,
-    ridge: Array  # their ridges,
-    factor: Array  # and the Cholesky factor of their block of H with those.
+    active: Array  # The entries of W whose t is above zero.
+    ridge: Array  # The ridge of each active entry.
+    factor: Array  # The Cholesky factor of the active block of H, plus that ridge.
     move: Array
     gradient: Array  # u
     lengths: Array  # ‖u_g‖
     value: float  # F(t)
-    rounding: float  # That of the value.
+    rounding: float  # The rounding error of F(t).
 
 
 class _Ridges:
+    """F(t) for one model, with Newton's steps in t."""
+
     def __init__(self, model: ReducedModel):
         assert isinstance(model.norm, GroupLasso)
         self.model, self.norm, n_outputs = model, model.norm, model.start.shape[1]
@@ -90,7 +94,7 @@ class _Ridges:
         self.first_t = lengths / self.strength
 
     def fit(self, t: Array) -> _RidgeFit:
-        """It solves for the move, which keeps digits that the weights would lose."""
+        """The ridge regression, solved for the move since the weights lose digits."""
         model, start = self.model, self.model.start.ravel()
         active = np.flatnonzero(t[self.group])
         ridge = self.scale[active] ** 2 / t[self.group[active]]
@@ -127,11 +131,12 @@ class _Ridges:
         return None
 
     def _error(self, fit: _RidgeFit) -> float:
+        """The largest violation of a group's KKT condition, as a share of its λ."""
         excess = (fit.lengths / self.strength - 1) * self.can_move
         return float(np.where(fit.t > 0, np.abs(excess), excess).max(initial=0.0))
 
     def _step(self, fit: _RidgeFit, slope: Array) -> Array:
-        """Newton's, within t ≥ 0.
+        """Newton's step in t, within t ≥ 0.
 
         1 / ‖u_g‖ is nearly linear in t_g. So each group's curvature is rescaled to give
         Newton's step for that, which gets there at once from any distance.
@@ -167,7 +172,11 @@ class _Ridges:
 
 
 def _factorize(square: Array, ridge: Array) -> Array:
-    """Add the ridge in place, and more of one if rounding leaves that indefinite."""
+    """The Cholesky factor after the ridge is added in place, and more if that fails.
+
+    A Schur complement can be mere rounding, and so be far from definite. `Cholesky`
+    would raise an error on it, whereas here any factor will do to steer by.
+    """
     diagonal, jitter = np.abs(square.diagonal()) + ridge, 0.0
     while len(square):
         np.fill_diagonal(square, (1 + jitter) * diagonal)

@@ -16,7 +16,7 @@ from .float32 import COPY_UP_TO, in_float32
 
 
 class HessianProducts:
-    """Unless `is_exact`, they are in float32 where that is safe."""
+    """H v at the θ of `move_to`. Unless `is_exact`, it is in float32 where safe."""
 
     def __init__(self, objective: Objective, is_exact: bool):
         self.objective, self.is_exact = objective, is_exact

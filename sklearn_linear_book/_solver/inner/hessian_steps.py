@@ -42,7 +42,7 @@ class HessianSteps(EntrywiseSteps):
         if _MAX_SHARE < share < 1:  # Half the rows that are wanted still steer well.
             share /= 2
         self.hessian = HessianModel[RowQuadratic](share, _MAX_SHARE, is_kept_far=True)
-        self._subset: tuple[float, Objective] | None = None  # It has that share.
+        self._subset: tuple[float, Objective] | None = None  # A share, and its rows.
         self.n_steps = 0  # So many steps were taken at this strength.
         # Since H was formed, no strength took fewer steps than the least. Steps beyond
         # those are blamed on H's age, and once they cost as much as H it is renewed.
@@ -78,7 +78,7 @@ class HessianSteps(EntrywiseSteps):
         return self._by_kept_hessian(allowed) or self._by_new_hessian(allowed)
 
     def _by_kept_hessian(self, allowed: float) -> tuple[Array, Gap] | None:
-        """None if it neither ends the fit nor makes quick progress."""
+        """θ⁺ and the gap; None if the kept H neither ends the fit nor gains quickly."""
         hessian = self.hessian
         if hessian.form is None or self.has_exact_hessian:
             return None
@@ -140,6 +140,7 @@ class HessianSteps(EntrywiseSteps):
         return held_on_face(self.terms, end, further), gap
 
     def _gap_by_old(self, kept: float) -> Gap:
+        """The bound whose H₀ is the share `kept` of the last H that was formed."""
         subset, theta, H = self.old
         bound = self._solve(H.times(kept))
         # A direction that a subset lacks may have curvature in the other rows.
@@ -165,7 +166,7 @@ class HessianSteps(EntrywiseSteps):
             hessian.form = hessian.form.with_secant(*pairs.latest(1)[0])
 
     def _steering(self, H: RowQuadratic) -> RowQuadratic:
-        """BFGS makes up what the H of a subset, or of Fisher scoring, lacks."""
+        """H for the steps, with BFGS to make up for a subset or for Fisher scoring."""
         if self.has_all_rows and self.objective.loss.has_exact_curvature:
             self.hessian.pairs.clear()
         model = H if self.has_all_rows else H.times(1 / self.hessian.share)

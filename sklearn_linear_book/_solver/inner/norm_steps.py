@@ -65,15 +65,18 @@ class NormSteps(ProximalSteps):
     def __init__(self, objective: Objective, tol: float, keeps_hessian: bool = False):
         super().__init__(objective, tol)
         self.keeps_hessian = keeps_hessian
-        self.hessian = HessianModel[RowQuadratic]()  # That of the loss alone,
-        self.formed_at = np.zeros(0)  # at this θ.
+        self.hessian = HessianModel[RowQuadratic]()  # It is that of the loss alone.
+        self.formed_at = np.zeros(0)  # The θ at which that Hessian was formed.
 
     @abstractmethod
     def minimize_reduced(self, model: ReducedModel) -> Array:
         """The move V − W."""
 
     def restated(self, model: ReducedModel) -> ReducedModel:
-        """It may add a quadratic that is never negative, and is zero at the optimum."""
+        """The model, to which a subclass may add a quadratic for better conditioning.
+
+        That quadratic must never be negative, and must be zero at the optimum.
+        """
         return model
 
     def restart(self, objective: Objective) -> None:
@@ -109,6 +112,7 @@ class NormSteps(ProximalSteps):
     def _solve(
         self, H: RowQuadratic, point: Point, allowed: float
     ) -> tuple[Array, Gap]:
+        """θ⁺ by that Hessian, and the module's bound on the gap at `point`."""
         objective, norm = self.objective, self.objective.penalty.non_smooth
         assert norm is not None
         n_outputs, g = objective.layout.n_outputs, point.gradient

@@ -38,8 +38,9 @@ class RowQuadratic(Quadratic):
 
     from_rows: Products  # These are the products of the Hessian that the rows give.
     coarseness: Array  # `RefinedCholesky` explains it.
-    factor: float = 1.0  # H is that Hessian times this factor,
-    updates: tuple[tuple[Array, Array], ...] = ()  # plus LR for each pair (L, R).
+    # H is that Hessian times `factor`, plus LR for each pair (L, R) in `updates`.
+    factor: float = 1.0
+    updates: tuple[tuple[Array, Array], ...] = ()
 
     @classmethod
     def of(cls, hessian: Hessian) -> Self:

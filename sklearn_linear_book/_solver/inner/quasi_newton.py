@@ -30,9 +30,9 @@ _SUBSET_PASSES = 0.5
 _SAFETY = 3
 
 _LOOSE_TOL = 1e-3  # The start on tall data is a fit of this tolerance to a sample.
-# The sample has missed something rare if its fit takes more steps than this,
+# The sample has missed something rare if its fit takes more steps than this.
 _MAX_SAMPLE_STEPS = 10
-# or if the objective of all rows is this many times its own.
+# It has also missed something if the objective of all rows is this many times its own.
 _MAX_SAMPLE_OPTIMISM = 1.2
 
 
@@ -107,6 +107,7 @@ class QuasiNewtonSteps(KeptHessianSteps):
 
     @property
     def _least_subset(self) -> float:
+        """The least share of the rows whose Hessian is of use in a bound."""
         n_rows = _SUBSET_ROWS_PER_COEFFICIENT * self.objective.size
         return n_rows / self.objective.rows.n_rows
 

@@ -1,4 +1,4 @@
-"""A preconditioner of one block for each class, which is that class's own Hessian:
+"""A preconditioner for `softmax_descent.py`, whose blocks are each class's own Hessian:
 
     B_k = diag(ridge) + X̂ᵀ diag(s p_k (1 − p_k)) X̂
 

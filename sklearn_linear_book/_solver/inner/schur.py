@@ -25,7 +25,7 @@ _MAX_BORDER_ENTRIES = 2**21
 
 
 def suits_schur(objective: Objective) -> bool:
-    """It takes a ridge on every weight, or else S is singular."""
+    """Whether S is cheap to form, and a ridge on every weight keeps it definite."""
     rows, (width, n_outputs) = objective.rows, objective.shape
     if not isinstance(rows, MemoryRows) or not isinstance(rows.data.X, TableMatrix):
         return False

@@ -41,7 +41,10 @@ class SoftmaxDescent:
         self._share_sums: Array | None = None
 
     def set_ridge(self, ridge: Array, blocks: SampledBlocks) -> None:
-        """`ridge` has an entry for each row of β."""
+        """Start on a new ridge, which has an entry for each row of β.
+
+        The BFGS pairs are dropped, since those of another strength save no time.
+        """
         self.blocks = blocks
         blocks.set_ridge(ridge)
         self.iterates.n_added = 0
@@ -100,7 +103,11 @@ class SoftmaxDescent:
         return self.anchor_value + quadratic + rise, rise
 
     def _search_line(self, slope: float, rise: float) -> tuple[float, float] | None:
-        """Slopes keep their digits longer than values, so either may accept a step."""
+        """The objective and the rise at the first good length; None if there is none.
+
+        Slopes keep their digits longer than values, so either may accept a step. An
+        exact search does not repay its passes.
+        """
         length, noise = 1.0, _ROUNDING * (abs(self.value) + rise)
         is_settled = slope <= _SETTLED * abs(self.value)
         for _ in range(_MAX_CUTS):

@@ -38,7 +38,10 @@ _MANY_COLUMNS = 100
 
 
 class SoftmaxSteps(InnerSolver):
-    """`fallback` makes the solver that takes over where float32 is too coarse."""
+    """Each step is a whole descent in float32.
+
+    `fallback` makes the solver that takes over where float32 is too coarse.
+    """
 
     name = "quasi-newton"
     tries_full_step = True
@@ -142,7 +145,7 @@ class SoftmaxSteps(InnerSolver):
         return gap
 
     def point_to_hand_over(self, point: Point) -> Point:
-        """The start, if a column has no ridge.
+        """The fit's own start if a column has no ridge, and otherwise `point`.
 
         Where such a column separates some rows, a descent can run so far along it that
         they lose all curvature. No solver can then tell which way the optimum lies.
@@ -155,9 +158,9 @@ class SoftmaxSteps(InnerSolver):
         return self.fallback(self.plain_objective, self.tol)
 
     def _descend_roughly(self, anchor: Point, added: Array, guess: Array) -> Point:
-        """Under a ridge that is stronger by `added`, which the result's value omits.
+        """The end of a rough descent under a ridge that is stronger by `added`.
 
-        That value is an estimate, and the result has no gradient.
+        Its value is an estimate that leaves out the added ridge. It has no gradient.
         """
         tiles, added = self.tiles, self.tiles.padded(added)
         weights = tiles.from_step(anchor.theta)
@@ -172,9 +175,10 @@ class SoftmaxSteps(InnerSolver):
         return Point(theta, value, np.full_like(theta, np.nan))
 
     def _lower(self, anchor: Point, best: Point) -> Point:
-        """Judged in float64, since the tiles miss a class that the anchor rules out.
+        """The lower of the two points, judged in float64.
 
-        Large margins make such classes, and then an estimate can be far too low.
+        The tiles miss a class that the anchor rules out. Large margins make such
+        classes, and then the estimate of `best` can be far too low.
         """
         exact = self._with_probabilities(best)
         return exact if exact.value < anchor.value else anchor
@@ -186,7 +190,7 @@ class SoftmaxSteps(InnerSolver):
         return exact
 
     def _scaled_ridge(self) -> Array:
-        """For each row of β, as it acts on the tiles' standardised columns."""
+        """The ridge of each row of β, on the tiles' standardised columns."""
         return self.objective.ridge / self.tiles.scale**2
 
     def _with_probabilities(self, point: Point) -> SoftmaxPoint:

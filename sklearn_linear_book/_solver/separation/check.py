@@ -56,7 +56,7 @@ class SeparationCheck:
             self.failure = error
 
     def _find(self, point: Point, tol: float) -> Separation | None:
-        """A lasso's columns without a weight change no score, and are left out."""
+        """Search without the penalised columns of zero weight, which move no score."""
         objective = self.objective
         beta = point.theta.reshape(objective.shape)
         is_used = Freedom.of(objective).is_open | beta.any(axis=1)

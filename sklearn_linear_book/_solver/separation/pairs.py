@@ -34,7 +34,7 @@ def margins_along(loss: Loss, direction: Array, block: Block) -> Array:
 
 
 def separated_pairs(loss: Loss, direction: Array, block: Block) -> Array:
-    """Those that the direction of a `Separation` moves. Its margins are 0, or ≥ 1."""
+    """The pairs that a `Separation`'s direction moves. Its margins are 0, or ≥ 1."""
     return margins_along(loss, direction, block) > 0.5
 
 

@@ -16,7 +16,7 @@ from .table_matrix import Table
 
 Sum = TypeVar("Sum")
 
-ORIGIN_ROWS = 64
+ORIGIN_ROWS = 64  # So many rows decide which columns are far from zero.
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,18 @@ class Block:
         """The block as functions receive it: float64, shifted, no weightless rows."""
         block = self if self.weight.all() else self.take(np.flatnonzero(self.weight))
         return replace(block, X=block.X.shifted(origin).astype(np.float64))
+
+    def column_sums(self) -> Array:
+        """Σ s x for each column of X̂, so that the last is the total weight."""
+        return self.X.transposed_product(self.weight[:, None])[:, 0]
+
+    def sums_and_squares(self) -> tuple[Array, Array]:
+        """`column_sums`, and Σ s x² for each column of X."""
+        return self.column_sums(), self.X.column_squares(self.weight)
+
+    def squared_lengths(self) -> Array:
+        """Σ x² for each column of X̂, without the rows' weights."""
+        return np.append(self.X.column_squares(np.ones(len(self.y))), len(self.y))
 
 
 def add(left: Any, right: Any) -> Any:
@@ -167,6 +179,7 @@ class CheckedRows(ABC):
 
 
 def is_distributed(X: Any) -> bool:
+    """Whether X is on Dask, or is a wrapper's stand-in for its rows."""
     return is_dask(X) or isinstance(X, CheckedRows)
 
 

@@ -5,15 +5,15 @@ from functools import reduce
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
-from sklearn.utils import gen_batches
 
 from .._native import sparse_rows
-from .arrays import ROUNDING, Array, ArrayOrCSR, float64_vector
+from .arrays import ROUNDING, Array, ArrayOrCSR, batches, float64_vector
 from .dense_matrix import DenseMatrix
 from .empty_columns import MOST_USED
 from .matrix import Matrix
 
-_FIRST_ENTRIES_PER_COLUMN = 100  # So many tell, as a rule, that most columns are used.
+# `used_columns` first reads so many entries for each column, which is usually enough.
+_FIRST_ENTRIES_PER_COLUMN = 100
 _FEW_SCORES = 3  # SciPy multiplies by so many vectors faster one at a time.
 _DENSE_GRAM_FROM = 0.25  # At this density BLAS forms a Gram matrix faster than a loop.
 # A Gram matrix is summed over batches of so many rows, since rounding adds up over
@@ -22,6 +22,8 @@ GRAM_ROWS = 2048
 
 
 class SparseMatrix(Matrix):
+    """X̂β and X̂ᵀR are SciPy's. Cache misses bound them, so a kernel gains nothing."""
+
     is_sparse = True
 
     def __init__(self, values: sparse.csr_array):
@@ -51,8 +53,8 @@ class SparseMatrix(Matrix):
         X, (n_rows, width) = self._X, self.shape
         n_pairs = np.square(np.diff(X.indptr), dtype=float).sum()
         if n_pairs > n_rows * (_DENSE_GRAM_FROM * width) ** 2:
-            batches = gen_batches(n_rows, GRAM_ROWS)
-            parts = ((self.rows(rows).to_dense(), weight[rows]) for rows in batches)
+            slices = batches(n_rows, GRAM_ROWS)
+            parts = ((self.rows(rows).to_dense(), weight[rows]) for rows in slices)
             return reduce(np.add, (DenseMatrix(Z).gram(each) for Z, each in parts))
         weight, half = float64_vector(weight), np.zeros((width + 1, width + 1))
         # A batch has enough rows to repay the adding of its result.

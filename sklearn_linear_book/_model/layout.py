@@ -39,7 +39,7 @@ class Layout:
         n_outputs: int = 1,
         has_shift: bool = False,
     ) -> Self:
-        """With all the columns of X."""
+        """The layout in which the solver has all the columns of X."""
         width = len(origin)
         return cls(origin, fit_intercept, n_outputs, has_shift, np.arange(width), width)
 
@@ -59,6 +59,11 @@ class Layout:
 
     def on_columns(self, columns: Array) -> Self:
         return replace(self, origin=self.origin[columns], columns=self.columns[columns])
+
+    def for_another_X(self, origin: Array) -> Self:
+        """The same scores and intercepts, on all columns of an X with that origin."""
+        width = len(origin)
+        return replace(self, origin=origin, columns=np.arange(width), n_columns=width)
 
     def entries_of(self, columns: Array) -> Array:
         """The places in θ of those columns' weights, and then of the intercepts."""

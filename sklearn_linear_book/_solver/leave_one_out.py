@@ -25,14 +25,12 @@ from functools import partial
 
 import numpy as np
 from scipy.linalg import eigh, null_space, qr, svd
-from sklearn.utils import gen_batches
 
-from .._data.arrays import ROUNDING, Array, dense
+from .._data.arrays import ROUNDING, Array, batches, dense
 from .._data.dense_matrix import DenseMatrix
 from .._data.memory_rows import MemoryRows
 from .._data.rows import Block
 from .._linalg.refined_cholesky import RefinedCholesky, with_ridge
-from .._model.layout import Layout
 from .._model.losses import Loss
 from .._model.objective import Objective, block_scores
 from .._model.terms import Terms
@@ -43,7 +41,7 @@ _LOST_DIGITS = 1e-10  # 1 − h is kept above this, where it still has some digi
 _ALONE = 1e-7  # With 1 − h below this, a row determines a weight by itself.
 # Strengths within this factor share one decomposition, which loses as much precision.
 _RIDGE_SPAN = 1e8
-_BATCH_ENTRIES = 2**18
+_BATCH_ENTRIES = 2**18  # A batch of whitened rows has about so many entries.
 
 
 @dataclass(frozen=True)
@@ -85,13 +83,13 @@ def ridge_residuals(
     if ridge is not None and rows.n_features + 1 >= rows.n_rows:
         yield from _wide_ridge_residuals(objective, [ridge * s for s in strengths])
         return
-    # The scores of those that share a product take a quarter of the room that X does.
+    # So many strengths share a product, since their scores then fit in a quarter of X.
     n_together = max(rows.n_stored // 4, 2**22) // (rows.n_rows * betas[0].shape[1])
     while start < len(strengths):
         some = np.array(strengths[start : start + max(n_together, 1)])
         some = some[: np.append(some * _RIDGE_SPAN >= some[0], False).argmin()]
         beta = np.hstack(betas[start : start + len(some)])
-        weakest = replace(objective, penalty=objective.penalty.times(some.min()))
+        weakest = objective.at_strength(some.min())
         weakest, beta = _in_row_space(weakest, beta)
         one_target = replace(weakest, rows=weakest.rows.mapped(_without_targets))
         T = _whitening(one_target, np.zeros(weakest.shape))[:, 0]
@@ -110,7 +108,7 @@ def ridge_residuals(
 def _wide_ridge_residuals(
     objective: Objective, ridges: Sequence[float]
 ) -> Iterator[LeftOut]:
-    """Here both e and 1 − h vanish with the ridge, so it is cancelled from them:
+    """On wide X both e and 1 − h vanish with the ridge, so it is cancelled from them:
 
     e_i / (1 − h_i) = (G⁻¹y)_i / (G⁻¹)_ii,    G = XXᵀ + ridge I
     """
@@ -159,10 +157,7 @@ def _in_row_space(objective: Objective, beta: Array) -> tuple[Objective, Array]:
         basis, triangle = qr(wide.T, mode="economic")
         X, W = triangle.T, basis.T @ beta[:-1]
     rows = MemoryRows(replace(block, X=DenseMatrix(X)), objective.loss.n_outputs)
-    given = objective.layout
-    layout = Layout.of(
-        np.zeros(len(W)), given.fit_intercept, given.n_outputs, given.has_shift
-    )
+    layout = objective.layout.for_another_X(np.zeros(len(W)))
     rotated = replace(objective, rows=rows, layout=layout)
     return rotated, np.vstack([W, beta[-1]])
 
@@ -198,7 +193,7 @@ def _stepped(
     variances = np.square(T).sum(axis=1)
     n_outputs, parts = loss.n_outputs, []
     size = max(_BATCH_ENTRIES // max(whitening[0].size, 1), 16)
-    for rows in gen_batches(len(block.y), size):
+    for rows in batches(len(block.y), size):
         part = block.take(rows)
         z = block_scores(part, beta)
         value, g = loss.evaluate(z, part.y, part.weight)

@@ -39,7 +39,7 @@ class ActiveSet:
         self.is_solved = self.is_singular = self.is_ill_conditioned = False
 
     def solve(self, absolute_tol: float) -> "ActiveSet":
-        """A gain below `absolute_tol` is rounding, and worth no further round."""
+        """Move `x` to the minimum. A gain below `absolute_tol` counts as rounding."""
         terms, joining = self.terms, np.zeros(len(self.x))
         for _ in range(100 + 2 * len(self.x)):
             gain = self.gain
@@ -77,10 +77,14 @@ class ActiveSet:
                 return
             face = face[stays]
 
+    def _slope(self, face: Array) -> Array:
+        """The gradient of the whole model on the face, where it is smooth."""
+        of_l2 = self.terms.l2[face] * self.x[face]
+        return self.gradient[face] + of_l2 + self.l1_slope[face]
+
     def _walk(self, face: Array, root: Array) -> None:
-        """To the face's minimum, by one factor from which weights are deleted."""
-        x, move = self.x[face], np.zeros(len(self.x))
-        slope = self.gradient[face] + self.terms.l2[face] * x + self.l1_slope[face]
+        """Go to the face's minimum, by one factor from which weights are deleted."""
+        x, slope, move = self.x[face], self._slope(face), np.zeros(len(self.x))
         self.gain += walk_face(root, slope, self.low[face], self.high[face], x)
         move[face], self.x[face] = x - self.x[face], x
         self.gradient += self.H.matrix @ move
@@ -88,7 +92,7 @@ class ActiveSet:
     def _step(self, face: Array, factor: RefinedCholesky) -> Array:
         """Newton's step, or as much of it as pays. Returns which weights stay."""
         x, low, high = self.x[face], self.low[face], self.high[face]
-        slope = self.gradient[face] + self.terms.l2[face] * x + self.l1_slope[face]
+        slope = self._slope(face)
         step = -factor.solve(slope)
         room = self._room(face, step)
         length = min(room.min(), 1.0)
@@ -141,6 +145,7 @@ class ActiveSet:
             return np.divide(edge - self.x[face], step, where=step != 0, out=never)
 
     def _advance(self, face: Array, step: Array, room: Array, length: float) -> Array:
+        """Take that length of the step, up to the edges. Returns which weights stay."""
         low, high, stays = self.low[face], self.high[face], room > length
         inside = (self.x[face] + length * step).clip(low, high)
         self.x[face] = np.where(stays, inside, np.where(step > 0, high, low))
@@ -150,7 +155,7 @@ class ActiveSet:
 def minimize_quadratic(
     objective: Objective, H: Quadratic, point: Point, terms: Terms
 ) -> ActiveSet:
-    """The model at `point`, which has the gradient of the loss alone."""
+    """Minimise the model at `point`, which has the gradient of the loss alone."""
     rounding = objective.absolute_tol + 1e-15 * point.value
     if not objective.layout.has_shift:
         return ActiveSet(H, point.theta, point.gradient, terms).solve(rounding)

@@ -22,7 +22,7 @@ import numpy as np
 from ..._data.arrays import Array
 from ..._model.objective import Objective, Point
 from ..._model.penalty import NonSmooth
-from ..certificate import Gap, curvature_kept, keeps_curvature
+from ..certificate import LEAST_CURVATURE_KEPT, Gap, keeps_curvature
 from .hessian_model import HessianModel
 from .proximal import ProximalSteps
 from .quadratic import RowQuadratic
@@ -65,15 +65,18 @@ class NormSteps(ProximalSteps):
     def __init__(self, objective: Objective, tol: float, keeps_hessian: bool = False):
         super().__init__(objective, tol)
         self.keeps_hessian = keeps_hessian
-        self.hessian = HessianModel[RowQuadratic]()  # That of the loss alone,
-        self.formed_at = np.zeros(0)  # at this θ.
+        self.hessian = HessianModel[RowQuadratic]()  # It is that of the loss alone.
+        self.formed_at = np.zeros(0)  # The θ at which that Hessian was formed.
 
     @abstractmethod
     def minimize_reduced(self, model: ReducedModel) -> Array:
         """The move V − W."""
 
     def restated(self, model: ReducedModel) -> ReducedModel:
-        """It may add a quadratic that is never negative, and is zero at the optimum."""
+        """The model, to which a subclass may add a quadratic for better conditioning.
+
+        That quadratic must never be negative, and must be zero at the optimum.
+        """
         return model
 
     def restart(self, objective: Objective) -> None:
@@ -109,6 +112,7 @@ class NormSteps(ProximalSteps):
     def _solve(
         self, H: RowQuadratic, point: Point, allowed: float
     ) -> tuple[Array, Gap]:
+        """θ⁺ by that Hessian, and the module's bound on the gap at `point`."""
         objective, norm = self.objective, self.objective.penalty.non_smooth
         assert norm is not None
         n_outputs, g = objective.layout.n_outputs, point.gradient
@@ -147,7 +151,7 @@ class NormSteps(ProximalSteps):
         curvature = abs(np.vdot(u - model.gradient, move)) + abs(g[outside] @ own)
         is_exact = objective.loss.is_quadratic
         share = 1.0 if self._is_fresh(point) else _EARLIER_SHARE
-        kept = 1.0 if is_exact else curvature_kept(share)
+        kept = 1.0 if is_exact else LEAST_CURVATURE_KEPT * share
         size = model.gap(model.start, u) + float(curvature) / (2 * kept)
         thetas = (
             (point.theta, end) if share == 1 else (self.formed_at, point.theta, end)

@@ -30,9 +30,9 @@ _SUBSET_PASSES = 0.5
 _SAFETY = 3
 
 _LOOSE_TOL = 1e-3  # The start on tall data is a fit of this tolerance to a sample.
-# The sample has missed something rare if its fit takes more steps than this,
+# The sample has missed something rare if its fit takes more steps than this.
 _MAX_SAMPLE_STEPS = 10
-# or if the objective of all rows is this many times its own.
+# It has also missed something if the objective of all rows is this many times its own.
 _MAX_SAMPLE_OPTIMISM = 1.2
 
 
@@ -102,11 +102,12 @@ class QuasiNewtonSteps(KeptHessianSteps):
         if estimate > allowed:  # Another step cuts it to about the share QUICK.
             return Gap(estimate) if QUICK * estimate < allowed else None
         gap = gap_by_ridge(self.objective, point, allowed)
-        self.may_be_singular = gap.is_singular or not gap.is_bound
+        self.may_be_singular = gap.may_be_singular
         return gap if gap.is_bound else None
 
     @property
     def _least_subset(self) -> float:
+        """The least share of the rows whose Hessian is of use in a bound."""
         n_rows = _SUBSET_ROWS_PER_COEFFICIENT * self.objective.size
         return n_rows / self.objective.rows.n_rows
 
@@ -124,7 +125,7 @@ class QuasiNewtonSteps(KeptHessianSteps):
         while share < 0.5:
             subset = ExactHessian.at(objective, point.theta, share)
             gap = Gap() if subset.inverse.is_singular else subset.gap_here(point)
-            if gap.is_bound and gap.size <= allowed:
+            if gap.proves(allowed):
                 self.exact, self.may_be_singular = subset, False
                 return gap
             share *= 10  # The subset has missed a rare level or class.

@@ -33,7 +33,7 @@ from ._runtime.limits import require_side
 from ._runtime.sklearn_private import Interval, StrOptions
 from ._runtime.threads import borrow_blas_threads
 from ._runtime.warn import warn
-from ._validation.by_label import check_prior
+from ._validation.by_label import check_prior, refuse_ambiguous_order
 from ._validation.classes import as_stored
 from ._validation.factors import FACTOR_CONSTRAINTS
 from ._validation.inputs import check_fitted_X
@@ -316,7 +316,8 @@ class FisherLDA(
     def _sharing(self) -> Sharing:
         grid = Grid("shrinkage", _SHRINKAGES, can_extend=False)
         return Sharing(
-            self._parameter_constraints.keys(),
+            # The factors decide which columns there are, and so change the moments.
+            self._parameter_constraints.keys() - FACTOR_CONSTRAINTS.keys(),
             _fits_from_shared_moments,
             lambda *data, **metadata: grid,
             reads_in_place=True,
@@ -419,6 +420,8 @@ def _fits_from_shared_moments(
     with borrow_blas_threads():
         prepared = copy(models[0])._prepare(X, y, sample_weight)
         for model in models:
+            # `_prepare` has checked only the priors of the first model.
+            refuse_ambiguous_order(vars(model), y, prepared.labels)
             result = prepared.solve(model.shrinkage, model.unbiased)
             yield fitted_copy(model, prepared, result)
 

@@ -468,3 +468,21 @@ def test_a_candidate_with_both_c_and_alpha_fails_alone():
     with pytest.warns((FitFailedWarning, UserWarning)):
         ours, _ = both(book.NewtonLogit(), grid, X, LABELS)
     assert np.isnan(ours.cv_results_["mean_test_score"]).sum() == 2
+
+
+@pytest.mark.parametrize("wraps", [False, True])
+def test_discriminants_with_other_factors_share_no_moments(wraps):
+    data = np.column_stack([np.array([0, 2, 1])[CODES] + 3 * (GROUPS % 2), X[:, 0]])
+    model, name = book.FisherLDA(shrinkage=0.1), "categorical_features"
+    if wraps:
+        model, name = book.RescaledClassifier(model), f"estimator__{name}"
+    ours, _ = both(model, {name: [None, [0]]}, data, LABELS, scoring="accuracy")
+    assert ours.best_params_ == {name: [0]}
+
+
+@pytest.mark.filterwarnings("ignore:One or more of the test scores")
+def test_ambiguous_priors_fail_in_any_candidate():
+    y = pd.Series(pd.Categorical(LABELS, ["b", "c", "a"], ordered=True))
+    with pytest.warns(FitFailedWarning, match="could follow either order"):
+        ours, _ = both(book.FisherLDA(), {"priors": [None, [0.6, 0.2, 0.2]]}, X, y)
+    assert np.isnan(ours.cv_results_["mean_test_score"][1])

@@ -78,6 +78,27 @@ def refuse_times(values: Any, name: str) -> None:
         raise ValueError(f"{name} holds dates, times or durations. {_TIME_FIX}")
 
 
+def safe_for_numpy(values: Any, name: str) -> Any:
+    """A target, weights or an offset, in a form that NumPy turns into true numbers."""
+    refuse_dask(values, name)
+    refuse_times(values, name)
+    return arrow_decoded(values)
+
+
+def arrow_decoded(values: Any) -> Any:
+    """An Arrow column or table with its categories as plain values; else `values`.
+
+    On the way to NumPy, Arrow would fill a gap in categories with one of them.
+    """
+    if not type(values).__module__.startswith("pyarrow"):
+        return values
+    if hasattr(values, "column_names"):
+        columns = [arrow_decoded(column) for column in values.columns]
+        return type(values).from_arrays(columns, values.column_names)
+    is_category = hasattr(getattr(values, "type", None), "index_type")
+    return values.cast(values.type.value_type) if is_category else values
+
+
 def column_kinds(values: Any) -> ColumnKinds:
     """Each column's name or position, with its kind. Numeric ones may be left out."""
     if isinstance(values, np.ndarray | list | tuple | np.generic):

@@ -21,7 +21,7 @@ from .._data.arrays import Array, ArrayOrCSR, aligned, is_dask
 from .._data.rows import require_finite_X
 from .._data.table_matrix import Table, TableMatrix
 from .._runtime.sklearn_private import check_sample_weight
-from .column_types import refuse_dask, refuse_non_numeric_columns, refuse_times
+from .column_types import refuse_dask, refuse_non_numeric_columns, safe_for_numpy
 from .factors import FactorReader, factor_positions, may_have_factors
 from .labels import listed
 from .sparse_format import well_formed
@@ -168,10 +168,8 @@ def check_weights(sample_weight: Any, n_rows: int, allow_zero: bool = False) -> 
     """Weights as float64. The result may be the caller's array: never write to it."""
     if sample_weight is None:
         return np.ones(n_rows)
-    refuse_dask(sample_weight, "sample_weight")
-    refuse_times(sample_weight, "sample_weight")
     weight = check_sample_weight(
-        sample_weight,
+        safe_for_numpy(sample_weight, "sample_weight"),
         np.empty((n_rows, 0)),
         dtype=np.float64,
         allow_all_zero_weights=allow_zero,
@@ -186,8 +184,7 @@ def check_weights(sample_weight: Any, n_rows: int, allow_zero: bool = False) -> 
 
 def check_numbers(values: Any, name: str) -> Array:
     """The values as a float64 vector or matrix. NaN and infinity are refused."""
-    refuse_dask(values, name)
-    refuse_times(values, name)
+    values = safe_for_numpy(values, name)
     if (plain := _plain_numbers(values, 1)) is not None and np.isfinite(plain).all():
         return aligned(plain.astype(np.float64, copy=False))
     numbers = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import column_or_1d
 
 from .._data.arrays import Array, is_dask
-from .column_types import refuse_dask
+from .column_types import arrow_decoded, refuse_dask
 
 # With more classes than this, `refuse_identifiers` counts rows and ignores weights.
 MANY_CLASSES = 10_000
@@ -17,7 +17,8 @@ def as_array(values: Any) -> Array:
 
     Left to choose a type, NumPy would turn a number or a NaN among strings into text.
     """
-    return np.asarray(values, object if isinstance(values, list | tuple) else None)
+    dtype = object if isinstance(values, list | tuple) else None
+    return np.asarray(arrow_decoded(values), dtype)
 
 
 def label_array(y: Any, first_row: int = 0) -> Array:
@@ -26,10 +27,9 @@ def label_array(y: Any, first_row: int = 0) -> Array:
     `first_row` is the number of y's first row in the whole data, for error messages.
     """
     refuse_dask(y, "y")
-    if hasattr(y, "to_pylist") and hasattr(getattr(y, "type", None), "index_type"):
-        # Arrow's `to_numpy` would fill a gap in categories with one of them.
-        y = np.asarray(y.cast(y.type.value_type))
-    y = np.asarray(y.to_numpy()) if hasattr(y, "to_numpy") else as_array(y)
+    # Arrow's own `to_numpy` refuses text and gaps, and its categories need decoding.
+    converts_itself = hasattr(y, "to_numpy") and not hasattr(y, "to_pylist")
+    y = np.asarray(y.to_numpy()) if converts_itself else as_array(y)
     if y.ndim != 1:
         y = column_or_1d(y, warn=True)
     if y.dtype == object:

@@ -14,7 +14,7 @@ from .._data.rows import Block
 from .._data.table_matrix import Table
 from .._runtime.warn import warn
 from ..links import Identity, Link
-from .column_types import refuse_dask, refuse_times
+from .column_types import safe_for_numpy
 from .factors import design_starts
 from .inputs import require_length
 from .labels import listed
@@ -130,8 +130,7 @@ def without_column(X: ArrayOrCSR, position: int) -> ArrayOrCSR:
 
 def check_offset(offset: Any, n_rows: int, link: Link) -> Array:
     """An offset for each row. It may be infinite where the link's mean stays finite."""
-    refuse_dask(offset, "offset")
-    refuse_times(offset, "offset")
+    offset = safe_for_numpy(offset, "offset")
     if isinstance(offset, Real):
         offset = np.full(n_rows, offset)
     offset = check_array(

@@ -19,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sklearn_linear_book as book
+from sklearn_linear_book._validation.labels import encode_groups
 from sklearn_linear_book.metrics import cost_scorer, mean_cost
 
 MODELS = [
@@ -453,3 +454,33 @@ def test_select_from_model_keeps_what_a_lasso_uses(lasso):
     size = np.abs(selector.estimator_.coef_).ravel()
     assert 0 == size.min() < size[size > 0].min() < size.mean()
     assert_array_equal(selector.get_support(), size > 0)
+
+
+def arrow_categories(values, gap=None):
+    mask = np.arange(len(values)) == gap
+    return pa.chunked_array([pa.array(values, mask=mask).dictionary_encode()])
+
+
+@pytest.mark.parametrize("name", ["y", "sample_weight", "offset"])
+def test_a_gap_in_arrows_categories_is_not_read_as_a_number(name):
+    model = book.GeneralizedLinearModel(family="poisson")
+    given = {"y": y + 1, "sample_weight": y + 2, "offset": y % 2}
+    found = clone(model).fit(X, **given | {name: arrow_categories(given[name])})
+    assert_allclose(found.coef_, clone(model).fit(X, **given).coef_)
+    with pytest.raises(ValueError, match=f"{name} contains NaN"):
+        model.fit(X, **given | {name: arrow_categories(given[name], gap=3)})
+
+
+@pytest.mark.filterwarnings("ignore:A column-vector y")
+@pytest.mark.parametrize(
+    "form", [lambda c: c, lambda c: c.chunk(0), lambda c: pa.table({"a": c})]
+)
+def test_a_gap_in_arrows_categories_is_no_label_and_no_cluster(form):
+    labels = np.array(LEVELS)[y]
+    model = book.NewtonLogit().fit(X, form(arrow_categories(labels)))
+    assert_array_equal(model.coef_, book.NewtonLogit().fit(X, labels).coef_)
+    with_gap = form(arrow_categories(labels, gap=3))
+    with pytest.raises(ValueError, match=r"missing label .* in row 3"):
+        model.fit(X, with_gap)
+    with pytest.raises(ValueError, match="missing value, first in row 3"):
+        encode_groups(with_gap)

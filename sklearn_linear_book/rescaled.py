@@ -44,7 +44,7 @@ from ._runtime.sklearn_private import HasMethods, Interval, StrOptions, num_samp
 from ._validation.by_label import check_costs, check_prior, refuse_other_order
 from ._validation.classes import check_targets
 from ._validation.column_types import refuse_dask
-from ._validation.factors import on_parts_of
+from ._validation.factors import on_parts_of, one_warning_per_column
 from ._validation.inputs import check_weights, require_length, require_y
 from ._validation.labels import encode_as, label_array, listed
 from ._validation.row_costs import check_row_costs, is_by_row, require_costs_for
@@ -357,10 +357,11 @@ default=None
             )
         X = pass_through_X(self, X, reset=False)
         readers = [Members(*each) for each in self._fold_members] or [self._members()]
-        evidence = [
-            class_evidence(each.probabilities(X, self.classes_), self.fitted_prior_)
-            for each in readers
-        ]
+        with one_warning_per_column():
+            evidence = [
+                class_evidence(each.probabilities(X, self.classes_), self.fitted_prior_)
+                for each in readers
+            ]
         return matching_mix(self._class_means, np.mean(evidence, axis=(0, 1)))
 
     def with_rule(self, *, target_prior: Any = None, cost_matrix: Any = None) -> Self:

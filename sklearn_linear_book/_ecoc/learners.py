@@ -26,6 +26,7 @@ from .._estimator.wrapping import (
 from .._glm.free_factors import centre_levels, free_factors, level_weights
 from .._glm.parameters import PenalisedModel, check_penalty
 from .._runtime.threads import borrow_blas_threads, thread_map
+from .._validation.factors import one_warning_per_column
 from ..lda import FisherLDA
 from ..logit import NewtonLogit
 from ..softmax_margin import SoftmaxMarginClassifier
@@ -88,7 +89,8 @@ class Learners:
         size = max(n_entries // len(self.estimators), 128)
         batches = np.array_split(rows, max(-(-len(rows) // size), 1))
         if self.linear is None:
-            return np.vstack([use(self._outputs(take(X, batch))) for batch in batches])
+            with one_warning_per_column():
+                return np.vstack([use(self._outputs(take(X, own))) for own in batches])
         coef, intercept = self.linear
 
         def read_batch(batch: Array) -> Array:

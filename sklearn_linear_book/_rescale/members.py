@@ -8,6 +8,7 @@ import numpy as np
 from .._data.arrays import Array
 from .._estimator.wrapping import take
 from .._runtime.sklearn_private import num_samples
+from .._validation.factors import one_warning_per_column
 from .._validation.labels import encode_as
 from .draws import Draw
 from .priors import counted_shares
@@ -27,9 +28,10 @@ class Members(NamedTuple):
         """
         shape = (len(self.estimators), num_samples(X), len(labels))
         answers = np.full(shape, for_unseen)
-        for answer, model, columns in zip(answers, *self, strict=True):
-            seen = encode_as(np.asarray(model.classes_), labels)
-            answer[:, seen] = getattr(model, method)(take(X, None, columns))
+        with one_warning_per_column():
+            for answer, model, columns in zip(answers, *self, strict=True):
+                seen = encode_as(np.asarray(model.classes_), labels)
+                answer[:, seen] = getattr(model, method)(take(X, None, columns))
         return answers
 
     def probabilities(self, X: Any, labels: Array) -> Array:

@@ -5,7 +5,7 @@ of X. A factor's levels are sorted, and a gap comes last, as in `OneHotEncoder`.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from numbers import Real
 from typing import Any, TypeAlias
@@ -32,27 +32,36 @@ Factors: TypeAlias = dict[int, tuple[list[Any], int]]
 _ID_LEVELS, _ID_SHARE = 50, 0.9
 _IS_HELD_OUT = ContextVar("is_held_out", default=False)
 _WHOLE: ContextVar[Any] = ContextVar("whole", default=None)
+_WARNED: ContextVar[set[Any] | None] = ContextVar("warned", default=None)
 
 
-@contextmanager
-def on_held_out_rows() -> Iterator[None]:
-    """Within a fit, a fold's unseen levels are to be expected, and get no warning."""
-    token = _IS_HELD_OUT.set(True)
-    try:
-        yield
-    finally:
-        _IS_HELD_OUT.reset(token)
+def on_held_out_rows() -> AbstractContextManager[None]:
+    """A context without warnings of unseen levels, since a fit's folds expect them."""
+    return _holding(_IS_HELD_OUT, True)
 
 
-@contextmanager
-def on_parts_of(X: Any) -> Iterator[None]:
-    """A few rows may each have another level, so the whole frame decides on IDs."""
+def one_warning_per_column() -> AbstractContextManager[None]:
+    """A context for many models that read one X, and would each warn of its levels."""
+    warned = _WARNED.get()
+    return _holding(_WARNED, set() if warned is None else warned)
+
+
+def on_parts_of(X: Any) -> AbstractContextManager[None]:
+    """A context for fits to parts of X, in which all of X decides what is an ID.
+
+    In a small part, even a true factor may have another level in nearly every row.
+    """
     is_frame = hasattr(X, "columns") and not is_dask(X)
-    token = _WHOLE.set(X if is_frame and _WHOLE.get() is None else _WHOLE.get())
+    return _holding(_WHOLE, X if is_frame and _WHOLE.get() is None else _WHOLE.get())
+
+
+@contextmanager
+def _holding(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _WHOLE.reset(token)
+        variable.reset(token)
 
 
 def may_have_factors(X: Any, categorical_features: Any) -> bool:
@@ -97,13 +106,22 @@ def design_starts(factors: Factors, n_columns: int) -> Array:
 
 
 def design_names(factors: Factors, names: list[str]) -> list[str]:
+    """The names of the design's columns, from the `names` of X's columns."""
     if not factors:
         return names
     return [
-        name + (f"_{'nan' if level is None else level}" if j in factors else "")
+        name + suffix
         for j, name in enumerate(names)
-        for level in (factors[j][0] if j in factors else [None])
+        for suffix in (_level_suffixes(factors[j][0]) if j in factors else [""])
     ]
+
+
+def _level_suffixes(levels: list[Any]) -> list[str]:
+    """A gap is called "nan", as in `OneHotEncoder`, unless a level has that name."""
+    gap = "nan"
+    while gap in levels:
+        gap += "_"
+    return [f"_{gap if level is None else level}" for level in levels]
 
 
 class FactorReader:
@@ -228,8 +246,12 @@ def _report_unseen(name: Any, new: list[Any], levels: list[Any], refuses: bool) 
             f"{found}, which the first batch lacked. Make it a pandas category or a "
             "polars Enum that declares every level, and fill its gaps."
         )
-    if not _IS_HELD_OUT.get():
-        warn(
-            f"{found}, which the fit did not see. They get the weight zero.",
-            UnseenLevelWarning,
-        )
+    warned = _WARNED.get()
+    if _IS_HELD_OUT.get() or name in (warned or ()):
+        return
+    if warned is not None:
+        warned.add(name)
+    warn(
+        f"{found}, which the fit did not see. They get the weight zero.",
+        UnseenLevelWarning,
+    )

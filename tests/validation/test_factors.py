@@ -447,3 +447,26 @@ def test_least_squares_puts_an_unseen_level_amid_unpenalised_ones(n_shops, l1_ra
         found = model.fit(frame, y, weight).predict(rows)
     assert_allclose(found[3:], found[:3].mean(), atol=1e-8)
     assert_allclose(found[:3] - found[0], [0, 3, 0], atol=0.3)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        book.RescaledClassifier(strategy="easy_ensemble", random_state=0),
+        book.ECOCClassifier(make_pipeline(book.NewtonLogit()), code="ovr", cv=None),
+    ],
+    ids=["members", "learners"],
+)
+def test_many_inner_models_warn_once_of_a_column(model):
+    model, rows = clone(model).fit(X, TARGETS["many"]), X[:2].assign(ward="annex")
+    for _ in range(2):  # One call does not silence the next.
+        with pytest.warns(UnseenLevelWarning) as caught:
+            model.predict_proba(rows)
+        assert sum("'ward'" in str(each.message) for each in caught) == 1
+
+
+def test_a_gap_and_the_level_nan_have_different_names():
+    frame = pd.DataFrame({"f": pd.Series(["nan", None, "a"], dtype=object)})
+    model = book.LeastSquares(fit_intercept=False).fit(frame, [1, 2, 3])
+    found = dict(zip(model.coef_names_, model.coef_, strict=True))
+    assert found == pytest.approx({"f_nan": 1, "f_nan_": 2, "f_a": 3})

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MetaEstimatorMixin
 from sklearn.model_selection import check_cv
-from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from sklearn.utils.validation import check_is_fitted
 
@@ -44,6 +44,7 @@ from ._estimator.wrapping import (
     pass_through_X,
     require_routing,
     require_square,
+    working_copy,
 )
 from ._glm.parameters import with_columns_by_position
 from ._runtime.sklearn_private import HasMethods, Interval, StrOptions, num_samples
@@ -54,8 +55,7 @@ from ._validation.classes import (
     Classes,
     check_targets,
 )
-from ._validation.column_types import refuse_non_numeric_columns
-from ._validation.inputs import check_weights, check_X
+from ._validation.inputs import check_weights, check_X, numeric_X
 from ._validation.labels import (
     declared_ranks,
     encode,
@@ -70,6 +70,10 @@ __all__ = ["ECOCClassifier"]
 _BY_CLASS = ("class_weight", "priors", "target_prior", "train_prior", "cost_matrix")
 # The smooth loss also pulls on rows that are right, and so needs a weaker penalty.
 _DEFAULT_C = {"hinge": 1.0, "softmax": 10.0}
+_NEEDS_NUMBERS = (
+    'code="discriminant" needs a numeric X without missing values. Move the '
+    "preprocessing in front of ECOCClassifier, or choose another code."
+)
 
 
 @dataclass(frozen=True)
@@ -267,7 +271,10 @@ default="learned"
         # Other learners keep their own threads.
         with borrow_blas_threads() if is_own_linear(learner) else nullcontext():
             code = self._make_code(
-                classes, y, rng, lambda: (_numeric(X), training.y, training.weight)
+                classes,
+                y,
+                rng,
+                lambda: (numeric_X(X, _NEEDS_NUMBERS), training.y, training.weight),
             )
             weight = check_weights(sample_weight, len(training.y))
             return self._fit_columns(
@@ -520,9 +527,7 @@ def _fits_on_shared_learners(
     **metadata: Any,
 ) -> Fits:
     """A search's candidates that differ only in their decoding."""
-    trainer = copy(models[0])
-    # A generator must not advance for the caller, as it would not with a clone.
-    trainer.random_state = deepcopy(trainer.random_state)
+    trainer = working_copy(models[0])
     trained = trainer._fit_learners(X, y, sample_weight, metadata)
     for model in models:
         fitted = copy(model)
@@ -545,17 +550,6 @@ def _ordinal_ranks(y: Any, labels: Array) -> Array:
             "ordered=True), as a polars Enum, or as numbers."
         )
     return declared_ranks(y, labels)
-
-
-def _numeric(X: Any) -> Any:
-    try:
-        refuse_non_numeric_columns(X, "a OneHotEncoder")
-        return check_array(X, accept_sparse="csr")
-    except ValueError as error:
-        raise ValueError(
-            'code="discriminant" needs a numeric X without missing values. Move the '
-            "preprocessing in front of ECOCClassifier, or choose another code."
-        ) from error
 
 
 def _refuse_labelled_parameters(learner: Any) -> None:

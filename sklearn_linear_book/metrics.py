@@ -22,8 +22,8 @@ from ._validation.by_label import (
 )
 from ._validation.classes import class_factors
 from ._validation.column_types import refuse_dask
-from ._validation.inputs import check_weights
-from ._validation.labels import declared_ranks, encode_as, label_array, listed
+from ._validation.inputs import check_weights, require_some_weight
+from ._validation.labels import encode_as, in_declared_order, label_array, listed
 from ._validation.row_costs import (
     CheckedCosts,
     check_row_costs,
@@ -124,21 +124,20 @@ class CostScorer(Scorer):
         if costs is None:
             return -_own_cost(estimator, X, y_true, weight)
         _refuse_ambiguous_costs(estimator, y_true, costs)
-        if routed is not None:
+        if routed is None and not is_dask(X):
+            return super()._score(
+                method_caller, estimator, X, y_true, labels=estimator.classes_, **kwargs
+            )
+        if routed is None:
+            of_chunk = partial(_cost_sums, estimator, cost_matrix=costs)
+            sums = sum_by_rows(of_chunk, X, y=y_true, sample_weight=weight)
+        else:
             sums = _routed_cost_sums(estimator, X, y_true, weight, routed)
-            check_weights([sums[1].sum()], 1)  # This refuses weights that sum to zero.
-            if self._weighs_routed_costs:
-                model = flattened_steps(estimator)[-1]
-                return -_at_own_shares(_as_with_costs(model), *sums[:, :-1])
-            return -float(sums[0].sum() / sums[1].sum())
-        if is_dask(X):
-            of_chunk = partial(_cost_sums, estimator, costs)
-            cost, total = sum_by_rows(of_chunk, X, y=y_true, sample_weight=weight)
-            check_weights([total], 1)
-            return -cost / total
-        return super()._score(
-            method_caller, estimator, X, y_true, labels=estimator.classes_, **kwargs
-        )
+        require_some_weight(total := sums[1].sum())
+        if routed is not None and self._weighs_routed_costs:
+            model = flattened_steps(estimator)[-1]
+            return -_at_own_shares(_as_with_costs(model), sums)
+        return -float(sums[0].sum() / total)
 
 
 def _order_of(estimator: BaseEstimator) -> Array:
@@ -159,36 +158,59 @@ def _refuse_ambiguous_costs(estimator: BaseEstimator, y: Any, cost_matrix: Any) 
 def _routed_cost_sums(
     estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, cost_matrix: Any
 ) -> Array:
-    """The sum of the costs and the sum of the weights in each class.
-
-    A last column has those of the classes that the model has not seen.
-    """
+    """`_cost_sums` over all rows, for costs that the model may also decide by."""
     per_row = {"y": y, "sample_weight": sample_weight}
     if not (is_dask(X) and is_by_row(cost_matrix)):
-        sums = partial(_decided_sums, estimator, cost_matrix=cost_matrix)
+        sums = partial(_cost_sums, estimator, cost_matrix=cost_matrix, is_routed=True)
         return sum_by_rows(sums, X, **per_row)
     classes, order = estimator.classes_, _order_of(estimator)
     if np.array_equal(order, classes):
-        order = classes[declared_ranks(y, classes).argsort()]
+        order = in_declared_order(y, classes)
     costs = check_row_costs(cost_matrix, classes, order)
-    sums = partial(_decided_sums_of_chunk, estimator)
+    sums = partial(_checked_cost_sums, estimator)
     return sum_by_rows(sums, X, cost_matrix=costs, **per_row)
 
 
-def _decided_sums_of_chunk(
+def _checked_cost_sums(
     estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, cost_matrix: Array
 ) -> Array:
-    return _decided_sums(estimator, X, y, sample_weight, CheckedCosts(cost_matrix))
+    """`_cost_sums` for a chunk of routed costs that already follow `classes_`."""
+    costs = CheckedCosts(cost_matrix)
+    return _cost_sums(estimator, X, y, sample_weight, costs, is_routed=True)
 
 
-def _decided_sums(
-    estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, cost_matrix: Any
+def _cost_sums(
+    estimator: BaseEstimator,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    cost_matrix: Any,
+    is_routed: bool = False,
 ) -> Array:
+    """`_sums_by_class` of the costs of the model's predictions for these rows."""
     classes, y = estimator.classes_, label_array(y)
-    costs = _incurred(y, _decisions(estimator, X, cost_matrix), cost_matrix, classes)
-    weight = check_weights(sample_weight, len(y), allow_zero=True)
+    chosen = (
+        _decisions(estimator, X, cost_matrix) if is_routed else estimator.predict(X)
+    )
+    costs = _incurred(y, chosen, cost_matrix, classes)
+    return _sums_by_class(_class_indices(y, classes), costs, sample_weight, classes)
+
+
+def _class_indices(y: Array, classes: Array) -> Array:
+    """`encode_as`, but a label that is no class gets the index after the last."""
     true, known = np.full(len(y), len(classes)), np.isin(y, classes)
     true[known] = encode_as(y[known], classes)
+    return true
+
+
+def _sums_by_class(
+    true: Array, costs: Array, sample_weight: Any, classes: Array
+) -> Array:
+    """Two rows: the weighted sum of the costs in each class, and that of the weights.
+
+    A last column has the sums of the classes that the model has not seen.
+    """
+    weight = check_weights(sample_weight, len(true), allow_zero=True)
     return np.array(
         [np.bincount(true, w, len(classes) + 1) for w in (weight * costs, weight)]
     )
@@ -210,31 +232,20 @@ def _as_with_costs(model: Any) -> Any:
     return model._ruled(None, "balanced") if hasattr(model, "_ruled") else model
 
 
-def _cost_sums(
-    estimator: BaseEstimator, cost_matrix: Any, X: Any, y: Any, sample_weight: Any
-) -> tuple[float, float]:
-    """The weighted sum of the costs of some rows, and the sum of their weights."""
-    weight = check_weights(sample_weight, X.shape[0], allow_zero=True)
-    if not (total := float(weight.sum())):
-        return 0.0, 0.0
-    rule = {"cost_matrix": cost_matrix, "labels": estimator.classes_}
-    mean = mean_cost(y, estimator.predict(X), sample_weight=weight, **rule)
-    return total * mean, total
-
-
 def _own_cost(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> float:
     """The mean of the model's own costs, with the classes at the shares it assumes."""
     model = flattened_steps(estimator)[-1]
     costs = getattr(model, "cost_matrix_", None)
     if costs is None:
         costs = check_costs(getattr(model, "cost_matrix", None), model.classes_)
-    sums = partial(_cost_sums_by_class, estimator, costs)
-    cost, weight = sum_by_rows(sums, X, y=y, sample_weight=sample_weight)
-    return _at_own_shares(model, cost, weight)
+    of_chunk = partial(_own_cost_sums, estimator, costs)
+    sums = sum_by_rows(of_chunk, X, y=y, sample_weight=sample_weight)
+    return _at_own_shares(model, sums)
 
 
-def _at_own_shares(model: Any, cost: Array, weight: Array) -> float:
-    """The mean cost from each class's sums, at the shares that the model assumes."""
+def _at_own_shares(model: Any, sums: Array) -> float:
+    """The mean cost from `_sums_by_class`, at the shares that the model assumes."""
+    cost, weight = sums[:, :-1]  # A class that it has not seen has no share.
     class_weight = getattr(model, "class_weight", None)
     shares = weight * class_factors(class_weight, model.classes_, weight)
     if not getattr(model, "_keeps_training_shares", True):
@@ -248,23 +259,15 @@ def _at_own_shares(model: Any, cost: Array, weight: Array) -> float:
     return float(np.average(means, weights=shares[is_counted]))
 
 
-def _cost_sums_by_class(
+def _own_cost_sums(
     estimator: BaseEstimator, costs: Array, X: Any, y: Any, sample_weight: Any
 ) -> Array:
-    """The sum of the costs and the sum of the weights in each class.
-
-    Rows of a class that the model has not seen are left out, since it has no costs for
-    them.
-    """
+    """`_cost_sums` for the model's own costs, which lack the classes it never saw."""
     classes, y = estimator.classes_, label_array(y)
     check_consistent_length(X, y)
-    weight = check_weights(sample_weight, len(y), allow_zero=True)
-    known = np.isin(y, classes)
-    true, weight = encode_as(y[known], classes), weight[known]
-    cost = costs[true, encode_as(estimator.predict(X)[known], classes)]
-    return np.array(
-        [np.bincount(true, w, len(classes)) for w in (weight * cost, weight)]
-    )
+    true, chosen = _class_indices(y, classes), encode_as(estimator.predict(X), classes)
+    with_unseen = np.vstack([costs, np.zeros(len(classes))])
+    return _sums_by_class(true, with_unseen[true, chosen], sample_weight, classes)
 
 
 def cost_scorer(cost_matrix: Any = None) -> CostScorer:

@@ -31,6 +31,7 @@ from ._estimator.wrapping import (
     pass_through_X,
     require_routing,
     weight_request,
+    working_copy,
 )
 from ._rescale import measured_prior, rule
 from ._rescale.linear import rescaled_linear_model
@@ -677,9 +678,7 @@ def _fits_on_shared_draws(
     if is_dask(X):  # There the draws are not held, and so cannot be shared.
         yield from plain_fits(models, X, y, sample_weight=sample_weight, **metadata)
         return
-    reader = copy(models[0])
-    # A generator must not advance for the caller, as it would not with a clone.
-    reader.random_state = deepcopy(reader.random_state)
+    reader = working_copy(models[0])
     rows = reader._rows_in_memory(X, y, sample_weight, reader._routed(metadata))
     draws, columns = list(rows.draws(rows.sample)), InputColumns.seen_by(reader)
     runs = [list(run) for _, run in groupby(models, inner_parameters)]

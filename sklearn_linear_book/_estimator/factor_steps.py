@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 
 from .._data.arrays import Array, ArrayOrCSR
 from .._validation.by_column import parameters_by_position
-from .._validation.factors import Factors, design_names, design_starts
+from .._validation.factors import Factors, design_names
 from .._validation.inputs import check_X
 from .columns import InputColumns
 
@@ -43,11 +43,10 @@ class FactorEncoder(BaseEstimator):
 
     def factor_columns(self) -> list[tuple[int, Array]]:
         """In the design, each factor's first level and all its levels."""
-        starts = design_starts(self._factors, self.n_features_in_)
-        return [
-            (int(starts[j]) + first, np.arange(starts[j], starts[j + 1]))
-            for j, (_, first) in self._factors.items()
-        ]
+        pairs = zip(
+            InputColumns.seen_by(self).levels, self._factors.values(), strict=True
+        )
+        return [(int(levels[first]), levels) for levels, (_, first) in pairs]
 
 
 def without_factors(model: Any) -> list[Any]:

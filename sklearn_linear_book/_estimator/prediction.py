@@ -16,7 +16,7 @@ from .._data.storage import as_matrix
 from .._native import elementwise
 from .._runtime.sklearn_private import safe_indexing
 from .._validation.factors import design_names
-from .._validation.inputs import check_fitted_X, check_weights
+from .._validation.inputs import check_fitted_X, check_weights, require_some_weight
 from .._validation.labels import label_array
 from .._validation.sparse_format import well_formed
 from .columns import InputColumns, KeptColumns
@@ -174,10 +174,7 @@ class Classifier(ClassifierMixin, Estimator):
         accuracy : float
         """
         right, total = sum_by_rows(self._count_right, X, y=y, weight=sample_weight)
-        if not total:
-            raise ValueError(
-                "Sample weights must contain at least one non-zero number."
-            )
+        require_some_weight(total)
         return float(right / total)
 
     def _count_right(self, X: Any, y: Any, weight: Any) -> tuple[float, float]:
@@ -195,6 +192,11 @@ class Classifier(ClassifierMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def scores_by_accuracy(model: object) -> bool:
+    """Whether its `score` is ours. A subclass may have replaced that by any other."""
+    return getattr(type(model), "score", None) is Classifier.score
 
 
 class LinearClassifier(Classifier, LinearModel):

@@ -1,5 +1,6 @@
 """Handing rows, weights and metadata on to an estimator of the user's choice."""
 
+from copy import copy, deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -106,13 +107,20 @@ def draw_seed(rng: np.random.RandomState) -> int:
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
     """A clone in which every `random_state` left at None follows the wrapper's."""
-    copy = clone(estimator)
+    twin = clone(estimator)
     unset = [
         name
-        for name, value in copy.get_params().items()
+        for name, value in twin.get_params().items()
         if name.rpartition("__")[2] == "random_state" and value is None
     ]
-    return copy.set_params(**dict.fromkeys(unset, seed)) if unset else copy
+    return twin.set_params(**dict.fromkeys(unset, seed)) if unset else twin
+
+
+def working_copy(wrapper: Any) -> Any:
+    """A shallow copy whose draws, like a clone's, leave the user's generator alone."""
+    twin = copy(wrapper)
+    twin.random_state = deepcopy(wrapper.random_state)
+    return twin
 
 
 def weight_arguments(estimator: Any, weight: Array | None) -> dict[str, Array]:

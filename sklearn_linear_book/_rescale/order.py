@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 
 from .._data.arrays import Array
 from .._estimator.pipelines import flattened_steps
-from .._validation.labels import declared_ranks, label_array
+from .._validation.labels import in_declared_order, label_array
 from .._validation.order import class_ranks
 from ..ordinal import OrdinalLogit
 
@@ -26,7 +26,7 @@ def declared_order(estimator: Any, y: Any, labels: Array) -> Array:
             if (np.diff(ranks) < 0).any():
                 return labels[ranks.argsort()]
     try:
-        return labels[declared_ranks(y, labels).argsort()]
+        return in_declared_order(y, labels)
     except ValueError:  # No array follows an order that lacks a frozen model's class.
         return labels
 

@@ -57,8 +57,8 @@ def _is_hidden(name: str, value: object) -> bool:
     """Whether a part of a model changes the shares in a way that cannot be read off."""
     if name.endswith(("__class_weight", "__priors", "__class_prior", "__target_prior")):
         return value is not None
-    is_sampler = type(value).__module__.startswith("imblearn.")
-    return is_sampler or isinstance(value, FrozenEstimator)
+    may_resample = type(value).__module__.startswith("imblearn.")
+    return may_resample or isinstance(value, FrozenEstimator)
 
 
 def _balances_rows(model: Any) -> bool:

@@ -10,17 +10,20 @@ from typing import Any
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
-from sklearn.utils import check_array, gen_batches
+from sklearn.utils import gen_batches
 
 from .._data.arrays import Array, ArrayOrCSR
 from .._estimator.wrapping import seeded_clone, take
 from .._validation.classes import class_factors
-from .._validation.column_types import refuse_non_numeric_columns
-from .._validation.inputs import as_csr
+from .._validation.inputs import as_csr, numeric_X
 from .._validation.labels import listed
 from .users_sampler import fit_resample, frame_like
 
 _SEARCH_WORK = 2**30  # One search for neighbours makes about this many multiplications.
+_NEEDS_NUMBERS = (
+    "SMOTE needs a numeric X without missing values. Move the preprocessing in front "
+    'of RescaledClassifier, or use strategy="oversample".'
+)
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ def _synthesise(sample: Sample, seed: int, drop_tomek_links: bool) -> Sample:
             f"{listed(sample.labels[counts == 1])} has one row. Use "
             'strategy="oversample" or "reweight".'
         )
-    X, y = _numeric(sample.X), sample.y
+    X, y = numeric_X(sample.X, _NEEDS_NUMBERS, np.float64), sample.y
     # SMOTE takes five neighbours, and the search also finds the row itself.
     for k in np.flatnonzero((counts > 0) & (counts < counts.max())):
         X, y = SMOTE(
@@ -130,14 +133,3 @@ def _by_users_sampler(sample: Sample, sampler: Any) -> Sample:
             "sample_weight cannot follow them. Use a named strategy, or no weights."
         )
     return Sample(new_X, y, np.ones(len(y)), sample.labels, None)
-
-
-def _numeric(X: Any) -> ArrayOrCSR:
-    try:
-        refuse_non_numeric_columns(X, "a OneHotEncoder")
-        return check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
-    except ValueError as error:
-        raise ValueError(
-            f"SMOTE needs a numeric X without missing values. Move the preprocessing "
-            f'in front of RescaledClassifier, or use strategy="oversample". ({error})'
-        ) from None

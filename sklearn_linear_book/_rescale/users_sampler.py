@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.arrays import Array
+from .._estimator.pipelines import pipeline_steps
 from .._validation.column_types import as_frame
 from .._validation.labels import encode_as
 
@@ -17,7 +18,7 @@ def fit_resample(sampler: Any, X: Any, y: Array, labels: Array) -> tuple[Any, Ar
     """
     from imblearn.under_sampling import InstanceHardnessThreshold
 
-    steps = _steps(sampler)
+    steps = pipeline_steps(sampler)
     original = X
     if any(map(_makes_new_values, steps)):
         # Otherwise the new rows would be truncated to whole numbers.
@@ -57,12 +58,6 @@ def frame_like(original: Any, values: Any) -> Any:
             narwhals.col(name).cast(dtype) for name, dtype in frame.schema.items()
         )
     return result.to_native()
-
-
-def _steps(sampler: Any) -> list[Any]:
-    if not hasattr(sampler, "steps"):
-        return [sampler]
-    return [inner for _, step in sampler.steps for inner in _steps(step)]
 
 
 def _makes_new_values(step: Any) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.model_selection import ParameterGrid
 
 from .._data.arrays import Array
-from .._estimator.prediction import Classifier
+from .._estimator.prediction import scores_by_accuracy
 from .._runtime.sklearn_private import Scorer
 from .._validation.labels import encode, encode_as, label_array
 from .grids import without_automatic
@@ -35,9 +35,7 @@ def minimise_one_cost(estimator: Any, param_grid: Any) -> bool:
     for parameters in ParameterGrid(_of_the_rule(param_grid or {}, prefix)):
         _, last = last_step(with_parameters(estimator, parameters))
         rule = [getattr(last, name, None) for name in _OF_THE_RULE]
-        # A subclass with a `score` of its own has said what it wants.
-        scores_accuracy = getattr(type(last), "score", None) is Classifier.score
-        if not scores_accuracy or all(part is None for part in rule):
+        if not scores_by_accuracy(last) or all(part is None for part in rule):
             return False
         rules.add(joblib.hash(rule))
     return len(rules) == 1

@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score, log_loss
 
 from .._data.arrays import Array, ArrayOrCSR, is_dask
 from .._estimator.columns import InputColumns
-from .._estimator.prediction import Classifier, GivenScores, LinearClassifier
+from .._estimator.prediction import GivenScores, LinearClassifier, scores_by_accuracy
 from .._estimator.sharing import is_our_own
 from .._runtime.fast_paths import FastPath
 from .._runtime.sklearn_private import Scorer
@@ -81,9 +81,7 @@ class ScoredRows:
         if not (self.scoring.reads_predictions_only and self.preprocessed):
             return self.scoring(self.preprocessing.followed_by(last), self.take())
         data = self.preprocessed if reads_in_place else self.preprocessed.copy()
-        # Our classifiers' `score` is the accuracy, and a subclass's may not be.
-        is_plain = getattr(type(last), "score", None) is Classifier.score
-        is_plain &= FastPath.PLAIN_SCORES.is_on
+        is_plain = scores_by_accuracy(last) and FastPath.PLAIN_SCORES.is_on
         return (self.plain_scoring if is_plain else self.scoring)(last, data)
 
     @cached_property

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.arrays import Array
 from .column_types import as_frame
-from .labels import declared_ranks, encode_as, listed
+from .labels import encode_as, in_declared_order, labels_as_text, listed
 
 # The parameters that hold a value for each class, and how each can name its classes.
 _BY_CLASS = {
@@ -60,8 +60,7 @@ def check_costs(cost_matrix: Any, classes: Array) -> Array:
         costs = costs[np.ix_(true, predicted)]
     elif (header := _header(cost_matrix)) and costs.shape[0] == costs.shape[1]:
         # A polars frame has no index, so its rows follow its header, which is text.
-        names = np.array([str(label) for label in classes.tolist()], dtype=object)
-        places = positions(header, names, "cost_matrix's header")
+        places = positions(header, labels_as_text(classes), "cost_matrix's header")
         costs = costs[np.ix_(places, places)]
     if costs.shape != (len(classes),) * 2:
         raise ValueError(
@@ -91,8 +90,7 @@ def refuse_ambiguous_order(
     are accepted.
     """
     if _unlabelled(parameters):  # On Dask, y's order may have to be computed.
-        order = classes[declared_ranks(y, classes).argsort()]
-        refuse_other_order(parameters, classes, order)
+        refuse_other_order(parameters, classes, in_declared_order(y, classes))
 
 
 def refuse_other_order(

@@ -69,19 +69,14 @@ def refuse_kinds(kinds: ColumnKinds, encoder: str) -> None:
             raise ValueError(f"The columns {names[:12]} of X {refusal}")
 
 
-def refuse_times(values: Any, name: str) -> None:
-    """Refuse times in a target, weights or an offset.
+def safe_for_numpy(values: Any, name: str) -> Any:
+    """A target, weights or an offset, in a form that NumPy turns into true numbers.
 
-    Categories are allowed there, since one can only stand for its own value.
+    Times are refused. Categories are allowed, since one can only stand for its value.
     """
+    refuse_dask(values, name)
     if any(kind == "time" for _, kind in column_kinds(values)):
         raise ValueError(f"{name} holds dates, times or durations. {_TIME_FIX}")
-
-
-def safe_for_numpy(values: Any, name: str) -> Any:
-    """A target, weights or an offset, in a form that NumPy turns into true numbers."""
-    refuse_dask(values, name)
-    refuse_times(values, name)
     return arrow_decoded(values)
 
 

@@ -148,6 +148,15 @@ def check_fitted_X(estimator: BaseEstimator, X: Any) -> ArrayOrCSR:
     return check_X(estimator, X, reset=False)
 
 
+def numeric_X(X: Any, refusal: str, dtype: Any = "numeric") -> ArrayOrCSR:
+    """A wrapper's unchecked X as finite numbers, or an error that says `refusal`."""
+    try:
+        refuse_non_numeric_columns(X, "a OneHotEncoder")
+        return check_array(X, accept_sparse="csr", dtype=dtype, input_name="X")
+    except ValueError as error:
+        raise ValueError(f"{refusal} ({error})") from None
+
+
 def require_y(estimator: BaseEstimator, y: object) -> None:
     if y is None:
         raise ValueError(
@@ -180,6 +189,12 @@ def check_weights(sample_weight: Any, n_rows: int, allow_zero: bool = False) -> 
             "of a row, so it must be finite and 0 or more."
         )
     return aligned(np.ascontiguousarray(weight))
+
+
+def require_some_weight(total: float) -> None:
+    """Refuse weights that sum to zero, where a single chunk was allowed to."""
+    if not total:
+        raise ValueError("Sample weights must contain at least one non-zero number.")
 
 
 def check_numbers(values: Any, name: str) -> Array:

@@ -189,6 +189,16 @@ def declared_ranks(y: Any, classes: Array) -> Array:
     return places.argsort().argsort()
 
 
+def in_declared_order(y: Any, classes: Array) -> Array:
+    """The classes from the lowest to the highest, as `declared_ranks` ranks them."""
+    return classes[declared_ranks(y, classes).argsort()]
+
+
+def labels_as_text(classes: Array) -> Array:
+    """The classes as a polars frame would name its columns after them."""
+    return np.array([str(label) for label in classes.tolist()], dtype=object)
+
+
 def refuse_identifiers(classes: Array, counts: Array, totals: Array) -> None:
     """Refuse a y that is an ID or a measurement, before arrays are sized by it.
 

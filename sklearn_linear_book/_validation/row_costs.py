@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data.arrays import Array, is_dask
 from .by_label import finite_numbers, positions, refuse_other_order
-from .labels import listed
+from .labels import labels_as_text, listed
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _from_pairs(table: Any, classes: Array) -> Array:
         fields = zip(table.columns, parts, strict=True)
         pairs = [(true, field) for true, part in fields for field in part.columns]
         values = np.hstack([part.to_numpy() for part in parts])
-        classes = np.array([str(label) for label in classes.tolist()], dtype=object)
+        classes = labels_as_text(classes)
     labels = list(dict.fromkeys(label for pair in pairs for label in pair))
     places = positions(labels, classes, "cost_matrix's header")
     named = set(pairs)

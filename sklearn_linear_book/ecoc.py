@@ -409,6 +409,7 @@ default="learned"
         rng: np.random.RandomState,
         split_metadata: dict[str, Any],
     ) -> _TrainedCode:
+        """Fit the learners in memory, and again on each fold that `cv` asks for."""
         seeds = np.array([draw_seed(rng) for _ in code.T])
         learner = self._inner()
         if is_own_linear(learner):  # It gets an array, without the column names.
@@ -446,7 +447,10 @@ default="learned"
         rng: np.random.RandomState,
         numeric_rows: Callable[[], tuple[Any, Any, Any]],
     ) -> Array:
-        """A row for each class that has weight."""
+        """The code, with a row for each class that has weight.
+
+        `numeric_rows` gives X, y and the weights, which only `"discriminant"` needs.
+        """
         if isinstance(self.code, str) and self.code != "discriminant":
             code = codes.make_code(self.code, len(classes.live), self.n_columns, rng)
             if self.code == "ordinal":
@@ -536,6 +540,7 @@ def _fits_on_shared_learners(
 
 
 def _commonest_against_rest(y: Any) -> Array:
+    """A binary y that stands for any column's, in finding the learners' grid."""
     _, codes = encode(label_array(y))
     return 1 * (codes == np.bincount(codes).argmax())
 

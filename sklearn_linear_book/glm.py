@@ -409,7 +409,7 @@ default=None
 
     def _upgrade_fitted_attributes(self) -> None:
         super()._upgrade_fitted_attributes()
-        self.__dict__.setdefault("_had_offset", False)  # 0.1.0 did not remember
+        self.__dict__.setdefault("_had_offset", False)  # 0.1.0 did not keep it.
         # Saved models predict the same, and up to 0.2.0 a missing offset meant zero.
         self.__dict__.setdefault("_default_offset", 0.0 if self._had_offset else None)
         if isinstance(column := self._fitted_parameters["offset_column"], bool):

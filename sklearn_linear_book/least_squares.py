@@ -123,7 +123,7 @@ class _LeastSquaresModel(
         is_batch: bool = False,
         earlier: AnyMoments | None = None,
     ) -> PreparedLeastSquares:
-        """`earlier` has the moments of earlier batches, which count in the scales."""
+        """The problem. The moments of `earlier` batches count in `standardize`."""
         rows, target_shape = regression_rows(
             self, X, y, sample_weight, reset=earlier is None, is_batch=is_batch
         )

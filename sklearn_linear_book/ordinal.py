@@ -294,12 +294,12 @@ class OrdinalLogit(Classifier, NewtonModelWithC):
             OrdinalObjective.of_ranks(rows, len(live), latent, penalty),
             self._settings(),
             classes=classes,
-            cold_start=partial(_without_weights, latent.link.link(shares)),
+            cold_start=partial(_start_at_shares, latent.link.link(shares)),
             order=order,
         )
 
     def _sharing(self) -> Sharing:
-        """A row has two scores, so one step by its leverage cannot leave it out."""
+        """No `cv="loo"`: its step by leverage needs one score, and a row has two."""
         return replace(super()._sharing(), leave_one_out=None)
 
     def __sklearn_tags__(self) -> Tags:
@@ -313,7 +313,7 @@ def _ranked(ranks: Array, block: Block) -> Block:
     return replace(block, y=ranks[block.y])
 
 
-def _without_weights(thresholds: Array, objective: Objective) -> Array:
+def _start_at_shares(thresholds: Array, objective: Objective) -> Array:
     """θ for the model that predicts the shares of the classes."""
     theta = np.zeros(objective.size)
     theta[-1 - len(thresholds) : -1] = -thresholds

@@ -89,7 +89,10 @@ def solve_columns(
 
 
 def _is_well_conditioned(hessian: Array, ridge: float) -> Array:
-    """The ridge bounds the weights' curvature from below, but not the intercept's."""
+    """Whether each column's Hessian is safe to solve, judged by its diagonal.
+
+    The ridge bounds the weights' curvature from below, but not the intercept's.
+    """
     diagonal = np.einsum("lii->li", hessian) / ridge
     return (diagonal.max(axis=1) < 1e10) & (diagonal[:, -1] > 1e-6)
 

@@ -101,4 +101,5 @@ def automatic_folds(
 def _read(
     linear: tuple[Array, Array], use: Callable[[Outputs], Array], X: ArrayOrCSR
 ) -> Array:
+    """`use` of the outputs for a chunk, from all coefficients and intercepts."""
     return use(Outputs(linear_scores(X, *linear)))

@@ -59,7 +59,7 @@ class LearnerRows:
 
     @cached_property
     def checked(self) -> Rows:
-        """For learners that get a checked X."""
+        """These as `Rows`. Only for our own learners has X been checked for that."""
         return MemoryRows(Block(as_matrix(self.X), self.y, self.weight))
 
     def only(self, rows: Array) -> "LearnerRows":
@@ -156,7 +156,11 @@ def fit_learners(
 def centre_free_factors(
     learners: Learners, code: Array, columns: InputColumns, rows: Callable[[], Rows]
 ) -> Learners:
-    """Do what each learner would have done, had it known the factors of its design."""
+    """Centre the levels of unpenalised factors, as `_glm/free_factors.py` explains.
+
+    A learner gets the bare design, and so cannot do that itself. It keeps no penalty
+    either, which is therefore stated again to tell which factors are free.
+    """
     if not columns.factors:
         return learners
     for learner, column in zip(learners.estimators, code.T, strict=True):
@@ -168,6 +172,7 @@ def centre_free_factors(
         if free := free_factors(columns.levels, penalty, columns.width):
             totals = own.sum(partial(_level_weights, column != 0))
             centre_levels(learner.coef_, learner.intercept_, free, totals)
+    # A new object, so that no cached `linear` holds the earlier coefficients.
     return Learners(learners.estimators, learners.kernel_columns)
 
 

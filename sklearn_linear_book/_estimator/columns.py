@@ -42,14 +42,14 @@ class InputColumns:
 
     @property
     def all_names(self) -> list[str]:
-        """Those of X, or else x0, x1 and so on."""
+        """The names of X's columns, or else x0, x1 and so on."""
         if self.names is None:
             return [f"x{j}" for j in range(self.count or 0)]
         return list(map(str, self.names))
 
     @property
     def width(self) -> int:
-        """That of the design, which has a column for each number and each level."""
+        """The number of columns in the design: one for each number and each level."""
         n_levels = sum(len(levels) for levels, _ in self.factors.values())
         return (self.count or 0) - len(self.factors) + n_levels
 

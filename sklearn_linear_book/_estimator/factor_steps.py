@@ -1,6 +1,6 @@
 """A model with factors, as an encoder in front of a model of the design's columns.
 
-What reads a fitted Pipeline, as tables, plots and export do, then reads such a model.
+Tables, plots and export can read a fitted Pipeline, and so can then read such a model.
 """
 
 from copy import copy
@@ -17,7 +17,7 @@ from .columns import InputColumns
 
 
 class FactorEncoder(BaseEstimator):
-    """It is fitted from the start, and no model keeps one."""
+    """Turns X into a fitted model's design. It is made on demand, and never saved."""
 
     n_features_in_: int
     _factors: Factors

@@ -11,7 +11,10 @@ from .columns import InputColumns
 
 
 class Estimator(BaseEstimator):
-    """`set_params` prepares the next fit, and leaves the fitted model as it is."""
+    """The base of our estimators, which remember the parameters of their fit.
+
+    So `set_params` prepares the next fit, and leaves the fitted model as it is.
+    """
 
     # With metadata routing, scikit-learn 1.10 then sends weights unasked, as it does to
     # its own estimators. Its AutoRequestMixin only sets this, and 1.9 lacks that class.
@@ -22,7 +25,7 @@ class Estimator(BaseEstimator):
 
     @classmethod
     def _get_param_names(cls) -> list[str]:
-        """scikit-learn would inspect `__init__` anew, several times for each clone."""
+        """Cached, since scikit-learn inspects `__init__` several times in a clone."""
         kind: type = cls
         return list(_parameter_names(kind))
 
@@ -63,7 +66,7 @@ class Estimator(BaseEstimator):
 
     def _upgrade_fitted_attributes(self) -> None:
         """Bring any earlier format up to date, and leave the present one alone."""
-        stored = self._fitted_parameters  # an older model lacks some, or all
+        stored = self._fitted_parameters  # An older model lacks some, or all.
         # Up to 0.2.0 a fit cast categories and times to numbers. A saved model must
         # predict the same, so it goes on reading them that way.
         casts_any_column = vars(self).get("_casts_any_column", True)
@@ -73,7 +76,10 @@ class Estimator(BaseEstimator):
 
 
 def _snapshot(value: Any) -> Any:
-    """The caller, or `set_params(kernel__length_scale=...)`, may write into a value."""
+    """A copy of a parameter, if it could change after the fit.
+
+    The caller may write into it, and so does `set_params(kernel__length_scale=...)`.
+    """
     if isinstance(value, float | int | str | None):
         return value
     is_plain_function = callable(value) and not hasattr(value, "set_params")

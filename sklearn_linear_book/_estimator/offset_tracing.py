@@ -84,7 +84,7 @@ def _offset_sources(step: Any, X: Any, position: int) -> list[int]:
 
 
 def _column_positions(step: ColumnTransformer, name: str, X: Any) -> list[int]:
-    """Of the columns of X that go to one part. A frame's may come in any order."""
+    """The positions in X of one part's columns. A frame may have been reordered."""
     positions = list(input_positions(step, name))
     if hasattr(step, "feature_names_in_") and hasattr(X, "columns"):
         return [list(X.columns).index(n) for n in step.feature_names_in_[positions]]
@@ -92,7 +92,7 @@ def _column_positions(step: ColumnTransformer, name: str, X: Any) -> list[int]:
 
 
 def _numeric_column(X: Any, position: int) -> Array:
-    """All NaN for a column that does not hold numbers."""
+    """One column as floats, which are all NaN if it does not hold numbers."""
     X = X.tocsr() if sparse.issparse(X) else X
     X = X if hasattr(X, "shape") else np.array(X, dtype=object)
     column = dense(safe_indexing(X, [position], axis=1))
@@ -103,12 +103,13 @@ def _numeric_column(X: Any, position: int) -> Array:
 
 
 def _is_copy(made: Array, given: Array) -> bool:
-    """Up to the rounding of float32, and apart from filled gaps."""
+    """Whether the columns are equal, but for filled gaps and float32's rounding."""
     known = ~np.isnan(given)
     return bool(known.any() and np.allclose(made[known], given[known], 1e-6, 0))
 
 
 def _rises_with(made: Array, given: Array) -> bool:
+    """Whether `made` is an increasing function of `given`, as its logarithm is."""
     order = np.argsort(given)[: np.count_nonzero(~np.isnan(given))]
     made, given = made[order], given[order]
     is_same_order = np.array_equal(made[1:] > made[:-1], given[1:] > given[:-1])

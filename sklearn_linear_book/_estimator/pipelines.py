@@ -21,6 +21,7 @@ def fitted_steps(model: Any) -> list[Any]:
 
 
 def flattened_steps(model: Any) -> list[Any]:
+    """The steps inside nested Pipelines, fitted searches and frozen estimators."""
     if model is None or model == "passthrough":
         return []
     if isinstance(model, FrozenEstimator):

@@ -23,7 +23,7 @@ from .columns import InputColumns, KeptColumns
 from .fitted_state import Estimator
 from .row_wise import lazy_on_dask, sum_by_rows
 
-_BATCH_SCORES = 2**21  # 16 MB
+_BATCH_SCORES = 2**21  # `predict` holds this many scores at once, which take 16 MB.
 RULED_OUT_LOGIT = 1000.0  # A class that is so far behind has a probability of just 0.
 
 
@@ -60,7 +60,7 @@ def linear_scores(X: ArrayOrCSR, coef: Array, intercept: Array | float) -> Array
 def finite_scores(scores: Array) -> Array:
     """A class that is ruled out gets a score far below the rest, in place of −inf.
 
-    Calibration and stacking take scores as numbers. `scores` is overwritten.
+    Calibration and stacking need finite scores. `scores` may be overwritten.
     """
     if not (is_ruled_out := np.isinf(scores)).any():
         return scores
@@ -146,7 +146,8 @@ class Classifier(ClassifierMixin, Estimator):
         """
         check_is_fitted(self)
         shape = (len(X),) if isinstance(X, list | tuple) else getattr(X, "shape", ())
-        # With fewer rows than columns, reading the weights would take most of the time.
+        # Batches bound the memory of the scores. Each has at least as many rows as X
+        # has columns, or else reading the weights would take most of the time.
         width = getattr(self, "n_features_in_", 1)
         size = max(_BATCH_SCORES // len(self.classes_), width)
         if not shape or shape[0] <= size:
@@ -178,6 +179,7 @@ class Classifier(ClassifierMixin, Estimator):
         return float(right / total)
 
     def _count_right(self, X: Any, y: Any, weight: Any) -> tuple[float, float]:
+        """The weight of the rows that are predicted correctly, and that of all."""
         y, predicted = label_array(y), self.predict(X)
         weight = check_weights(weight, len(y), allow_zero=True)
         if not weight.any():
@@ -218,6 +220,8 @@ class LinearClassifier(Classifier, LinearModel):
 
 
 class SparseCoefficients:
+    """scikit-learn's `sparsify` and `densify`, for a model with `coef_`."""
+
     coef_: Any
 
     def sparsify(self) -> Self:
@@ -275,6 +279,7 @@ class SoftmaxProbabilities:
         return probabilities(self._logits(X))
 
     def _logits(self: Any, X: Any) -> Array:
+        """The scores, with −inf again for the classes that are ruled out."""
         scores = self.decision_function(X)
         is_ruled_out = np.isinf(self.intercept_)
         if is_ruled_out.any():

@@ -38,6 +38,7 @@ class Grid:
     def of_strengths(
         cls, name: str, ends: tuple[float, float], has_l1: bool = False
     ) -> "Grid":
+        """A geometric grid of the parameter `name`, between two strengths."""
         decades = np.log10(ends[0]) - np.log10(ends[1])
         size = 1 + round(_RIDGE_PER_DECADE * decades)
         if has_l1:
@@ -46,6 +47,7 @@ class Grid:
         return cls(name, strengths if _RISES_WITH_STRENGTH[name] else 1 / strengths)
 
     def inside(self, prefix: str) -> "Grid":
+        """The same grid, for a step or an inner estimator with that prefix."""
         return replace(self, name=prefix + self.name)
 
 
@@ -55,7 +57,7 @@ def plain_fits(models: Sequence[Any], X: Any, y: Any, **metadata: Any) -> Fits:
 
 
 def fit_plainly(model: Any, X: Any, y: Any, metadata: dict[str, Any]) -> Any:
-    """Another library's `fit` may take no y, and return nothing."""
+    """Fit and return the model. Another library's `fit` may take no y, or give None."""
     data = (X,) if y is None else (X, y)
     model.fit(*data, **metadata)
     return model
@@ -63,10 +65,11 @@ def fit_plainly(model: Any, X: Any, y: Any, metadata: dict[str, Any]) -> Any:
 
 @dataclass(frozen=True)
 class Sharing:
-    """Each function ends with the arguments of `fit`, and changes no model.
+    """The work that candidates can share, if they differ only in `parameters`.
 
-    `models` are unfitted and valid, and differ only in `parameters`. They come in
-    order of their penalty, the strongest first.
+    Each function ends with the arguments of `fit`, and changes no model.
+    `models` are unfitted and valid, and come in order of their penalty, the strongest
+    first.
     """
 
     parameters: Collection[str] = ()
@@ -81,7 +84,10 @@ class Sharing:
 
 
 def sharing_of(model: Any) -> Sharing:
-    """A subclass with its own `fit` shares nothing, since that would be skipped."""
+    """What a search may share among fits of this model.
+
+    A subclass with its own `fit` shares nothing, since that `fit` would be skipped.
+    """
     if not hasattr(model, "_sharing"):
         return Sharing()
     owner = next(kind for kind in type(model).__mro__ if "fit" in vars(kind))
@@ -124,7 +130,7 @@ def inner_grid(
 
 
 def penalty_strength(name: str, value: Any) -> float:
-    """On a scale that rises with the penalty. NaN if this is no number of a penalty."""
+    """A parameter's value on a scale that rises with the penalty; NaN for any other."""
     name = name.rpartition("__")[2]
     if name == "shrinkage" and value is None:
         return 0.0

@@ -40,6 +40,7 @@ def classification_rows(
     live_only: bool = True,
     reset: bool = True,
 ) -> tuple[Rows, Classes]:
+    """Checked rows and their classes. With `live_only`, y indexes the live ones."""
     if is_dask(X):
         from .._dask.training_rows import class_rows
 

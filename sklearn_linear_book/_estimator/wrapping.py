@@ -78,7 +78,7 @@ def require_square(X: Any) -> None:
 
 
 def as_indices(splits: Any, n_rows: int) -> list[tuple[Array, Array]]:
-    """A fold may be given as a list or a mask, or count from the end."""
+    """The folds as indices from 0. A user's may be masks, or count from the end."""
     rows = np.arange(n_rows)
     return [(rows[train], rows[test]) for train, test in splits]
 
@@ -156,6 +156,7 @@ def metadata_request(estimator: Any, method: str, name: str) -> bool | str | Non
 
 
 def _weight_names(estimator: Any, is_last: bool) -> list[str]:
+    """The names under which `fit` takes weights, when metadata is not routed."""
     if isinstance(estimator, Pipeline):
         last = estimator.steps[-1][0]
         return [

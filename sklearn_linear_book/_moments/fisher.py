@@ -35,7 +35,7 @@ class Discriminant:
     whitening: Array  # A, with Aᵀ Σ A = I for the pooled covariance Σ
     shrinkage: float
     n_floored: int  # The number of directions in which only the class means vary.
-    is_singular: bool  # Whether S_w is, on the columns that vary within the classes.
+    is_singular: bool  # Whether S_w is singular on the columns that vary in a class.
     # Whether the means differ in a direction that is too thin for the moments.
     is_ill_conditioned: bool
 
@@ -60,7 +60,8 @@ class Discriminant:
 
         The leading eigenvectors of S_b − ρ S_w give a ρ that is no lower.
         """
-        order = np.argsort(-np.abs(self.whitening).max(axis=1))  # for mixed units
+        # With its largest rows first, QR stays accurate in mixed units.
+        order = np.argsort(-np.abs(self.whitening).max(axis=1))
         basis = np.empty_like(self.whitening)
         basis[order], triangle, _ = qr(
             self.whitening[order], mode="economic", pivoting=True

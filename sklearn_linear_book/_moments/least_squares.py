@@ -80,6 +80,7 @@ def _joined(block: Block) -> Block:
 
 
 def _gram_of(block: Block) -> Moments:
+    """One block's moments of [X Y], without a copy of X that joins the two."""
     block = with_aligned_X(block)
     of_X = Moments.of(_one_group(block), 1)
     mean = block.weight @ block.y / of_X.count[0]
@@ -177,7 +178,7 @@ def _is_real(singular: Array, V: Array, rounding: Array) -> Array:
 
 
 def _solve_tall(A: Array, Y: Array, scale: Array, null: Array, alpha: float) -> Array:
-    """A has unit columns, and is zero along `null`."""
+    """W by QR, for an even ridge. A has unit columns, and is zero along `null`."""
     anchor = np.diag(np.sqrt(alpha) / scale) if alpha else null.T
     Q, R = factorize(qr, np.vstack([A, anchor]), mode="economic")
     W = solve_triangular(R, Q[: len(Y)].T @ Y)
@@ -193,7 +194,7 @@ def _solve_tall(A: Array, Y: Array, scale: Array, null: Array, alpha: float) -> 
 def _solve_uneven(
     A: Array, Y: Array, scale: Array, rounding: Array, alpha: Array
 ) -> Array:
-    """With a ridge for each column. A has unit columns and independent rows.
+    """W for a ridge by column. A has unit columns and independent rows.
 
     The columns without a ridge fit all that lies in their span. What is left is an
     even ridge, once each other column is divided by the root of its own.
@@ -216,6 +217,7 @@ def _solve_uneven(
 
 
 def _solve_in_row_space(A: Array, Y: Array, alpha: float) -> Array:
+    """W for a wide A, from a small problem in a basis of the span of its rows."""
     # With its largest rows first, QR stays accurate in mixed units.
     order = np.argsort(-np.abs(A).max(axis=0))
     basis, triangle, pivots = factorize(qr, A.T[order], mode="economic", pivoting=True)
@@ -227,4 +229,5 @@ def _solve_in_row_space(A: Array, Y: Array, alpha: float) -> Array:
 
 
 def intercept_at(mean: Array, W: Array, fit_intercept: bool) -> Array:
+    """The intercept that fits the mean row of [X Y], or else zero."""
     return (mean[len(W) :] - mean[: len(W)] @ W) * fit_intercept

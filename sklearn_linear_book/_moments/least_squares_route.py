@@ -79,7 +79,7 @@ def _on_used_columns(problem: RidgeProblem) -> LeastSquaresFit:
 
 
 def _by_lsmr_or_qr(problem: RidgeProblem) -> LeastSquaresFit:
-    """Columns of very different sizes defeat LSMR, and are no trouble to QR."""
+    """By LSMR, or by QR if columns of very different sizes have defeated that."""
     fit, rows = _by_lsmr(problem), problem.rows
     fits_in_memory = rows.n_rows * rows.n_features <= _MAX_DENSE_ENTRIES
     if (fit.converged and fit.is_least) or not fits_in_memory:

@@ -24,8 +24,9 @@ _FINEST_TOL = 1e-13  # Rounding leaves LSMR nothing to gain below this.
 def solve_iteratively(
     data: Block, alpha: ByColumn, fit_intercept: bool, tol: float, max_iter: int
 ) -> LeastSquaresFit:
-    """Only a ridge on every weight bounds the gap, by Σ g_j² / alpha_j.
+    """Solve each target by LSMR.
 
+    Only a ridge on every weight bounds the gap to the optimum, by Σ g_j² / alpha_j.
     Without one, `tol` has no say, and the gradient must vanish to within rounding.
     """
     X, (n_rows, p) = data.X, data.X.shape

@@ -101,7 +101,11 @@ class RootMoments:
         return np.einsum("ij,ij->j", self.root, self.root)
 
     def spectrum(self, factor: Array) -> tuple[Array, Array]:
-        """As `Moments.spectrum`: down to far smaller values, or in the row space."""
+        """As `Moments.spectrum`.
+
+        The SVD of a tall root resolves far smaller values than the scatter would. A
+        wide root is solved in the span of its rows, which is quicker.
+        """
         root = self.root * factor
         if len(root) >= root.shape[1]:
             _, singular, axes = factorize(np.linalg.svd, root, full_matrices=False)
@@ -133,7 +137,10 @@ def with_root(moments: AnyMoments) -> RootMoments:
 
 
 def without_rows(moments: AnyMoments) -> AnyMoments:
-    """The same moments for a model to keep. A root may still be the centred rows."""
+    """The same moments, with a triangular root, for a model to keep.
+
+    The root of wide data is the centred training rows, which no model should hold.
+    """
     if isinstance(moments, Moments) or not np.tril(moments.root, -1).any():
         return moments
     return replace(moments, root=np.asarray(np.linalg.qr(moments.root, mode="r")))
@@ -181,8 +188,9 @@ def refined_scatter(
     is_centred: bool = True,
     is_float32: Array | bool = False,
 ) -> RefinedCholesky:
-    """What QR would give, from the scatter and the rows' own thin directions.
+    """A factor of the scatter that is as accurate as a QR of the rows would be.
 
+    The directions that squaring has drowned in rounding are measured on the rows.
     Unless `is_centred`, the moments are about zero, and so hold means of zero.
     """
 
@@ -223,7 +231,7 @@ def overall_mean(count: Array, mean: Array) -> tuple[Array, Array]:
 
 
 def with_aligned_X(block: Block) -> Block:
-    """NumPy would copy an unaligned X anew for each product."""
+    """The block with X aligned, since NumPy would copy it anew for each product."""
     X = block.X.in_place
     return block if X is None else replace(block, X=DenseMatrix(aligned(X)))
 
@@ -268,6 +276,7 @@ def _above_rounding(values: Array, vectors: Array) -> tuple[Array, Array]:
 
 
 def _at_most_square(root: Array) -> Array:
+    """A root of the same scatter, with no more rows than columns."""
     if len(root) <= root.shape[1]:
         return root
     return factorize(qr, root, mode="raw", overwrite_a=True, check_finite=False)[1]

@@ -71,7 +71,11 @@ def prior_from_reading(reading: Reading) -> FittedPrior:
 def checked_prior(
     rows: LabelledRows, trained: Trained, only_to_predict: bool
 ) -> FittedPrior:
-    """The default: counted where that passes the check, and else measured."""
+    """The default: counted where that passes the check, and else measured.
+
+    A search's candidates are `only_to_predict`. Where their count is trusted they skip
+    the reading, which only `estimate_prior` would need.
+    """
     model, counted = trained.members.estimators[0], trained.shares
     if counted is None and _is_frozen(model):
         raise ValueError(
@@ -110,7 +114,8 @@ def checked_prior(
         return prior
     # A model that is merely overconfident fails the check at the shares in y, but
     # passes at those that it trained on. If those are the target, it also predicts at
-    # them, so a correction would only bias it.
+    # them, so a correction would only bias it. Both priors come from one reading and
+    # are kept whatever the target is, since `with_rule` may change that later.
     as_trained = _counted_or_measured(counted, reading.at_shares(counted))
     return replace(prior, for_targets=((counted, as_trained),))
 
@@ -122,6 +127,7 @@ def _has_moved(counted: Array, totals: Array) -> bool:
 
 
 def _counted_or_measured(counted: Array | None, reading: Reading) -> FittedPrior:
+    """The count if it passes the check on this reading, and else measured shares."""
     if counted is not None and _passes_check(counted, reading):
         return FittedPrior(counted, reading)
     if (measured := _matching_shares(reading)) is not None:

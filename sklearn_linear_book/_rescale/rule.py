@@ -40,6 +40,7 @@ def _class_means(prior: FittedPrior) -> Array:
 
 
 def prior_for(target: Array, priors: list[KeptPrior]) -> KeptPrior:
+    """The first of the kept priors that holds for this target."""
     return next(
         prior
         for prior in priors
@@ -49,6 +50,7 @@ def prior_for(target: Array, priors: list[KeptPrior]) -> KeptPrior:
 
 
 def targets_training_shares(target_prior: Any, cost_matrix: Any) -> bool:
+    """Whether these parameters make the shares in y the target prior."""
     names = ("train",) if cost_matrix is None else ("train", "auto")
     return isinstance(target_prior, str) and target_prior in names
 

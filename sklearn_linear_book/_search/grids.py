@@ -98,7 +98,7 @@ def _others(part: Any) -> Any:
 
 
 def _automatic_names(part: Any) -> list[str]:
-    """`ParameterGrid` is left to explain a part that is no dict."""
+    """The penalties set to "auto". `ParameterGrid` refuses a part that is no dict."""
     return [
         name
         for name, values in (part.items() if isinstance(part, dict) else ())

@@ -100,9 +100,8 @@ def _preprocessing_without_y(model: Any, data: Data) -> tuple[Preprocessing, Dat
     try:
         preprocessing, behind = fit_preprocessing(model, replace(data, y=None).copy())
     except Exception:
-        fit_preprocessing(
-            model, data.copy()
-        )  # An error that has another cause comes out here.
+        # If y was not the cause, this fit fails too, and raises the real error.
+        fit_preprocessing(model, data.copy())
         raise _leak("One of them") from None
     return preprocessing, replace(behind, y=data.y)
 
@@ -134,7 +133,10 @@ def jackknife_error(scores: Array) -> float:
 
 
 def _all_but_a_group(model: Any, y: Any) -> list[Array]:
-    """The groups are dealt class by class, so that no class goes missing."""
+    """For each group of the jackknife, the rows outside it.
+
+    The groups are dealt class by class, so that no class goes missing.
+    """
     order = np.arange(num_samples(y))
     if is_classifier(model):
         order = np.argsort(encode(label_array(y))[1], kind="stable")

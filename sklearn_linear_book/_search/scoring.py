@@ -132,8 +132,9 @@ class _MeanOverRows:
     scorer: AnyScorer
     by_row: ByRow
     targets: _Targets
-    checked_X: ArrayOrCSR | None = None  # This is kept for the linear models.
-    factors: Factors | None = None  # It was read with these.
+    # X is checked once for all linear models that have the same factors.
+    checked_X: ArrayOrCSR | None = None
+    factors: Factors | None = None
 
     def __call__(self, model: Any, X: Any, y: Any, **metadata: Any) -> float:
         labels, codes, shares = self.targets

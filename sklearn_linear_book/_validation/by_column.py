@@ -17,7 +17,11 @@ _NONE = np.array(None)
 
 
 def parameters_by_position(model: Any, named: Any) -> dict[str, Any]:
-    """The changes that suit a model to the bare design of the X that `named` saw."""
+    """The model's parameters by column, restated by position in the design.
+
+    The design is an array without names or factors. `named` is the estimator that has
+    recorded those of X: the model itself, or a wrapper around it.
+    """
     columns = Columns(named)
     changes: dict[str, Any] = {}
     if (factor := getattr(model, "penalty_factor", None)) is not None:
@@ -41,6 +45,7 @@ def parameters_by_position(model: Any, named: Any) -> dict[str, Any]:
 def check_bounds(
     bounds: Any, columns: "Columns", offset_column: int | None = None
 ) -> tuple[Array, Array] | None:
+    """The bounds by column of the design, less the offset; None if all are open."""
     if bounds is None:
         return None
     if len(bounds) != 2:
@@ -65,7 +70,10 @@ def check_bounds(
 def _refuse_bound_on_offset(
     given: Any, bounds: tuple[Array, Array], columns: "Columns", position: int
 ) -> None:
-    """One number for all columns is meant for those whose weights are free."""
+    """Refuse a bound that excludes the offset column's fixed coefficient of 1.
+
+    One number for all columns passes, since it is meant for the weights that are free.
+    """
     excludes_one = (bounds[0][position] > 1, bounds[1][position] < 1)
     for side, is_violated in zip(given, excludes_one, strict=True):
         if is_violated and not isinstance(side, Real):
@@ -77,6 +85,8 @@ def _refuse_bound_on_offset(
 
 
 class Columns:
+    """The columns of X that a model has recorded, and their places in the design."""
+
     def __init__(self, model: Any):
         self.count = model.n_features_in_
         self.names = getattr(model, "feature_names_in_", None)
@@ -87,12 +97,15 @@ class Columns:
         self.is_level = np.isin(self.sources, list(factors))
 
     def named(self, chosen: Array) -> str:
-        """The columns of X behind those of the design."""
+        """For a message, the columns of X behind the `chosen` ones of the design."""
         names = np.arange(self.count) if self.names is None else self.names
         return f"the columns {listed(names[np.unique(self.sources[chosen])])}"
 
     def values(self, given: Any, default: float, what: str) -> Array:
-        """For the design, from None, a number, an array, or a dict or Series."""
+        """A value for each column of the design.
+
+        `given` is None, a number, an array by column of X, or a dict or Series by name.
+        """
         keys = list(given.keys()) if hasattr(given, "keys") else []
         if isinstance(given, dict) or any(isinstance(key, str) for key in keys):
             given = self._by_name(given, keys, what)
@@ -142,6 +155,7 @@ class Columns:
         return np.array([index[label] for label in labels], np.intp)[self.sources]
 
     def _labels_of_members(self, groups: dict[Any, Any]) -> list[Any]:
+        """Each column's label, from a dict that lists each group's columns."""
         label_of: dict[Any, int] = {}
         for label, members in enumerate(groups.values()):
             for name in [members] if np.isscalar(members) else members:
@@ -153,6 +167,7 @@ class Columns:
         return self._by_name(label_of, list(label_of), "feature_groups")
 
     def _by_name(self, given: Any, keys: list[Any], what: str) -> list[Any]:
+        """The entries of `given` in the order of the columns, with None if absent."""
         if self.names is None and keys:
             raise ValueError(
                 f"{what} names the columns {listed(keys)}, but X has no names. Pass a "

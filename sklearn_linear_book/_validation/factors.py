@@ -28,7 +28,7 @@ FACTOR_CONSTRAINTS = {
 # level that the others are set against. A saved model holds only such plain values.
 Factors: TypeAlias = dict[int, tuple[list[Any], int]]
 
-# A factor is an ID if it has more levels than the first, and than that share of rows.
+# A factor counts as an ID if its levels exceed both this number and this share of rows.
 _ID_LEVELS, _ID_SHARE = 50, 0.9
 _IS_HELD_OUT = ContextVar("is_held_out", default=False)
 _WHOLE: ContextVar[Any] = ContextVar("whole", default=None)
@@ -133,7 +133,10 @@ class FactorReader:
         self._is_seen = {j: _is_seen(*read[:2]) for j, read in self._read.items()}
 
     def factors(self, keeps_declared: bool = False) -> Factors:
-        """A declared level without a row is left out, unless `keeps_declared`."""
+        """The levels of each factor.
+
+        A declared level without a row is left out, unless `keeps_declared`.
+        """
         factors: Factors = {}
         for j, (values, indices, is_declared) in self._read.items():
             is_seen = self._is_seen[j].copy()
@@ -145,7 +148,7 @@ class FactorReader:
         return factors
 
     def table(self, factors: Factors, refuses_unseen: bool = False) -> Table:
-        """The rows. Their numbers may be infinite, as an offset can be."""
+        """X with its factors as codes. Numbers may be infinite, as an offset can be."""
         columns, starts = self.columns, design_starts(factors, len(self.columns.names))
         others = [j for j in range(len(columns.names)) if j not in factors]
         kinds = [(columns.names[j], columns.kinds[j]) for j in others]
@@ -175,6 +178,7 @@ class FactorReader:
 
 
 def refuse_identifiers(name: Any, n_levels: int, n_rows: int) -> None:
+    """Refuse a factor that has another level in nearly every row of the whole X."""
     if _is_identifier(n_levels, n_rows) and (X := _WHOLE.get()) is not None:
         whole = TableColumns(X)
         if name in whole.names:
@@ -215,6 +219,7 @@ def _is_seen(values: list[Any], indices: Array) -> Array:
 
 
 def _sort_of(value: Any) -> type:
+    """The value's type, with all numbers as one type and all text as another."""
     if isinstance(value, Real | np.bool_):
         return Real
     return str if isinstance(value, str) else type(value)
@@ -229,6 +234,7 @@ def _plain(value: Any) -> Any:
 
 
 def _report_unseen(name: Any, new: list[Any], levels: list[Any], refuses: bool) -> None:
+    """Warn of new levels, or raise if `refuses` or the column has changed type."""
     was_text, is_text = (
         {isinstance(value, str) for value in values if value is not None}
         for values in (levels, new)

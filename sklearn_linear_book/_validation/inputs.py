@@ -79,7 +79,8 @@ def check_X_or_table(
 def naming_columns(X: Any) -> Iterator[None]:
     """Name the columns of a frame behind an error about NaN or infinity.
 
-    A fit finds those in its sums, where the frame is no longer at hand.
+    A fit finds those in its sums, where the frame is no longer at hand. The error is
+    scikit-learn's plain ValueError, so only its text tells it from others.
     """
     try:
         yield
@@ -104,7 +105,11 @@ def naming_columns(X: Any) -> Iterator[None]:
 def _checked_table(
     estimator: Any, columns: TableColumns, chosen: Any, is_batch: bool
 ) -> Table:
-    """`chosen` is the `categorical_features` of a new fit, and else None."""
+    """X as a `Table`. A new fit passes its `categorical_features` as `chosen`.
+
+    Then the columns and their levels are recorded on the estimator. With None, X is
+    checked against that record.
+    """
     if not columns.n_rows:
         raise ValueError("X has no rows. Pass at least one.")
     if chosen is None:
@@ -241,7 +246,10 @@ def start_plain_fit(estimator: BaseEstimator, X: Any) -> Array | None:
 
 
 def _record_plain_names(estimator: Any, labels: list[Any], n_columns: int) -> bool:
-    """False, with nothing recorded, if the labels are repeated or of mixed types."""
+    """Record X's columns as `validate_data` would, and say whether that was done.
+
+    Labels that are repeated or of mixed types are left to scikit-learn's checks.
+    """
     types = set(map(type, labels))
     if len(set(labels)) < len(labels) or types not in ({str}, {int}, set()):
         return False

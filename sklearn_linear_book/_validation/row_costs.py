@@ -45,7 +45,7 @@ def has_pairs(table: Any) -> bool:
 def check_row_costs(cost_matrix: Any, classes: Array, order: Array) -> Any:
     """costs[row, true, predicted] in the order of `classes`. On Dask it stays lazy.
 
-    `order` has the same labels as y or the model declares them.
+    `order` has the classes in the order that y or the model declares.
     """
     if isinstance(cost_matrix, CheckedCosts):
         return cost_matrix.values
@@ -91,7 +91,10 @@ def _checked_lazily(costs: Any, classes: Array, order: Array) -> Any:
 
 
 def _from_pairs(table: Any, classes: Array) -> Array:
-    """A right answer costs nothing unless it has a column. Each error needs one."""
+    """Costs by row, from a frame with a column for each pair (true, predicted).
+
+    Each error needs a column. A right answer costs nothing unless it has one.
+    """
     if hasattr(table.columns, "nlevels"):
         pairs, values = table.columns.tolist(), table
     else:  # The names of a polars frame's columns and fields are text.

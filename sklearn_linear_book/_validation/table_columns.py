@@ -13,7 +13,7 @@ from .labels import as_array, is_missing, listed
 
 
 class TableColumns:
-    """`names` are the frame's own, or the positions in an array."""
+    """The columns of X. Their `names` are a frame's own, or an array's positions."""
 
     def __init__(self, X: Any):
         if sparse.issparse(X):
@@ -61,10 +61,10 @@ class TableColumns:
             ) from None
 
     def levels(self, j: int) -> tuple[list[Any], Array, bool]:
-        """Column j's values, each row's index among them, and if they are declared.
+        """Column j's values, each row's index among them, and whether it declares them.
 
         Declared values come in their own order, and may have no row. The last value is
-        None, which stands for a gap, and has the index −1 too.
+        None, so that the index −1, which marks a gap, finds it.
         """
         try:
             values, indices, is_declared = self._factorized(j)

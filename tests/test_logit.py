@@ -154,7 +154,7 @@ def test_large_fit_is_optimal_and_copies_little(dtype, order):
     rng = np.random.default_rng(0)
     X = np.asarray(rng.normal(size=(500_000, 100)), dtype=dtype, order=order)
     labels = rng.random(len(X)) < expit(X[:, :4].sum(axis=1))
-    NewtonLogit().fit(X[:50_000], labels[:50_000])  # loads the compiler
+    NewtonLogit().fit(X[:50_000], labels[:50_000])  # One-off imports do not count.
     tracemalloc.start()
     model = NewtonLogit().fit(X, labels)
     peak = tracemalloc.get_traced_memory()[1]

@@ -449,7 +449,7 @@ def test_a_search_adds_at_most_half_of_X(model, cv):
     X = np.random.default_rng(0).standard_normal((200_000, 100))
     y = 1 * (X[:, 0] > X[::-1, 1])
     grid = {"shrinkage" if hasattr(model, "shrinkage") else "alpha": [0.1, 1]}
-    clone(model).fit(X, y)  # loads the compiled loops
+    clone(model).fit(X, y)  # One-off imports do not count.
     tracemalloc.start()
     PathSearchCV(model, grid, cv=cv).fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]

@@ -31,6 +31,7 @@ from ._estimator.wrapping import (
     pass_through_X,
     require_routing,
     weight_request,
+    working_copy,
 )
 from ._rescale import measured_prior, rule
 from ._rescale.linear import rescaled_linear_model
@@ -44,7 +45,7 @@ from ._runtime.sklearn_private import HasMethods, Interval, StrOptions, num_samp
 from ._validation.by_label import check_costs, check_prior, refuse_other_order
 from ._validation.classes import check_targets
 from ._validation.column_types import refuse_dask
-from ._validation.factors import on_parts_of
+from ._validation.factors import on_parts_of, one_warning_per_column
 from ._validation.inputs import check_weights, require_length, require_y
 from ._validation.labels import encode_as, label_array, listed
 from ._validation.row_costs import check_row_costs, is_by_row, require_costs_for
@@ -357,10 +358,11 @@ default=None
             )
         X = pass_through_X(self, X, reset=False)
         readers = [Members(*each) for each in self._fold_members] or [self._members()]
-        evidence = [
-            class_evidence(each.probabilities(X, self.classes_), self.fitted_prior_)
-            for each in readers
-        ]
+        with one_warning_per_column():
+            evidence = [
+                class_evidence(each.probabilities(X, self.classes_), self.fitted_prior_)
+                for each in readers
+            ]
         return matching_mix(self._class_means, np.mean(evidence, axis=(0, 1)))
 
     def with_rule(self, *, target_prior: Any = None, cost_matrix: Any = None) -> Self:
@@ -676,9 +678,7 @@ def _fits_on_shared_draws(
     if is_dask(X):  # There the draws are not held, and so cannot be shared.
         yield from plain_fits(models, X, y, sample_weight=sample_weight, **metadata)
         return
-    reader = copy(models[0])
-    # A generator must not advance for the caller, as it would not with a clone.
-    reader.random_state = deepcopy(reader.random_state)
+    reader = working_copy(models[0])
     rows = reader._rows_in_memory(X, y, sample_weight, reader._routed(metadata))
     draws, columns = list(rows.draws(rows.sample)), InputColumns.seen_by(reader)
     runs = [list(run) for _, run in groupby(models, inner_parameters)]

@@ -1,6 +1,6 @@
 """A model with factors, as an encoder in front of a model of the design's columns.
 
-What reads a fitted Pipeline, as tables, plots and export do, then reads such a model.
+Tables, plots and export can read a fitted Pipeline, and so can then read such a model.
 """
 
 from copy import copy
@@ -11,13 +11,13 @@ from sklearn.base import BaseEstimator
 
 from .._data.arrays import Array, ArrayOrCSR
 from .._validation.by_column import parameters_by_position
-from .._validation.factors import Factors, design_names, design_starts
+from .._validation.factors import Factors, design_names
 from .._validation.inputs import check_X
 from .columns import InputColumns
 
 
 class FactorEncoder(BaseEstimator):
-    """It is fitted from the start, and no model keeps one."""
+    """Turns X into a fitted model's design. It is made on demand, and never saved."""
 
     n_features_in_: int
     _factors: Factors
@@ -43,11 +43,10 @@ class FactorEncoder(BaseEstimator):
 
     def factor_columns(self) -> list[tuple[int, Array]]:
         """In the design, each factor's first level and all its levels."""
-        starts = design_starts(self._factors, self.n_features_in_)
-        return [
-            (int(starts[j]) + first, np.arange(starts[j], starts[j + 1]))
-            for j, (_, first) in self._factors.items()
-        ]
+        pairs = zip(
+            InputColumns.seen_by(self).levels, self._factors.values(), strict=True
+        )
+        return [(int(levels[first]), levels) for levels, (_, first) in pairs]
 
 
 def without_factors(model: Any) -> list[Any]:

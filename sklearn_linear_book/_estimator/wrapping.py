@@ -1,5 +1,6 @@
 """Handing rows, weights and metadata on to an estimator of the user's choice."""
 
+from copy import copy, deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -77,7 +78,7 @@ def require_square(X: Any) -> None:
 
 
 def as_indices(splits: Any, n_rows: int) -> list[tuple[Array, Array]]:
-    """A fold may be given as a list or a mask, or count from the end."""
+    """The folds as indices from 0. A user's may be masks, or count from the end."""
     rows = np.arange(n_rows)
     return [(rows[train], rows[test]) for train, test in splits]
 
@@ -106,13 +107,20 @@ def draw_seed(rng: np.random.RandomState) -> int:
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
     """A clone in which every `random_state` left at None follows the wrapper's."""
-    copy = clone(estimator)
+    twin = clone(estimator)
     unset = [
         name
-        for name, value in copy.get_params().items()
+        for name, value in twin.get_params().items()
         if name.rpartition("__")[2] == "random_state" and value is None
     ]
-    return copy.set_params(**dict.fromkeys(unset, seed)) if unset else copy
+    return twin.set_params(**dict.fromkeys(unset, seed)) if unset else twin
+
+
+def working_copy(wrapper: Any) -> Any:
+    """A shallow copy whose draws, like a clone's, leave the user's generator alone."""
+    twin = copy(wrapper)
+    twin.random_state = deepcopy(wrapper.random_state)
+    return twin
 
 
 def weight_arguments(estimator: Any, weight: Array | None) -> dict[str, Array]:
@@ -148,6 +156,7 @@ def metadata_request(estimator: Any, method: str, name: str) -> bool | str | Non
 
 
 def _weight_names(estimator: Any, is_last: bool) -> list[str]:
+    """The names under which `fit` takes weights, when metadata is not routed."""
     if isinstance(estimator, Pipeline):
         last = estimator.steps[-1][0]
         return [

@@ -5,7 +5,7 @@ of X. A factor's levels are sorted, and a gap comes last, as in `OneHotEncoder`.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from numbers import Real
 from typing import Any, TypeAlias
@@ -28,31 +28,40 @@ FACTOR_CONSTRAINTS = {
 # level that the others are set against. A saved model holds only such plain values.
 Factors: TypeAlias = dict[int, tuple[list[Any], int]]
 
-# A factor is an ID if it has more levels than the first, and than that share of rows.
+# A factor counts as an ID if its levels exceed both this number and this share of rows.
 _ID_LEVELS, _ID_SHARE = 50, 0.9
 _IS_HELD_OUT = ContextVar("is_held_out", default=False)
 _WHOLE: ContextVar[Any] = ContextVar("whole", default=None)
+_WARNED: ContextVar[set[Any] | None] = ContextVar("warned", default=None)
 
 
-@contextmanager
-def on_held_out_rows() -> Iterator[None]:
-    """Within a fit, a fold's unseen levels are to be expected, and get no warning."""
-    token = _IS_HELD_OUT.set(True)
-    try:
-        yield
-    finally:
-        _IS_HELD_OUT.reset(token)
+def on_held_out_rows() -> AbstractContextManager[None]:
+    """A context without warnings of unseen levels, since a fit's folds expect them."""
+    return _holding(_IS_HELD_OUT, True)
 
 
-@contextmanager
-def on_parts_of(X: Any) -> Iterator[None]:
-    """A few rows may each have another level, so the whole frame decides on IDs."""
+def one_warning_per_column() -> AbstractContextManager[None]:
+    """A context for many models that read one X, and would each warn of its levels."""
+    warned = _WARNED.get()
+    return _holding(_WARNED, set() if warned is None else warned)
+
+
+def on_parts_of(X: Any) -> AbstractContextManager[None]:
+    """A context for fits to parts of X, in which all of X decides what is an ID.
+
+    In a small part, even a true factor may have another level in nearly every row.
+    """
     is_frame = hasattr(X, "columns") and not is_dask(X)
-    token = _WHOLE.set(X if is_frame and _WHOLE.get() is None else _WHOLE.get())
+    return _holding(_WHOLE, X if is_frame and _WHOLE.get() is None else _WHOLE.get())
+
+
+@contextmanager
+def _holding(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _WHOLE.reset(token)
+        variable.reset(token)
 
 
 def may_have_factors(X: Any, categorical_features: Any) -> bool:
@@ -97,13 +106,22 @@ def design_starts(factors: Factors, n_columns: int) -> Array:
 
 
 def design_names(factors: Factors, names: list[str]) -> list[str]:
+    """The names of the design's columns, from the `names` of X's columns."""
     if not factors:
         return names
     return [
-        name + (f"_{'nan' if level is None else level}" if j in factors else "")
+        name + suffix
         for j, name in enumerate(names)
-        for level in (factors[j][0] if j in factors else [None])
+        for suffix in (_level_suffixes(factors[j][0]) if j in factors else [""])
     ]
+
+
+def _level_suffixes(levels: list[Any]) -> list[str]:
+    """A gap is called "nan", as in `OneHotEncoder`, unless a level has that name."""
+    gap = "nan"
+    while gap in levels:
+        gap += "_"
+    return [f"_{gap if level is None else level}" for level in levels]
 
 
 class FactorReader:
@@ -115,7 +133,10 @@ class FactorReader:
         self._is_seen = {j: _is_seen(*read[:2]) for j, read in self._read.items()}
 
     def factors(self, keeps_declared: bool = False) -> Factors:
-        """A declared level without a row is left out, unless `keeps_declared`."""
+        """The levels of each factor.
+
+        A declared level without a row is left out, unless `keeps_declared`.
+        """
         factors: Factors = {}
         for j, (values, indices, is_declared) in self._read.items():
             is_seen = self._is_seen[j].copy()
@@ -127,7 +148,7 @@ class FactorReader:
         return factors
 
     def table(self, factors: Factors, refuses_unseen: bool = False) -> Table:
-        """The rows. Their numbers may be infinite, as an offset can be."""
+        """X with its factors as codes. Numbers may be infinite, as an offset can be."""
         columns, starts = self.columns, design_starts(factors, len(self.columns.names))
         others = [j for j in range(len(columns.names)) if j not in factors]
         kinds = [(columns.names[j], columns.kinds[j]) for j in others]
@@ -157,6 +178,7 @@ class FactorReader:
 
 
 def refuse_identifiers(name: Any, n_levels: int, n_rows: int) -> None:
+    """Refuse a factor that has another level in nearly every row of the whole X."""
     if _is_identifier(n_levels, n_rows) and (X := _WHOLE.get()) is not None:
         whole = TableColumns(X)
         if name in whole.names:
@@ -197,6 +219,7 @@ def _is_seen(values: list[Any], indices: Array) -> Array:
 
 
 def _sort_of(value: Any) -> type:
+    """The value's type, with all numbers as one type and all text as another."""
     if isinstance(value, Real | np.bool_):
         return Real
     return str if isinstance(value, str) else type(value)
@@ -211,6 +234,7 @@ def _plain(value: Any) -> Any:
 
 
 def _report_unseen(name: Any, new: list[Any], levels: list[Any], refuses: bool) -> None:
+    """Warn of new levels, or raise if `refuses` or the column has changed type."""
     was_text, is_text = (
         {isinstance(value, str) for value in values if value is not None}
         for values in (levels, new)
@@ -228,8 +252,12 @@ def _report_unseen(name: Any, new: list[Any], levels: list[Any], refuses: bool) 
             f"{found}, which the first batch lacked. Make it a pandas category or a "
             "polars Enum that declares every level, and fill its gaps."
         )
-    if not _IS_HELD_OUT.get():
-        warn(
-            f"{found}, which the fit did not see. They get the weight zero.",
-            UnseenLevelWarning,
-        )
+    warned = _WARNED.get()
+    if _IS_HELD_OUT.get() or name in (warned or ()):
+        return
+    if warned is not None:
+        warned.add(name)
+    warn(
+        f"{found}, which the fit did not see. They get the weight zero.",
+        UnseenLevelWarning,
+    )

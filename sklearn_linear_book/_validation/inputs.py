@@ -21,7 +21,7 @@ from .._data.arrays import Array, ArrayOrCSR, aligned, is_dask
 from .._data.rows import require_finite_X
 from .._data.table_matrix import Table, TableMatrix
 from .._runtime.sklearn_private import check_sample_weight
-from .column_types import refuse_dask, refuse_non_numeric_columns, refuse_times
+from .column_types import refuse_dask, refuse_non_numeric_columns, safe_for_numpy
 from .factors import FactorReader, factor_positions, may_have_factors
 from .labels import listed
 from .sparse_format import well_formed
@@ -79,7 +79,8 @@ def check_X_or_table(
 def naming_columns(X: Any) -> Iterator[None]:
     """Name the columns of a frame behind an error about NaN or infinity.
 
-    A fit finds those in its sums, where the frame is no longer at hand.
+    A fit finds those in its sums, where the frame is no longer at hand. The error is
+    scikit-learn's plain ValueError, so only its text tells it from others.
     """
     try:
         yield
@@ -104,7 +105,11 @@ def naming_columns(X: Any) -> Iterator[None]:
 def _checked_table(
     estimator: Any, columns: TableColumns, chosen: Any, is_batch: bool
 ) -> Table:
-    """`chosen` is the `categorical_features` of a new fit, and else None."""
+    """X as a `Table`. A new fit passes its `categorical_features` as `chosen`.
+
+    Then the columns and their levels are recorded on the estimator. With None, X is
+    checked against that record.
+    """
     if not columns.n_rows:
         raise ValueError("X has no rows. Pass at least one.")
     if chosen is None:
@@ -148,6 +153,15 @@ def check_fitted_X(estimator: BaseEstimator, X: Any) -> ArrayOrCSR:
     return check_X(estimator, X, reset=False)
 
 
+def numeric_X(X: Any, refusal: str, dtype: Any = "numeric") -> ArrayOrCSR:
+    """A wrapper's unchecked X as finite numbers, or an error that says `refusal`."""
+    try:
+        refuse_non_numeric_columns(X, "a OneHotEncoder")
+        return check_array(X, accept_sparse="csr", dtype=dtype, input_name="X")
+    except ValueError as error:
+        raise ValueError(f"{refusal} ({error})") from None
+
+
 def require_y(estimator: BaseEstimator, y: object) -> None:
     if y is None:
         raise ValueError(
@@ -168,10 +182,8 @@ def check_weights(sample_weight: Any, n_rows: int, allow_zero: bool = False) -> 
     """Weights as float64. The result may be the caller's array: never write to it."""
     if sample_weight is None:
         return np.ones(n_rows)
-    refuse_dask(sample_weight, "sample_weight")
-    refuse_times(sample_weight, "sample_weight")
     weight = check_sample_weight(
-        sample_weight,
+        safe_for_numpy(sample_weight, "sample_weight"),
         np.empty((n_rows, 0)),
         dtype=np.float64,
         allow_all_zero_weights=allow_zero,
@@ -184,10 +196,15 @@ def check_weights(sample_weight: Any, n_rows: int, allow_zero: bool = False) -> 
     return aligned(np.ascontiguousarray(weight))
 
 
+def require_some_weight(total: float) -> None:
+    """Refuse weights that sum to zero, where a single chunk was allowed to."""
+    if not total:
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+
+
 def check_numbers(values: Any, name: str) -> Array:
     """The values as a float64 vector or matrix. NaN and infinity are refused."""
-    refuse_dask(values, name)
-    refuse_times(values, name)
+    values = safe_for_numpy(values, name)
     if (plain := _plain_numbers(values, 1)) is not None and np.isfinite(plain).all():
         return aligned(plain.astype(np.float64, copy=False))
     numbers = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
@@ -229,7 +246,10 @@ def start_plain_fit(estimator: BaseEstimator, X: Any) -> Array | None:
 
 
 def _record_plain_names(estimator: Any, labels: list[Any], n_columns: int) -> bool:
-    """False, with nothing recorded, if the labels are repeated or of mixed types."""
+    """Record X's columns as `validate_data` would, and say whether that was done.
+
+    Labels that are repeated or of mixed types are left to scikit-learn's checks.
+    """
     types = set(map(type, labels))
     if len(set(labels)) < len(labels) or types not in ({str}, {int}, set()):
         return False

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data.arrays import Array, is_dask
 from .by_label import finite_numbers, positions, refuse_other_order
-from .labels import listed
+from .labels import labels_as_text, listed
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def has_pairs(table: Any) -> bool:
 def check_row_costs(cost_matrix: Any, classes: Array, order: Array) -> Any:
     """costs[row, true, predicted] in the order of `classes`. On Dask it stays lazy.
 
-    `order` has the same labels as y or the model declares them.
+    `order` has the classes in the order that y or the model declares.
     """
     if isinstance(cost_matrix, CheckedCosts):
         return cost_matrix.values
@@ -91,7 +91,10 @@ def _checked_lazily(costs: Any, classes: Array, order: Array) -> Any:
 
 
 def _from_pairs(table: Any, classes: Array) -> Array:
-    """A right answer costs nothing unless it has a column. Each error needs one."""
+    """Costs by row, from a frame with a column for each pair (true, predicted).
+
+    Each error needs a column. A right answer costs nothing unless it has one.
+    """
     if hasattr(table.columns, "nlevels"):
         pairs, values = table.columns.tolist(), table
     else:  # The names of a polars frame's columns and fields are text.
@@ -99,7 +102,7 @@ def _from_pairs(table: Any, classes: Array) -> Array:
         fields = zip(table.columns, parts, strict=True)
         pairs = [(true, field) for true, part in fields for field in part.columns]
         values = np.hstack([part.to_numpy() for part in parts])
-        classes = np.array([str(label) for label in classes.tolist()], dtype=object)
+        classes = labels_as_text(classes)
     labels = list(dict.fromkeys(label for pair in pairs for label in pair))
     places = positions(labels, classes, "cost_matrix's header")
     named = set(pairs)

@@ -23,6 +23,7 @@ from .._estimator.pipelines import (
 from .._estimator.training_rows import classification_rows, regression_rows
 from .._glm.free_factors import level_weights
 from .._glm.parameters import check_penalty
+from .._glm.prepared import PreparedNewton
 from .._model.families import Binomial
 from .._model.lasso import BoundedLasso
 from .._model.latent import LATENTS
@@ -166,8 +167,8 @@ def restate(model: Any, data: Data) -> Model:
         # The encoder works in memory. The model itself reads factors chunk by chunk.
         earlier, reader = earlier[:-1], whole._as_fitted()
     data = replace(data, X=transformed(earlier, data.X))
-    of_kind = _restate_logit if isinstance(last, NewtonLogit) else _restate_regressor
-    of_kind = _restate_ordinal if isinstance(last, OrdinalLogit) else of_kind
+    has_classes = isinstance(last, NewtonLogit | OrdinalLogit)
+    of_kind = _restate_classifier if has_classes else _restate_regressor
     restated = _without_idle_bounds(of_kind(steps, reader, data))
     restated = replace(restated, factors=tuple(_factors(restated)))
     return _with_target_prior(restated, rescaled) if rescaled else restated
@@ -249,55 +250,43 @@ def _without_idle_bounds(model: Model) -> Model:
     return replace(model, objective=objective, notes=(*model.notes, note))
 
 
-def _restate_logit(steps: list[Any], reader: Any, data: Data) -> Model:
-    logit = steps[-1]
-    rows, classes = classification_rows(
-        reader, data.X, data.y, data.sample_weight, logit.class_weight, reset=False
-    )
-    if not classes.were_fitted_by(logit):
-        raise _other_classes_error(classes)
-    rows, clusters = clustered(rows, data.X, data.groups)
-    prepared = logit._prepare_rows(rows, classes)
-    return Model(
-        "NewtonLogit" + ", with Firth's correction" * logit.firth,
-        steps,
-        prepared.objective_at(logit._strength()),
-        prepared.start_from(logit),
-        logit.tol,
-        Likelihood(Binomial(), Logit(), has_classes=True),
-        Response(Logit()),
-        clusters,
-        classes=classes.labels[classes.live],
-        class_factors=_class_factors(reader, data, classes, classes.live),
-        without_penalty="C=np.inf" if logit.alpha is None else "alpha=0",
-        cold_start=prepared.cold_start,
-    )
-
-
-def _restate_ordinal(steps: list[Any], reader: Any, data: Data) -> Model:
+def _restate_classifier(steps: list[Any], reader: Any, data: Data) -> Model:
+    """`reader` is the estimator that checks X, which on Dask also reads its factors."""
     model = steps[-1]
     rows, classes = classification_rows(
         reader, data.X, data.y, data.sample_weight, model.class_weight, reset=False
     )
-    if classes.labels.tolist() != model.classes_.tolist():
-        raise _other_classes_error(classes)
     rows, clusters = clustered(rows, data.X, data.groups)
-    order = encode_as(model.order_, classes.labels)
-    prepared = model._prepare_rows(rows, classes, order)
+    if isinstance(model, OrdinalLogit):
+        if classes.labels.tolist() != model.classes_.tolist():
+            raise _other_classes_error(classes)
+        order = encode_as(model.order_, classes.labels)
+        prepared: PreparedNewton = model._prepare_rows(rows, classes, order)
+        live, latent = order[classes.totals[order] > 0], LATENTS[model.link]
+        title = f"OrdinalLogit with the {model.link} link"
+        likelihood: Likelihood = OrdinalLikelihood(
+            Binomial(), latent.link, has_classes=True, loss=WholeRowLoss(latent)
+        )
+        response: Response = OrdinalResponse(
+            latent.link, latent=latent, n_columns=rows.n_features, n_cuts=len(live) - 1
+        )
+    else:
+        if not classes.were_fitted_by(model):
+            raise _other_classes_error(classes)
+        prepared, live = model._prepare_rows(rows, classes), classes.live
+        title = "NewtonLogit" + ", with Firth's correction" * model.firth
+        likelihood = Likelihood(Binomial(), Logit(), has_classes=True)
+        response = Response(Logit())
     if (theta := prepared.start_from(model)) is None:
         raise _other_classes_error(classes)
-    live, latent = order[classes.totals[order] > 0], LATENTS[model.link]
-    loss, n_cuts = WholeRowLoss(latent), len(live) - 1
     return Model(
-        f"OrdinalLogit with the {model.link} link",
+        title,
         steps,
         prepared.objective_at(model._strength()),
         theta,
         model.tol,
-        OrdinalLikelihood(Binomial(), latent.link, has_classes=True, loss=loss),
-        OrdinalResponse(
-            latent.link, latent=latent, n_columns=rows.n_features, n_cuts=n_cuts
-        ),
+        likelihood,
+        response,
         clusters,
         classes=classes.labels[live],
         class_factors=_class_factors(reader, data, classes, live),
@@ -351,14 +340,13 @@ def _restate_regressor(steps: list[Any], reader: Any, data: Data) -> Model:
     coef = np.delete(coef.ravel(), [] if position is None else [position])
     if is_logged:
         response = Response(Log(), model.smearing_ if model.estimate == "mean" else 1.0)
+    is_glm = isinstance(model, GeneralizedLinearModel)
     return Model(
         title,
         steps,
         objective,
         objective.pack(coef[None], np.reshape(model.intercept_, 1)),
-        model.tol
-        if isinstance(model, GeneralizedLinearModel)
-        else max(model.tol, 1e-10),
+        model.tol if is_glm else max(model.tol, 1e-10),
         Likelihood(glm._family(), link, is_logged=is_logged),
         response,
         clusters,

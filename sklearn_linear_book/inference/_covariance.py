@@ -51,11 +51,12 @@ def sandwich_of_rows(
 
     `trials_link` is the model's link if each share stands for its trials, else None.
     """
-    rows, information = whole.rows, whole.information
-    squares = partial(_squares, whole.loss, information, assumed, trials_link)
-    meat = correction * rows.sum(squares)
-    hidden = hidden_by_rows(rows, information, assumed)
-    return Sandwich(_with_bread(whole, meat), _expected(hidden, correction))
+    meat, hidden = whole.rows.sum(
+        partial(_meat_and_hidden, whole.loss, whole.information, assumed, trials_link)
+    )
+    return Sandwich(
+        _with_bread(whole, correction * meat), _expected(hidden, correction)
+    )
 
 
 def sandwich_of_clusters(
@@ -102,27 +103,31 @@ def _with_bread(whole: WholeRows, meat: Array) -> Array:
     return meat if bread is None else bread @ meat @ bread.T
 
 
-def _squares(
+def _meat_and_hidden(
     loss: RowLoss,
     information: Information,
     assumed: Assumptions,
     trials_link: Link | None,
     block: Block,
-) -> Array:
-    """Σ g gᵀ over the observations: c copies of weight w add c w² g gᵀ."""
-    total = np.zeros((information.root.shape[1],) * 2)
+) -> tuple[Array, Array]:
+    """A block's Σ g gᵀ, and the part of the variance that its leverages hide.
+
+    A row that stands for c copies, each of weight w, adds c w² g gᵀ.
+    """
+    meat, hidden = np.zeros((2, information.root.shape[1], information.root.shape[1]))
     for part, U in information.whitened(block):
         z, own = block_scores(part, information.beta), assumed.observation_weight(part)
         slopes = [loss.evaluate(z, part.y, np.sqrt(part.weight / own) * own)[1]]
         if trials_link is not None:
             slopes.append(_slope_within_groups(trials_link, z[:, 0], part))
+        hat = information.hat(part, U, own)
+        hidden += hidden_by_rows(information, assumed, part, U, hat)
         if assumed.cov == "HC3":
-            hat = information.hat(part, U, own)
             slopes = [left_out(hat, slope) for slope in slopes]
         for slope in slopes:
             gradients = np.einsum("ik,ikm->im", slope, U)
-            total += gradients.T @ gradients
-    return total
+            meat += gradients.T @ gradients
+    return meat, hidden
 
 
 def _slope_within_groups(link: Link, eta: Array, block: Block) -> Array:

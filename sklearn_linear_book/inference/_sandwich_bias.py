@@ -27,27 +27,21 @@ _WHOLE = 0.999  # With this share of a direction's information, a cluster has it
 _ENTRIES_PER_PASS = 4 * BATCH_ENTRIES
 
 
-def hidden_by_rows(rows: Rows, information: Information, assumed: Assumptions) -> Array:
-    """Σ A_i² over the observations."""
-    return rows.sum(partial(_hidden_by_rows, information, assumed))
-
-
-def _hidden_by_rows(
-    information: Information, assumed: Assumptions, block: Block
-) -> Array:
-    total = np.zeros((information.root.shape[1],) * 2)
-    for part, U in information.whitened(block):
-        own = assumed.observation_weight(part)
-        hat = information.hat(part, U, own)
-        is_high = leverage(hat) >= _LOW_LEVERAGE
-        # HC3 makes up for any leverage but a full one, which leaves no residual.
-        if assumed.cov == "HC3":
-            is_high = has_full_leverage(hat)
-        if len(high := np.flatnonzero(is_high)):
-            F = _roots(information, part.take(high), U[high], own[high])
-            copies = (part.weight / own)[high, None, None]
-            total += _flat(F).T @ _flat(copies * (F @ F.transpose(0, 2, 1) @ F))
-    return total
+def hidden_by_rows(
+    information: Information, assumed: Assumptions, batch: Block, U: Array, hat: Array
+) -> Array | float:
+    """Σ A_i² over a batch's observations, whose U and hat matrices the caller has."""
+    # HC3 makes up for any leverage but a full one, which leaves no residual.
+    if assumed.cov == "HC3":
+        high = np.flatnonzero(has_full_leverage(hat))
+    else:
+        high = np.flatnonzero(leverage(hat) >= _LOW_LEVERAGE)
+    if not len(high):
+        return 0.0
+    rows = batch.take(high)
+    own = assumed.observation_weight(rows)
+    F, copies = _roots(information, rows, U[high], own), rows.weight / own
+    return _flat(F).T @ _flat(copies[:, None, None] * (F @ F.transpose(0, 2, 1) @ F))
 
 
 def hidden_by_clusters(

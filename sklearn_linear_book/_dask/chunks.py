@@ -61,6 +61,31 @@ def _n_rows(chunk: Any) -> int:
     return int(chunk.shape[0])
 
 
+def from_chunks(
+    chunks: Sequence[Delayed], like: Any, lengths: Sequence[int] | None = None
+) -> Any:
+    """A Dask frame or array of these chunks, with the columns and types of `like`.
+
+    Without `lengths`, each chunk has as many rows as that of `like`.
+    """
+    if not isinstance(like, da.Array):
+        import dask.dataframe as dd
+
+        return dd.from_delayed(list(chunks), like._meta, verify_meta=False)
+    parts = [
+        da.from_delayed(chunk, (length, *like.shape[1:]), meta=like._meta)
+        for chunk, length in zip(chunks, lengths or chunk_lengths(like), strict=True)
+    ]
+    return da.concatenate(parts)
+
+
+def rows_by_chunk(rows: Array, lengths: Sequence[int]) -> dict[int, Array]:
+    """For each chunk that holds some of the sorted `rows`, their places within it."""
+    edges = np.cumsum([0, *lengths])
+    parts = np.split(rows, np.searchsorted(rows, edges[1:-1]))
+    return {k: part - edges[k] for k, part in enumerate(parts) if len(part)}
+
+
 def split_like(values: Any, lengths: list[int], name: str) -> Sequence[Delayed | None]:
     """`values`, from Dask or from memory, cut into chunks of the given lengths.
 

@@ -3,8 +3,6 @@
 from functools import partial
 from typing import Any
 
-import dask.array as da
-import numpy as np
 from dask.delayed import delayed
 from sklearn.base import BaseEstimator
 
@@ -12,7 +10,7 @@ from .._data.arrays import Array, is_dask
 from .._runtime.sklearn_private import safe_indexing
 from .._validation.row_costs import is_by_row
 from .._validation.sparse_format import well_formed
-from .chunks import chunk_lengths, chunks_of
+from .chunks import chunk_lengths, chunks_of, from_chunks, rows_by_chunk
 from .order import aligned_chunks
 
 
@@ -33,20 +31,11 @@ def gathered(X: Any, **arguments: Any) -> tuple[int, dict[str, Any]]:
 
 def take_rows(X: Any, rows: Array) -> Any:
     """Select rows lazily, without moving any to another chunk. `rows` is sorted."""
-    edges = np.cumsum([0, *chunk_lengths(X)])
-    parts = np.split(rows, np.searchsorted(rows, edges[1:-1]))
+    chunks, parts = chunks_of(X), rows_by_chunk(rows, chunk_lengths(X))
     taken = [
-        (delayed(partial(_rows_of_chunk, part - start))(chunk), len(part))
-        for chunk, part, start in zip(chunks_of(X), parts, edges[:-1], strict=True)
-        if len(part)
+        delayed(partial(_rows_of_chunk, own))(chunks[k]) for k, own in parts.items()
     ]
-    if hasattr(X, "columns"):
-        import dask.dataframe as dd
-
-        return dd.from_delayed([part for part, _ in taken], X._meta)
-    return da.concatenate(
-        [da.from_delayed(part, (n, *X.shape[1:]), meta=X._meta) for part, n in taken]
-    )
+    return from_chunks(taken, X, list(map(len, parts.values())))
 
 
 def _rows_of_chunk(rows: Array, chunk: Any) -> Any:

@@ -14,7 +14,7 @@ from dask.delayed import delayed
 from dask.utils import key_split
 
 from .._data.arrays import is_dask
-from .chunks import chunk_lengths, chunks_of
+from .chunks import chunk_lengths, chunks_of, from_chunks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,16 +70,7 @@ def as_paired(X: Any) -> Any:
     if not _may_be_reordered(X):
         return X
     chunks = [delayed(_checked_order)(chunk) for chunk in chunks_of(X)]
-    if is_dask_frame(X):
-        import dask.dataframe as dd
-
-        return dd.from_delayed(chunks, X._meta, verify_meta=False)
-    return da.concatenate(
-        [
-            da.from_delayed(chunk, (length, *X.shape[1:]), meta=X._meta)
-            for chunk, length in zip(chunks, chunk_lengths(X), strict=True)
-        ]
-    )
+    return from_chunks(chunks, X)
 
 
 def _checked_order(chunk: Any) -> Any:

@@ -14,7 +14,7 @@ from .._data.arrays import Array, ArrayOrCSR
 from .._data.memory_rows import MemoryRows
 from .._data.rows import ORIGIN_ROWS, Block, Pieces, Rows, Sum, spread_indices
 from .._data.storage import as_matrix, no_columns
-from .chunks import concatenate, tree_sum
+from .chunks import concatenate, rows_by_chunk, tree_sum
 from .shards import DaskShards
 
 
@@ -172,12 +172,10 @@ class DaskRows(Rows):
     def draws(self, n_rows: int) -> Work:
         """Work whose sum is a list of blocks with evenly spread rows."""
         chosen = spread_indices(self.n_rows, n_rows)
-        edges = np.cumsum([0, *(chunk.n_rows for chunk in self.chunks)])
-        parts = np.split(chosen, np.searchsorted(chosen, edges[1:-1]))
+        parts = rows_by_chunk(chosen, [chunk.n_rows for chunk in self.chunks])
         return [
-            (chunk, partial(self.recipe.take_weighted, part - start))
-            for chunk, part, start in zip(self.chunks, parts, edges[:-1], strict=True)
-            if len(part)
+            (self.chunks[k], partial(self.recipe.take_weighted, own))
+            for k, own in parts.items()
         ]
 
     def _spread(self, n_rows: int) -> "DaskRows":

@@ -54,9 +54,8 @@ def levels_as_columns(encoder: FactorEncoder, table: Table) -> Table:
         if j not in encoder._factors:
             parts.append(table.take([j]).typed(np.float64))
             continue
-        own, _ = encoder._factors[j]
-        levels = np.array([np.nan if each is None else each for each in own], object)
-        is_level = category_index(column, levels).op("Equal", np.arange(len(levels)))
+        levels, _ = encoder._factors[j]
+        is_level = level_index(column, levels).op("Equal", np.arange(len(levels)))
         parts.append(Table.of(is_level, len(levels), bool))
     return Table.joined(table.graph, parts).typed(np.float64)
 
@@ -143,6 +142,12 @@ def _slots(encoder: OneHotEncoder, j: int) -> Array:
         return slots
     dropped = slots[encoder.drop_idx_[j]]
     return np.where(slots == dropped, -1, slots - (slots > dropped))
+
+
+def level_index(column: Column, levels: list[object]) -> Tensor:
+    """`category_index` for a factor's levels, among which None stands for a gap."""
+    categories = [np.nan if level is None else level for level in levels]
+    return category_index(column, np.array(categories, object))
 
 
 def category_index(column: Column, categories: Array) -> Tensor:

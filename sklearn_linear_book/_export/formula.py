@@ -10,7 +10,7 @@ from .._formula.levels import own_levels
 from .._formula.trees import Node
 from ..formula import FormulaTransformer
 from .arithmetic import FUNCTIONS
-from .encoders import category_index
+from .encoders import category_index, level_index
 from .graph import Tensor
 from .table import Column, Table
 
@@ -62,12 +62,11 @@ class _Variable:
             values, width = self._numbers(self.tree)
             return _finite(values), width
         _, argument, _, coding = self.tree
-        levels = np.array(
-            [np.nan if v is None else v for v in coding["levels"]], object
-        )
         if argument[0] == "column":
-            return category_index(self.inputs[argument[1]], levels), 1
-        return category_index(Table.of(self._truth(argument), 1).columns[0], levels), 1
+            column = self.inputs[argument[1]]
+        else:
+            column = Table.of(self._truth(argument), 1).columns[0]
+        return level_index(column, coding["levels"]), 1
 
     def columns_of(
         self, value: tuple[Tensor, int], is_full: bool
@@ -93,12 +92,11 @@ class _Variable:
                 if (column := self.inputs[name]).inexact:
                     raise column.inexact.refusal(self.label)
                 if self.kinds[name] == "factor":
-                    return 1 - category_index(column, np.array([value], object)).astype(
-                        float
-                    )
-                return (
-                    self._column(name).op(_COMPARISONS[how], float(value)).astype(float)
-                )
+                    # The index is 0 for the one category, and 1 for any other value.
+                    index = category_index(column, np.array([value], object))
+                    return 1 - index.astype(float)
+                is_true = self._column(name).op(_COMPARISONS[how], float(value))
+                return is_true.astype(float)
         raise self._refusal("a factor or comparison of computed values")
 
     def _column(self, name: str) -> Tensor:
@@ -162,7 +160,7 @@ class _Variable:
 
 def _finite(values: Tensor) -> Tensor:
     """The values. Rows with NaN or infinity, which Python refuses, will give NaN."""
-    values.graph.row_checks.append((values - values).reduce("ReduceSum"))
+    values.graph.require_finite(values)
     return values
 
 

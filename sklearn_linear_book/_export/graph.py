@@ -86,6 +86,10 @@ class Graph:
     def side_by_side(self, parts: list["Tensor"]) -> "Tensor":
         return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=1)
 
+    def require_finite(self, values: "Tensor") -> None:
+        """Make the result NaN in the rows where these values are NaN or infinite."""
+        self.row_checks.append((values - values).reduce("ReduceSum"))
+
     def checked(self, values: "Tensor") -> "Tensor":
         """The values, with NaN in the rows that some step refuses in Python."""
         return values + self.op("Sum", *self.row_checks) if self.row_checks else values

@@ -116,9 +116,8 @@ def inverse_link(link: links.Link, eta: Tensor) -> Tensor:
 def both_tails(link: str, t: Tensor) -> tuple[Tensor, Tensor]:
     """F(t) and 1 − F(t) for an ordinal link, each accurate where it is small."""
     if link != "cloglog":  # The other distributions are symmetric.
-        return inverse_link(links.BY_NAME[link], t), inverse_link(
-            links.BY_NAME[link], -t
-        )
+        own = links.BY_NAME[link]
+        return inverse_link(own, t), inverse_link(own, -t)
     hazard = t.exp()
     above = (-hazard).exp()
     # ONNX has no expm1, but 1 − e⁻ʰ = tanh(h / 2) (1 + e⁻ʰ), in which nothing cancels.

@@ -158,8 +158,7 @@ class Table:
         """Rows with NaN or infinity here, which Python refuses, get a result of NaN."""
         reals = [each for each in self.columns if each.source.dtype.kind == "f"]
         if reals:
-            X = Table(self.graph, reals).numbers()
-            self.graph.row_checks.append((X - X).reduce("ReduceSum"))
+            self.graph.require_finite(Table(self.graph, reals).numbers())
 
 
 def _readable(source: Source) -> Tensor:

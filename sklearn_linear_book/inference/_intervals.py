@@ -17,11 +17,10 @@ from .._validation.offsets import refuse_offset
 from ..glm import GeneralizedLinearModel
 from ._assumptions import Assumptions
 from ._estimate import Estimate
+from ._information import BATCH_ENTRIES
 from ._likelihood import Likelihood
 from ._optimum import Optimum, moves_along
 from ._response import Response
-
-_BATCH_ENTRIES = 2**20
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Predictor:
         X, offset = self._design(X, offset)
         weight = check_weights(sample_weight, X.shape[0])
         beta = self.response.by_score(self.estimate.theta, X.shape[1] + 1)
-        size = max(_BATCH_ENTRIES // beta.size, 16)
+        size = max(BATCH_ENTRIES // beta.size, 16)
         with np.errstate(all="ignore"):
             parts = [
                 self._limits(X[rows], beta, offset[rows], weight[rows], kind)

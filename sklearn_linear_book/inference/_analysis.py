@@ -189,7 +189,7 @@ def _penalised(bare: Analysis, fitted: Point) -> Analysis:
     with np.errstate(all="ignore"):
         settings = Settings("auto", model.tol, max_iter=2)
         least = solve(Problem(objective, fitted.theta), fitted.theta, settings).value
-    require_optimum(model, fitted, fitted.value - least)
+    require_optimum(model, fitted, least)
     if objective.penalty.selects or objective.has_ridge:
         return bare.noting(
             "A penalty biases estimates, which rules out p-values. Refit with "
@@ -220,9 +220,7 @@ def _unpenalised(bare: Analysis, fitted: Point, selection: str | None) -> Analys
             f"No errors are given, since the check for separation gave up: {reason}. "
             "Drop or merge rare levels."
         )
-    require_optimum(
-        model, fitted, fitted.value - optimum.point.value, optimum.score_rounding
-    )
+    require_optimum(model, fitted, optimum.point.value, optimum)
     # Without an intercept, or if it separates, a first level stays in the model.
     factors = [each for each in model.factors if optimum.is_aliased[each[0]]]
     polished = replace(

@@ -105,28 +105,44 @@ def moves_along(functions: ArrayOrCSR, directions: Array) -> Array:
 
 
 def require_optimum(
-    model: Model, fitted: Point, gain: float, score_rounding: float = 0.0
+    model: Model, fitted: Point, least: float, optimum: Optimum | None = None
 ) -> None:
-    """Refuse a fit that further steps have improved by `gain`, beyond its tolerance.
+    """Refuse a fit unless its value is within its tolerance of `least`.
 
-    A clearly negative gain means that leaving out the aliased columns has done harm.
+    `least` is the value after further steps. If it is clearly higher than the fit's,
+    then leaving out the aliased columns has done harm.
     """
+    gain, rounding = fitted.value - least, optimum.score_rounding if optimum else 0.0
     allowed = 100 * (model.tol * abs(fitted.value) + model.objective.absolute_tol)
     # This is what ½‖r‖² gains when the residuals r move by the scores' rounding.
-    allowed += score_rounding * (score_rounding + np.sqrt(2 * abs(fitted.value)))
-    if not gain <= allowed:
+    allowed += rounding * (rounding + np.sqrt(2 * abs(fitted.value)))
+    is_improved = not gain <= allowed
+    if is_improved and not (optimum and _is_rank_in_doubt(model, optimum)):
         raise ValueError(
             "The model is not at its optimum on these data. Pass the X, y, "
             "sample_weight and offset that were passed to fit, and check converged_. "
             "A step that treats training rows specially, as TargetEncoder does, has "
             "this effect too: fit it on other rows, and wrap it in FrozenEstimator."
         )
-    if -gain > allowed + 1e-6 * abs(fitted.value):
+    if is_improved or -gain > allowed + 1e-6 * abs(fitted.value):
         raise ValueError(
             "The fit rests on columns too nearly collinear for errors to be computed. "
             "Centre a column before taking its powers, or replace one of two near "
             "copies by their difference."
         )
+
+
+def _is_rank_in_doubt(model: Model, optimum: Optimum) -> bool:
+    """Whether least squares left out a direction, near float32's rounding, as null.
+
+    It finds the rank by an SVD and a table by Cholesky's method, and so close to the
+    limit the two can differ. The gain along that direction is no sign of other data.
+    """
+    design, rank = optimum.design, getattr(model.steps[-1], "rank_", None)
+    if rank is None or rank + len(model.constants) >= len(design.pivots):
+        return False
+    # With columns of unit length, this norm is one over the least singular value.
+    return bool(np.linalg.norm(design.whitening() * design.scale[:, None], 2) > 1e4)
 
 
 def reduce_and_polish(

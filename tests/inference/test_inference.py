@@ -365,3 +365,33 @@ def test_robust_errors_on_a_start_and_an_end_time(seed):
     back = np.array([[1, -170, 0], [0, 1e-7, -1], [0, 0, 1]])
     table = summary(NewtonLogit(C=np.inf).fit(X, y), X, y, cov="robust")
     assert_allclose(table.stderr**2, np.diag(back @ covariance @ back.T), rtol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_float32_cubic_in_years_is_not_taken_for_other_data(seed):
+    """Its cubic term is lost in rounding, and the fit and the table may differ there.
+
+    The table must describe the fit, or else advise centring, which must then help.
+    """
+    rng = np.random.default_rng(seed)
+    year = rng.uniform(2010, 2020, 2000)
+    X, u = np.float32(year[:, None] ** [1, 2, 3]), (year - 2015) / 3
+    y = u + u**2 - u**3 + rng.normal(size=2000)
+    model = LeastSquares().fit(X, y)
+    try:
+        table = summary(model, X, y)
+    except ValueError as error:
+        assert "Centre a column" in str(error)  # noqa: PT017
+    else:
+        residuals = y - model.predict(X)
+        assert_allclose(table.deviance, residuals @ residuals, rtol=1e-2)
+    centred = np.float32(u[:, None] ** [1, 2, 3])
+    peer = sm.OLS(y, sm.add_constant(centred.astype(float))).fit()
+    assert_allclose(summarise(centred, y, model=model).stderr, peer.bse, rtol=1e-6)
+
+
+def test_a_fit_of_lower_rank_on_other_data_is_not_at_its_optimum():
+    X = np.random.default_rng(0).normal(size=(50, 2))
+    model = LeastSquares().fit(X[:, [0, 0]], X.sum(axis=1))
+    with pytest.raises(ValueError, match="not at its optimum"):
+        summary(model, X, X.sum(axis=1))

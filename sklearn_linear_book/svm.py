@@ -415,7 +415,7 @@ class _SVMPath:
     data: tuple[Any, Any, Any]
 
     def strength_range(self) -> tuple[float, float]:
-        """That of the logit, whose loss has the hinge's scale."""
+        """The logit's range of penalties, since its loss has the hinge's scale."""
         X, y, sample_weight = self.data
         svm = self.svm
         rows, classes = classification_rows(svm, X, y, sample_weight, svm.class_weight)

@@ -53,7 +53,7 @@ class _SharedRows(DaskRows):
         return self._gathered(ORIGIN_ROWS).centering_offset()
 
     def _gathered(self, n_rows: int) -> MemoryRows:
-        """A sample in memory. One on a worker would need passes of its own."""
+        """A sample in memory, since one on a worker would need passes of its own."""
         X, targets = stack(self.n_rows, *self.add_up(self.draws(n_rows)))
         return replace(self.recipe, relabelling=None).rows(X, targets)
 

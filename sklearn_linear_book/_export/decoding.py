@@ -20,7 +20,7 @@ def decoded_scores(decoder: Decoder, margins: Tensor, soft: Tensor) -> Tensor:
     """The score of each class, from the learners' margins and soft outputs (2p − 1)."""
     distances = _distances(decoder, margins, soft)
     if decoder.takes_logarithms:
-        # This is a floor and no sum, since onnxruntime would drop so tiny a term.
+        # A floor is used, since onnxruntime would drop the addition of so tiny a term.
         distances = distances.clip(low=1e-300).log()
     return soft @ decoder.confidence - distances
 

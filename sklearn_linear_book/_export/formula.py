@@ -71,6 +71,7 @@ class _Variable:
     def columns_of(
         self, value: tuple[Tensor, int], is_full: bool
     ) -> tuple[Tensor, int]:
+        """The columns that its `value` gives in a term, and their number."""
         if self.tree[0] != "factor":
             return value
         (place, _), coding = value, self.tree[-1]
@@ -108,7 +109,7 @@ class _Variable:
                 return self._column(name), 1
             case ("constant", value):
                 graph = next(iter(self.inputs.values())).source.tensor.graph
-                # onnxruntime would fold a lone factor into float32, but not this one.
+                # With two axes, onnxruntime does not fold the constant into float32.
                 return graph.tensor([[float(value)]]), 1
             case ("numpy", name, _) if name in (*_COMPARISONS, "not_equal"):
                 return self._truth(node), 1
@@ -138,7 +139,7 @@ class _Variable:
     def _refuse_jumps(
         self, argument: Node, options: dict[str, Any], state: dict[str, Any]
     ) -> None:
-        """At a jump, the last digit of a computed argument would decide the result."""
+        """Refuse jumps in a spline of a computed value, whose last digit may differ."""
         degree = options.get("degree", 3)
         inner = state["knots"][degree + 1 : -degree - 1]
         is_smooth = options.get("extrapolation", "clip") in ("clip", "extend") and all(
@@ -165,7 +166,7 @@ def _finite(values: Tensor) -> Tensor:
 
 
 def _polynomials(x: Tensor, degree: int, state: dict[str, Any]) -> tuple[Tensor, int]:
-    """Orthogonal ones by their three-term recurrence, or without a state the powers."""
+    """Orthogonal polynomials by their recurrence, or without a state the raw powers."""
     if not state:
         return x.op("Pow", np.arange(1.0, degree + 1)[None]), degree
     centres, norms = state["alpha"], state["norms2"]

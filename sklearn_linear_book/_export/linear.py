@@ -78,8 +78,8 @@ def softmax(scores: Tensor) -> Tensor:
 def _normal_cdf(z: Tensor) -> Tensor:
     """Φ(z), although runtimes have no erf in float64.
 
-    For x = |z|, the scaled tail Φ(−x) e^(x²/2) is a smooth function of t = (4 − x) / (4
-    + x), and so a polynomial in t matches it closely.
+    For x = |z|, the scaled tail Φ(−x) e^(x²/2) is a smooth function of
+    t = (4 − x) / (4 + x), and so a polynomial in t matches it closely.
     """
 
     def scaled_tail(t: Array) -> Array:

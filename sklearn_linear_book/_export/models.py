@@ -128,7 +128,7 @@ def _ordinal(model: OrdinalLogit, table: Table) -> Classification:
     from_above, from_below = above @ steps + of_rank[0], at_most @ -steps + of_rank[-1]
     p = (at_most @ of_rank[1:] > 0.5).where(from_above, from_below).clip(0.0)
     is_ruled_out = np.zeros(len(of_rank), bool)
-    # A floor keeps the logarithm finite. A term that tiny would not, because
+    # A floor keeps the logarithm finite. Adding so tiny a term would not, because
     # onnxruntime drops the addition of anything that is zero in float32.
     scores = p.clip(1e-300).log()
     return Classification(_as_decision_values(scores, is_ruled_out), p)
@@ -213,9 +213,8 @@ def _learners_outputs(ecoc: ECOCClassifier, table: Table) -> tuple[Tensor, Tenso
         table.require_finite()
         margins = weighted_sums(table, linear[0]) + linear[1]
         return margins, (margins / 2).op("Tanh")
-    columns: Sequence[Array | None] = ecoc._kernel_columns or [None] * len(
-        ecoc.estimators_
-    )
+    n_learners = len(ecoc.estimators_)
+    columns: Sequence[Array | None] = ecoc._kernel_columns or [None] * n_learners
     pairs = [
         _margin_and_soft_output(learner, table.take(own))
         for learner, own in zip(ecoc.estimators_, columns, strict=True)

@@ -178,11 +178,8 @@ def _powered(step: PowerTransformer, table: Table) -> Table:
 @transform.register
 def _normalised(step: Normalizer, table: Table) -> Table:
     table.require_finite()
-    X, inexact = (
-        unit_rows(table.numbers(), step.norm),
-        table.inexact_result("Normalizer"),
-    )
-    return Table.of(X, len(table.columns), float, inexact)
+    X = unit_rows(table.numbers(), step.norm)
+    return Table.of(X, len(table.columns), float, table.inexact_result("Normalizer"))
 
 
 @transform.register

@@ -39,6 +39,7 @@ class Design(TypedDict):
 
 
 def learn_design(formula: str, frame: Frame) -> Design:
+    """Parse the formula, and evaluate each variable once, which fills its state."""
     parsed = parse(formula, frame.names)
     labels = [variable.label for variable in parsed.variables]
     used = [name for each in parsed.variables for name in columns_in(each.tree)]
@@ -126,7 +127,8 @@ def _coded_terms(
 ) -> Iterator[tuple[list[int], list[Block]]]:
     """Each term with the blocks that add its span, and no more, to the earlier ones.
 
-    Only terms with the same numbers can overlap. Those without any come first.
+    Only terms with the same numeric variables can overlap, so they are grouped by
+    those. Terms of factors alone come first.
     """
     by_numbers: dict[frozenset[int], list[list[int]]] = {frozenset(): []}
     for term in terms:
@@ -146,7 +148,11 @@ def _coded_terms(
 
 
 def _merged(parts: list[dict[int, bool]]) -> list[dict[int, bool]]:
-    """A part, and its product with a factor's contrasts, make that with all levels."""
+    """Merge blocks until none is the product of another with one factor's contrasts.
+
+    Such a pair spans the same as one block in which that factor has all its levels.
+    Each part maps its factors to whether they have all their levels.
+    """
     for (i, short), (j, long) in combinations(enumerate(parts), 2):
         if len(long) == len(short) + 1 and short.items() <= long.items():
             whole = {k: short.get(k, True) for k in long}

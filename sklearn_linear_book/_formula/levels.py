@@ -33,7 +33,7 @@ class Factor:
         return cls(name, values.tolist(), indices)
 
     def levels(self) -> list[Any]:
-        """In the declared order, or else sorted. A gap comes last."""
+        """The levels in their declared order, or else sorted. A gap comes last."""
         refuse_identifiers(self.name, len(self.values), len(self.indices))
         levels, _ = levels_of(self.values, self.is_declared, self.name)
         if not self.is_declared:

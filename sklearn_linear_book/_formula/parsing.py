@@ -35,7 +35,7 @@ class Parsed:
 
 
 def parse(formula: str, names: list[str]) -> Parsed:
-    """`names` are those of the columns of X."""
+    """The formula's variables and terms, given the names of the columns of X."""
     words = _StandIns(formula, names)
     places: dict[str, int] = {}
     variables: list[Variable] = []
@@ -53,6 +53,7 @@ def parse(formula: str, names: list[str]) -> Parsed:
 
 
 def _expanded(formula: str, words: "_StandIns") -> list:
+    """formulaic's terms, with operators such as `*` and `.` written out."""
     library = formulaic()
     try:
         code = _TOKEN.sub(words.replacing, formula)
@@ -96,6 +97,7 @@ class _StandIns:
         self._quoted = dict(self.columns)
 
     def replacing(self, match: re.Match[str]) -> str:
+        """The plain word that formulaic sees in place of a match of `_TOKEN`."""
         if match["text"]:
             text = ast.literal_eval(match["text"])
             self._texts[word := self._new("text", text, match["text"])] = text
@@ -107,6 +109,7 @@ class _StandIns:
         return word
 
     def restored(self, code: str) -> str:
+        """The code with each stand-in as the user wrote it."""
         return re.sub(rf"{self._prefix}\d+_", lambda m: self._written[m[0]], code)
 
     def variable(self, code: str) -> Variable:

@@ -71,7 +71,7 @@ _FIXES = {
 
 
 def n_arguments(name: str) -> tuple[int, ...]:
-    """How many a NumPy function of single values takes. Others give an empty tuple."""
+    """The numbers of arguments that an elementwise NumPy function takes; else none."""
     function = vars(np).get(name)
     if isinstance(function, np.ufunc) and function.nout == 1 and not function.signature:
         return (function.nin,)

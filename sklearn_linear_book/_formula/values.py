@@ -16,7 +16,7 @@ from .learning import learned
 from .levels import Factor, learned_coding
 from .trees import Node, columns_in, n_arguments
 
-# On other numbers than 0 and 1, statsmodels would read their operators bit by bit.
+# These take only 0 and 1, since on other numbers statsmodels' &, | and ~ are bitwise.
 _LOGICAL = ("logical_and", "logical_or", "logical_not")
 
 
@@ -135,7 +135,7 @@ class Evaluation:
         raise self._failure(f"{node[1]} is unknown")
 
     def _number(self, node: Node) -> Array:
-        """In arithmetic a truth value is 0 or 1."""
+        """The node's value in float64, in which a truth value is 0 or 1."""
         if isinstance(value := self._value(node), str):
             raise self._failure(
                 f"{value!r} is text, which can only be compared with a column of text"
@@ -159,7 +159,7 @@ class Evaluation:
         return values == 1
 
     def _is_level(self, a: Node, b: Node) -> Array | None:
-        """The comparison of a factor with a constant. None if it is another one."""
+        """Where a factor equals a constant; None if a and b are not such a pair."""
         match sorted([a, b], key=lambda node: node[0]):
             case [("column", name), ("constant", level)] if (
                 self.kinds[name] == "factor"

@@ -25,7 +25,8 @@ VECTORISED(round_row,
         words[j] |= (uint32_t)(int32_t)((x[j] - low[j]) * scale[j] + 0.5) << shift;
 }
 
-/* The four bytes times r. Each takes one operation to get, as it is left in its place. */
+/* The dot product of a word's four bytes with r. The middle bytes are only masked, and
+   r is divided to make up for their place, which spares two shifts. */
 INLINE float word_times(uint32_t word, const float *r) {
     return r[0] * (float)(int32_t)(word & 0xff) +
            r[1] / 0x100 * (float)(int32_t)(word & 0xff00) +

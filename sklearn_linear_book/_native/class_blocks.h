@@ -16,8 +16,8 @@ VECTORISED(gather_row,
 
 /* Solves U'U x = x for each class. U has `side` rows of `width` entries. Only those
    right of its diagonal are not zero, since `pivots` holds the diagonal's inverses. The
-   classes take each step together, so that none waits for its own last result. If
-   `own` is 0 and not 1, they all have the same U. */
+   classes take each step together, so that none waits for its own last result. `own`
+   is 1 if each class has its own U, and 0 if they all share one. */
 WITH_WIDE_VECTORS(solve_triangles,
              (ptrdiff_t n_classes, ptrdiff_t own, ptrdiff_t side, ptrdiff_t width,
               const float *U, const float *pivots, float *x),

@@ -60,7 +60,7 @@ def add_scores(tuple columns, const double[:, :] W, double[:, ::1] Z):
     """Z += (XW)ᵀ. A weight of zero costs nothing."""
     cdef _Columns X = _Columns(columns)
     cdef Column x
-    cdef const double *waiting[4]  # These are columns that have all rows.
+    cdef const double *waiting[4]  # Dense columns wait here to be added four at once.
     cdef double weights[4]
     cdef Py_ssize_t j, k, n_waiting, n_rows = Z.shape[1]
     with nogil:

@@ -113,6 +113,7 @@ VECTORISED(scores_to_slopes,
     total->loss += losses, total->slope += slopes;
 }
 
+/* The loop of `logistic_curvature` in glm_pass.pyx, where `share` is called `floor`. */
 VECTORISED(logistic_curvatures,
            (ptrdiff_t n, const double *RESTRICT z, const double *RESTRICT y,
             const double *RESTRICT s, double share, double *RESTRICT h),
@@ -125,6 +126,7 @@ VECTORISED(logistic_curvatures,
     }
 }
 
+/* The loop of `logistic_gap` in glm_pass.pyx. */
 VECTORISED(logistic_chi_squared,
            (ptrdiff_t n, const double *z, const double *s, const double *h,
             const double *change, double most, double *out),

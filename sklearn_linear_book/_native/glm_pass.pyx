@@ -140,7 +140,7 @@ def loss_and_slopes(
 def logistic_curvature(
     const double[::1] z, const double[::1] y, const double[::1] weight, double floor
 ):
-    """weight × p (1 − p), where p (1 − p) is at least `floor` on a wrong side."""
+    """weight × p (1 − p), with p (1 − p) at least `floor` in a misclassified row."""
     cdef Py_ssize_t n = z.shape[0]
     if not y.shape[0] == weight.shape[0] == n:
         raise ValueError("The targets and weights must match the scores.")

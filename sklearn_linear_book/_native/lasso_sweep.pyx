@@ -5,7 +5,8 @@ H is seen through a `state` that is linear in d. It comes in one of two forms.
 * A float64 matrix. The state is Hd.
 * H = AᵀA − BᵀB − CCᵀ in float32. A has a block of rows for each class, and a column of
   A lies in the block of its class. B has one such block, or is None. C has few columns.
-  The state is Ad, Bd and Cᵀd, one after the other.
+  The state is Ad, Bd and Cᵀd, one after the other. A column keeps the rows in which its
+  class is unlikely, since skipping them saves no time.
 
 References
 ----------
@@ -128,7 +129,7 @@ cdef class _Factors(_Hessian):
             self.of_c[k] += <float> t * self.C[j, k]
 
     cdef double curvature(self, const double *d) noexcept nogil:
-        """It brings the state up to date, and comes before any other use of that."""
+        """dᵀHd. It applies the deferred additions, so `save` and `mix` must follow."""
         settle(&self.to_a)
         settle(&self.to_b)
         return dot_float(self.n_positive, &self.state[0], NULL, &self.state[0]) - (
@@ -165,9 +166,10 @@ cdef void _mix(
 cdef class _Descent:
     cdef _Hessian H
     cdef const double[::1] diagonal, gradient, start, l1, l2, lower, upper
-    cdef double[::1] x, d, slack
-    cdef double[:, ::1] saved, changes  # These are of the last sweeps, in a ring.
-    cdef double products[WINDOW][WINDOW]  # These are between the changes.
+    cdef double[::1] x, d
+    cdef double[::1] slack  # How far a zero is from joining, as a share of its l1.
+    cdef double[:, ::1] saved, changes  # The last sweeps' x and steps, in a ring.
+    cdef double products[WINDOW][WINDOW]  # The inner products of those steps.
     cdef Py_ssize_t size
     cdef int n_saved
     cdef double worst  # This is the last sweep's largest violation, over its l1.

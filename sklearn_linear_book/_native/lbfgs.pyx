@@ -40,7 +40,7 @@ cdef class SecantRing:
         return self.add_pair(&s[0], &y[0])
 
     def newest_first(self, double[::1] q):
-        """Take from q what the pairs explain."""
+        """The first loop of the two-loop recursion, which overwrites q."""
         self.first_loop(&q[0])
 
     def oldest_first(self, double[::1] r):
@@ -116,7 +116,10 @@ cdef class Iterates(SecantRing):
         self.first_loop(&self.v[0])
 
     def finish_direction(self):
-        """Make it H⁻¹g. Gives gᵀH⁻¹g, and gᵀ diag(ridge)⁻¹ g where there is a ridge."""
+        """Turn `direction` into H⁻¹g, once the caller has applied H₀⁻¹ to it.
+
+        Returns gᵀH⁻¹g, and gᵀ diag(ridge)⁻¹ g over the weights that have a ridge.
+        """
         cdef double by_ridge = 0
         cdef Py_ssize_t j
         self.second_loop(&self.v[0])

@@ -104,7 +104,7 @@ cdef class SoftmaxRows:
         return self.value, gradient, p
 
     def gap_by_ridge(self, beta, gradient, const double[::1] ridge):
-        """The size of the bound of that name in `certificate.py`, and its step's range.
+        """The size of `certificate.py`'s bound `gap_by_ridge`, and its step's range.
 
         The curvature D is that of the first `BATCH_ROWS` rows. The step of the
         intercepts is d = −(Σ_i D_i)⁻¹ g_b. The size is then
@@ -153,7 +153,7 @@ cdef class SoftmaxRows:
         for i in range(0 if self.margin is None else n):
             for k in range(self.n_classes):
                 self.p[k, i] += self.margin[self.y[start + i], k]
-        if has_weights(W, self.side, self.n_scores):  # A cold fit starts without.
+        if has_weights(W, self.side, self.n_scores):  # A cold fit has none.
             add_product(
                 "T" if self.is_row_major else "N", n, self.side - 1, self.n_scores,
                 &self.X[start, 0], self.stride, <double *> W, self.side,
@@ -173,9 +173,10 @@ cdef class SoftmaxRows:
         )
 
     cdef bint solve_for_intercepts(self, int n, double *d) noexcept nogil:
-        """Turn d into (Σ_i D_i)⁻¹d. The room for that matrix and its diagonal follows.
+        """Turn d into (Σ_i D_i)⁻¹d. False if that matrix is nearly singular.
 
-        The diagonal is summed from the other entries, since 1 − p would cancel.
+        The memory after d must have room for the matrix and its diagonal. The diagonal
+        is summed from the other entries, since 1 − p would cancel.
         """
         cdef int K = self.n_classes, held = 0, one = 1, failed, i, k
         cdef double *diagonal = d + K

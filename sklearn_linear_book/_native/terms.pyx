@@ -48,9 +48,9 @@ def kkt_ratio(terms, const double[:] x, const double[:] gradient):
 
 
 def feasible_share(terms, const double[:] x, const double[:] gradient):
-    """The share of a gradient that the L1 terms, or bounds that x is on, hold back.
+    """The largest factor, up to 1, by which the gradient is feasible for the dual.
 
-    A ridge holds back any gradient. Unpenalised weights are not looked at.
+    A weight sets no limit if it has a ridge, is held by a bound, or has no penalty.
     """
     cdef _Terms P = _Terms(terms, x, gradient)
     cdef double largest = 1

@@ -4,7 +4,7 @@
    is then the dot products of the lines with a vector, or a combination of the lines.
    Both do all their arithmetic in float64. They take four lines at a time, one from
    each quarter of the tile, since memory delivers four distant streams much faster than
-   one. */
+   one. Software prefetching does not make these sequential reads any quicker. */
 #ifndef LINEAR_BOOK_TILE_PRODUCTS_H
 #define LINEAR_BOOK_TILE_PRODUCTS_H
 

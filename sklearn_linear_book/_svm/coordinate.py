@@ -46,6 +46,7 @@ _IMBALANCE_PRICE = 0.25
 # slack is this factor times the geometric mean of a typical margin and a row's gap.
 _SLACK = 0.15
 # A round makes at most this many sweeps of its rows, or of all rows if that is more.
+# Neither longer rounds nor averaging a round's iterates closes the gap any sooner.
 _WORKING_SWEEPS, _FULL_SWEEPS = 100, 20
 # The compiled sweeps return after about this many rows, so that Ctrl-C is seen.
 _VISITS_PER_CALL = 10_000
@@ -71,7 +72,7 @@ def coordinate_rounds(
         if problem.is_linear
         else KernelScores(problem, cache_bytes, random)
     )
-    margin = problem.cost.sum() / (n_classes**2 - n_classes)
+    margin = problem.cost.sum() / (n_classes**2 - n_classes)  # The typical margin.
     # With a small C the imbalance is small, and needs a larger factor to move b.
     typical = max(np.median(scores.diagonal), 0.3 * margin / c.mean())
     coupling = _CONSTANT_FEATURE * typical * problem.fit_intercept
@@ -105,7 +106,7 @@ def coordinate_rounds(
 
         rows, change = scores.working_set(scan)
         within = scan.weighted_gaps[rows].sum() + price * np.abs(scan.imbalance).sum()
-        # To close the gap of the working set is of little use while much lies outside.
+        # Closing the working set's gap is of little use while much of it lies outside.
         reduction = min(max(1 - within / max(gap, 1e-300), scores.least_reduction), 0.1)
         target = max(reduction * within, 0.6 * min(tol * objective, within))
         sweeps = Sweeps(

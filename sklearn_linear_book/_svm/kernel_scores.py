@@ -53,7 +53,7 @@ class KernelScores:
 
     W = None
     # A round's sweeps aim to cut the working set's gap to no less than this share of
-    # what it was. A new working set is dear here, so a round goes far.
+    # what it was. A new working set is expensive here, so a round goes far.
     least_reduction = 0.02
 
     def __init__(

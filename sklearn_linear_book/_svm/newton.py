@@ -86,7 +86,7 @@ def _rounds(
     allow that: its model is the multipliers, which match W only at the inner optimum.
     """
     sigma = _first_sigma(problem)
-    if start.Q.any():
+    if start.Q.any():  # A warm start skips the first rounds, whose σ is small.
         sigma *= 30
     elif not np.any(start.W) and FastPath.SVM_SAMPLED_START.is_on:
         start = _start_from_sample(problem, sigma)
@@ -101,7 +101,8 @@ def _rounds(
         n_steps = inner.minimize(0.1 * tol * objective, is_inexact)
         solution = certified(inner)
         yield solution
-        n_idle += 1 if solution.gap < 0.9 else 0.25  # A gap near 1 says little.
+        # A gap near 1 hides any progress, so such a round counts less towards a stall.
+        n_idle += 1 if solution.gap < 0.9 else 0.25
         if solution.gap < 0.9 * best_gap:
             n_idle = 0.0
         best_gap, objective = min(best_gap, solution.gap), solution.objective
@@ -131,6 +132,7 @@ def _start_from_sample(problem: ShardedProblem, sigma: float) -> Solution:
 
 
 def _sample(part: SVMProblem) -> SVMProblem:
+    """Evenly spread rows of a part, with half the weight that would stand for all."""
     rows = spread_indices(len(part.y), max(len(part.y) // _SAMPLED, 1))
     return replace(part, X=part.features[rows], y=part.y[rows], c=3 * part.c[rows])
 
@@ -196,8 +198,8 @@ class _InnerProblem:
         progress, n_quiet = np.inf, 0
         for n_steps in range(_MAX_STEPS_PER_ROUND):
             error = self._error()
-            # To measure the progress takes a pass, which is spared while it is so far
-            # below the error that the round cannot end yet.
+            # Measuring the progress takes a pass over the rows. That is skipped while
+            # the last measure is so far below the error that the round cannot end yet.
             if n_steps and error <= 6 * progress:
                 progress = self.rows.sum(Multipliers.squared_move) / self.sigma
             if n_steps and is_inexact and error <= max(2 * progress, tol):

@@ -86,7 +86,11 @@ class Hessian:
         )
 
     def _factor(self, sigma: float) -> Array:
-        """The lower Cholesky factor, which overwrites `H`."""
+        """The lower Cholesky factor, which overwrites `H`.
+
+        H is damped only if that fails, since damping it with the last round's Hessian
+        saves no time.
+        """
         grams = aligned(self.multipliers.update(Multipliers.pair_grams, "pairs"))
         H, ridge = self.H, np.ones(self.width)
         ridge[self.problem.n_features :] = _INTERCEPT_RIDGE * sigma * self.mean_c

@@ -99,10 +99,11 @@ class UpdatedFactor:
 
 
 def _contrasts(support: Array, base: Array) -> tuple[Array, Array]:
-    """Helmert's contrasts among the classes of each row's support, after their rows.
+    """Helmert's contrasts among the classes of each row's support.
 
     Each contrast sets one class against those before it. The classes of `base` count
-    as the first, and their own contrasts are left out.
+    as the first, and their own contrasts are left out. Returns the row that each
+    contrast belongs to, and the contrasts.
     """
     others = support & ~base
     n_before = base.sum(axis=1, keepdims=True) + others.cumsum(axis=1) - 1

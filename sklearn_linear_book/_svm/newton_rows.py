@@ -28,8 +28,9 @@ class Multipliers:
     """
 
     def __init__(self, problem: SVMProblem, Q: Array | None = None):
-        self.problem = problem = _problem_for_kernels(problem)
-        # Only a dense X has compiled products.
+        self.problem = problem = _aligned_problem(problem)
+        # Only a dense X has compiled products. Those with a sparse X are bound by cache
+        # misses, so a compiled loop does not beat SciPy's.
         self.is_sparse = as_matrix(problem.features).is_sparse
         self.Q = problem.zero().Q if Q is None else np.array(Q, order="C")
         # D is the change in U along a step.
@@ -40,7 +41,7 @@ class Multipliers:
 
     def __setstate__(self, state: dict[str, object]) -> None:
         """Realign the arrays, which can start at any byte once Dask has sent them."""
-        vars(self).update({name: _for_kernels(each) for name, each in state.items()})
+        vars(self).update({name: _realigned(each) for name, each in state.items()})
 
     def recentre(self, beta: Array, sigma: float) -> Array:
         """Set P ← p. Returns the loss's gradient, and writes U and D."""
@@ -115,26 +116,29 @@ class Multipliers:
         return np.vstack([(X.T @ R).toarray(), np.bincount(classes, values, n_classes)])
 
 
-def _problem_for_kernels(problem: SVMProblem) -> SVMProblem:
+def _aligned_problem(problem: SVMProblem) -> SVMProblem:
     """The problem with the types, layout and alignment that the compiled loops need."""
     X, c, cost = map(for_compiled_loops, (problem.features, problem.c, problem.cost))
     y = np.require(problem.y, np.intp, ["A", "C"])
     return replace(problem, X=X, y=y, c=c, cost=cost)
 
 
-def _for_kernels(value: object) -> object:
+def _realigned(value: object) -> object:
     """An attribute of `Multipliers`, with its arrays aligned and in C order."""
     if isinstance(value, SVMProblem):
-        return _problem_for_kernels(value)
+        return _aligned_problem(value)
     if isinstance(value, tuple):
-        return tuple(map(_for_kernels, value))
+        return tuple(map(_realigned, value))
     if isinstance(value, np.ndarray):
         return np.require(value, requirements=["A", "C"])
     return value
 
 
 def _sigma_factor(X: ArrayOrCSR) -> Array:
-    """σ_i / σ, which is less for a far-out row, whose kinks would cut steps short."""
+    """σ_i / σ, which is less for a far-out row, whose kinks would cut steps short.
+
+    Such a row must still move in every round, since holding it still can diverge.
+    """
     length = np.sqrt(1 + row_norms(X, squared=True))
     return np.minimum(np.median(length) / length, 1.0)
 

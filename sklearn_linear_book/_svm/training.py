@@ -305,7 +305,7 @@ def _linear_origin(X: Matrix) -> Array:
 
 
 def kernel_grid(kernel: KernelMatrix) -> Grid:
-    """C from 0.01 to 1,000, and over the like range for a kernel far from size 1."""
+    """C from 0.01 to 1,000, with one end extended if the kernel is far from size 1."""
     block = kernel.among(spread_indices(len(kernel.kept), _SAMPLED_ROWS))
     # This is the variance of the rows in the kernel's feature space.
     variance = np.diagonal(block).mean() - block.mean()

@@ -87,18 +87,20 @@ class Analysis:
         return Estimate(beta.ravel(), self.covariance, df, self.assumed.level)
 
     def noting(self, *lines: str) -> "Analysis":
+        """This analysis, with further lines to print under its table."""
         return replace(self, notes=[*self.notes, *lines])
 
 
 def analyse(model: Any, data: Data, assumed: Assumptions, reference: Any) -> Analysis:
-    """Restate a fitted model on its data, and find as much as its fit allows."""
+    """Restate a fitted model on its data, and find its errors if the fit has any."""
     assumed.check(data.groups)
     restated = restate(model, data)
     assumed = assumed.with_class_factors(restated.class_factors)
     objective, census = restated.objective, Census.of(restated)
     if objective.penalty.is_zero:
         require_side(objective.size, "The covariance matrix", "Select fewer columns.")
-    # A lasso's zeros and the bounds would be lost in differences of levels.
+    # Levels are reported as differences from the first, but not under a lasso or
+    # bounds, since a difference would hide which weights are zero or on a bound.
     has_differences = bool(restated.constants) and objective.penalty.is_smooth
     terms = Terms.of(restated, reference, restated.factors * has_differences)
     _require_meaning(restated, assumed, census, len(terms.columns))
@@ -221,7 +223,8 @@ def _unpenalised(bare: Analysis, fitted: Point, selection: str | None) -> Analys
             "Drop or merge rare levels."
         )
     require_optimum(model, fitted, optimum.point.value, optimum)
-    # Without an intercept, or if it separates, a first level stays in the model.
+    # A first level is the reference only if it is aliased. Without an intercept, or if
+    # that level separates the classes, it keeps a term of its own.
     factors = [each for each in model.factors if optimum.is_aliased[each[0]]]
     polished = replace(
         bare,
@@ -265,6 +268,7 @@ def _with_dispersion(analysis: Analysis, optimum: Optimum) -> Analysis:
 
 
 def _with_covariance(analysis: Analysis, optimum: Optimum) -> Analysis:
+    """Add the model-based covariance, or the sandwich that was asked for."""
     model, assumed = analysis.model, analysis.assumed
     information, scale = analysis.information, np.sqrt(analysis.dispersion)
     if information is None or np.isnan(analysis.dispersion):

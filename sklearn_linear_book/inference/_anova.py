@@ -164,6 +164,8 @@ def _against_reduced(found: Comparison) -> Anova:
 
 @dataclass(frozen=True)
 class _Column:
+    """What one row of the table tests: an input column, or a term of a formula."""
+
     name: str
     terms: Array  # The columns of the design that are dropped with it.
     has_interactions: bool
@@ -201,7 +203,7 @@ def _refuse_mixed(columns: list[_Column]) -> None:
 
 
 def _method(analysis: Analysis, has_failed: bool, tests: str) -> list[str]:
-    """The notes that name the kind of test, and explain an empty one of Wald's."""
+    """The notes that name the kind of test, and say why a Wald test is empty."""
     if not analysis.assumed.is_sandwich:
         name = "F" if analysis.estimates_dispersion else "Likelihood-ratio"
         return [f"{name} {tests}."]
@@ -213,9 +215,10 @@ def _method(analysis: Analysis, has_failed: bool, tests: str) -> list[str]:
 
 
 def _test_of_column(analysis: Analysis, column: _Column) -> tuple[float, int, str]:
-    """What dropping it adds to the χ² of dropping the terms that contain it.
+    """The χ² of dropping a column, less that of dropping the terms that contain it.
 
-    Of Wald's statistics, that difference is the type II test of R's `car::Anova`.
+    For Wald's statistics, that difference is the type II test of R's `car::Anova`.
+    The degrees of freedom and the status are returned with it.
     """
     if column.is_mixed:
         return np.nan, 0, "mixed"

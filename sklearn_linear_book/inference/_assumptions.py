@@ -57,7 +57,10 @@ class Assumptions:
         return assumed
 
     def observation_weight(self, block: Block) -> Array:
-        """The weight in the fit of one copy of each row, or of a row without copies."""
+        """Each observation's weight in the fit.
+
+        Under frequency weights an observation is one copy of a row, and else the row.
+        """
         if not self.counts_copies:
             return block.weight
         if self.class_factors is None:

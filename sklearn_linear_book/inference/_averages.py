@@ -39,7 +39,8 @@ class Averages:
             v = np.broadcast_to(moved @ self.beta[own], z.shape)
             slope = share * self.response.slope(z)
             size = np.abs(v).max(axis=1, keepdims=True)
-            # The scores of classes have a natural unit. A single one may be an amount.
+            # The scores of several classes are log odds, whose unit is 1. A single
+            # score may be in the units of y, so its step is relative to its size.
             unit = np.abs(z) + _STEP if z.shape[1] == 1 else 1.0
             step = _STEP * unit / np.where(size > 0, size, 1)
             above, below = (self.response.slope(z + t * v) for t in (step, -step))
@@ -107,7 +108,10 @@ class Averages:
 
 
 def _through(X: Matrix, by_score: Array) -> Array:
-    """Σ_i x̂_i by_score_i, indexed [column, mean, score]."""
+    """Σ_i x̂_i by_score_i, indexed [column, mean, score].
+
+    This is the chain rule from scores to β. An X of one row stands for all rows.
+    """
     flat = by_score.reshape(len(by_score), -1)
     flat = flat.sum(axis=0, keepdims=True) if X.shape[0] == 1 else flat
     return X.transposed_product(flat).reshape(-1, *by_score.shape[1:])

@@ -37,7 +37,10 @@ class Slope:
     is_secant: bool = False
 
     def notes(self, name: str, is_alone: bool) -> Iterator[str]:
-        """`is_alone` says that the table has no other slope of this input."""
+        """Notes on how the slope was taken, and on the rows that have none.
+
+        `is_alone` says that the table has no other slope of this input.
+        """
         if self.is_secant:
             yield (
                 f"A step in front is not smooth in {name!r}, so each row's slope is "
@@ -143,7 +146,7 @@ def is_binned(inputs: Inputs, j: int) -> bool:
 
 
 def _number(inputs: Inputs, j: int, x: Array) -> Number | None:
-    """None if the steps treat the numbers as codes or bin them."""
+    """Input j as a number, or None if the steps treat it as codes or bin it."""
     if len(inputs.steps) == 1:
         return Number(inputs, j)
     if not (known := _known(inputs, j)).size or not np.ptp(known):
@@ -161,6 +164,7 @@ def _number(inputs: Inputs, j: int, x: Array) -> Number | None:
 
 
 def _known(inputs: Inputs, j: int) -> Array:
+    """The finite training values of input j, sorted."""
     x = inputs.columns.numbers(j)
     assert x is not None
     return np.sort(x[np.isfinite(x)])
@@ -169,7 +173,10 @@ def _known(inputs: Inputs, j: int) -> Array:
 def _distinct(
     inputs: Inputs, j: int, columns: Columns, x: Array
 ) -> tuple[Columns, Array, Array]:
-    """Rows that have all the slopes, their x, and each given row's place among them."""
+    """One row for each distinct x, those x, and each given row's index among them.
+
+    If the input interacts with others, rows of equal x differ in slope, so all stay.
+    """
     if inputs.is_shared(j):
         return columns, x, np.arange(len(x))
     x, holders, rows = np.unique(x, return_index=True, return_inverse=True)
@@ -252,7 +259,7 @@ def _derivative(curve: _Curve, x: Array) -> tuple[Slope, ArrayOrCSR | None]:
 
 
 def _secant(curve: _Curve, x: Array) -> Slope:
-    """There is none beyond the training range, which holds its ends."""
+    """The slope between training values on either side of x, if x is in their range."""
     is_known = (curve.known[0] <= x) & (x <= curve.known[-1])
     above, below = (curve.at(end, end) for end in _neighbours(x, curve.known))
     return Slope(_quotient(above, below, is_known), is_known, is_secant=True)

@@ -18,7 +18,7 @@ from ._optimum import restricted_minimum
 
 @dataclass(frozen=True)
 class Comparison:
-    analysis: Analysis  # It is that of the larger model.
+    analysis: Analysis  # The analysis of the larger model.
     chi_square: float
     df: int
     status: str
@@ -109,7 +109,10 @@ def _test(full: Analysis, reduced: Analysis, outer: Span, inner: Span) -> Compar
 
 
 def _require_testable_theta(full: Analysis, reduced: Analysis) -> None:
-    """Only a likelihood can compare two thetas. Wald's test needs only the larger's."""
+    """Refuse a test of the negative binomial's theta by anything but the likelihood.
+
+    A Wald test is allowed if both models estimate theta, as it then tests only weights.
+    """
     if full.assumed.is_sandwich:
         is_testable = reduced.model.estimates_theta
     else:

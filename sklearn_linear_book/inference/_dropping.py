@@ -63,7 +63,10 @@ def constraints_of_dropping(optimum: Optimum, rest: Array, n_outputs: int) -> Ar
 
 
 def constraints_of_span(optimum: Optimum, span: ArrayOrCSR, n_outputs: int) -> Array:
-    """The same for the models whose β combine the independent columns of `span`."""
+    """C such that Cθ = 0 for each β in a span, and along separating directions.
+
+    The columns of `span` must be independent.
+    """
     # In the coordinates Rβ, with RᵀR the Gram matrix, the columns are orthonormal.
     design = optimum.design
     root = np.zeros((len(design.pivots), len(optimum.is_aliased)))

@@ -19,7 +19,7 @@ from ._settings import Setting
 
 @dataclass(frozen=True)
 class Found:
-    """The arrays are indexed [mean, term]."""
+    """The effects in one setting. The arrays are indexed [mean, term]."""
 
     effect: Array
     stderr: Array
@@ -29,6 +29,8 @@ class Found:
 
 @dataclass(frozen=True)
 class Effects:
+    """Computes every input's effects, in one setting of `at` and `by` at a time."""
+
     analysis: Analysis
     inputs: Inputs
     _kinds: dict[int, Number | Factor] = field(default_factory=dict)
@@ -54,7 +56,7 @@ class Effects:
         return ((j, self.kind(j)) for j, own in enumerate(feeds) if len(own))
 
     def names(self) -> tuple[list[str], list[str]]:
-        """Those of the terms, and of the first levels, which have none."""
+        """The names of the terms, and those of the first levels, which have no term."""
         names, firsts, columns = [], [], self.inputs.columns.names
         for j, kind in self._used():
             if isinstance(kind, Factor):
@@ -66,6 +68,7 @@ class Effects:
         return names, firsts
 
     def within(self, setting: Setting) -> Found:
+        """Every term's mean effect over the rows of the setting."""
         model, estimate = self.analysis.model, self.analysis.estimate
         beta, (width, n_outputs) = model.by_score(estimate.theta), model.objective.shape
         averages = Averages(setting.block, beta, model.response)

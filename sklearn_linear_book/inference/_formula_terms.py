@@ -20,7 +20,7 @@ class FormulaTerm:
 
 
 def formula_terms(model: Model, X: Any) -> list[FormulaTerm]:
-    """Those that the model uses. There are none unless a formula is a step."""
+    """The formula's terms that the model uses; none if no step is a formula."""
     from ..formula import FormulaTransformer  # The package loads it on first use.
 
     steps = model.steps

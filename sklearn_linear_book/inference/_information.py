@@ -63,7 +63,7 @@ class Information:
             yield part, U.reshape(len(U), n_outputs, self.root.shape[1])
 
     def curvatures(self, block: Block, weight: Array) -> Array:
-        """Each row's D, as a matrix."""
+        """Each row's D: the matrix of its loss's second derivatives in its scores."""
         z = block_scores(block, self.beta)
         curvature, units = self.loss.curvature(z, block.y, weight), np.eye(z.shape[1])
         return np.stack([curvature.times(np.tile(e, (len(z), 1))) for e in units], 1)

@@ -251,7 +251,7 @@ def direct_feeds(model: Any) -> list[Array]:
 
 
 def encoded_feeds(encoder: FactorEncoder, model: Any) -> list[Array]:
-    """The same for a model with factors, each of which feeds all its levels."""
+    """`direct_feeds` for a model with factors, each of which feeds all its levels."""
     feeds = direct_feeds(model)
     starts = design_starts(encoder._factors, encoder.n_features_in_)
     return [np.concatenate(feeds[start:end]) for start, end in pairwise(starts)]

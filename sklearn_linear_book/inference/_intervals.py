@@ -152,7 +152,7 @@ class Predictor:
         )
 
     def _by_label(self, limits: Array) -> Array:
-        """In the order of `classes_`, with a probability of 0 if one has no weight."""
+        """The limits in the order of `classes_`. A class without weight gets zeros."""
         if self.classes is None:
             return limits
         labels = self.steps[-1].classes_

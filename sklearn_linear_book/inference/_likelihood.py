@@ -14,7 +14,7 @@ from ..links import Link, Log, Logit
 
 @dataclass(frozen=True)
 class Likelihood:
-    """It holds no rows, so that it can be sent to wherever they are."""
+    """A family with its link. It holds no rows, so it is cheap to send to a worker."""
 
     family: Family  # The binomial also stands for the multinomial.
     link: Link

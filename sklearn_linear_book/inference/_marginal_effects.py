@@ -103,7 +103,7 @@ class MarginalEffects(Table):
         return by_class_and_term(self.classes, self.terms, of_one)
 
     def _row_labels(self) -> Iterator[tuple[object, ...]]:
-        """Settings are not crossed, since some groups may have no rows."""
+        """Only the settings that occur are listed, as some groups may have no rows."""
         settings = zip(*self.settings.values(), strict=True) if self.settings else [()]
         for setting, *own in product(settings, *self._term_labels().values()):
             yield (*setting, *own)

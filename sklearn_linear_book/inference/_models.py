@@ -55,6 +55,8 @@ _KINDS = (
 
 @dataclass(frozen=True)
 class Data:
+    """The training data, as the user passed them."""
+
     X: Any
     y: Any
     sample_weight: Any
@@ -64,6 +66,8 @@ class Data:
 
 @dataclass(frozen=True)
 class Model:
+    """A fitted model as an objective on its training rows, with its θ."""
+
     title: str
     steps: list[Any]  # Copies, which a later fit leaves alone. The last is linear.
     objective: Objective
@@ -88,7 +92,7 @@ class Model:
 
     @property
     def rows(self) -> Rows:
-        """The training rows. The solver's are others for ordered classes."""
+        """The training rows, which for ordered classes are not those of the solver."""
         rows = self.objective.rows
         return rows.given if isinstance(rows, ThresholdRows) else rows
 
@@ -137,6 +141,7 @@ def constant_rows(layout: Layout) -> list[int]:
 
 
 def restate(model: Any, data: Data) -> Model:
+    """Unwrap the linear model, and rebuild the objective that its fit minimised."""
     *earlier, last = fitted_steps(model)
     if rescaled := last if isinstance(last, RescaledClassifier) else None:
         *inner, last = _inside(rescaled)
@@ -175,7 +180,10 @@ def restate(model: Any, data: Data) -> Model:
 
 
 def _factors(model: Model) -> Iterator[tuple[int, Array]]:
-    """Nothing can be set against a level without weight, so another takes its place."""
+    """Each factor's reference level and all its levels, as columns of the design.
+
+    Nothing can be set against a level without weight, so another takes its place.
+    """
     *earlier, last = model.steps
     if not (earlier and isinstance(encoder := earlier[-1], FactorEncoder)):
         return
@@ -187,6 +195,7 @@ def _factors(model: Model) -> Iterator[tuple[int, Array]]:
 
 
 def _inside(rescaled: RescaledClassifier) -> list[Any]:
+    """The steps of the inner model, which must have been fitted on the given rows."""
     if not rescaled._keeps_rows:
         raise ValueError(
             "This RescaledClassifier resampled or reweighted its rows, so its fit is "
@@ -198,7 +207,7 @@ def _inside(rescaled: RescaledClassifier) -> list[Any]:
 def _require_own_probabilities(
     rescaled: RescaledClassifier, ordinal: OrdinalLogit
 ) -> None:
-    """A new prior moves a logit's intercepts, but no thresholds can do its work."""
+    """Refuse a new prior on ordered classes, since no thresholds can express it."""
     has_all = len(ordinal.classes_) == len(rescaled.classes_)
     if not (has_all and np.ptp(rescaled._log_prior_ratio()) <= 1e-12):
         raise ValueError(
@@ -209,7 +218,7 @@ def _require_own_probabilities(
 
 
 def _add_classes_without_weight(view: Any, labels: Array) -> None:
-    """As a logit would hold them, had the wrapper not dropped their rows."""
+    """Give a copy of the inner logit the classes whose rows the wrapper dropped."""
     shift = np.full(len(labels), -np.inf)
     shift[encode_as(view.classes_, labels)] = 0.0
     view.coef_, view.intercept_ = rescaled_linear_model(view, labels, shift)
@@ -217,6 +226,7 @@ def _add_classes_without_weight(view: Any, labels: Array) -> None:
 
 
 def _with_target_prior(model: Model, rescaled: RescaledClassifier) -> Model:
+    """The model with the shift of its intercepts that the wrapper's prior makes."""
     assert model.classes is not None
     ratio = rescaled._log_prior_ratio()[encode_as(model.classes, rescaled.classes_)]
     if not np.isfinite(ratio).all():
@@ -236,7 +246,7 @@ def _with_target_prior(model: Model, rescaled: RescaledClassifier) -> Model:
 
 
 def _without_idle_bounds(model: Model) -> Model:
-    """Bounds that no weight is on leave the fit one of maximum likelihood."""
+    """Drop the bounds if none is active, since the fit is then as if it had none."""
     objective, penalty = model.objective, model.objective.penalty
     if penalty.bounds is None:
         return model
@@ -251,7 +261,7 @@ def _without_idle_bounds(model: Model) -> Model:
 
 
 def _restate_classifier(steps: list[Any], reader: Any, data: Data) -> Model:
-    """`reader` is the estimator that checks X, which on Dask also reads its factors."""
+    """Restate a logit or an ordinal logit. `reader` is the estimator that checks X."""
     model = steps[-1]
     rows, classes = classification_rows(
         reader, data.X, data.y, data.sample_weight, model.class_weight, reset=False
@@ -316,6 +326,7 @@ def _class_factors(
 
 
 def _restate_regressor(steps: list[Any], reader: Any, data: Data) -> Model:
+    """Restate a GLM, or least squares as the Gaussian GLM of y or of ln y."""
     model = steps[-1]
     if (coef := dense(model.coef_)).size != model.n_features_in_:
         raise ValueError("summary covers one target. Fit a model for each.")

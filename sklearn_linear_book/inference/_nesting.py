@@ -54,7 +54,7 @@ class Span:
         return np.pad(whitening, [(0, n_unused), (0, 0)])
 
     def nearest(self, scores: Array) -> tuple[Array, Array]:
-        """The β whose scores are nearest to those, and what it leaves of them."""
+        """The weighted least-squares fit β to these scores, and its residuals."""
         X, weight, basis = self.block.X, self.block.weight[:, None], self.basis
         beta, left = np.zeros((len(basis), scores.shape[1])), scores
         for _ in range(2):  # The second round regains the digits of thin directions.

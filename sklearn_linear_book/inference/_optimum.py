@@ -31,7 +31,7 @@ class _RestrictedSteps(QuasiNewtonSteps):
         self.free, self.held = free, held
 
     def is_all_but_optimal(self, point: Point) -> bool:
-        """Never stop early, which would trust a stale H with no later check."""
+        """Never stop early, since no later step would check a stale H's verdict."""
         return False
 
     def renew(self, theta: Array) -> None:
@@ -85,6 +85,8 @@ def on_all_coordinates(directions: Array, free: Array) -> Array:
 
 @dataclass(frozen=True)
 class Optimum:
+    """The exact optimum, with the directions that the data leave undetermined."""
+
     point: Point
     free: Array  # A mask of the coordinates of θ that the data determine.
     is_aliased: Array  # A mask of the rows of β whose columns the others span.

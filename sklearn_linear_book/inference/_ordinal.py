@@ -1,8 +1,8 @@
 """Ordered classes, with each row whole and a score z_k = w·x − t_k at every cut.
 
 The solver splits a row into one for each cut beside its class. A sandwich, a residual
-or a prediction belongs to the whole row, so they read it as the multinomial's do: β has
-a column for each cut, and those columns share their weights.
+or a prediction belongs to the whole row, so here a row has several scores, as in the
+multinomial: β has a column for each cut, and those columns share their weights.
 """
 
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class CutCurvature:
 class WholeRowLoss:
     """−ln P(y), with its expected curvature.
 
-    By the observed one, the only row of a class would have a leverage of nearly 1.
+    With the observed curvature, a class's only row would have a leverage of nearly 1.
     """
 
     latent: Latent
@@ -76,7 +76,7 @@ class OrdinalLikelihood(Likelihood):
     loss: WholeRowLoss
 
     def residuals(self, beta: Array, block: Block) -> tuple[Array, Array]:
-        """As the multinomial's, but positive where a higher w·x would suit the row."""
+        """The multinomial's residuals, positive where a higher w·x suits the row."""
         surprise, slope = self.loss.of_rows(block_scores(block, beta), block.y)
         sign = np.where(slope.sum(axis=1) > 0, -1.0, 1.0)
         return sign * np.sqrt(np.expm1(surprise)), sign * np.sqrt(2 * surprise)

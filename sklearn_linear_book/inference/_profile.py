@@ -43,9 +43,9 @@ class Profile:
         self.width, self.visited = float(term @ self.wald), {0.0: optimum.point}
 
     def _start(self, theta: Array, distance: float) -> Array:
-        """θ moved so many widths, the way that a parabola would have its least value.
+        """A start `distance` widths from θ, along the quadratic model's profile.
 
-        If that makes thresholds cross, they all move alike, with the term's own.
+        If that makes thresholds cross, they all move as far as the term's own does.
         """
         start = theta + distance * self.wald
         cuts = np.flatnonzero(~self.objective.layout.is_of_X)

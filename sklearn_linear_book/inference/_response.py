@@ -42,7 +42,7 @@ class Response:
         return self.factor * self.sign * slope[:, None, None]
 
     def log_odds(self, z: Array, k: int) -> tuple[Array, Array]:
-        """Those of class k against all the others, and their gradient in z."""
+        """The log odds of class k against all the others, and their gradient in z."""
         others = np.where(np.arange(z.shape[1]) == k, -np.inf, z)
         slope = np.eye(z.shape[1])[k] - softmax(others, axis=1)
         return z[:, k] - logsumexp(others, axis=1), slope

@@ -15,7 +15,7 @@ from ._models import Model
 from ._optimum import Optimum, restricted_minimum
 
 _SETTINGS = Settings("auto", tol=1e-12, max_iter=500)
-# Residuals below 1e-9 of y's spread are those of an identity that a file has rounded.
+# Residuals below 1e-9 of y's spread mean an exact relation, rounded as in a text file.
 _PERFECT_DEVIANCE = 1e-18
 
 

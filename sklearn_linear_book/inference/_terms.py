@@ -26,7 +26,7 @@ class Terms:
     def of(
         cls, model: Model, reference: Any, factors: Sequence[tuple[int, Array]] = ()
     ) -> "Terms":
-        """`factors` are those of the model's that are set against their first level."""
+        """The model's terms. Each of `factors` is set against its first level."""
         objective, classes = model.objective, model.classes
         width, n_outputs = objective.shape
         constants, firsts = constant_rows(objective.layout), [f for f, _ in factors]
@@ -79,7 +79,7 @@ class Terms:
 
 
 def _without_origin(origin: Array, constants: list[int], width: int) -> ArrayOrCSR:
-    """This gives the constants for the columns as they were before the shift."""
+    """The matrix that gives the constants for the columns before they were shifted."""
     is_constant = sparse.csr_array(1.0 * np.isin(np.arange(width), constants)[:, None])
     shift = sparse.csr_array(np.pad(origin, (0, width - len(origin)))[None])
     return sparse.eye_array(width, format="csr") - is_constant @ shift
@@ -88,7 +88,7 @@ def _without_origin(origin: Array, constants: list[int], width: int) -> ArrayOrC
 def _against_first_levels(
     factors: Sequence[tuple[int, Array]], constants: list[int], width: int
 ) -> ArrayOrCSR:
-    """This moves each first level's weight from its factor to the constants."""
+    """The matrix that moves each first level's weight to the constants."""
     matrix = sparse.eye_array(width, format="csr")
     for first, levels in factors:
         signs = np.repeat([-1.0, 1.0], [len(levels), len(constants)])

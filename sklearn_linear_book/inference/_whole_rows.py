@@ -14,9 +14,14 @@ from ._ordinal import OrdinalLikelihood
 
 @dataclass(frozen=True)
 class WholeRows:
+    """The training rows with their loss and information.
+
+    They differ from the solver's only for ordered classes, whose rows it splits.
+    """
+
     rows: Rows
     loss: RowLoss
-    information: Information  # It is the expected one, and its root is in β.
+    information: Information  # The expected information, with its root in β.
     root: Array  # This is the same root, in θ.
     # The inverse of the observed Hessian, whitened. Only ordered classes set it.
     bread: Array | None = None

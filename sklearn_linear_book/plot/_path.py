@@ -14,7 +14,7 @@ from .._search.plan import plan
 from .._search.preprocessing import fit_preprocessing
 from ._drawing import PLAIN_TEXT, axes_or_new, legend_beside, legend_size
 
-_NAMED_COLUMNS = 10  # there are no more colours
+_NAMED_COLUMNS = 10  # matplotlib's default cycle has no more colours than this.
 
 
 class PathDisplay:
@@ -230,6 +230,7 @@ def _one_of(options: list[str], given: str | None, name: str) -> str:
 def _weights(
     before: list[Any], estimator: Any, grid: list[dict[str, Any]], data: Data
 ) -> tuple[Array, list[str]]:
+    """Fit each candidate on all rows. Return their weights and the columns' names."""
     coefs = {}
     for group in (group for groups in plan(estimator, grid) for group in groups):
         preprocessing, behind = fit_preprocessing(

@@ -381,7 +381,7 @@ def test_a_float32_cubic_in_years_is_not_taken_for_other_data(seed):
     try:
         table = summary(model, X, y)
     except ValueError as error:
-        assert "Centre a column" in str(error)  # noqa: PT017
+        assert "Centre a column" in str(error)
     else:
         residuals = y - model.predict(X)
         assert_allclose(table.deviance, residuals @ residuals, rtol=1e-2)

@@ -400,7 +400,9 @@ def test_unaligned_arrays_as_workers_receive_them(model, y):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model, y", MODELS[:1] + MODELS[4:], ids=repr)
+@pytest.mark.parametrize(
+    "model, y", MODELS[:1] + MODELS[4:], ids=lambda m: type(m).__name__
+)
 def test_chunks_of_the_package_sparse(model, y):
     chunked = da.from_array(X, chunks=(250, 3)).map_blocks(pydata_sparse.COO)
     fitted, expected = clone(model).fit(chunked, y), clone(model).fit(X, y)

@@ -58,16 +58,7 @@ CLASSIFIERS = [
 ]
 
 
-@pytest.mark.parametrize(
-    "target",
-    [
-        "four",
-        *(
-            pytest.param(name, marks=pytest.mark.slow)
-            for name in ("two", "one without weight")
-        ),
-    ],
-)
+@pytest.mark.parametrize("target", ["four", "two", "one without weight"])
 @pytest.mark.parametrize("model", CLASSIFIERS, ids=repr)
 @pytest.mark.slow
 def test_classifiers(model, target):

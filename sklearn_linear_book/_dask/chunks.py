@@ -71,7 +71,9 @@ def from_chunks(
     if not isinstance(like, da.Array):
         import dask.dataframe as dd
 
-        return dd.from_delayed(list(chunks), like._meta, verify_meta=False)
+        # With verify_meta=False a partition is a mere alias of its chunk, and
+        # concurrent computations on a cluster can then fail with "lost dependencies".
+        return dd.from_delayed(list(chunks), like._meta)
     parts = [
         da.from_delayed(chunk, (length, *like.shape[1:]), meta=like._meta)
         for chunk, length in zip(chunks, lengths or chunk_lengths(like), strict=True)

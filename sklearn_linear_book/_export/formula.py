@@ -10,7 +10,7 @@ from .._formula.levels import own_levels
 from .._formula.trees import Node
 from ..formula import FormulaTransformer
 from .arithmetic import FUNCTIONS
-from .encoders import category_index
+from .encoders import category_index, level_index
 from .graph import Tensor
 from .table import Column, Table
 
@@ -62,16 +62,16 @@ class _Variable:
             values, width = self._numbers(self.tree)
             return _finite(values), width
         _, argument, _, coding = self.tree
-        levels = np.array(
-            [np.nan if v is None else v for v in coding["levels"]], object
-        )
         if argument[0] == "column":
-            return category_index(self.inputs[argument[1]], levels), 1
-        return category_index(Table.of(self._truth(argument), 1).columns[0], levels), 1
+            column = self.inputs[argument[1]]
+        else:
+            column = Table.of(self._truth(argument), 1).columns[0]
+        return level_index(column, coding["levels"]), 1
 
     def columns_of(
         self, value: tuple[Tensor, int], is_full: bool
     ) -> tuple[Tensor, int]:
+        """The columns that its `value` gives in a term, and their number."""
         if self.tree[0] != "factor":
             return value
         (place, _), coding = value, self.tree[-1]
@@ -93,12 +93,11 @@ class _Variable:
                 if (column := self.inputs[name]).inexact:
                     raise column.inexact.refusal(self.label)
                 if self.kinds[name] == "factor":
-                    return 1 - category_index(column, np.array([value], object)).astype(
-                        float
-                    )
-                return (
-                    self._column(name).op(_COMPARISONS[how], float(value)).astype(float)
-                )
+                    # The index is 0 for the one category, and 1 for any other value.
+                    index = category_index(column, np.array([value], object))
+                    return 1 - index.astype(float)
+                is_true = self._column(name).op(_COMPARISONS[how], float(value))
+                return is_true.astype(float)
         raise self._refusal("a factor or comparison of computed values")
 
     def _column(self, name: str) -> Tensor:
@@ -110,7 +109,7 @@ class _Variable:
                 return self._column(name), 1
             case ("constant", value):
                 graph = next(iter(self.inputs.values())).source.tensor.graph
-                # onnxruntime would fold a lone factor into float32, but not this one.
+                # With two axes, onnxruntime does not fold the constant into float32.
                 return graph.tensor([[float(value)]]), 1
             case ("numpy", name, _) if name in (*_COMPARISONS, "not_equal"):
                 return self._truth(node), 1
@@ -140,7 +139,7 @@ class _Variable:
     def _refuse_jumps(
         self, argument: Node, options: dict[str, Any], state: dict[str, Any]
     ) -> None:
-        """At a jump, the last digit of a computed argument would decide the result."""
+        """Refuse jumps in a spline of a computed value, whose last digit may differ."""
         degree = options.get("degree", 3)
         inner = state["knots"][degree + 1 : -degree - 1]
         is_smooth = options.get("extrapolation", "clip") in ("clip", "extend") and all(
@@ -162,12 +161,12 @@ class _Variable:
 
 def _finite(values: Tensor) -> Tensor:
     """The values. Rows with NaN or infinity, which Python refuses, will give NaN."""
-    values.graph.row_checks.append((values - values).reduce("ReduceSum"))
+    values.graph.require_finite(values)
     return values
 
 
 def _polynomials(x: Tensor, degree: int, state: dict[str, Any]) -> tuple[Tensor, int]:
-    """Orthogonal ones by their three-term recurrence, or without a state the powers."""
+    """Orthogonal polynomials by their recurrence, or without a state the raw powers."""
     if not state:
         return x.op("Pow", np.arange(1.0, degree + 1)[None]), degree
     centres, norms = state["alpha"], state["norms2"]

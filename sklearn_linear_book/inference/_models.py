@@ -23,6 +23,7 @@ from .._estimator.pipelines import (
 from .._estimator.training_rows import classification_rows, regression_rows
 from .._glm.free_factors import level_weights
 from .._glm.parameters import check_penalty
+from .._glm.prepared import PreparedNewton
 from .._model.families import Binomial
 from .._model.lasso import BoundedLasso
 from .._model.latent import LATENTS
@@ -54,6 +55,8 @@ _KINDS = (
 
 @dataclass(frozen=True)
 class Data:
+    """The training data, as the user passed them."""
+
     X: Any
     y: Any
     sample_weight: Any
@@ -63,6 +66,8 @@ class Data:
 
 @dataclass(frozen=True)
 class Model:
+    """A fitted model as an objective on its training rows, with its θ."""
+
     title: str
     steps: list[Any]  # Copies, which a later fit leaves alone. The last is linear.
     objective: Objective
@@ -87,7 +92,7 @@ class Model:
 
     @property
     def rows(self) -> Rows:
-        """The training rows. The solver's are others for ordered classes."""
+        """The training rows, which for ordered classes are not those of the solver."""
         rows = self.objective.rows
         return rows.given if isinstance(rows, ThresholdRows) else rows
 
@@ -136,6 +141,7 @@ def constant_rows(layout: Layout) -> list[int]:
 
 
 def restate(model: Any, data: Data) -> Model:
+    """Unwrap the linear model, and rebuild the objective that its fit minimised."""
     *earlier, last = fitted_steps(model)
     if rescaled := last if isinstance(last, RescaledClassifier) else None:
         *inner, last = _inside(rescaled)
@@ -166,15 +172,18 @@ def restate(model: Any, data: Data) -> Model:
         # The encoder works in memory. The model itself reads factors chunk by chunk.
         earlier, reader = earlier[:-1], whole._as_fitted()
     data = replace(data, X=transformed(earlier, data.X))
-    of_kind = _restate_logit if isinstance(last, NewtonLogit) else _restate_regressor
-    of_kind = _restate_ordinal if isinstance(last, OrdinalLogit) else of_kind
+    has_classes = isinstance(last, NewtonLogit | OrdinalLogit)
+    of_kind = _restate_classifier if has_classes else _restate_regressor
     restated = _without_idle_bounds(of_kind(steps, reader, data))
     restated = replace(restated, factors=tuple(_factors(restated)))
     return _with_target_prior(restated, rescaled) if rescaled else restated
 
 
 def _factors(model: Model) -> Iterator[tuple[int, Array]]:
-    """Nothing can be set against a level without weight, so another takes its place."""
+    """Each factor's reference level and all its levels, as columns of the design.
+
+    Nothing can be set against a level without weight, so another takes its place.
+    """
     *earlier, last = model.steps
     if not (earlier and isinstance(encoder := earlier[-1], FactorEncoder)):
         return
@@ -186,6 +195,7 @@ def _factors(model: Model) -> Iterator[tuple[int, Array]]:
 
 
 def _inside(rescaled: RescaledClassifier) -> list[Any]:
+    """The steps of the inner model, which must have been fitted on the given rows."""
     if not rescaled._keeps_rows:
         raise ValueError(
             "This RescaledClassifier resampled or reweighted its rows, so its fit is "
@@ -197,7 +207,7 @@ def _inside(rescaled: RescaledClassifier) -> list[Any]:
 def _require_own_probabilities(
     rescaled: RescaledClassifier, ordinal: OrdinalLogit
 ) -> None:
-    """A new prior moves a logit's intercepts, but no thresholds can do its work."""
+    """Refuse a new prior on ordered classes, since no thresholds can express it."""
     has_all = len(ordinal.classes_) == len(rescaled.classes_)
     if not (has_all and np.ptp(rescaled._log_prior_ratio()) <= 1e-12):
         raise ValueError(
@@ -208,7 +218,7 @@ def _require_own_probabilities(
 
 
 def _add_classes_without_weight(view: Any, labels: Array) -> None:
-    """As a logit would hold them, had the wrapper not dropped their rows."""
+    """Give a copy of the inner logit the classes whose rows the wrapper dropped."""
     shift = np.full(len(labels), -np.inf)
     shift[encode_as(view.classes_, labels)] = 0.0
     view.coef_, view.intercept_ = rescaled_linear_model(view, labels, shift)
@@ -216,6 +226,7 @@ def _add_classes_without_weight(view: Any, labels: Array) -> None:
 
 
 def _with_target_prior(model: Model, rescaled: RescaledClassifier) -> Model:
+    """The model with the shift of its intercepts that the wrapper's prior makes."""
     assert model.classes is not None
     ratio = rescaled._log_prior_ratio()[encode_as(model.classes, rescaled.classes_)]
     if not np.isfinite(ratio).all():
@@ -235,7 +246,7 @@ def _with_target_prior(model: Model, rescaled: RescaledClassifier) -> Model:
 
 
 def _without_idle_bounds(model: Model) -> Model:
-    """Bounds that no weight is on leave the fit one of maximum likelihood."""
+    """Drop the bounds if none is active, since the fit is then as if it had none."""
     objective, penalty = model.objective, model.objective.penalty
     if penalty.bounds is None:
         return model
@@ -249,55 +260,43 @@ def _without_idle_bounds(model: Model) -> Model:
     return replace(model, objective=objective, notes=(*model.notes, note))
 
 
-def _restate_logit(steps: list[Any], reader: Any, data: Data) -> Model:
-    logit = steps[-1]
-    rows, classes = classification_rows(
-        reader, data.X, data.y, data.sample_weight, logit.class_weight, reset=False
-    )
-    if not classes.were_fitted_by(logit):
-        raise _other_classes_error(classes)
-    rows, clusters = clustered(rows, data.X, data.groups)
-    prepared = logit._prepare_rows(rows, classes)
-    return Model(
-        "NewtonLogit" + ", with Firth's correction" * logit.firth,
-        steps,
-        prepared.objective_at(logit._strength()),
-        prepared.start_from(logit),
-        logit.tol,
-        Likelihood(Binomial(), Logit(), has_classes=True),
-        Response(Logit()),
-        clusters,
-        classes=classes.labels[classes.live],
-        class_factors=_class_factors(reader, data, classes, classes.live),
-        without_penalty="C=np.inf" if logit.alpha is None else "alpha=0",
-        cold_start=prepared.cold_start,
-    )
-
-
-def _restate_ordinal(steps: list[Any], reader: Any, data: Data) -> Model:
+def _restate_classifier(steps: list[Any], reader: Any, data: Data) -> Model:
+    """Restate a logit or an ordinal logit. `reader` is the estimator that checks X."""
     model = steps[-1]
     rows, classes = classification_rows(
         reader, data.X, data.y, data.sample_weight, model.class_weight, reset=False
     )
-    if classes.labels.tolist() != model.classes_.tolist():
-        raise _other_classes_error(classes)
     rows, clusters = clustered(rows, data.X, data.groups)
-    order = encode_as(model.order_, classes.labels)
-    prepared = model._prepare_rows(rows, classes, order)
+    if isinstance(model, OrdinalLogit):
+        if classes.labels.tolist() != model.classes_.tolist():
+            raise _other_classes_error(classes)
+        order = encode_as(model.order_, classes.labels)
+        prepared: PreparedNewton = model._prepare_rows(rows, classes, order)
+        live, latent = order[classes.totals[order] > 0], LATENTS[model.link]
+        title = f"OrdinalLogit with the {model.link} link"
+        likelihood: Likelihood = OrdinalLikelihood(
+            Binomial(), latent.link, has_classes=True, loss=WholeRowLoss(latent)
+        )
+        response: Response = OrdinalResponse(
+            latent.link, latent=latent, n_columns=rows.n_features, n_cuts=len(live) - 1
+        )
+    else:
+        if not classes.were_fitted_by(model):
+            raise _other_classes_error(classes)
+        prepared, live = model._prepare_rows(rows, classes), classes.live
+        title = "NewtonLogit" + ", with Firth's correction" * model.firth
+        likelihood = Likelihood(Binomial(), Logit(), has_classes=True)
+        response = Response(Logit())
     if (theta := prepared.start_from(model)) is None:
         raise _other_classes_error(classes)
-    live, latent = order[classes.totals[order] > 0], LATENTS[model.link]
-    loss, n_cuts = WholeRowLoss(latent), len(live) - 1
     return Model(
-        f"OrdinalLogit with the {model.link} link",
+        title,
         steps,
         prepared.objective_at(model._strength()),
         theta,
         model.tol,
-        OrdinalLikelihood(Binomial(), latent.link, has_classes=True, loss=loss),
-        OrdinalResponse(
-            latent.link, latent=latent, n_columns=rows.n_features, n_cuts=n_cuts
-        ),
+        likelihood,
+        response,
         clusters,
         classes=classes.labels[live],
         class_factors=_class_factors(reader, data, classes, live),
@@ -327,6 +326,7 @@ def _class_factors(
 
 
 def _restate_regressor(steps: list[Any], reader: Any, data: Data) -> Model:
+    """Restate a GLM, or least squares as the Gaussian GLM of y or of ln y."""
     model = steps[-1]
     if (coef := dense(model.coef_)).size != model.n_features_in_:
         raise ValueError("summary covers one target. Fit a model for each.")
@@ -351,14 +351,13 @@ def _restate_regressor(steps: list[Any], reader: Any, data: Data) -> Model:
     coef = np.delete(coef.ravel(), [] if position is None else [position])
     if is_logged:
         response = Response(Log(), model.smearing_ if model.estimate == "mean" else 1.0)
+    is_glm = isinstance(model, GeneralizedLinearModel)
     return Model(
         title,
         steps,
         objective,
         objective.pack(coef[None], np.reshape(model.intercept_, 1)),
-        model.tol
-        if isinstance(model, GeneralizedLinearModel)
-        else max(model.tol, 1e-10),
+        model.tol if is_glm else max(model.tol, 1e-10),
         Likelihood(glm._family(), link, is_logged=is_logged),
         response,
         clusters,

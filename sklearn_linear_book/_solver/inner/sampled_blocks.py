@@ -9,7 +9,7 @@ adds to the block's trace. A block is formed again when those shares have drifte
 import numpy as np
 
 from ..._data.arrays import Array
-from ..._native import class_blocks
+from ..._native import sampled_blocks
 from ..._native.column_products import aligned_zeros
 from ..._native.softmax_change import Tiles
 from ..._runtime.threads import thread_map
@@ -68,7 +68,7 @@ class SampledBlocks:
 
     def solve(self, gradient: Array) -> None:
         """Overwrite the gradient with an estimate of H⁻¹g."""
-        class_blocks.solve(*self._solver, gradient, self._work)
+        sampled_blocks.solve(*self._solver, gradient, self._work)
 
     def _shares(self, part: Tiles) -> tuple[Array | memoryview, Array | memoryview]:
         """The shares to sample by, and where to record them."""
@@ -79,7 +79,7 @@ class SampledBlocks:
         self.factors[classes], pools = 0, np.zeros(len(self.factors))
         for part in self.tiles.parts:
             shares, record = self._shares(part)
-            class_blocks.add_sample(
+            sampled_blocks.add_sample(
                 part.by_columns,
                 shares,
                 part.lengths,
@@ -90,7 +90,7 @@ class SampledBlocks:
                 self.tiles.fit_intercept,
                 self.factors,
             )
-        return class_blocks.factorise(
+        return sampled_blocks.factorise(
             classes, self.diagonal, self.lift, self.factors, self.pivots
         )
 

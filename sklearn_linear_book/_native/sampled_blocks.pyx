@@ -10,7 +10,7 @@ from scipy.linalg.cython_blas cimport ssyrk
 from scipy.linalg.cython_lapack cimport spotrf
 
 
-cdef extern from "class_blocks.h" nogil:
+cdef extern from "sampled_blocks.h" nogil:
     enum:
         STRIP
         TILE

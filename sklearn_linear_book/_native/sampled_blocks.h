@@ -1,6 +1,6 @@
-/* The loops of class_blocks.pyx that must vectorise. */
-#ifndef LINEAR_BOOK_CLASS_BLOCKS_H
-#define LINEAR_BOOK_CLASS_BLOCKS_H
+/* The loops of sampled_blocks.pyx that must vectorise. */
+#ifndef LINEAR_BOOK_SAMPLED_BLOCKS_H
+#define LINEAR_BOOK_SAMPLED_BLOCKS_H
 
 #include "compiler.h"
 #include "strips.h"

@@ -249,6 +249,7 @@ default=None
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         offset : float or array-like of shape (n_samples,), default=None
             Required if ``fit`` got one. For a log exposure, 0 gives the rate per unit.
+            With an ``offset_column``, set that column of X to 0 instead.
 
         Returns
         -------
@@ -371,6 +372,19 @@ default=None
                 "pipelines, scorers and cross-validation, put the offset in X and name "
                 "it by offset_column."
             )
+        column = self._as_fitted().offset_column
+        is_zero = isinstance(offset, Real) and not offset
+        if is_zero and column is not None and not self._had_offset:
+            raise ValueError(
+                f"offset=0 is only added to the offset_column {column!r}, so it would "
+                "not give a rate. For the rate per unit of exposure, set that column "
+                "of X to 0. Otherwise leave offset out."
+            )
+
+    @property
+    def _no_offset(self) -> float | None:
+        """The argument `offset` that adds nothing, in the form that is accepted."""
+        return 0.0 if self._had_offset else None
 
     def _split(
         self, X: Any, offset: Any
@@ -401,7 +415,7 @@ default=None
 
     @lazy_on_dask
     def _linear_predictor(self, X: Any) -> Array:
-        return self._scores(self._split(X, 0.0)[0])
+        return self._scores(self._split(X, self._no_offset)[0])
 
     @lazy_on_dask
     def _whole_offset(self, X: Any, offset: Any = None) -> Any:
@@ -444,7 +458,7 @@ def _leave_one_out_beside_offset(
 ) -> LeftOutFits:
     """The scores will stand in for X, so they must bring its offset column along."""
     for fitted, scores in leave_one_out(models, X, *args, **more):
-        yield fitted, replace(scores, offset=fitted._whole_offset(X, 0.0))
+        yield fitted, replace(scores, offset=fitted._whole_offset(X, fitted._no_offset))
 
 
 def _target_sums(name: str, family: Family, block: Block) -> Array:

@@ -240,6 +240,15 @@ def test_a_dropped_offset_is_refused():
     assert pipeline.fit(X, y).score(X, y) > 0
 
 
+def test_an_offset_of_zero_is_not_mistaken_for_the_rate_beside_an_offset_column():
+    X, y = np.c_[[0.0, 0, 1, 1], np.log([1, 5, 1, 3])], [1, 5, 6, 10]
+    model = poisson().set_params(offset_column=1).fit(X, y)
+    for predict in (model.predict, summary(model, X, y).predict_interval):
+        with pytest.raises(ValueError, match="set that column of X to 0"):
+            predict(X, offset=0)
+    assert_allclose(model.predict(X * [1, 0]), [1, 1, 4, 4])
+
+
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array, da.from_array])
 def test_an_offset_of_zero_gives_the_rate(container):
     X, y, years = container(np.c_[[0.0, 0, 1, 1]]), [1, 5, 6, 10], [1, 5, 1, 3]

@@ -51,9 +51,9 @@ class WholeRowLoss:
         """Each row's loss, and its gradient in z."""
         rows, ends = np.arange(len(y)), class_ends(z)
         low, high = ends[rows, y], ends[rows, y + 1]
-        log_p, slope = self.latent.log_between(low, high), np.zeros(ends.shape)
-        slope[rows, y] = -np.exp(self.latent.log_density(low) - log_p)
-        slope[rows, y + 1] = np.exp(self.latent.log_density(high) - log_p)
+        log_p, r_low, r_high = self.latent.log_chance_and_slopes(low, high)
+        slope = np.zeros(ends.shape)
+        slope[rows, y], slope[rows, y + 1] = -r_low, r_high
         return -log_p, slope[:, 1:-1]
 
     def evaluate(self, z: Array, y: Array, s: Array) -> tuple[float, Array]:

@@ -193,9 +193,13 @@ def _penalised(bare: Analysis, fitted: Point) -> Analysis:
         least = solve(Problem(objective, fitted.theta), fitted.theta, settings).value
     require_optimum(model, fitted, least)
     if objective.penalty.selects or objective.has_ridge:
+        fix = f"Refit with {model.without_penalty}."
+        if objective.penalty.selects:
+            fix = (
+                f"Refit the chosen columns on other rows, with {model.without_penalty}."
+            )
         return bare.noting(
-            "A penalty biases estimates, which rules out p-values. Refit with "
-            f"{model.without_penalty}."
+            f"A penalty biases estimates, which rules out p-values. {fix}"
         )
     return bare.noting(
         "A weight is on its bound, which rules out p-values. Refit without bounds."

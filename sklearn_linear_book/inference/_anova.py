@@ -119,7 +119,7 @@ def anova(
     >>> table.statistic.round(6), table.df
     (array([7.]), array([2]))
     """
-    data = Data(X, y, sample_weight, offset, groups)
+    data = Data.of(X, y, sample_weight, offset, groups)
     assumed = Assumptions(weights, cov, dispersion, ci, level)
     if reduced is not None:
         return _against_reduced(compare(model, reduced, data, assumed, reference))

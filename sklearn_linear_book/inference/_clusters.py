@@ -15,7 +15,7 @@ import numpy as np
 from .._data.arrays import Array, is_dask
 from .._data.rows import Rows
 from .._estimator.training_rows import with_clusters
-from .._validation.labels import encode_groups
+from .._validation.labels import encode_groups, listed
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,37 @@ class Clusters:
         """
         added = [(1, way) for way in self.ways]
         return added if len(added) == 1 else [*added, (-1, np.arange(self.n_cells))]
+
+
+def groups_of(X: Any, groups: Any) -> Any:
+    """`groups`, with any names replaced by those columns of X."""
+    parts = groups if isinstance(groups, list | tuple) else [groups]
+    if not 0 < len(parts) <= 2:
+        return groups
+    if all(isinstance(part, str) for part in parts):
+        if not set(parts) <= set(getattr(X, "columns", ())):
+            raise ValueError(
+                f"groups names {listed(parts)}, but X has no such columns. Name those "
+                "of a frame X, or pass each row's cluster as an array."
+            )
+        return [X[name] for name in parts] if len(parts) == 2 else X[parts[0]]
+    if any(_is_reordered(part, X) for part in parts):
+        raise ValueError(
+            "groups has the index labels of X in another order, but rows are paired by "
+            "position. Pass groups.loc[X.index] to pair them by label, or "
+            "groups.to_numpy() to keep their order."
+        )
+    return groups
+
+
+def _is_reordered(values: Any, X: Any) -> bool:
+    """Whether both are pandas objects, with the same labels in different orders."""
+    if not all(hasattr(each, "iloc") and not is_dask(each) for each in (values, X)):
+        return False
+    own, other = values.index, X.index
+    if len(own) != len(other) or own.nlevels != other.nlevels or own.equals(other):
+        return False
+    return bool(own.isin(other).all() and other.isin(own).all())
 
 
 def clustered(rows: Rows, X: Any, groups: Any) -> tuple[Rows, Clusters | None]:

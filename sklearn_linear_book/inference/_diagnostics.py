@@ -118,7 +118,7 @@ def diagnostics(
     array([0.536, 0.321, 0.25 , 0.893])
     """
     refuse_dask(X, "X")
-    data = Data(X, y, sample_weight, offset, groups)
+    data = Data.of(X, y, sample_weight, offset, groups)
     assumed = Assumptions(weights, cov, dispersion, ci, level)
     analysis = analyse(model, data, assumed, reference)
     rows, information = analysis.model.rows, analysis.information

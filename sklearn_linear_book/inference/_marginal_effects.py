@@ -181,7 +181,7 @@ def marginal_effects(
     refuse_dask(X, "X")
     if ci == "profile":
         raise ValueError('A marginal effect has no profile interval. Use ci="wald".')
-    data = Data(X, y, sample_weight, offset, groups)
+    data = Data.of(X, y, sample_weight, offset, groups)
     assumed = Assumptions(weights, cov, dispersion, ci, level)
     analysis = analyse(model, data, assumed, reference)
     restated, estimate = analysis.model, analysis.estimate

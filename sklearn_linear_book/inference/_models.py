@@ -39,7 +39,7 @@ from ..links import Log, Logit
 from ..logit import NewtonLogit
 from ..ordinal import OrdinalLogit
 from ..rescaled import RescaledClassifier
-from ._clusters import Clusters, clustered
+from ._clusters import Clusters, clustered, groups_of
 from ._likelihood import Likelihood
 from ._ordinal import OrdinalLikelihood, OrdinalResponse, WholeRowLoss
 from ._response import Response
@@ -62,6 +62,11 @@ class Data:
     sample_weight: Any
     offset: Any
     groups: Any
+
+    @classmethod
+    def of(cls, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any) -> "Data":
+        """`groups` is read while X still has the user's columns and index."""
+        return cls(X, y, sample_weight, offset, groups_of(X, groups))
 
 
 @dataclass(frozen=True)

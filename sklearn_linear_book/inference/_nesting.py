@@ -124,7 +124,8 @@ def _require_one_likelihood(full: Model, reduced: Model) -> None:
     if not is_alike:
         raise _not_nested(
             f"they differ in their family, link or kind ({_kind(full)}; "
-            f"{_kind(reduced)}). Give both the same, or compare them on held-out rows."
+            f"{_kind(reduced)}). Give both the same, or compare them by the aic of "
+            "their summaries or on held-out rows."
         )
 
 

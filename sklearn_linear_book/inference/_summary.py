@@ -57,8 +57,9 @@ def summary(
         Sampling weights and a model's ``class_weight`` always get a sandwich.
     cov : {"model", "robust", "HC1", "HC3", "cluster"}, default="model"
         All but the first are sandwich estimates. ``"robust"`` is HC0.
-    groups : array-like of shape (n_samples,) or (n_samples, 2), default=None
-        Each row's cluster, for ``cov="cluster"``. Two columns cluster both ways.
+    groups : str or array-like of shape (n_samples,) or (n_samples, 2), default=None
+        Each row's cluster, for ``cov="cluster"``. Two columns cluster both ways. A
+        name, or a list of two, stands for those columns of a frame X.
     dispersion : {"auto", "pearson"} or float, default="auto"
         The factor on the family's variance. ``"auto"`` is 1 for classes, shares and
         whole counts, and else Pearson's estimate. ``"pearson"`` gives the quasi-Poisson
@@ -88,7 +89,7 @@ def summary(
     >>> summary(NewtonLogit(C=np.inf).fit(X, y), X, y).stderr.round(5)
     array([1.1547 , 1.63299])
     """
-    data = Data(X, y, sample_weight, offset, groups)
+    data = Data.of(X, y, sample_weight, offset, groups)
     assumed = Assumptions(weights, cov, dispersion, ci, level)
     analysis = analyse(model, data, assumed, reference)
     restated, terms = analysis.model, analysis.terms

@@ -201,7 +201,8 @@ class Summary(Table):
     def _printed_columns(self) -> dict[str, Array]:
         columns = self._columns()
         if self.ratio_name != "exp_coef":
-            columns[self.ratio_name] = np.exp(np.minimum(columns["coef"], 700))
+            with np.errstate(over="ignore"):
+                columns[self.ratio_name] = np.exp(columns["coef"])
         columns["status"] = columns.pop("status")
         titles = {"statistic": self.distribution, "pvalue": "p", "lr_pvalue": "p (LR)"}
         titles |= zip(("lower", "upper"), limit_names(self.level), strict=True)

@@ -149,6 +149,7 @@ class _LeastSquaresModel(
     ) -> None:
         fit = result.fit
         self._store_input(prepared.columns)
+        self._column_scales = prepared.penalty.column_scales
         self.coef_, self.intercept_ = fit.shaped(prepared.target_shape)
         self.rank_, self.solver_ = fit.rank, fit.solver
         self.n_iter_, self.converged_ = fit.n_iter, fit.converged

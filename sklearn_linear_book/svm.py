@@ -291,9 +291,14 @@ class CrammerSingerSVM(CallbackSupportMixin, Classifier):
         margins = check_margins(self.cost_matrix, classes.labels)
         return PreparedWeights.of_rows(self, rows, classes, margins)
 
+    def _upgrade_fitted_attributes(self) -> None:
+        super()._upgrade_fitted_attributes()
+        self.__dict__.setdefault("_column_scales", None)  # up to 0.2.0
+
     def _set_result(self, prepared: PreparedWeights, fit: SVMFit) -> None:
         result = fit.result
         self._store_input(prepared.columns)
+        self._column_scales = prepared.column_scales()
         for name in ("coef_", "support_", "dual_coef_", "support_vectors_", "gamma_"):
             self.__dict__.pop(name, None)
         model = prepared.attributes(result.solution)

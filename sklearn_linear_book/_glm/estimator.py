@@ -74,6 +74,7 @@ class NewtonModel(CallbackSupportMixin, PenalisedModel[PreparedNewton, NewtonRes
     def _set_result(self, prepared: PreparedNewton, result: NewtonResult) -> None:
         optimum, scale = result.optimum, prepared.scale(self._strength())
         self._store_input(prepared.columns)
+        self._column_scales = prepared.objective.penalty.column_scales
         model = prepared.attributes(optimum.theta, self._strength())
         self.__dict__.update(with_all_columns(model, prepared.kept))
         self.objective_, self.solver_ = scale * optimum.value, optimum.solver

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -51,6 +52,7 @@ class PenalisedModel(SparseCoefficients, LinearModel, ABC, Generic[Prepared, Res
     standardize: Any
     bounds: Any
     fit_intercept: bool
+    _column_scales: Array | None  # Those of `standardize`, which reports rank by.
 
     @abstractmethod
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self: ...
@@ -65,6 +67,10 @@ class PenalisedModel(SparseCoefficients, LinearModel, ABC, Generic[Prepared, Res
 
     @abstractmethod
     def _set_result(self, prepared: Prepared, result: Result) -> None: ...
+
+    def _upgrade_fitted_attributes(self) -> None:
+        super()._upgrade_fitted_attributes()
+        self.__dict__.setdefault("_column_scales", None)  # up to 0.2.0
 
     def _path(self, X: Any, y: Any, sample_weight: Any, **more: Any) -> PreparedPath:
         return self._prepare(X, y, sample_weight, **more)
@@ -111,9 +117,10 @@ def check_penalty(
         )
     own = np.delete(np.arange(len(factor)), [] if position is None else [position])
     factor, bounds = factor[own], check_bounds(model.bounds, columns, position)
-    scale = np.ones(len(own))
+    scale, measured = np.ones(len(own)), None
     if (is_scaled := columns.scaled(model.standardize)[own]).any() and rows.n_rows:
         scale = column_scales(rows, is_scaled, earlier)
+        measured = scale if position is None else np.insert(scale, position, 1.0)
 
     def padded(values: ByColumn, of_cuts: float) -> Array:
         return np.append(np.broadcast_to(values, len(own)), np.full(n_cuts, of_cuts))
@@ -123,7 +130,8 @@ def check_penalty(
         if l1:
             _check_groups(group, factor, bounds, lambda bad: columns.named(own[bad]))
             group = np.append(group, group.max(initial=0) + 1 + np.arange(n_cuts))
-            return group_elastic_net(l2, l1, group, padded(factor, 0), padded(scale, 1))
+            net = group_elastic_net(l2, l1, group, padded(factor, 0), padded(scale, 1))
+            return replace(net, column_scales=measured)
     if (is_held := np.isinf(factor)).any():
         lower, upper = bounds or (-np.inf, np.inf)
         if (is_bad := is_held & ((lower > 0) | (upper < 0))).any():
@@ -135,7 +143,8 @@ def check_penalty(
     if bounds is not None:
         bounds = padded(bounds[0], -np.inf), padded(bounds[1], np.inf)
     factor = padded(np.where(is_held, 1.0, factor), 0)
-    return elastic_net(l2, l1, factor, bounds, padded(scale, 1))
+    net = elastic_net(l2, l1, factor, bounds, padded(scale, 1))
+    return replace(net, column_scales=measured)
 
 
 def _check_groups(

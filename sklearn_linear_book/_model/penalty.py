@@ -72,6 +72,9 @@ class NonSmooth(ABC):
 class Penalty:
     ridge: ByColumn = 0.0
     non_smooth: NonSmooth | None = None
+    # What `standardize` measured, for each entry of `coef_`. The terms above already
+    # contain it, so it is only carried along for the fitted model to keep.
+    column_scales: Array | None = None
 
     @property
     def is_smooth(self) -> bool:
@@ -113,8 +116,9 @@ class Penalty:
     def times(self, strength: float) -> "Penalty":
         """The penalty at a multiple of its strength. Bounds stay as they are."""
         non_smooth = self.non_smooth.times(strength) if self.non_smooth else None
-        return Penalty(strength * self.ridge if strength else 0.0, non_smooth)
+        ridge = strength * self.ridge if strength else 0.0
+        return Penalty(ridge, non_smooth, self.column_scales)
 
     def on_columns(self, columns: Array) -> "Penalty":
         non_smooth = self.non_smooth.on_columns(columns) if self.non_smooth else None
-        return Penalty(of_columns(self.ridge, columns), non_smooth)
+        return Penalty(of_columns(self.ridge, columns), non_smooth, self.column_scales)

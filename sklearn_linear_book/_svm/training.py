@@ -135,6 +135,14 @@ class PreparedWeights:
             self.problem.zero(), W=W, intercept=intercept * svm.fit_intercept
         )
 
+    def column_scales(self) -> Array | None:
+        """`scale` for each entry of `coef_`, with 1 for a column that is not kept."""
+        if self.scale is None:
+            return None
+        scales = np.ones(self.kept.n_given)
+        scales[self.kept.as_given(np.arange(len(self.scale)))] = self.scale
+        return scales
+
     def large_columns(self) -> Array:
         """The columns of a linear problem that dwarf the intercept, largest first."""
         problem = self.problem

@@ -9,8 +9,8 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_scalar
 
 from .._data.arrays import Array, dense
+from .._estimator.fitted_weights import fitted_columns, fitted_scales
 from .._estimator.pipelines import column_names, fitted_steps
-from .._validation.offsets import offset_position
 from ..ordinal import OrdinalLogit
 from ._printing import Labels, Table
 
@@ -62,7 +62,7 @@ def largest_weights(model: Any, top: int = 10) -> LargestWeights:
     """List each class's largest positive weights, or a regressor's largest in size.
 
     It needs no data. Weights can be compared only between columns on one scale, such
-    as TF-IDF or standardised ones.
+    as TF-IDF. A model with ``standardize`` is ranked by weight × standard deviation.
 
     Parameters
     ----------
@@ -103,19 +103,16 @@ def largest_weights(model: Any, top: int = 10) -> LargestWeights:
         raise ValueError("This model has several targets. Fit one for each.")
     if classes is not None and len(coef) == 1:
         coef = np.vstack([-coef, coef])
-    if (offset := _fixed_column(last)) is not None:
-        coef, names = np.delete(coef, offset, axis=1), np.delete(names, offset)
+    own = fitted_columns(last)
+    coef, names = coef[:, own], names[own]
     size = np.abs(coef) if classes is None else np.maximum(coef, 0.0)
+    title = f"{type(last).__name__}: the largest weights"
+    if (scales := fitted_scales(last)) is not None:
+        size, title = size * scales, f"{title}, ranked by weight × SD"
     order = np.argsort(-size, axis=1, kind="stable")[:, :top]
     is_listed = np.take_along_axis(size, order, axis=1) > 0
     terms = np.where(is_listed, names[order], "")
     weights = np.where(is_listed, np.take_along_axis(coef, order, axis=1), 0.0)
     if classes is None:
         terms, weights = terms[0], weights[0]
-    title = f"{type(last).__name__}: the largest weights"
     return LargestWeights(title, classes, terms, weights)
-
-
-def _fixed_column(model: Any) -> int | None:
-    """The position of the offset column, whose weight was not fitted, or None."""
-    return offset_position(model._as_fitted()) if hasattr(model, "_as_fitted") else None

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Array
+from .._estimator.fitted_weights import fitted_scales
 from .._runtime.threads import borrow_blas_threads
 from .._validation.labels import listed
 from . import _notes as notes
@@ -126,6 +127,7 @@ def summary(
         null_deviance=null_deviance(restated),
         _tested=(analysis.estimate, terms),
         _predictor=_predictor(analysis),
+        _scales=_scales(analysis),
         **by_term,
         **_goodness_of_fit(analysis),
     )
@@ -167,6 +169,14 @@ def _covariance(analysis: Analysis, has_error: Array) -> Array:
     covariance = analysis.covariance.of(analysis.terms.matrix)
     covariance[~has_error] = covariance[:, ~has_error] = np.nan
     return (covariance + covariance.T) / 2
+
+
+def _scales(analysis: Analysis) -> Array | None:
+    model, terms = analysis.model, analysis.terms
+    if (scales := fitted_scales(model.steps[-1])) is None:
+        return None
+    with_constants = np.append(scales, np.ones(len(model.constants)))
+    return with_constants[terms.columns[: len(terms.names)]]
 
 
 def _predictor(analysis: Analysis) -> Predictor | None:

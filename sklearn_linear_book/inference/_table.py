@@ -82,6 +82,7 @@ class Summary(Table):
     _tested: tuple[Estimate, Terms] | None = None
     _predictor: Predictor | None = None
     order: Array | None = None
+    _scales: Array | None = None  # Of each term's column, under `standardize`.
 
     def wald_test(self, terms: Any, value: Any = 0.0) -> WaldTest:
         """Test several coefficients, or contrasts of them, at once.

@@ -140,11 +140,12 @@ class CoefficientDisplay:
         exponentiate : bool, default=False
             Draw odds or rate ratios, on a log scale.
         terms : sequence of str, default=None
-            The terms to draw, from the top; by default all but the intercept or the
-            thresholds.
+            The terms to draw, from the top; by default all but the intercept, the
+            thresholds, and those that a penalty has set to 0 in every class drawn.
         top : int, default=None
             Draw only this many of those terms: the ones whose coefficient is
             largest in size, in any class that is drawn. The largest comes first.
+            Under ``standardize``, the size is coefficient × standard deviation.
         classes : array-like, default=None
             The classes to draw against the reference; by default all.
         **kwargs : dict
@@ -157,9 +158,14 @@ class CoefficientDisplay:
         table = self.summary
         rows, columns = _class_places(table, classes), _term_places(table, terms)
         shape = (-1, len(table.terms))
+        is_zero = table._is_zero().reshape(shape)[np.ix_(rows, columns)].all(axis=0)
+        is_zero &= terms is None
+        columns = columns[~is_zero]
         if top is not None:
             check_scalar(top, "top", Integral, min_val=1)
             size = np.abs(table.coef.reshape(shape)[np.ix_(rows, columns)])
+            if table._scales is not None:
+                size = size * table._scales[columns]
             largest = np.nan_to_num(size, nan=-1.0).max(axis=0)
             columns = columns[np.argsort(-largest, kind="stable")[:top]]
         if len(columns) > _MOST_TERMS:
@@ -185,10 +191,13 @@ class CoefficientDisplay:
         if exponentiate:
             _plain_ratio_ticks(ax)
         ax.set_yticks(range(len(names)), names, **PLAIN_TEXT)
-        ax.set_ylim(len(names) - 0.5, -0.5)
+        ax.set_ylim(max(len(names), 1) - 0.5, -0.5)
         for place in range(0, len(names), 2):
             ax.axhspan(place - 0.5, place + 0.5, color="gray", alpha=0.1, linewidth=0)
-        ax.set_xlabel(_axis_title(table, exponentiate), **PLAIN_TEXT)
+        title = _axis_title(table, exponentiate)
+        if is_zero.any():
+            title += f"\nTerms that are exactly 0 are not drawn: {is_zero.sum():,}"
+        ax.set_xlabel(title, **PLAIN_TEXT)
         if legend:
             legend_beside(ax, self.points_, legend)
         self.ax_, self.figure_ = ax, ax.figure

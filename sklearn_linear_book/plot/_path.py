@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.arrays import Array, dense
+from .._estimator.fitted_weights import fitted_columns, fitted_scales
 from .._estimator.pipelines import column_names, pipeline_steps, transformed
 from .._search.choice import along_path, penalty_names
 from .._search.folds import Data
@@ -30,6 +31,8 @@ class PathDisplay:
         For the axes.
     coefs : ndarray of shape (n_values, n_outputs, n_features), default=None
     feature_names : list of str, default=None
+    standardized : bool, default=False
+        Whether ``coefs`` are weights times their columns' standard deviations.
 
     Attributes
     ----------
@@ -63,6 +66,7 @@ class PathDisplay:
         metric: str,
         coefs: Array | None = None,
         feature_names: Sequence[str] | None = None,
+        standardized: bool = False,
     ):
         self.values = values
         self.scores = scores
@@ -71,6 +75,7 @@ class PathDisplay:
         self.metric = metric
         self.coefs = coefs
         self.feature_names = feature_names
+        self.standardized = standardized
 
     @classmethod
     def from_estimator(
@@ -108,6 +113,11 @@ class PathDisplay:
         -------
         display : PathDisplay
         """
+        if not hasattr(estimator, "fit"):
+            raise TypeError(
+                "PathDisplay draws a fitted PathSearchCV or GridSearchCV; got a "
+                f"{type(estimator).__name__}. Fit PathSearchCV(model), and pass that."
+            )
         check_is_fitted(estimator)
         *front, search = pipeline_steps(estimator)
         if not hasattr(search, "best_index_"):
@@ -126,10 +136,10 @@ class PathDisplay:
         path = path[np.isfinite(results[f"mean_test_{metric}"][path])]
         grid = [results["params"][k] for k in path]
         folds = [results[f"split{k}_test_{metric}"] for k in range(search.n_splits_)]
-        coefs, names = None, None
+        coefs, names, standardized = None, None, False
         if X is not None:
             data = Data(transformed(front, X), y, params or {})
-            coefs, names = _weights(front, search.estimator, grid, data)
+            coefs, names, standardized = _weights(front, search.estimator, grid, data)
         display = cls(
             values=np.array([each[parameter] or 0.0 for each in grid]),
             scores=np.column_stack(folds)[path],
@@ -138,6 +148,7 @@ class PathDisplay:
             metric=search.scoring if isinstance(search.scoring, str) else metric,
             coefs=coefs,
             feature_names=names,
+            standardized=standardized,
         )
         return display.plot(ax, **kwargs)
 
@@ -209,7 +220,7 @@ class PathDisplay:
             lines = ax.plot(self.values, column[:, column.any(axis=0)], color=f"C{k}")
             self.coef_lines_ += lines
             handles.append(lines[0])
-        ax.set_ylabel("Weight")
+        ax.set_ylabel("Weight × SD" if self.standardized else "Weight")
         if named:
             legend_beside(ax, handles, list(named.values()))
 
@@ -229,8 +240,8 @@ def _one_of(options: list[str], given: str | None, name: str) -> str:
 
 def _weights(
     before: list[Any], estimator: Any, grid: list[dict[str, Any]], data: Data
-) -> tuple[Array, list[str]]:
-    """Fit each candidate on all rows. Return their weights and the columns' names."""
+) -> tuple[Array, list[str], bool]:
+    """Each candidate's weights on all rows, their names, and whether they are × SD."""
     coefs = {}
     for group in (group for groups in plan(estimator, grid) for group in groups):
         preprocessing, behind = fit_preprocessing(
@@ -243,6 +254,9 @@ def _weights(
                     f"This {type(fitted).__name__} has no coef_. Leave out X and y to "
                     "draw the score alone."
                 )
-            coefs[candidate.index] = np.atleast_2d(dense(fitted.coef_))
+            own, scales = fitted_columns(fitted), fitted_scales(fitted)
+            coef = np.atleast_2d(dense(fitted.coef_))[:, own]
+            coefs[candidate.index] = coef if scales is None else coef * scales
     steps = [*before, *pipeline_steps(preprocessing.followed_by(fitted))]
-    return np.array([coefs[k] for k in range(len(grid))]), column_names(steps)
+    names, path = column_names(steps), np.array([coefs[k] for k in range(len(grid))])
+    return path, [names[j] for j in own], scales is not None

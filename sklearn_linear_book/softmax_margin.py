@@ -202,7 +202,7 @@ class SoftmaxMarginClassifier(NewtonClassifier):
             norm = penalty.non_smooth
             if isinstance(norm, GroupLasso):  # A group spans both classes.
                 norm = norm.times(np.sqrt(0.5))
-            penalty = Penalty(penalty.ridge / 2, norm)
+            penalty = replace(penalty, ridge=penalty.ridge / 2, non_smooth=norm)
         return Objective.of(rows, loss, penalty, self.fit_intercept)
 
 

@@ -141,7 +141,7 @@ class CoefficientDisplay:
             Draw odds or rate ratios, on a log scale.
         terms : sequence of str, default=None
             The terms to draw, from the top; by default all but the intercept, the
-            thresholds, and those that a penalty has set to 0 in every class drawn.
+            thresholds, and those that are exactly 0 in every class that is drawn.
         top : int, default=None
             Draw only this many of those terms: the ones whose coefficient is
             largest in size, in any class that is drawn. The largest comes first.

@@ -34,6 +34,7 @@ def names(display):
         (book.OrdinalLogit(), np.digitize(Y, [-2, 2])),
         (book.GeneralizedLinearModel(family="poisson", alpha=1), COUNTS),
         (book.CrammerSingerSVM(), Y > 0),
+        (book.SoftmaxMarginClassifier(l1_ratio=0.5), Y > 0),
     ],
 )
 def test_a_standardised_model_is_ranked_by_weight_times_sd(model, y):
@@ -42,7 +43,7 @@ def test_a_standardised_model_is_ranked_by_weight_times_sd(model, y):
     )
     assert np.abs(model.coef_).argmax() == 2
     assert np.atleast_2d(largest_weights(model, 3).terms)[-1].tolist() == list("abc")
-    if not isinstance(model, book.CrammerSingerSVM):
+    if not isinstance(model, book.CrammerSingerSVM | book.SoftmaxMarginClassifier):
         assert names(CoefficientDisplay.from_estimator(model, X, y, top=2)) == [
             "a",
             "b",

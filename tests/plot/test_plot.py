@@ -238,7 +238,7 @@ plot.ConvergenceDisplay.from_estimator(NewtonLogit().fit([[0], [1]], [0, 1]))
 
 
 def test_largest_coefficients_of_a_text_model():
-    X = sparse.random_array((300, 50_000), density=1e-3, format="csr", rng=0)
+    X = sparse.random_array((300, 50_000), density=3e-3, format="csr", rng=0)
     y = np.arange(300) % 3
     model = book.NewtonLogit().fit(X, y)
     against_first = model.coef_[1:] - model.coef_[0]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Array
+from .._estimator.fitted_weights import fitted_scales
 from .._runtime.threads import borrow_blas_threads
 from .._validation.labels import listed
 from . import _notes as notes
@@ -57,8 +58,9 @@ def summary(
         Sampling weights and a model's ``class_weight`` always get a sandwich.
     cov : {"model", "robust", "HC1", "HC3", "cluster"}, default="model"
         All but the first are sandwich estimates. ``"robust"`` is HC0.
-    groups : array-like of shape (n_samples,) or (n_samples, 2), default=None
-        Each row's cluster, for ``cov="cluster"``. Two columns cluster both ways.
+    groups : str or array-like of shape (n_samples,) or (n_samples, 2), default=None
+        Each row's cluster, for ``cov="cluster"``. Two columns cluster both ways. A
+        name, or a list of two, stands for those columns of a frame X.
     dispersion : {"auto", "pearson"} or float, default="auto"
         The factor on the family's variance. ``"auto"`` is 1 for classes, shares and
         whole counts, and else Pearson's estimate. ``"pearson"`` gives the quasi-Poisson
@@ -88,7 +90,7 @@ def summary(
     >>> summary(NewtonLogit(C=np.inf).fit(X, y), X, y).stderr.round(5)
     array([1.1547 , 1.63299])
     """
-    data = Data(X, y, sample_weight, offset, groups)
+    data = Data.of(X, y, sample_weight, offset, groups)
     assumed = Assumptions(weights, cov, dispersion, ci, level)
     analysis = analyse(model, data, assumed, reference)
     restated, terms = analysis.model, analysis.terms
@@ -125,6 +127,7 @@ def summary(
         null_deviance=null_deviance(restated),
         _tested=(analysis.estimate, terms),
         _predictor=_predictor(analysis),
+        _scales=_scales(analysis),
         **by_term,
         **_goodness_of_fit(analysis),
     )
@@ -166,6 +169,14 @@ def _covariance(analysis: Analysis, has_error: Array) -> Array:
     covariance = analysis.covariance.of(analysis.terms.matrix)
     covariance[~has_error] = covariance[:, ~has_error] = np.nan
     return (covariance + covariance.T) / 2
+
+
+def _scales(analysis: Analysis) -> Array | None:
+    model, terms = analysis.model, analysis.terms
+    if (scales := fitted_scales(model.steps[-1])) is None:
+        return None
+    with_constants = np.append(scales, np.ones(len(model.constants)))
+    return with_constants[terms.columns[: len(terms.names)]]
 
 
 def _predictor(analysis: Analysis) -> Predictor | None:

@@ -21,7 +21,7 @@ from .arithmetic import least_reaching
 from .check import EXACT_INTEGERS, TOLERANCE
 from .graph import Tensor
 from .inputs import NUMBERS
-from .table import GAPS, Column, Table
+from .table import GAPS, SPELLED_GAPS, Column, Table
 
 Step = TypeVar("Step", bound=BaseEstimator)
 
@@ -150,8 +150,11 @@ def level_index(column: Column, levels: list[object]) -> Tensor:
     return category_index(column, np.array(categories, object))
 
 
-def category_index(column: Column, categories: Array) -> Tensor:
-    """Each value's index among the categories, or their count if it is unknown."""
+def category_index(column: Column, categories: Array, are_all: bool = True) -> Tensor:
+    """Each value's index among the categories, or their count if it is unknown.
+
+    `are_all` says that the column had no other categories in the fit.
+    """
     if column.inexact:
         raise column.inexact.refusal("An encoder of categories")
     known = [each for each in categories if not is_missing(each)]
@@ -167,10 +170,12 @@ def category_index(column: Column, categories: Array) -> Tensor:
             f"{'text' if column.is_text else 'numbers or only gaps'} in X. Pass rows "
             "in the types of the fit."
         )
-    return (_text_category if column.is_text else _number_category)(column, categories)
+    if column.is_text:
+        return _text_category(column, categories, are_all)
+    return _number_category(column, categories)
 
 
-def _text_category(column: Column, categories: Array) -> Tensor:
+def _text_category(column: Column, categories: Array, are_all: bool) -> Tensor:
     gaps = [k for k, each in enumerate(categories) if is_missing(each)]
     index = {str(each): k for k, each in enumerate(categories) if k not in gaps}
     if len(gaps) + (column.fill is not None) > 1:
@@ -187,6 +192,10 @@ def _text_category(column: Column, categories: Array) -> Tensor:
             "and fit again."
         )
     index |= dict.fromkeys(GAPS, gaps[0]) if gaps else {}
+    # An imputer does not know the levels, and so has left these words unfilled.
+    gap = GAPS[0] if column.fill is None else column.fill
+    if are_all and (gaps or column.fill is not None) and gap in index:
+        index = dict.fromkeys(SPELLED_GAPS, index[gap]) | index
     return column.tensor.looked_up(index, len(categories))
 
 

@@ -94,7 +94,9 @@ class _Variable:
                     raise column.inexact.refusal(self.label)
                 if self.kinds[name] == "factor":
                     # The index is 0 for the one category, and 1 for any other value.
-                    index = category_index(column, np.array([value], object))
+                    index = category_index(
+                        column, np.array([value], object), are_all=False
+                    )
                     return 1 - index.astype(float)
                 is_true = self._column(name).op(_COMPARISONS[how], float(value))
                 return is_true.astype(float)

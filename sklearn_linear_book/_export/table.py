@@ -19,6 +19,9 @@ from .graph import Graph, Tensor
 # A tensor of strings has no missing value, so these strings stand for one. The second
 # is str(np.nan).
 GAPS = ("", "nan")
+# onnxruntime turns None and pd.NA into these. They are also common names of levels, so
+# they stand for a gap only where the levels are known and do not include them.
+SPELLED_GAPS = ("None", "<NA>")
 
 
 @dataclass(frozen=True, eq=False)

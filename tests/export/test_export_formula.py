@@ -1,11 +1,14 @@
 """The graph of a formula, against the transformer itself."""
 
 import numpy as np
+import onnxruntime
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_linear_book import FormulaTransformer, NewtonLogit, UnseenLevelWarning
 from sklearn_linear_book.export import to_onnx
@@ -76,3 +79,32 @@ def test_the_rest_is_refused_by_name(term, name):
     with pytest.raises(TypeError, match=f"since {name}") as caught:
         to_onnx(FormulaTransformer(f"sex + {term}").fit(X), X)
     assert term in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "level, gap", [("c", None), ("c", pd.NA), ("None", pd.NA), ("<NA>", None)]
+)
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [],
+        [FormulaTransformer("f")],
+        [OneHotEncoder()],
+        [SimpleImputer(strategy="most_frequent"), OneHotEncoder()],
+        [SimpleImputer(strategy="constant"), OneHotEncoder()],
+    ],
+)
+def test_none_and_na_are_gaps_unless_they_are_levels(steps, level, gap):
+    rows = pd.DataFrame({"f": ["a", "a", "b", level, np.nan] * 8}, dtype=object)
+    y = np.arange(40) % 7 < np.arange(40) % 5 + 1
+    model = make_pipeline(*steps, NewtonLogit()).fit(rows, y)
+    session = onnxruntime.InferenceSession(to_onnx(model, rows).SerializeToString())
+    fed = np.array([["a"], ["a"], ["b"], [level], [gap]], object)
+    assert_allclose(session.run(None, {"f": fed})[1], model.predict_proba(rows[:5]))
+
+
+def test_a_comparison_behind_an_imputer_keeps_the_level_none():
+    rows = pd.DataFrame({"f": ["a", "a", "None", np.nan]}, dtype=object)
+    fill = SimpleImputer(strategy="most_frequent").set_output(transform="pandas")
+    steps = make_pipeline(fill, FormulaTransformer("I(f == 'a')")).fit(rows)
+    assert_allclose(run(to_onnx(steps, rows), rows)[0], steps.transform(rows))

@@ -28,6 +28,7 @@ FUNCTIONS: dict[np.ufunc, Callable[[Tensor], Tensor]] = {
     np.exp: Tensor.exp,
     np.log: Tensor.log,
     np.log1p: _log1p,
+    np.log2: lambda x: x.log() / [[np.log(2)]],
     np.log10: lambda x: x.log() / [[np.log(10)]],
     np.sqrt: lambda x: x.op("Sqrt"),
     np.square: lambda x: x * x,
@@ -41,7 +42,7 @@ _OPERATIONS: dict[np.ufunc, Callable[[Tensor, Array], Tensor]] = {
     np.maximum: lambda x, low: x.op("Less", low).where(low, x),
     np.minimum: lambda x, high: (x > high).where(high, x),
 }
-_INEXACT = (np.exp, np.log, np.log1p, np.log10)
+_INEXACT = (np.exp, np.log, np.log1p, np.log2, np.log10)
 _EVEN = (np.abs, np.square)  # The other functions are increasing.
 
 

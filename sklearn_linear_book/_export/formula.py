@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Array
+from .._formula.learning import learned
 from .._formula.levels import own_levels
 from .._formula.trees import Node
 from ..formula import FormulaTransformer
@@ -115,6 +116,11 @@ class _Variable:
                 return graph.tensor([[float(value)]]), 1
             case ("numpy", name, _) if name in (*_COMPARISONS, "not_equal"):
                 return self._truth(node), 1
+            case ("numpy", "where", [condition, *choices]):
+                if condition[0] == "column":
+                    condition = ("numpy", "not_equal", [condition, ("constant", 0)])
+                values, widths = zip(*map(self._numbers, choices), strict=True)
+                return (self._truth(condition) > 0).where(*values), max(widths)
             case ("numpy", name, arguments):
                 values, widths = zip(*map(self._numbers, arguments), strict=True)
                 return self._function(name, *values), max(widths)
@@ -124,6 +130,8 @@ class _Variable:
                     return (x - [[state["center"] or 0]]) / [[state["scale"] or 1]], 1
                 if name == "poly":
                     return _polynomials(x, options.get("degree", 1), state)
+                if name in ("cr", "cc"):
+                    return _cubic_splines(x, name, options, state)
                 if name == "bs":
                     self._refuse_jumps(argument, options, state)
                     return _b_splines(x, options, np.array(state["knots"], float))
@@ -134,6 +142,12 @@ class _Variable:
             return x.op(_OPERATORS.get(name, "Pow"), *others)
         if name in ("negative", "positive"):
             return -x if name == "negative" else x
+        if name in ("minimum", "maximum"):  # A runtime's Min and Max may drop a NaN.
+            wins = x.op("Less" if name == "minimum" else "Greater", *others)
+            return wins.op("Or", x.is_nan()).where(x, *others)
+        if name == "clip":
+            low, high = others
+            return self._function("minimum", self._function("maximum", x, low), high)
         if function := FUNCTIONS.get(getattr(np, name)):
             return function(x)
         raise self._refusal(f"np.{name}")
@@ -157,7 +171,8 @@ class _Variable:
         return TypeError(
             f"{self.label} in the formula cannot be exported, since {what} has no "
             "graph. Use factors, arithmetic, a column's comparison with a constant, "
-            f"bs, poly, center, scale or {known}; or compute it before the model."
+            "bs, cr, cc, poly, center, scale, np.minimum, np.maximum, np.clip, "
+            f"np.where, {known}; or compute it before the model."
         )
 
 
@@ -178,6 +193,40 @@ def _polynomials(x: Tensor, degree: int, state: dict[str, Any]) -> tuple[Tensor,
         terms.append((x - centres[k]) * terms[k] - terms[k - 1] * ratio)
     sizes = np.sqrt([[norms[k] for k in range(1, degree + 1)]])
     return x.graph.side_by_side(terms[1:]) / sizes, degree
+
+
+def _cubic_splines(
+    x: Tensor, name: str, options: dict[str, Any], state: dict[str, Any]
+) -> tuple[Tensor, int]:
+    """`cr` or `cc`, as one cubic for each stretch between two knots.
+
+    Four values fix a cubic. They are taken from the function itself, so the cubics
+    include its constraints.
+    """
+    knots = np.unique([state["lower_bound"], *state["knots"], state["upper_bound"]])
+    span = float(knots[-1] - knots[0])
+    if name == "cc":
+        x = x - ((x - knots[0]) / [[span]]).op("Floor") * [[span]]
+    # Each outer stretch also serves the values beyond it.
+    edges = np.r_[knots[0] - span, knots, knots[-1] + span]
+    starts, lengths, shares = edges[:-1], np.diff(edges), np.linspace(0, 1, 4)
+    points = starts[:, None] + lengths[:, None] * shares
+    values = learned(name, points.ravel(), options, state).reshape(*points.shape, -1)
+    cubics = np.linalg.solve(np.vander(shares), values)
+    if name == "cr":  # Rounding errors in these powers would bend the straight ends.
+        cubics[[0, -1], :2] = 0
+    else:  # Only rounding leads outside the period, so the value at its ends will do.
+        cubics[[0, -1], :3] = 0
+
+    stretch = (x > knots).astype(float).reduce("ReduceSum").astype(np.int64).reshape(-1)
+    start, length, result, *lower_powers = (
+        x.graph.op("Gather", each, stretch)
+        for each in (starts[:, None], lengths[:, None], *cubics.swapaxes(0, 1))
+    )
+    share = (x - start) / length
+    for coefficient in lower_powers:
+        result = result * share + coefficient
+    return result, values.shape[-1]
 
 
 def _b_splines(x: Tensor, options: dict[str, Any], knots: Array) -> tuple[Tensor, int]:

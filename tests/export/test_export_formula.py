@@ -34,6 +34,12 @@ EXAMPLE = "bs(age, df=4) * sex + np.log(income) + region"
         "bs(age, df=6, extrapolation='extend') + bs(np.log(income), 4, degree=1)",
         "bs(age, df=4, extrapolation='zero', include_intercept=True)",
         "bs(visits, df=7) + bs(visits, knots=[1, 3]) + bs(age, df=3, degree=0)",
+        "cr(age, df=4, constraints='center') * sex + cr(np.log(income), df=3)",
+        "cr(age, knots=[40, 50], lower_bound=30, upper_bound=60)",
+        "cc(age, df=4, constraints='center') + cc(income, df=3) + cc(visits, df=3)",
+        "np.minimum(age, 50) + np.maximum(30, income) + np.log2(income)",
+        "np.clip(age, 30, income) + np.where(smokes, age, 1)",
+        "np.where(age > 50, np.log(age - 50), 0) + np.where(sex == 'F', 1, age)",
     ],
 )
 def test_the_graph_gives_the_columns(formula):
@@ -69,7 +75,7 @@ def test_a_formula_behind_an_imputer():
     "term, name",
     [
         ("np.sin(age)", "np.sin"),
-        ("cr(age, df=3)", "cr"),
+        ("np.where(np.log(age) > 4, 1, 0)", "a factor"),
         ("C(age // 20)", "a factor"),
         ("I(np.log(age) > 4)", "a factor"),
         ("bs(np.log(age), df=2, degree=0)", "a spline with jumps"),
@@ -108,3 +114,22 @@ def test_a_comparison_behind_an_imputer_keeps_the_level_none():
     fill = SimpleImputer(strategy="most_frequent").set_output(transform="pandas")
     steps = make_pipeline(fill, FormulaTransformer("I(f == 'a')")).fit(rows)
     assert_allclose(run(to_onnx(steps, rows), rows)[0], steps.transform(rows))
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "cr(np.sqrt(age), df=4)",
+        "cc(np.sqrt(age), df=4)",
+        "np.minimum(np.sqrt(age), 7)",
+        "np.maximum(7, np.sqrt(age))",
+        "np.clip(np.sqrt(age), 6, 7)",
+        "np.where(age < 50, np.sqrt(age), 0)",
+        "np.log2(age)",
+    ],
+)
+def test_a_term_that_python_refuses_gives_nan(term):
+    graph = to_onnx(FormulaTransformer(term).fit(X), X)
+    values = run(graph, X[:4].assign(age=[np.nan, np.inf, -1, 40]))[0]
+    assert np.isnan(values[:3]).all()
+    assert np.isfinite(values[3]).all()

@@ -3,6 +3,7 @@
 Importing this module also registers this package's estimators with skl2onnx.
 """
 
+import json
 from contextlib import suppress
 from typing import Any
 
@@ -90,8 +91,9 @@ def to_onnx(model: Any, X: Any, *, transform: bool = False) -> onnx.ModelProto:
     -------
     graph : onnx.ModelProto
         A classifier's outputs are ``label``, and ``probabilities`` or else ``scores``,
-        with a column for each class. Any other model has the one output
-        ``prediction`` or ``transformed``. Values are float32 if X's are.
+        with a column for each class. The entry ``classes`` of its ``metadata_props``
+        lists them as JSON. Any other model has the one output ``prediction`` or
+        ``transformed``. Values are float32 if X's are.
 
     Raises
     ------
@@ -136,6 +138,9 @@ def to_onnx(model: Any, X: Any, *, transform: bool = False) -> onnx.ModelProto:
     for result, name in zip(results, outputs, strict=True):
         graph.name_as(result, name)
     exported = graph.as_model(feeds, outputs, type(steps[-1]).__name__)
+    if "label" in expected:
+        classes = json.dumps(storable_labels(model.classes_).tolist())
+        onnx.helper.set_model_props(exported, {"classes": classes})
     scores = _deciding_values(model, X) if "label" in expected else None
     check_graph(exported, graph, feeds, expected, scores)
     return exported

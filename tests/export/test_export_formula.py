@@ -1,5 +1,7 @@
 """The graph of a formula, against the transformer itself."""
 
+import json
+
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -133,3 +135,14 @@ def test_a_term_that_python_refuses_gives_nan(term):
     values = run(graph, X[:4].assign(age=[np.nan, np.inf, -1, 40]))[0]
     assert np.isnan(values[:3]).all()
     assert np.isfinite(values[3]).all()
+
+
+@pytest.mark.parametrize("classes", [['ä"', "b"], [7, 3], [False, True], [1.0, 2.0]])
+def test_the_graph_lists_its_classes_and_takes_the_given_columns(classes):
+    model = make_pipeline(FormulaTransformer("age + sex"), NewtonLogit())
+    model.fit(X, np.where(scores(X) > 0, *classes))
+    graph = to_onnx(model, X[["age", "sex"]])
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    listed = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
+    assert listed == model.classes_.tolist()
+    assert_same(model, graph, NEW[["age", "sex"]])

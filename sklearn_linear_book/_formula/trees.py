@@ -13,6 +13,7 @@ A state is an empty dict until the fit fills it.
 """
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -141,12 +142,28 @@ class TreeBuilder:
     def _column(self, name: str) -> Node:
         if name in self.names:
             return ("column", name)
-        near = get_close_matches(name, self.names, 1)
         raise ValueError(
             f"The formula names {name!r}, which is not among the columns "
-            f"{listed(self.names)} of X. "
-            + (f"Did you mean {near[0]!r}? " if near else "")
-            + "A formula sees none of your variables, so write their values into it."
+            f"{listed(self.names)} of X. {self._advice(name)}"
+        )
+
+    def _advice(self, name: str) -> str:
+        """The likeliest fix for a name that is not a column."""
+        if prefixed := [each for each in self.names if each.endswith(f"__{name}")]:
+            return (
+                f"It has become {prefixed[0]!r}. Give the ColumnTransformer or "
+                "FeatureUnion in front verbose_feature_names_out=False."
+            )
+        is_array = self.names == [f"x{j}" for j in range(len(self.names))]
+        if is_array and not re.search(r"\bx\d+\b", self.label):
+            return (
+                "Those are the names of an array's columns. Pass a frame, or call "
+                'set_output(transform="pandas") on the step in front.'
+            )
+        near = get_close_matches(name, self.names, 1)
+        guess = f"Did you mean {near[0]!r}? " if near else ""
+        return guess + (
+            "A formula sees none of your variables, so write their values into it."
         )
 
     def _call(self, name: str, call: ast.Call) -> Node:

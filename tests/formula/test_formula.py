@@ -16,7 +16,9 @@ import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import BSpline
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -325,3 +327,16 @@ def test_bits_of_a_number_are_not_taken_for_its_truth(formula):
         FormulaTransformer(joined).fit_transform(frame),
         patsy.dmatrix(joined, frame)[:, 1:],
     )
+
+
+@pytest.mark.parametrize(
+    "output, setting",
+    [("default", "set_output"), ("pandas", "verbose_feature_names_out=False")],
+)
+def test_names_lost_in_front_of_a_formula_name_the_setting(output, setting):
+    rows = pd.DataFrame({"age": [20, np.nan, 40], "sex": ["F", "M", "M"]})
+    fill = make_column_transformer((SimpleImputer(), ["age"]), remainder="passthrough")
+    formula = FormulaTransformer("np.log(age) + sex")
+    with pytest.raises(ValueError, match=setting) as caught:
+        make_pipeline(fill.set_output(transform=output), formula).fit(rows)
+    assert "your variables" not in str(caught.value)

@@ -68,10 +68,11 @@ def learned_coding(factor: Factor, options: dict[str, Any]) -> dict[str, Any]:
     if (name := options.get("contrasts", "Treatment")) != "Treatment" and levels[1:]:
         contrasts = formulaic(".transforms").TRANSFORMS[name]()
         matrix = contrasts.get_coding_matrix(list(range(len(levels))))
+        texts = _texts(levels)
         labels = {
-            "Sum": [f"[S.{_text(level)}]" for level in levels[:-1]],
-            "Helmert": [f"[H.{_text(level)}]" for level in levels[1:]],
-            "Diff": [f"[D.{_text(level)}]" for level in levels[:-1]],
+            "Sum": [f"[S.{text}]" for text in texts[:-1]],
+            "Helmert": [f"[H.{text}]" for text in texts[1:]],
+            "Diff": [f"[D.{text}]" for text in texts[:-1]],
             "Poly": [".Linear", ".Quadratic", ".Cubic"]
             + [f"^{k}" for k in range(4, len(levels))],
         }[name][: len(levels) - 1]
@@ -104,8 +105,13 @@ def suffixes(coding: dict[str, Any], is_full: bool) -> list[str]:
     """What the name of each of those columns ends with."""
     if (own := own_levels(coding, is_full)) is None:
         return coding["labels"]
-    return [f"[{'' if is_full else 'T.'}{_text(coding['levels'][k])}]" for k in own]
+    texts = _texts(coding["levels"])
+    return [f"[{'' if is_full else 'T.'}{texts[k]}]" for k in own]
 
 
-def _text(level: Any) -> str:
-    return "nan" if level is None else str(level)
+def _texts(levels: list[Any]) -> list[str]:
+    """The levels' names. A gap is called "nan", unless a level has that name."""
+    gap = "nan"
+    while gap in levels:
+        gap += "_"
+    return [gap if level is None else str(level) for level in levels]

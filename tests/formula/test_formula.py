@@ -340,3 +340,12 @@ def test_names_lost_in_front_of_a_formula_name_the_setting(output, setting):
     with pytest.raises(ValueError, match=setting) as caught:
         make_pipeline(fill.set_output(transform=output), formula).fit(rows)
     assert "your variables" not in str(caught.value)
+
+
+@pytest.mark.parametrize("formula", ["0 + f", "f", "C(f, Helmert)"])
+def test_a_gap_beside_the_level_nan_has_its_own_name(formula):
+    rows = pd.DataFrame({"f": ["a", "nan", None, "nan"]})
+    step, filled = FormulaTransformer(formula).fit(rows), rows.fillna("nan_")
+    other = FormulaTransformer(formula).fit(filled)
+    assert_array_equal(step.get_feature_names_out(), other.get_feature_names_out())
+    assert_array_equal(step.transform(rows), other.transform(filled))

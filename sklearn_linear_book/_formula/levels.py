@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Array
-from .._validation.factors import FactorReader, levels_of, refuse_identifiers
+from .._validation.factors import (
+    FactorReader,
+    level_names,
+    levels_of,
+    refuse_identifiers,
+)
 from .._validation.labels import listed
 from .._validation.table_columns import TableColumns
 from .library import formulaic
@@ -68,7 +73,7 @@ def learned_coding(factor: Factor, options: dict[str, Any]) -> dict[str, Any]:
     if (name := options.get("contrasts", "Treatment")) != "Treatment" and levels[1:]:
         contrasts = formulaic(".transforms").TRANSFORMS[name]()
         matrix = contrasts.get_coding_matrix(list(range(len(levels))))
-        texts = _texts(levels)
+        texts = level_names(levels)
         labels = {
             "Sum": [f"[S.{text}]" for text in texts[:-1]],
             "Helmert": [f"[H.{text}]" for text in texts[1:]],
@@ -105,13 +110,5 @@ def suffixes(coding: dict[str, Any], is_full: bool) -> list[str]:
     """What the name of each of those columns ends with."""
     if (own := own_levels(coding, is_full)) is None:
         return coding["labels"]
-    texts = _texts(coding["levels"])
+    texts = level_names(coding["levels"])
     return [f"[{'' if is_full else 'T.'}{texts[k]}]" for k in own]
-
-
-def _texts(levels: list[Any]) -> list[str]:
-    """The levels' names. A gap is called "nan", unless a level has that name."""
-    gap = "nan"
-    while gap in levels:
-        gap += "_"
-    return [gap if level is None else str(level) for level in levels]

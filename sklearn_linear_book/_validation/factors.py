@@ -116,12 +116,16 @@ def design_names(factors: Factors, names: list[str]) -> list[str]:
     ]
 
 
-def _level_suffixes(levels: list[Any]) -> list[str]:
+def level_names(levels: list[Any]) -> list[str]:
     """A gap is called "nan", as in `OneHotEncoder`, unless a level has that name."""
     gap = "nan"
     while gap in levels:
         gap += "_"
-    return [f"_{gap if level is None else level}" for level in levels]
+    return [gap if level is None else str(level) for level in levels]
+
+
+def _level_suffixes(levels: list[Any]) -> list[str]:
+    return [f"_{name}" for name in level_names(levels)]
 
 
 class FactorReader:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data.arrays import Array, ArrayOrCSR
 from .._data.rows import Block
+from .._validation.factors import level_names
 from ..links import Identity
 from ._analysis import Analysis
 from ._averages import Averages
@@ -60,7 +61,8 @@ class Effects:
         names, firsts, columns = [], [], self.inputs.columns.names
         for j, kind in self._used():
             if isinstance(kind, Factor):
-                first, *others = (f"{columns[j]}_{label}" for label in kind.labels)
+                levels = [None if each is np.nan else each for each in kind.labels]
+                first, *others = (f"{columns[j]}_{n}" for n in level_names(levels))
                 firsts.append(first)
                 names += others
             else:

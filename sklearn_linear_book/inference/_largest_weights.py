@@ -108,7 +108,7 @@ def largest_weights(model: Any, top: int = 10) -> LargestWeights:
     size = np.abs(coef) if classes is None else np.maximum(coef, 0.0)
     title = f"{type(last).__name__}: the largest weights"
     if (scales := fitted_scales(last)) is not None:
-        size, title = size * scales, f"{title}, ranked by weight × SD"
+        size, title = size * scales, f"{title}, ranked by weight times SD"
     order = np.argsort(-size, axis=1, kind="stable")[:, :top]
     is_listed = np.take_along_axis(size, order, axis=1) > 0
     terms = np.where(is_listed, names[order], "")

@@ -220,7 +220,7 @@ class PathDisplay:
             lines = ax.plot(self.values, column[:, column.any(axis=0)], color=f"C{k}")
             self.coef_lines_ += lines
             handles.append(lines[0])
-        ax.set_ylabel("Weight × SD" if self.standardized else "Weight")
+        ax.set_ylabel("Weight times SD" if self.standardized else "Weight")
         if named:
             legend_beside(ax, handles, list(named.values()))
 

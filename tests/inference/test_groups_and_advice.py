@@ -68,3 +68,11 @@ def test_different_families_are_sent_to_the_aic():
     )
     with pytest.raises(ValueError, match="aic of their summaries"):
         anova(full, X, counts, reduced=reduced)
+
+
+def test_a_gap_and_a_level_called_nan_have_effects_of_their_own():
+    frame = pd.DataFrame({"f": pd.Series(["a", "nan", None, "a"] * 100, dtype=object)})
+    model = book.LeastSquares().fit(frame, Y)
+    effects = marginal_effects(model, frame, Y).to_frame()["effect"]
+    means = Y.groupby(frame["f"].fillna("gap")).mean()
+    assert_allclose(effects[["f_nan", "f_nan_"]], means[["nan", "gap"]] - means["a"])

@@ -79,7 +79,7 @@ def test_a_standardised_path_is_scikit_learns_lasso_on_scaled_columns():
     for alpha, coef in zip(display.values, display.coefs, strict=True):
         lasso = Lasso(alpha / len(X), tol=1e-12).fit(X / X.std(ddof=0), Y)
         assert_allclose(coef[0], lasso.coef_, atol=1e-5)
-    assert display.coef_ax_.get_ylabel() == "Weight × SD"
+    assert display.coef_ax_.get_ylabel() == "Weight times SD"
 
 
 @pytest.mark.parametrize(("alpha", "drawn"), [(100, "abc"), (1e6, "")])

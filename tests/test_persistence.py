@@ -16,10 +16,11 @@ import pandas as pd
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, clone
 
 import sklearn_linear_book as book
-from tests.support.saved_data import X, outputs, target
+from tests.support.saved_data import FRAME, X, outputs, target
 
 SAVED = Path(__file__).parent / "saved"
 # The defaults of ECOCClassifier up to 0.2.0, which its saved models keep.
@@ -54,10 +55,29 @@ MODELS = {
     "search": book.PathSearchCV(
         book.NewtonLogit(), {"C": [0.1, 10]}, cv=2, rule="one_se"
     ),
+    "ordinal": book.OrdinalLogit(order=["b", "a", "c"], link="cloglog"),
+    "ecoc_softmax": book.ECOCClassifier(random_state=0),
+    "rescaled_ordinal": book.RescaledClassifier(
+        book.OrdinalLogit(order=["b", "a", "c"]), cost_matrix="balanced"
+    ),
+    "frame_logit": book.NewtonLogit(standardize=True),
+    "frame_groups": book.LeastSquares(alpha=2.0, l1_ratio=1, feature_groups="columns"),
+    "frame_lda": book.FisherLDA(),
+    "frame_svm": book.CrammerSingerSVM(kernel="rbf"),
+    "frame_ecoc": book.ECOCClassifier(code="ovr", random_state=0),
+    "frame_rescaled": book.RescaledClassifier(strategy="reweight"),
+    "frame_search": book.PathSearchCV(book.LeastSquares(), {"alpha": [0.1, 10]}, cv=2),
+    "frame_formula": book.FormulaTransformer(
+        "bs(age, df=4) * shift + scale(size) + home"
+    ),
 }
 
 
-def assert_predicts(model, expected):
+def rows(name):
+    return FRAME if name.startswith("frame_") else X
+
+
+def assert_predicts(model, expected, X):
     for name, values in expected.items():
         check = assert_array_equal if values.dtype.kind == "U" else assert_allclose
         actual = getattr(model, name)(X)
@@ -77,6 +97,9 @@ def load_skops(data):
     if "sklearn_linear_book.search.PathSearchCV" in own:
         # It keeps its scorer, as GridSearchCV does.
         own.remove("sklearn.metrics._scorer._PassthroughScorer")
+    if "sklearn_linear_book.svm.CrammerSingerSVM" in own:
+        # The support vectors of a frame with factors are sparse.
+        own.discard("scipy.sparse._csr.csr_array")
     assert all(name.startswith("sklearn_linear_book.") for name in own)
     assert not any("._" in name for name in own)
     return skops.io.loads(data, trusted=types)
@@ -106,17 +129,17 @@ def is_plain(value):
         return is_plain(vars(value))
     if isinstance(value, dict | list | tuple):
         return all(map(is_plain, value.values() if isinstance(value, dict) else value))
-    return isinstance(
-        value, np.ndarray | np.generic | str | int | float | book.Link | None
-    )
+    arrays = np.ndarray | np.generic | csr_array
+    return isinstance(value, arrays | str | int | float | book.Link | None)
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_round_trips(name):
+    X = rows(name)
     model = clone(MODELS[name]).fit(X, target(MODELS[name]))
     assert is_plain(model)
     for kind, data in serialised(model).items():
-        assert_predicts(LOADERS[kind](data), outputs(model))
+        assert_predicts(LOADERS[kind](data), outputs(model, X), X)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -124,24 +147,25 @@ def test_round_trips(name):
     "path", sorted(SAVED.glob("*/*.npz")), ids=lambda p: f"{p.parent.name}/{p.stem}"
 )
 def test_saved_models_still_work(path):
+    X = rows(path.stem)
     with np.load(path) as file:
         expected = dict(file)
     saved = {kind: expected.pop(kind).tobytes() for kind in LOADERS}
     for kind, data in saved.items():
         model = LOADERS[kind](data)
-        assert_predicts(model, expected)
+        assert_predicts(model, expected, X)
         assert clone(model).get_params().keys() == model.get_params().keys()
         assert repr(model) == repr(MODELS[path.stem])
         assert type(model).__name__ in model._repr_html_()
-        assert_predicts(deepcopy(model).set_params(**defaults(model)), expected)
+        assert_predicts(deepcopy(model).set_params(**defaults(model)), expected, X)
         fresh = clone(MODELS[path.stem]).fit(X, target(model))
         assert vars(model).keys() == vars(fresh).keys()
         if hasattr(fresh, "intercept_"):
             assert model.intercept_.shape == fresh.intercept_.shape
-        assert_predicts(deepcopy(model).fit(X, target(model)), outputs(fresh))
+        assert_predicts(deepcopy(model).fit(X, target(model)), outputs(fresh, X), X)
         if hasattr(model, "partial_fit"):
             twice = clone(model).fit(X, target(model), np.full(len(X), 2))
-            assert_predicts(model.partial_fit(X, target(model)), outputs(twice))
+            assert_predicts(model.partial_fit(X, target(model)), outputs(twice, X), X)
 
 
 def test_an_old_model_reads_categories_as_it_did_until_it_is_refitted():
@@ -181,9 +205,9 @@ if __name__ == "__main__":
         path = SAVED / book.__version__ / f"{name}.npz"
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
-            model.fit(X, target(model))
+            model.fit(rows(name), target(model))
             files = {
                 k: np.frombuffer(data, np.uint8)
                 for k, data in serialised(model).items()
             }
-            np.savez_compressed(path, **files, **outputs(model))
+            np.savez_compressed(path, **files, **outputs(model, rows(name)))

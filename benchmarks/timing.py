@@ -137,6 +137,16 @@ def loosest_fit(case, peer, give_up_after):
     return fit, timing
 
 
+def resumed(case, peer, earlier):
+    """The peer without the tolerances that an earlier run ruled out, if they fail."""
+    for k, tolerance in enumerate(peer.tolerances[1:] if peer.tunable else ()):
+        if earlier == f"{peer.name}, tol={tolerance:.0e}":
+            _, model = timed(partial(peer.fit, peer.tolerances[k]))
+            if excess(case, model) > case.closeness:
+                return replace(peer, tolerances=peer.tolerances[k + 1 :])
+    return peer
+
+
 def is_close(case, timing):
     return timing.excess is None or timing.excess <= case.closeness
 
@@ -152,7 +162,7 @@ def race(case, log, favourite=""):
         case.peers, key=lambda peer: not favourite.startswith(peer.name)
     ):
         with threadpool_limits(1):  # some peers are many times slower on two
-            fit, timing = loosest_fit(case, peer, limit)
+            fit, timing = loosest_fit(case, resumed(case, peer, favourite), limit)
         log(f"  {timing.name}: {timing.seconds:.3g} s, excess {timing.excess}")
         tried.append((fit, timing))
         if is_close(case, timing):

@@ -100,9 +100,18 @@ def lasso_paths(names, X, y, family, alphas, **more):
     for name, values in arrays.items():
         np.asarray(values, dtype=np.float64).tofile(Path(folder.name, name))
 
+    @cache
+    def server(command, solver):
+        """It ends with its input, when the case is dropped."""
+        arguments = [*command, folder.name, family, solver]
+        pipe = subprocess.PIPE
+        return subprocess.Popen(arguments, stdin=pipe, stdout=pipe, text=True)
+
     def fit(command, solver, tol):
-        settings = [folder.name, family, solver, str(tol), str(allowed_threads())]
-        subprocess.run([*command, *settings], check=True, stdout=subprocess.DEVNULL)
+        peer = server(tuple(command), solver)
+        print(tol, allowed_threads(), file=peer.stdin, flush=True)
+        if "done\n" not in peer.stdout:
+            raise RuntimeError(f"The peer {solver} has ended without a result.")
         result = np.fromfile(Path(folder.name, "result"))
         beta = result[1:].reshape(
             -1, y.max() + 1 if family == "multinomial" else 1, X.shape[1] + 1

@@ -1,6 +1,7 @@
 """A lasso path by adelie, skglm or scikit-learn; a script for `external.py` to run.
 
-It writes the seconds, and then each strength's intercept and weights, class by class.
+Each line of its input has a tolerance and a number of threads. For each, it writes the
+seconds, and then each strength's intercept and weights, class by class.
 """
 
 import sys
@@ -53,7 +54,7 @@ def by_skglm(X, y, family, alphas, tol, solver):
     return [np.append(fit.intercept_, fit.coef_) for fit in fits]
 
 
-def main(folder, family, solver, tol, n_threads):
+def main(folder, family, solver):
     data = {file.name: np.fromfile(file) for file in Path(folder).iterdir()}
     shape = tuple(data["shape"].astype(int))
     if "X" in data:
@@ -64,16 +65,18 @@ def main(folder, family, solver, tol, n_threads):
             *(data[k].astype(np.int32) for k in ("indices", "indptr")),
         )
         X = sparse.csc_matrix(arrays, shape)
-    fit, option = by_skglm if solver == "skglm" else by_scikit_learn, solver
-    if solver == "adelie":
-        fit, option = partial(by_adelie, groups=data.get("groups")), int(n_threads)
-    with threadpool_limits(int(n_threads)):
-        for _ in range(2):  # the first run also imports, and skglm compiles
-            start = time.perf_counter()
-            beta = fit(X, data["y"], family, data["alphas"], float(tol), option)
-            if (seconds := time.perf_counter() - start) > 10 and fit is not by_skglm:
-                break
-    np.append(seconds, beta).tofile(Path(folder, "result"))
+    is_warm = False  # The first run also imports, and skglm compiles.
+    for tol, n_threads in map(str.split, sys.stdin):
+        fit, option = by_skglm if solver == "skglm" else by_scikit_learn, solver
+        if solver == "adelie":
+            fit, option = partial(by_adelie, groups=data.get("groups")), int(n_threads)
+        with threadpool_limits(int(n_threads)):
+            for _ in range(1 if is_warm else 2):
+                start = time.perf_counter()
+                beta = fit(X, data["y"], family, data["alphas"], float(tol), option)
+                seconds, is_warm = time.perf_counter() - start, True
+        np.append(seconds, beta).tofile(Path(folder, "result"))
+        print("done", flush=True)
 
 
 if __name__ == "__main__":

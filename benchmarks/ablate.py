@@ -103,6 +103,7 @@ CASES = {
         "Search for C: digits",
         "Lasso path: adult",
     ],
+    FastPath.CONTINUATION: ["Lasso path: german", "Search among ten: adult"],
     FastPath.ROW_SPACE: ["Search for C: 500 × 3,000"],
     FastPath.WARM_START_CACHE: ["Search for C: satimage", "Search for C: adult"],
     FastPath.SHARED_FITS: ["Search for C: satimage"],

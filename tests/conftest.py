@@ -1,6 +1,7 @@
 import pytest
 
 from benchmarks import datasets
+from sklearn_linear_book._runtime.fast_paths import FastPath, turned_off
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -36,6 +37,13 @@ def spy(monkeypatch):
         return calls
 
     return watch
+
+
+@pytest.fixture
+def by_newtons_loop():
+    """Small paths take the routes of large ones."""
+    with turned_off(FastPath.CONTINUATION):
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from .._native import column_products
 from .arrays import Array, ArrayOrCSR, batches, float64_vector
-from .matrix import Matrix
+from .matrix import Matrix, bordered
 from .memory_rows import MemoryRows
 from .rows import Block
 from .storage import as_matrix, no_columns
@@ -29,6 +29,8 @@ _BATCH_ENTRIES = 2**17  # So many entries of a dense X are copied at a time.
 # To copy any columns of a sparse X takes a pass. So one of up to this many entries is
 # copied whole.
 _WHOLE_SPARSE = 2**24
+GRAM_ROWS = 1024  # At least so many dense rows at a time add to a Gram matrix.
+WORK_PER_CALL = 2**27  # A kernel returns after reading so many values, for Ctrl-C.
 
 
 class ColumnMatrix(Matrix):
@@ -45,6 +47,19 @@ class ColumnMatrix(Matrix):
         self.arrays, self.lengths = (data, indices, starts, ends), ends - starts
         self.shape, self.is_sparse = (n_rows, len(starts)), indices is not None
         self.n_stored = int(self.lengths.sum())
+
+    @staticmethod
+    def copy_of(X: Matrix) -> "ColumnMatrix":
+        """All the columns of a matrix in float64."""
+        n_rows, indices = X.shape[0], None
+        if X.is_sparse:
+            by_columns = sparse.csc_array(X.values)
+            data, edges = by_columns.data, by_columns.indptr.astype(np.intp)
+            indices = by_columns.indices.astype(np.int32, copy=False)
+        else:
+            data = float64_vector(X.values.T).ravel()
+            edges = n_rows * np.arange(X.shape[1] + 1)
+        return ColumnMatrix(n_rows, data, indices, edges[:-1], edges[1:])
 
     @staticmethod
     def suits(values: ArrayOrCSR) -> bool:
@@ -66,7 +81,29 @@ class ColumnMatrix(Matrix):
         return product
 
     def gram(self, weight: Array) -> Array:
-        return self.plain().gram(weight)
+        if self.is_sparse:
+            products = self.sparse_gram(np.zeros(self.shape[1], np.intp), weight[None])
+        else:
+            products, root = np.zeros((self.shape[1],) * 2), np.sqrt(weight)
+            for rows in batches(
+                self.shape[0], max(GRAM_ROWS, _BATCH_ENTRIES // (len(products) + 1))
+            ):
+                A = self.dense_lines(rows)
+                A *= root[rows]
+                products += A @ A.T
+        sums = self.transposed_product(weight[:, None])[:, 0]
+        return bordered(products, sums[:-1], sums[-1])
+
+    def sparse_gram(
+        self, classes: Array, weight: Array, p: Array | None = None
+    ) -> Array:
+        """The matrix that the kernel `fill_sparse_gram` describes."""
+        H, order = np.empty((self.shape[1],) * 2), np.argsort(self.lengths)
+        for part in batches(len(H), 1 + WORK_PER_CALL // (self.n_stored + 1)):
+            column_products.fill_sparse_gram(
+                self.arrays, classes, weight, p, order[: part.stop], part.start, H
+            )
+        return H
 
     def row_squares(self, weight: Array) -> Array:
         return self.plain().row_squares(weight)
@@ -188,9 +225,8 @@ class ColumnStore:
         self.targets = MemoryRows(bare, steps=rows.steps).whole()
         self.holds_all = rows.is_sparse and is_cheap_to_copy(rows)
         if self.holds_all:
-            X = sparse.csc_array(rows.whole().X.values)
-            self.data, self.indices = X.data, X.indices.astype(np.int32, copy=False)
-            self.starts[:], self.ends[:] = X.indptr[:-1], X.indptr[1:]
+            X = ColumnMatrix.copy_of(rows.whole().X)
+            self.data, self.indices, self.starts, self.ends = X.arrays
 
     def block(self, columns: Array) -> Block:
         return replace(self.targets, X=self.take(columns))

@@ -20,7 +20,7 @@ LEAST_CURVATURE = 1e-10
 # `WithoutTails` drops probabilities below this. A row's own class never has one.
 _TAIL = 0.1 * LEAST_CURVATURE
 # A dual point may take this share off a probability. Under separation it takes all.
-_MOST_TAKEN = 0.9
+MOST_TAKEN = 0.9
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ class LogisticLoss(Loss):
         """It is the Kullback-Leibler divergence of two chances, which χ² bounds."""
         by_row = map(float64_vector, (z[:, 0], rows.weight, D.factors, change[:, 0]))
         z, weight, h, change = by_row
-        return glm_pass.logistic_gap(z, weight, h, change, _MOST_TAKEN)
+        return glm_pass.logistic_gap(z, weight, h, change, MOST_TAKEN)
 
     @property
     def kernel_formula(self) -> tuple[str, float]:
@@ -209,7 +209,7 @@ class MultinomialLoss(Loss):
     def fenchel_gap(self, z: Array, rows: Block, D: Curvature, change: Array) -> float:
         """It is the Kullback-Leibler divergence of two chances, which χ² bounds."""
         move = D.solve(change)
-        return _dot(change, move) if move.min() >= -_MOST_TAKEN else np.inf
+        return _dot(change, move) if move.min() >= -MOST_TAKEN else np.inf
 
     @property
     def softmax_margin(self) -> Array:

@@ -5,6 +5,7 @@ to `ends[j]`, on the rows at the same places of `rows`. Those must rise. Dense c
 have None in their place.
 """
 
+cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport int32_t
 from libc.string cimport memset
@@ -26,80 +27,80 @@ from math import prod
 import numpy as np
 
 
-cdef struct Column:
-    Py_ssize_t n
-    const double *values
-    const int32_t *rows
-
-
-cdef class _Columns:
-    cdef const double[::1] values
-    cdef const int32_t[::1] rows
-    cdef const Py_ssize_t[::1] starts, ends
-    cdef Py_ssize_t size
-    cdef bint is_sparse
-
+@cython.final
+cdef class Columns:
     def __init__(self, tuple columns):
         self.values, self.rows, self.starts, self.ends = columns
         self.size, self.is_sparse = self.starts.shape[0], columns[1] is not None
 
-    cdef inline Column at(self, Py_ssize_t j) noexcept nogil:
+    cdef Column at(self, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t start = self.starts[j]
         cdef Column column
         column.n, column.values = self.ends[j] - start, &self.values[start]
         column.rows = &self.rows[start] if self.is_sparse else NULL
         return column
 
+    cdef void add_scores(
+        self, const double[:] w, Py_ssize_t n_rows, double *z
+    ) noexcept nogil:
+        """z += Xw. A weight of zero costs nothing."""
+        cdef Column x
+        cdef const double *waiting[4]  # Full columns wait here, to be added at once.
+        cdef double weights[4]
+        cdef Py_ssize_t j, n_waiting = 0
+        for j in range(self.size):
+            if w[j] == 0:
+                continue
+            x = self.at(j)
+            if x.n < n_rows:
+                add_double(x.n, w[j], x.values, x.rows, z)
+                continue
+            waiting[n_waiting], weights[n_waiting] = x.values, w[j]
+            n_waiting = (n_waiting + 1) % 4
+            if not n_waiting:
+                add_four(n_rows, weights, waiting, z)
+        for j in range(n_waiting):
+            add_double(n_rows, weights[j], waiting[j], NULL, z)
 
-cdef inline const int32_t *_gaps(Column x, Py_ssize_t n_rows) noexcept nogil:
-    """The column's rows; NULL if it has all, so that it takes the quicker loops."""
-    return x.rows if x.n < n_rows else NULL
+    cdef void add_transposed(
+        self, Py_ssize_t n_rows, const double *r, double *out
+    ) noexcept nogil:
+        """out += Xᵀr"""
+        cdef Column x
+        cdef const double *four[4]
+        cdef double sums[4]
+        cdef Py_ssize_t j, k, n_grouped = 0 if self.is_sparse else self.size // 4 * 4
+        for j in range(0, n_grouped, 4):
+            for k in range(4):
+                four[k] = self.at(j + k).values
+            dot_four(n_rows, four, r, sums)
+            for k in range(4):
+                out[j + k] += sums[k]
+        for j in range(n_grouped, self.size):
+            x = self.at(j)  # A column that has all rows takes the quicker loop.
+            out[j] += dot_double(x.n, x.values, x.rows if x.n < n_rows else NULL, r)
 
 
 def add_scores(tuple columns, const double[:, :] W, double[:, ::1] Z):
-    """Z += (XW)ᵀ. A weight of zero costs nothing."""
-    cdef _Columns X = _Columns(columns)
-    cdef Column x
-    cdef const double *waiting[4]  # Dense columns wait here to be added four at once.
-    cdef double weights[4]
-    cdef Py_ssize_t j, k, n_waiting, n_rows = Z.shape[1]
+    """Z += (XW)ᵀ"""
+    cdef Columns X = Columns(columns)
+    cdef Py_ssize_t k
     with nogil:
         for k in range(W.shape[1]):
-            n_waiting = 0
-            for j in range(X.size):
-                if W[j, k] == 0:
-                    continue
-                x = X.at(j)
-                if x.n < n_rows:
-                    add_double(x.n, W[j, k], x.values, x.rows, &Z[k, 0])
-                    continue
-                waiting[n_waiting], weights[n_waiting] = x.values, W[j, k]
-                n_waiting = (n_waiting + 1) % 4
-                if not n_waiting:
-                    add_four(n_rows, weights, waiting, &Z[k, 0])
-            for j in range(n_waiting):
-                add_double(n_rows, weights[j], waiting[j], NULL, &Z[k, 0])
+            X.add_scores(W[:, k], Z.shape[1], &Z[k, 0])
 
 
 def add_transposed(tuple columns, const double[:, ::1] R, double[:, ::1] out):
     """out += XᵀR. For dense columns, R must have one column."""
-    cdef _Columns X = _Columns(columns)
+    cdef Columns X = Columns(columns)
     cdef Column x
-    cdef const double *four[4]
-    cdef double sums[4]
-    cdef Py_ssize_t j, k, n_grouped = 0 if X.is_sparse else X.size // 4 * 4
+    cdef Py_ssize_t j
     with nogil:
-        for j in range(0, n_grouped, 4):
-            for k in range(4):
-                four[k] = X.at(j + k).values
-            dot_four(R.shape[0], four, &R[0, 0], sums)
-            for k in range(4):
-                out[j + k, 0] += sums[k]
-        for j in range(n_grouped, X.size):
-            x = X.at(j)
-            if R.shape[1] == 1:
-                out[j, 0] += dot_double(x.n, x.values, _gaps(x, R.shape[0]), &R[0, 0])
-            else:
+        if R.shape[1] == 1:
+            X.add_transposed(R.shape[0], &R[0, 0], &out[0, 0])
+        else:
+            for j in range(X.size):
+                x = X.at(j)
                 add_rows(x.n, x.values, x.rows, R.shape[1], &R[0, 0], &out[j, 0])
 
 
@@ -117,7 +118,7 @@ def fill_sparse_gram(
     `p` is None for one score. The columns of `order`, from `first` on, are spread out a
     few at a time, and meet those before them. So the short ones should come first.
     """
-    cdef _Columns X = _Columns(columns)
+    cdef Columns X = Columns(columns)
     cdef Py_ssize_t n_rows = weight.shape[1]
     cdef double[:, ::1] spread = aligned_zeros((n_rows, SPREAD), np.float64)
     cdef double[::1] times_p = np.empty(n_rows)
@@ -171,7 +172,7 @@ def scaled_copy(
     each column's squares less its second squares; its largest |x|, which is left at
     zero if X is dense; and its sum of x times the squared factor.
     """
-    cdef _Columns X = _Columns(columns)
+    cdef Columns X = Columns(columns)
     cdef bint has_second = second_factor is not None
     size = starts[X.size] + 1
     result = (

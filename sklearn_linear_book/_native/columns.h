@@ -173,4 +173,28 @@ VECTORISED(scale_column,
     *total = sum;
 }
 
+/* out = the sum of three vectors, each times its share. */
+VECTORISED(blend,
+           (ptrdiff_t n, const double *shares, const double *const *vectors,
+            double *RESTRICT out),
+           (n, shares, vectors, out)) {
+    const double *x = vectors[0], *y = vectors[1], *z = vectors[2];
+    double a = shares[0], b = shares[1], c = shares[2];
+    for (ptrdiff_t i = 0; i < n; i++) out[i] = a * x[i] + b * y[i] + c * z[i];
+}
+
+/* u = r + w (z - z0), where r is the blend of three `slopes` and z0 that of `scores`. */
+VECTORISED(model_slopes,
+           (ptrdiff_t n, const double *shares, const double *const *slopes,
+            const double *const *scores, const double *w, const double *z,
+            double *RESTRICT u),
+           (n, shares, slopes, scores, w, z, u)) {
+    const double *r1 = slopes[0], *r2 = slopes[1], *r3 = slopes[2];
+    const double *z1 = scores[0], *z2 = scores[1], *z3 = scores[2];
+    double a = shares[0], b = shares[1], c = shares[2];
+    for (ptrdiff_t i = 0; i < n; i++)
+        u[i] = a * r1[i] + b * r2[i] + c * r3[i] +
+               w[i] * (z[i] - (a * z1[i] + b * z2[i] + c * z3[i]));
+}
+
 #endif

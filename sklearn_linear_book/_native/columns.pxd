@@ -30,3 +30,13 @@ cdef extern from "columns.h" nogil:
         double *,
     )
     void scale_column(Py_ssize_t, const double *, const double *, float *, double *)
+    void blend(Py_ssize_t, const double *, const double **, double *)
+    void model_slopes(
+        Py_ssize_t,
+        const double *,
+        const double **,
+        const double **,
+        const double *,
+        const double *,
+        double *,
+    )

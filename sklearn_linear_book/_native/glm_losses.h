@@ -1,5 +1,6 @@
-/* One row's loss and its slope in the score z. The formulas are those of the classes in
-   _model/losses.py, _model/deviance.py and _model/families.py, which explain them. */
+/* One row's loss, with its slope and curvature in the score z. The formulas are those of
+   the classes in _model/losses.py, _model/deviance.py and _model/families.py, which
+   explain them. */
 #ifndef LINEAR_BOOK_GLM_LOSSES_H
 #define LINEAR_BOOK_GLM_LOSSES_H
 
@@ -12,10 +13,8 @@ typedef enum {
     LOGISTIC, BINOMIAL, GAUSSIAN, POISSON, GAMMA, TWEEDIE, NEGATIVE_BINOMIAL
 } Formula;
 
-enum { MOST_ROWS = 4096 };
-
 typedef struct {
-    double loss, slope;
+    double loss, slope, curvature;
 } Term;
 
 /* ln y, or 0 for y = 0, where the formulas multiply it by y. */
@@ -26,7 +25,7 @@ INLINE Term logistic(double z, double y, double odds_against) {
     double miss = (z < 0 ? 0.0 : 1.0) - y;
     double p_other = odds_against / (1 + odds_against);
     Term term = {small_log1p(odds_against) + miss * z,
-                 miss + (z < 0 ? p_other : -p_other)};
+                 miss + (z < 0 ? p_other : -p_other), p_other * (1 - p_other)};
     return term;
 }
 
@@ -37,19 +36,19 @@ INLINE Term binomial(double z, double y, double odds_against) {
 }
 
 INLINE Term gaussian(double z, double y) {
-    Term term = {(z - y) * (z - y) / 2, z - y};
+    Term term = {(z - y) * (z - y) / 2, z - y, 1};
     return term;
 }
 
 INLINE Term poisson(double z, double y) {
-    double error = vector_exp(z) - y, r = z - log_of_target(y);
-    Term term = {error - (y == 0 ? 0 : y * r), error};
+    double mean = vector_exp(z), error = mean - y, r = z - log_of_target(y);
+    Term term = {error - (y == 0 ? 0 : y * r), error, mean};
     return term;
 }
 
 INLINE Term gamma_with_log(double z, double y) {
-    double r = z - vector_log(y);
-    Term term = {r + vector_expm1(-r), 1 - y * vector_exp(-z)};
+    double r = z - vector_log(y), ratio = y * vector_exp(-z);
+    Term term = {r + vector_expm1(-r), 1 - ratio, ratio};
     return term;
 }
 
@@ -60,8 +59,9 @@ INLINE Term tweedie(double z, double y, double p) {
     double integral =
         vector_expm1((2 - p) * r) / (2 - p) - vector_expm1((1 - p) * r) / (1 - p);
     double half_deviance = vector_exp((2 - p) * log_y) * integral;
-    Term term = {y == 0 ? rising / (2 - p) : half_deviance,
-                 rising - (y == 0 ? 0 : falling)};
+    falling = y == 0 ? 0 : falling;
+    Term term = {y == 0 ? rising / (2 - p) : half_deviance, rising - falling,
+                 (2 - p) * rising + (p - 1) * falling};
     return term;
 }
 
@@ -76,8 +76,9 @@ INLINE Term negative_binomial(double z, double y, double theta) {
     double close_by = vector_log1p(u);
     double log_ratio = fabs(u) < 0.5 ? close_by : far_off;
     double slope = log_odds < 0 ? theta * odds_against - y : theta - y * odds_against;
-    Term term = {(y + theta) * log_ratio - (y == 0 ? 0 : y * r),
-                 slope / (1 + odds_against)};
+    double larger_share = 1 / (1 + odds_against);
+    Term term = {(y + theta) * log_ratio - (y == 0 ? 0 : y * r), slope * larger_share,
+                 (y + theta) * odds_against * larger_share * larger_share};
     return term;
 }
 
@@ -86,24 +87,27 @@ INLINE Term negative_binomial(double z, double y, double theta) {
     SUM_IN_ANY_ORDER(losses, slopes)                                                   \
     for (int i = 0; i < n; i++) {                                                      \
         double loss = s[i] * formula.loss, slope = s[i] * formula.slope;               \
+        h[i] = s[i] * formula.curvature;                                               \
         z[i] = s[i] == 0 ? 0 : slope;                                                  \
         losses += s[i] == 0 ? 0 : loss, slopes += z[i];                                \
     }                                                                                  \
     break
 
-/* Replace n <= MOST_ROWS scores by their weighted slopes. The sums of the weighted losses
-   and slopes are added to `total`. */
+/* Replace n scores by their weighted slopes, and write the weighted curvatures of the
+   rows that have a weight to h. The sums of the losses and slopes are added to `total`. */
 VECTORISED(scores_to_slopes,
            (Formula formula, double parameter, int n, const double *RESTRICT y,
-            const double *RESTRICT s, double *RESTRICT z, Term *total),
-           (formula, parameter, n, y, s, z, total)) {
-    double losses = 0, slopes = 0, odds[MOST_ROWS];
-    /* The processor overlaps more rows in two short loops than in one long one. */
+            const double *RESTRICT s, double *RESTRICT z, double *RESTRICT h,
+            Term *total),
+           (formula, parameter, n, y, s, z, h, total)) {
+    double losses = 0, slopes = 0;
+    /* The processor overlaps more rows in two short loops than in one long one. The
+       first leaves the odds in h. */
     if (formula == LOGISTIC || formula == BINOMIAL)
-        for (int i = 0; i < n; i++) odds[i] = vector_exp(-fabs(z[i]));
+        for (int i = 0; i < n; i++) h[i] = vector_exp(-fabs(z[i]));
     switch (formula) {
-    case LOGISTIC: FOR_EACH_ROW(logistic(z[i], y[i], odds[i]));
-    case BINOMIAL: FOR_EACH_ROW(binomial(z[i], y[i], odds[i]));
+    case LOGISTIC: FOR_EACH_ROW(logistic(z[i], y[i], h[i]));
+    case BINOMIAL: FOR_EACH_ROW(binomial(z[i], y[i], h[i]));
     case GAUSSIAN: FOR_EACH_ROW(gaussian(z[i], y[i]));
     case POISSON: FOR_EACH_ROW(poisson(z[i], y[i]));
     case GAMMA: FOR_EACH_ROW(gamma_with_log(z[i], y[i]));
@@ -126,17 +130,24 @@ VECTORISED(logistic_curvatures,
     }
 }
 
-/* The loop of `logistic_gap` in glm_pass.pyx. */
-VECTORISED(logistic_chi_squared,
-           (ptrdiff_t n, const double *z, const double *s, const double *h,
-            const double *change, double most, double *out),
-           (n, z, s, h, change, most, out)) {
-    double sum = 0;
+/* A bound on the sum of loss(z) + loss*(u) - u z, where u is the slope plus `change`.
+
+   No curvature h falls faster than by exp(-|t|) over a move t of the score. So with
+   x = |change| / h, a row adds at most (1 + x) change^2 / 2h. The bound is infinite if
+   some x is above `most`. A logit's row never adds more than chi-squared, change^2 / h,
+   which allows any x towards even odds. The Gaussian curvature does not fall at all. */
+VECTORISED(fenchel_gap_of_rows,
+           (Formula formula, ptrdiff_t n, const double *z, const double *s,
+            const double *h, const double *change, double most, double *out),
+           (formula, n, z, s, h, change, most, out)) {
+    double sum = 0, steepness = formula == GAUSSIAN ? 0 : 1;
+    double inward_room = formula == LOGISTIC || formula == BINOMIAL ? 0.5 : -1;
     SUM_IN_ANY_ORDER(sum)
     for (ptrdiff_t i = 0; i < n; i++) {
         double move = change[i] / (h[i] + 1e-300), outward = z[i] < 0 ? -move : move;
-        double taken = 2 * fabs(change[i]) <= s[i] ? outward : fabs(move);
-        sum += taken <= most ? change[i] * move : INFINITY;
+        double x = steepness * fabs(move), factor = x < 1 ? (1 + x) / 2 : 1;
+        double taken = fabs(change[i]) <= inward_room * s[i] ? outward : x;
+        sum += taken <= most ? factor * change[i] * move : INFINITY;
     }
     *out = sum;
 }

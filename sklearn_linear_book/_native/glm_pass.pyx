@@ -8,51 +8,24 @@ import numpy as np
 
 from cython cimport floating
 
+from .glm_losses cimport (
+    LOGISTIC,
+    Formula,
+    Term,
+    fenchel_gap_of_rows,
+    formula_named,
+    logistic_curvatures,
+    scores_to_slopes,
+)
 from .tile_products cimport Tile, add_product, tile_of
 
 
-cdef extern from "glm_losses.h" nogil:
-    ctypedef enum Formula:
-        LOGISTIC, BINOMIAL, GAUSSIAN, POISSON, GAMMA, TWEEDIE, NEGATIVE_BINOMIAL
-
-    enum:
-        MOST_ROWS  # of a tile
-
-    ctypedef struct Term:
-        double loss, slope
-
-    void scores_to_slopes(
-        Formula, double, int, const double *, const double *, double *, Term *
-    )
-    void logistic_curvatures(
-        Py_ssize_t, const double *, const double *, const double *, double, double *
-    )
-    void logistic_chi_squared(
-        Py_ssize_t,
-        const double *,
-        const double *,
-        const double *,
-        const double *,
-        double,
-        double *,
-    )
-
-
 cdef enum:
-    LEAST_ROWS = 16
+    LEAST_ROWS = 16  # A tile has at least so many rows,
+    MOST_ROWS = 4096  # and at most so many.
     # A row-major tile fits in the second-level cache. A column-major one is always as
     # tall as can be, since memory is slow to deliver short runs of a column.
     ROW_MAJOR_BYTES = 1 << 18
-
-cdef dict FORMULAS = {
-    "logistic": LOGISTIC,
-    "binomial": BINOMIAL,
-    "gaussian": GAUSSIAN,
-    "poisson": POISSON,
-    "gamma": GAMMA,
-    "tweedie": TWEEDIE,
-    "negative_binomial": NEGATIVE_BINOMIAL,
-}
 
 
 def loss_and_gradient(
@@ -70,7 +43,7 @@ def loss_and_gradient(
     The scores are z = (X − origin) w + b + offset, and `offset` may be None. All arrays
     must be aligned, and X contiguous along its rows or along its columns.
     """
-    cdef Formula formula = FORMULAS[name]
+    cdef Formula formula = formula_named(name)
     cdef Py_ssize_t n_rows = X.shape[0], n_columns = X.shape[1], size = sizeof(floating)
     cdef bint has_offset = offset is not None
     cdef Tile tile = tile_of(X, origin)
@@ -89,6 +62,7 @@ def loss_and_gradient(
     result = np.zeros(n_columns + 1)
     cdef double[::1] gradient = result
     cdef double z[MOST_ROWS]  # a tile's scores, and then their weighted slopes
+    cdef double h[MOST_ROWS]
     cdef Term total = Term(0, 0)
     cdef bint has_weights = False  # Cold fits and paths start with none.
     with nogil:
@@ -106,7 +80,7 @@ def loss_and_gradient(
             if has_weights:
                 add_product(&tile, False, &beta[0], z)
             scores_to_slopes(
-                formula, parameter, n, &y[first], &weight[first], z, &total
+                formula, parameter, n, &y[first], &weight[first], z, h, &total
             )
             add_product(&tile, True, z, &gradient[0])
             first += n
@@ -122,16 +96,17 @@ def loss_and_slopes(
     const double[::1] weight,
 ):
     """Σ_i weight_i loss(z_i, y_i). Its gradient in z overwrites the scores z."""
-    cdef Formula formula = FORMULAS[name]
+    cdef Formula formula = formula_named(name)
     cdef Py_ssize_t n_rows = z.shape[0], first = 0, n
     if not y.shape[0] == weight.shape[0] == n_rows:
         raise ValueError("The targets and weights must match the scores.")
+    cdef double h[MOST_ROWS]
     cdef Term total = Term(0, 0)
     with nogil:
         while first < n_rows:
             n = min(<Py_ssize_t> MOST_ROWS, n_rows - first)
             scores_to_slopes(
-                formula, parameter, n, &y[first], &weight[first], &z[first], &total
+                formula, parameter, n, &y[first], &weight[first], &z[first], h, &total
             )
             first += n
     return total.loss
@@ -159,13 +134,15 @@ def logistic_gap(
     const double[::1] change,
     double most,
 ):
-    """Σ change² / h. It is infinite if a slope's change may take more than the share
-    `most` off the chance of either class."""
+    """At most Σ change² / h. It is infinite if a slope's change may take more than the
+    share `most` off the chance of either class."""
     cdef Py_ssize_t n = z.shape[0]
     cdef double total = 0
     if not weight.shape[0] == h.shape[0] == change.shape[0] == n:
         raise ValueError("The weights, curvatures and changes must match the scores.")
     if n:
         with nogil:
-            logistic_chi_squared(n, &z[0], &weight[0], &h[0], &change[0], most, &total)
+            fenchel_gap_of_rows(
+                LOGISTIC, n, &z[0], &weight[0], &h[0], &change[0], most, &total
+            )
     return total

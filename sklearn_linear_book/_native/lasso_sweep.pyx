@@ -17,7 +17,7 @@ References
 cimport cython
 from libc.math cimport copysign, fabs, sqrt
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from .columns cimport (
     Deferred,
@@ -331,53 +331,3 @@ def descend(
             if extrapolates and not is_done:
                 descent.extrapolate(value)
     return n_sweeps, is_done, first_gap, -value
-
-
-def walk_face(
-    double[:, ::1] U,
-    double[::1] slope,
-    const double[::1] low,
-    const double[::1] high,
-    double[::1] x,
-):
-    """Take Newton steps for the Hessian UᵀU, and keep x between `low` and `high`.
-
-    A weight that reaches its limit stays there. Rotations delete it from the factor,
-    which spares a new factorisation. U, `slope` and x are overwritten. Returns the
-    model's fall.
-    """
-    cdef Py_ssize_t n = x.shape[0], i, j, first = 0
-    cdef double[::1] step = np.empty(n)
-    cdef double length, limit, edge = 0, radius, cosine, sine, upper, gain = 0
-    with nogil:
-        for _ in range(n):
-            memcpy(&step[0], &slope[0], n * sizeof(double))
-            for i in range(n):
-                step[i] /= U[i, i]
-                add_double(n - i - 1, -step[i], &U[i, i] + 1, NULL, &step[i] + 1)
-            for i in range(n - 1, -1, -1):
-                step[i] -= dot_double(n - i - 1, &U[i, i] + 1, NULL, &step[i] + 1)
-                step[i] /= U[i, i]
-            length, first = 1, -1
-            for i in range(n):
-                limit = low[i] if step[i] > 0 else high[i]
-                if step[i] != 0 and (x[i] - limit) / step[i] < length:
-                    length, first, edge = (x[i] - limit) / step[i], i, limit
-            gain += (length - length**2 / 2) * dot_double(n, &slope[0], NULL, &step[0])
-            for i in range(n):
-                x[i] = min(max(x[i] - length * step[i], low[i]), high[i])
-                slope[i] *= 1 - length
-            if first < 0:
-                break
-            for i in range(first + 1, n):
-                radius = sqrt(U[i, i] * U[i, i] + U[first, i] * U[first, i])
-                cosine, sine = U[i, i] / radius, U[first, i] / radius
-                for j in range(i, n):
-                    upper = U[i, j]
-                    U[i, j] = cosine * upper + sine * U[first, j]
-                    U[first, j] = cosine * U[first, j] - sine * upper
-            for i in range(first):
-                U[i, first] = 0
-            memset(&U[first, first] + 1, 0, (n - first - 1) * sizeof(double))
-            x[first], slope[first] = edge, 0
-    return gain

@@ -36,6 +36,7 @@ class FastPath(Enum):
     EXTRAPOLATION = "Sweeps are extrapolated by Anderson's method."
     RARE_COLUMN_SWEEPS = "Sweeps visit rare columns more often."
     PREDICTED_START = "A fit along a path starts from an extrapolation."
+    CONTINUATION = "A path on a small table is followed by compiled steps."
     ROW_SPACE = "A ridge path on wide, dense X is solved in the span of the rows."
     WARM_START_CACHE = "A fold's path starts from the last fold's fits."
     SHARED_FITS = "A search fits all candidates of a fold from one prepared problem."

@@ -1,6 +1,6 @@
 """A problem solved at each of several strengths of its penalty."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,9 @@ from .._data.arrays import Array
 from .._model.objective import Objective, Point
 from .._runtime.fast_paths import FastPath
 from .barrier import edge_weight
-from .plan import FOR_FOLDS
+from .continuation import Continuation
+from .inner_solver import tightened
+from .plan import FOR_FOLDS, suits_continuation
 from .predictor import PathPredictor
 from .row_space import RowSpace, suits_row_space
 from .screen import columns_within_reach
@@ -25,7 +27,6 @@ _MAX_STIFFNESS = 2.0
 _MAX_RISE = 10.0
 # A fold's tolerance is tightened where the ridge times the objective is below this.
 _AMPLE_RIDGE = 100.0
-_LEAST_TOL = 1e-12  # It is never tightened beyond this.
 
 
 def solve_path(
@@ -67,7 +68,7 @@ def _solve_in_row_space(
     space = RowSpace(problem)
     # Another fold has other rows, and so other coordinates.
     cache = WarmStartCache() if is_fold else None
-    results = _solve_each(space.problem, strengths, settings, cache)
+    results = _by_newton(space.problem, None, strengths, settings, cache)
     for strength, on_L in zip(strengths, results, strict=True):
         objective = problem.objective.at_strength(strength)
         if (result := space.on_all_columns(on_L, objective, settings.tol)) is None:
@@ -77,19 +78,72 @@ def _solve_in_row_space(
 
 def _solve_each(
     problem: Problem,
-    strengths: Iterable[float],
+    strengths: Sequence[float] | Array,
     settings: Settings,
     cache: WarmStartCache | None,
 ) -> Iterator[Result]:
-    """The loop over the strengths, which chooses the start of each fit."""
+    """By compiled steps as far as they get, and from there by Newton's loop."""
+    objective = problem.objective
+    if not (_is_interior(objective) and FastPath.WARM_START_CACHE.is_on):
+        cache = None
+    # From the null model, the weights stay exactly zero at the first strengths.
+    theta = null_model(problem) if objective.penalty.selects else None
+    is_path = len(strengths) > 1
+    if is_path and settings.solver == "auto" and suits_continuation(objective):
+        start = problem.cold_start if theta is None else theta
+        for result in _by_continuation(objective, start, strengths, settings, cache):
+            strengths, theta = strengths[1:], result.theta
+            yield result
+    yield from _by_newton(problem, theta, strengths, settings, cache)
+
+
+def _is_interior(objective: Objective) -> bool:
+    """Whether the optimum lies on no kink or edge, so that its path is smooth."""
+    return objective.penalty.is_smooth and not edge_weight(objective)
+
+
+def _by_continuation(
+    objective: Objective,
+    start: Array,
+    strengths: Sequence[float] | Array,
+    settings: Settings,
+    cache: WarmStartCache | None,
+) -> Iterator[Result]:
+    """The results up to the first strength that `Continuation` finds hard."""
+    continuation = Continuation(objective, start, settings.max_iter)
+    is_predicted = _is_interior(objective) and FastPath.PREDICTED_START.is_on
+    predictor, tol = PathPredictor(), settings.tol
+    ridge = objective.ridge[:-1].min(initial=np.inf)
+    for strength in map(float, strengths):
+        if not strength:
+            return
+        guide = cache.get(strength, objective.layout) if cache else None
+        guess = guide.theta if guide else None
+        guess = predictor.predict(strength, guess) if is_predicted else guess
+        if cache:
+            value = continuation.point.value(strength)
+            tol = _tol_for_scores(strength * ridge, value, settings.tol)
+        if (result := continuation.solve(strength, tol, guess)) is None:
+            return
+        if is_predicted:
+            predictor.observe(result.theta)
+        if cache:
+            cache.add(strength, objective.layout, Guide(result.theta, result.value))
+        yield result
+
+
+def _by_newton(
+    problem: Problem,
+    theta: Array | None,
+    strengths: Sequence[float] | Array,
+    settings: Settings,
+    cache: WarmStartCache | None,
+) -> Iterator[Result]:
+    """The loop over the strengths. The first fit starts at θ, or else cold."""
     last = problem.objective
-    is_interior = last.penalty.is_smooth and not edge_weight(last)
-    is_predicted = is_interior and FastPath.PREDICTED_START.is_on
-    cache = cache if is_interior and FastPath.WARM_START_CACHE.is_on else None
+    is_predicted = _is_interior(last) and FastPath.PREDICTED_START.is_on
     if cache and settings.solver == "auto":
         settings = replace(settings, solver=FOR_FOLDS)
-    # From the null model, the weights stay exactly zero at the first strengths.
-    null = null_model(problem) if last.penalty.selects else None
     end: WarmStart | None = None
     predictor = PathPredictor()
     for strength in strengths:
@@ -101,24 +155,27 @@ def _solve_each(
         guess = predictor.predict(strength, guess) if is_predicted else guess
         own = settings
         if cache and start and not start.softmax_steps:
-            own = replace(settings, tol=_tol_for_scores(objective, start, settings.tol))
+            ridge = objective.ridge[objective.ridge > 0].min(initial=np.inf)
+            tol = _tol_for_scores(ridge, start.point.value, settings.tol)
+            own = replace(settings, tol=tol)
         is_settled = start is not None and start.is_all_but_optimal(own.tol)
         if start and start.softmax_steps:
             start.softmax_steps.guess = guess
         elif guess is not None and not is_settled:
             start = _better_start(objective, start, guess, guide)
-        if start is None and null is not None:
-            start = WarmStart(objective.at(null.ravel()))
+        if start is None and theta is not None:
+            start = WarmStart(objective.at(theta.ravel()))
         result = solve(scaled, start, own)
         end, last = result.end, objective
         if is_predicted:
             predictor.observe(result.theta)
         if cache and end:
-            cache.add(strength, objective, end)
+            own_fit = Guide(end.point.theta, end.point.value, end.inverse)
+            cache.add(strength, objective.layout, own_fit)
         yield result
 
 
-def _tol_for_scores(objective: Objective, start: WarmStart, tol: float) -> float:
+def _tol_for_scores(ridge: float, value: float, tol: float) -> float:
     """A fold's tolerance, which a weak ridge λ makes tighter.
 
     A rare level's weight has little curvature besides λ, so at an objective of f it may
@@ -126,9 +183,7 @@ def _tol_for_scores(objective: Objective, start: WarmStart, tol: float) -> float
     √(tol / (λ f)) of itself. `SoftmaxSteps` need no such care, since their bound is by
     the ridge alone, and so far above the true gap where that is weak.
     """
-    ridge = objective.ridge[objective.ridge > 0].min(initial=np.inf)
-    share = min(ridge * abs(start.point.value) / _AMPLE_RIDGE, 1.0)
-    return min(max(share * tol, _LEAST_TOL), tol)
+    return tightened(tol, ridge * abs(value) / _AMPLE_RIDGE)
 
 
 def _better_start(

@@ -65,9 +65,15 @@ _ONE_BLOCK_COLUMNS = 350
 _SPARSE_FILL = 30
 
 # A lasso of up to this many coefficients has a cheap Hessian, and needs no working set.
-_FEW_COEFFICIENTS = 400
+FEW_COEFFICIENTS = 400
 # Above this many rows × coefficients², sweeps beat exact steps along its path.
 _SWEEPS_WORK = 2e6
+
+# `Continuation` reads all of X at each strength. So a lasso on more than a few columns
+# suits it only up to so many entries, and a ridge up to twice as many.
+_CONTINUED_ENTRIES = 2**19
+# A ridge's Hessian has all columns, and may cost it at most so many passes.
+_CONTINUED_HESSIAN_PASSES = 5
 
 # A sample with this many rows for each coefficient misjudges the objective by 1 / 300.
 _SAMPLE_ROWS_PER_COEFFICIENT = 150
@@ -104,6 +110,33 @@ def plan(objective: Objective, solver: str) -> Plan:
         steps = partial(SoftmaxSteps, fallback=route.inner_solver)
         return replace(route, softmax_steps=steps)
     return route
+
+
+def suits_continuation(objective: Objective) -> bool:
+    """Whether the kernels of `continuation.py` cover a path, and X is small enough.
+
+    A column without a penalty may separate the rows, which they cannot tell.
+    """
+    rows = objective.rows
+    if objective.penalty.selects:
+        is_small = (
+            objective.size <= FEW_COEFFICIENTS or rows.n_stored <= _CONTINUED_ENTRIES
+        )
+    else:
+        is_small = (
+            rows.n_stored <= 2 * _CONTINUED_ENTRIES
+            and hessian_cost_in_passes(objective, 1.0) <= _CONTINUED_HESSIAN_PASSES
+        )
+    return (
+        is_small
+        and isinstance(rows, MemoryRows)
+        and is_cheap_to_copy(rows)
+        and objective.is_plain
+        and objective.is_by_entry
+        and objective.loss.kernel_formula is not None
+        and not objective.is_unpenalised[:-1].any()
+        and FastPath.CONTINUATION.is_on
+    )
 
 
 def _smooth_plan(objective: Objective, solver: str) -> Plan:
@@ -182,7 +215,7 @@ def _proximal_plan(objective: Objective, solver: str) -> Plan:
     """The route for a penalty that has a non-smooth part."""
     may_be_stale = FastPath.STALE_HESSIAN.is_on and not _is_small(objective)
     keeps_hessian = may_be_stale and solver != "cholesky"
-    has_working_set = objective.size > _FEW_COEFFICIENTS and FastPath.WORKING_SET.is_on
+    has_working_set = objective.size > FEW_COEFFICIENTS and FastPath.WORKING_SET.is_on
     if isinstance(objective.penalty.non_smooth, GroupLasso):
         steps = partial(GroupSteps, keeps_hessian=keeps_hessian)
         return Plan(steps, has_working_set=has_working_set)
@@ -193,7 +226,7 @@ def _proximal_plan(objective: Objective, solver: str) -> Plan:
             'With l1_ratio or bounds, solver="cg" works by columns, and so in memory '
             'only and not for ordered classes. Use solver="auto".'
         )
-    is_wide = objective.rows.n_features > _FEW_COEFFICIENTS
+    is_wide = objective.rows.n_features > FEW_COEFFICIENTS
     if solver == "cg" or (solver == "auto" and _suits_sweeps(objective)):
         has_working_set = is_wide and FastPath.WORKING_SET.is_on
         return Plan(

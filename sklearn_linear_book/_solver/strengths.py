@@ -13,7 +13,9 @@ from .._data.arrays import Array
 from .._data.rows import Rows
 from .._model.hessian import MAX_EXACT_SIZE
 from .._model.lasso import elastic_net
+from .continuation import Continuation
 from .null_quadratic import NullQuadratic
+from .plan import suits_continuation
 from .solve import Problem, Settings, solve
 
 _LASSO_SPAN = 1e-3  # This is the last strength over the first, as in common use.
@@ -26,6 +28,9 @@ _HARMLESS_SHARE = 0.01  # The weakest strength may cost this share of the loss.
 _WIDE_HARMLESS_SHARE = 0.1  # A wide model needs more of its penalty.
 _MAX_COLUMNS = 512  # So many columns, those most related to y, set the weak end.
 _WIDE_COLUMNS = 32  # A wide model can afford weights for only a few.
+# The strongest lasso needs an exact null model. Newton's loop ends with an exact step,
+# which squares this tolerance. `Continuation` takes none, and so gets the square.
+_NULL_TOL, _NULL_STEPS = 1e-10, 200
 
 
 def strength_range(
@@ -104,10 +109,15 @@ def null_model(problem: Problem) -> Array | None:
     start = problem.cold_start.reshape(objective.shape)[rows].ravel()
     solver = "cholesky" if len(start) <= MAX_EXACT_SIZE else "auto"
     held = (held if len(columns) else held.without_penalty()).on_columns(columns)
+    if not len(columns) and suits_continuation(held):
+        null = Continuation(held, start, _NULL_STEPS).solve(1.0, _NULL_TOL**2)
+        if null is not None:
+            beta[-1] = null.theta
+            return beta
     point = held.at(held.clip(start))
     if not np.isfinite(point.value):
         held.rows.require_finite(held.design().of_loss())
         return None
-    null = solve(Problem(held, start), None, Settings(solver, 1e-10, 200))
+    null = solve(Problem(held, start), None, Settings(solver, _NULL_TOL, _NULL_STEPS))
     beta[rows] = null.theta.reshape(len(rows), -1)
     return beta

@@ -54,7 +54,7 @@ class Guide:
 
     theta: Array
     value: float  # This is the objective on its own rows.
-    inverse: InverseHessian | None
+    inverse: InverseHessian | None = None
 
 
 @dataclass
@@ -63,11 +63,10 @@ class WarmStartCache:
 
     _fits: dict[float, tuple[Layout, Guide]] = field(default_factory=dict)
 
-    def add(self, strength: float, objective: Objective, end: WarmStart) -> None:
-        has_room = (len(self._fits) + 1) * objective.size**2 <= _KEPT_ENTRIES
-        inverse = end.inverse if has_room else None
-        guide = Guide(end.point.theta, end.point.value, inverse)
-        self._fits[strength] = objective.layout, guide
+    def add(self, strength: float, layout: Layout, guide: Guide) -> None:
+        if (len(self._fits) + 1) * len(guide.theta) ** 2 > _KEPT_ENTRIES:
+            guide = replace(guide, inverse=None)
+        self._fits[strength] = layout, guide
 
     def get(self, strength: float, layout: Layout) -> Guide | None:
         """The fit at that strength, in that layout; None if none has the same shape."""

@@ -15,7 +15,7 @@ from sklearn_linear_book._data.storage import as_matrix
 from sklearn_linear_book._model.curvature import ScalarCurvature, SimplexCurvature
 from sklearn_linear_book._model.layout import Layout
 from sklearn_linear_book._model.terms import Terms
-from sklearn_linear_book._native.lasso_sweep import walk_face
+from sklearn_linear_book._native.active_set import walk_face
 from sklearn_linear_book._solver.inner.coordinate_model import (
     ColumnModel,
     Goal,

@@ -138,6 +138,7 @@ def test_a_fold_held_as_weights_equals_a_copy(name, monkeypatch, spy):
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.usefixtures("by_newtons_loop")
 def test_each_fold_starts_beside_the_last_ones_path(n_classes, spy):
     X, y = make_classification(
         6000, 70, n_informative=9, n_classes=n_classes, flip_y=0.2, random_state=0

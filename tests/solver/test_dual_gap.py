@@ -76,6 +76,7 @@ def test_a_path_leaves_out_only_columns_that_get_no_weight(n_classes, spy):
 
 @pytest.mark.parametrize("has_near_copy", [False, True])
 @pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.usefixtures("by_newtons_loop")
 def test_a_kept_gram_matrix_gives_the_products_of_the_dual_point(
     n_classes, has_near_copy, monkeypatch
 ):

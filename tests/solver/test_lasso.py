@@ -101,13 +101,14 @@ def test_log_linear_with_a_sign_bound_is_non_negative_least_squares():
         ),
         ((30_000, 30), 1, 2, GramModel, "_dense_gram"),
         ((4000, 30), 1, 3, GramModel, "_dense_gram"),
-        ((4000, 60), 0.1, 3, GramModel, "_sparse_gram"),
+        ((4000, 60), 0.1, 3, column_matrix.ColumnMatrix, "sparse_gram"),
         ((300, 100), 1, 4, ColumnModel, "_minimize"),
         ((150, 1500), 1, 2, screen._Bytes, "estimate"),
         ((1500, 3000), 0.01, 2, screen._LastProducts, "estimate"),
         ((800, 1500), 0.01, 4, ColumnModel, "_minimize"),
     ],
 )
+@pytest.mark.usefixtures("by_newtons_loop")
 def test_each_route_meets_the_conditions_along_a_path(
     shape, density, n_classes, owner, name, spy
 ):
@@ -133,6 +134,7 @@ def test_each_route_meets_the_conditions_along_a_path(
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.usefixtures("by_newtons_loop")
 def test_a_path_reads_in_place_the_columns_that_it_cannot_copy(
     dtype, n_classes, spy, monkeypatch
 ):

@@ -71,6 +71,7 @@ PROBLEMS = {
         book.PathSearchCV(LOGIT(), {"C": [0.01, 0.1, 1, 10]}, **BY_LOSS),
         lambda: classes(80, 300, 3),
     ),
+    "small search": (SEARCH, lambda: classes(600, 20, 2)),
     "logits": (
         book.ECOCClassifier(code="ovo", decoding="hamming"),
         lambda: classes(900, 10, 9),
@@ -124,6 +125,7 @@ PROBLEM_OF = {
             "PLAIN_SCORES",
         ],
         "wide search": ["ROW_SPACE"],
+        "small search": ["CONTINUATION"],
         "logits": ["BATCHED_LOGITS"],
         "discriminants": ["SHARED_MOMENTS"],
         "rbf": ["SVM_FLOAT32_KERNEL", "SVM_NARROW_BLOCKS"],

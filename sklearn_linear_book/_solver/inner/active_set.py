@@ -18,7 +18,7 @@ from ..._data.arrays import Array
 from ..._linalg.refined_cholesky import RefinedCholesky
 from ..._model.objective import Objective, Point
 from ..._model.terms import Terms
-from ..._native.lasso_sweep import walk_face
+from ..._native.active_set import walk_face
 from .quadratic import Quadratic
 
 # So many weights may join a face at once, or half as many as it has. Of more, most

@@ -15,7 +15,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..._data.arrays import Array, batches
-from ..._data.column_matrix import ColumnMatrix
+from ..._data.column_matrix import GRAM_ROWS, WORK_PER_CALL, ColumnMatrix
 from ..._model.curvature import Curvature, ScalarCurvature
 from ..._model.hessian import factorize_intercepts
 from ..._model.layout import Layout
@@ -25,13 +25,11 @@ from ..._runtime.fast_paths import FastPath
 from .active_set import ActiveSet
 from .quadratic import Quadratic
 
-_WORK_PER_CALL = 2**27  # A kernel returns after reading so many values, for Ctrl-C.
 _VISIT = 10  # To visit a sparse column costs as much as reading so many values.
 _GRAM_SWEEPS = 20  # So many sweeps of a matrix cost about as much as to factorise it.
 _ACTIVE_SET_OVERHEAD = 2**18  # Its Python takes as long as a sweep of so many entries.
 # For each n here, the rarest columns get n more visits, which cost half a sweep in all.
 _EXTRA_SWEEPS = (4, 32)
-_GRAM_ROWS = 1024  # So many dense rows at a time add to a Gram matrix.
 _FORCING = 0.05  # A rough step cuts its model's gap to this share.
 _DENSE_SHARE = 0.2  # A column with this share of the rows is swept as a dense one.
 _NO_EXTRA = np.zeros(0, np.intp)
@@ -150,7 +148,7 @@ class ColumnModel(CoordinateModel):
         model = (self.diagonal, gradient, start, terms.l1, terms.l2, lower, upper)
         x, n_sweeps, first_gap = start.copy(), 0, 0.0
         while True:
-            at_most = min(max_sweeps - n_sweeps, 1 + _WORK_PER_CALL // (X.n_stored + 1))
+            at_most = min(max_sweeps - n_sweeps, 1 + WORK_PER_CALL // (X.n_stored + 1))
             n_more, is_solved, first_gap, gain = lasso_sweep.descend(
                 self.factors,
                 state,
@@ -184,7 +182,10 @@ class ColumnModel(CoordinateModel):
 class GramModel(CoordinateModel):
     def _prepare(self) -> None:
         self.C = self._with_intercepts() @ self.whitening
-        self.H = self._sparse_gram() if self.X.is_sparse else self._dense_gram()
+        if self.X.is_sparse:
+            self.H = self.X.sparse_gram(self.classes, self.weight, self.p)
+        else:
+            self.H = self._dense_gram()
         self.norms = np.sqrt(np.abs(np.diagonal(self.H)))
         least = 1e-13 * np.diagonal(self.H)  # What is left below this is rounding.
         self.H -= self.C @ self.C.T
@@ -215,7 +216,7 @@ class GramModel(CoordinateModel):
 
     def _dense_gram(self) -> Array:
         H, root = np.zeros((len(self.entries),) * 2), np.sqrt(self.weight)
-        for rows in batches(self.X.shape[0], max(_GRAM_ROWS, len(H))):
+        for rows in batches(self.X.shape[0], max(GRAM_ROWS, len(H))):
             A = self.X.dense_lines(rows)
             for k, own in enumerate(self.by_class):
                 A[own] *= root[k, rows]
@@ -224,20 +225,6 @@ class GramModel(CoordinateModel):
                     A[own] *= np.sqrt(self.p[k, rows])
             if self.p is not None:
                 H -= A @ A.T
-        return H
-
-    def _sparse_gram(self) -> Array:
-        H, order = np.empty((len(self.entries),) * 2), np.argsort(self.X.lengths)
-        for part in batches(len(H), 1 + _WORK_PER_CALL // (self.X.n_stored + 1)):
-            column_products.fill_sparse_gram(
-                self.X.arrays,
-                self.classes,
-                self.weight,
-                self.p,
-                order[: part.stop],
-                part.start,
-                H,
-            )
         return H
 
     def _minimize(

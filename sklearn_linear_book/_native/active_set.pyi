@@ -1,0 +1,3 @@
+from .._data.arrays import Array
+
+def walk_face(U: Array, slope: Array, low: Array, high: Array, x: Array) -> float: ...

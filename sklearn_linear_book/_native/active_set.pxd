@@ -10,7 +10,7 @@ cdef class KeptFace:
     cdef Py_ssize_t[::1] members, kept
     cdef unsigned char[::1] is_member
     cdef double[:, ::1] U
-    cdef double[::1] x, slope, low, high, work
+    cdef double[::1] move, slope, low, high, work
 
     cdef void minimize(self, double strength, double *x, double *g) noexcept nogil
     cdef double _descent(self, Py_ssize_t j, double x, double g) noexcept nogil

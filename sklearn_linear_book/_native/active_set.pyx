@@ -40,7 +40,8 @@ cdef class KeptFace:
         self.members, self.kept = np.empty((2, terms.size), np.intp)
         self.is_member = np.zeros(terms.size, np.uint8)
         self.U = np.empty((terms.size, terms.size))
-        self.x, self.slope, self.low, self.high, self.work = np.empty((5, terms.size))
+        self.move, self.slope, self.low, self.high = np.empty((4, terms.size))
+        self.work = np.empty(terms.size)
 
     cdef void minimize(self, double strength, double *x, double *g) noexcept nogil:
         """Move x to the minimum. g is the quadratic's gradient at x, and moves too."""
@@ -110,27 +111,32 @@ cdef class KeptFace:
         self.size = n
 
     cdef double _minimize_on_face(self, double *x, double *g) noexcept nogil:
+        """Returns the fall. g moves by the step itself, which x may round away."""
         cdef Py_ssize_t i, j
-        cdef double sign, gain
+        cdef double sign, gain, low, high
         for i in range(self.size):
             j = self.members[i]
             sign = copysign(1, x[j]) if x[j] else self._descent(j, 0, g[j])
-            sign *= self.terms.l1[j] > 0
-            self.x[i], self.slope[i] = x[j], g[j] + self.strength * (
+            self.slope[i] = g[j] + self.strength * (
                 self.terms.l1[j] * sign + self.terms.l2[j] * x[j]
             )
-            self.low[i], self.high[i] = self.terms.lower[j], self.terms.upper[j]
-            if sign > 0:
-                self.low[i] = max(self.low[i], 0.0)
-            elif sign < 0:
-                self.high[i] = min(self.high[i], 0.0)
+            low, high = self.terms.lower[j], self.terms.upper[j]
+            if self.terms.l1[j] and sign > 0:
+                low = max(low, 0.0)
+            elif self.terms.l1[j]:
+                high = min(high, 0.0)
+            self.move[i], self.low[i], self.high[i] = 0, low - x[j], high - x[j]
         gain = _walk(
-            self.U, self.size, self.slope, self.low, self.high, self.x, self.work
+            self.U, self.size, self.slope, self.low, self.high, self.move, self.work
         )
         for i in range(self.size):
             j = self.members[i]
-            add_double(self.terms.size, self.x[i] - x[j], &self.H[j, 0], NULL, g)
-            x[j] = self.x[i]
+            add_double(self.terms.size, self.move[i], &self.H[j, 0], NULL, g)
+            low, high = self.terms.lower[j], self.terms.upper[j]
+            if self.move[i] == low - x[j] or self.move[i] == high - x[j]:
+                x[j] = low if self.move[i] == low - x[j] else high  # It lands exactly.
+            else:
+                x[j] = min(max(x[j] + self.move[i], low), high)
         self._keep_inside(x)
         return gain
 

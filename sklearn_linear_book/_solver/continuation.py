@@ -37,7 +37,7 @@ from .cost import hessian_cost_in_passes
 from .inner.cholesky import ExactSteps
 from .inner.hessian_model import QUICK
 from .inner.proximal import ProximalSteps
-from .inner_solver import tightened
+from .inner_solver import SPARE
 from .plan import FEW_COEFFICIENTS
 from .solve import Result
 
@@ -87,10 +87,6 @@ class Continuation:
             ahead = self.part.at(guess[self.entries])
             if ahead.value(strength) < self.point.value(strength):
                 self.point, self.is_fresh = ahead, False
-        # Newton's loop ends well within tol, and the weights should have as many digits
-        # here. Only along a lasso's fine grid would that take half as many steps again.
-        if self.is_smooth or not shares:
-            tol = tightened(tol)
         values: list[float] = []
         while self._descend(strength, tol, shares, values):
             ratio = self._kkt_ratio_outside()
@@ -112,12 +108,15 @@ class Continuation:
 
         With `shares`, the first step is the predictor. `values` gets the objectives.
         """
-        last_gap = inf
+        # Newton's loop ends well within tol, and the weights should have as many digits
+        # here. Along a lasso's fine grid, that would take half as many steps again.
+        spare, last_gap = SPARE if self.is_smooth or not shares else 1.0, inf
         while len(values) < self.max_steps:
             points = self.optima[: len(shares)] if shares else [self.point]
             end, gap = self.model.step(strength, points, shares or [1.0])
             value = end.value(strength)
-            is_proved = gap <= tol * abs(value) + self.objective.absolute_tol < inf
+            allowed = tol * abs(value) + self.objective.absolute_tol
+            is_proved = gap <= allowed < inf
             if is_proved or value < self.point.value(strength):
                 self.point, self.is_fresh = end, False
             elif not shares:  # Newton's step overshot, by H's age or by its own length.
@@ -125,9 +124,9 @@ class Continuation:
                     return False
                 gap = inf
             values.append(self.point.value(strength))
-            if is_proved:
+            if is_proved and (gap <= spare * allowed or last_gap <= allowed):
                 return True
-            if not (shares or gap < QUICK * last_gap):
+            if not (shares or is_proved or gap < QUICK * last_gap):
                 self._renew_model()
             last_gap, shares = gap, None
         return False

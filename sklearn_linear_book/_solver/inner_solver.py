@@ -15,7 +15,6 @@ from .line_search import Step
 # A fit's last step usually leaves about this share of the allowed gap. So a point that
 # is already as close needs no further step.
 SPARE = 0.01
-_LEAST_TOL = 1e-12  # No tolerance is tightened beyond this.
 # A step has levelled out if the slope at its end is at most this share of the
 # decrement. Down a tail of the loss it keeps 2 / e of it.
 _LEVEL_SLOPE = 0.4
@@ -106,8 +105,3 @@ class InnerSolver(ABC):
 def is_spare(gradient: Array, inverse_times_gradient: Array, allowed: float) -> bool:
     """Whether ½ gᵀH⁻¹g is as small as a fit's last step would leave it."""
     return 0 <= 0.5 * float(gradient @ inverse_times_gradient) <= SPARE * allowed
-
-
-def tightened(tol: float, share: float = SPARE) -> float:
-    """That share of the tolerance, as far as rounding allows."""
-    return min(max(share * tol, _LEAST_TOL), tol)

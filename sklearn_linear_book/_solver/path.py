@@ -11,7 +11,6 @@ from .._model.objective import Objective, Point
 from .._runtime.fast_paths import FastPath
 from .barrier import edge_weight
 from .continuation import Continuation
-from .inner_solver import tightened
 from .plan import FOR_FOLDS, suits_continuation
 from .predictor import PathPredictor
 from .row_space import RowSpace, suits_row_space
@@ -27,6 +26,7 @@ _MAX_STIFFNESS = 2.0
 _MAX_RISE = 10.0
 # A fold's tolerance is tightened where the ridge times the objective is below this.
 _AMPLE_RIDGE = 100.0
+_LEAST_TOL = 1e-12  # It is never tightened beyond this.
 
 
 def solve_path(
@@ -183,7 +183,7 @@ def _tol_for_scores(ridge: float, value: float, tol: float) -> float:
     √(tol / (λ f)) of itself. `SoftmaxSteps` need no such care, since their bound is by
     the ridge alone, and so far above the true gap where that is weak.
     """
-    return tightened(tol, ridge * abs(value) / _AMPLE_RIDGE)
+    return min(max(ridge * abs(value) / _AMPLE_RIDGE * tol, _LEAST_TOL), tol)
 
 
 def _better_start(

@@ -38,21 +38,29 @@ class Case:
     strength: float
     options: dict
 
-    def fit(self, X, **changes):
-        kind, data = self.kind, (X, self.y, self.weight)
+    def model(self, **changes):
+        kind, options = self.kind, {"alpha": self.strength, **self.options}
         if kind in CLASSIFIERS:
             model = (
                 book.SoftmaxMarginClassifier if "margin" in kind else book.NewtonLogit
             )
-            return model(C=1 / self.strength, **self.options, **changes).fit(*data)
-        options = {"alpha": self.strength, **self.options}
+            return model(C=1 / self.strength, **self.options, **changes)
         if kind == "least squares":
-            return book.LeastSquares(**options).fit(*data)
+            return book.LeastSquares(**options)
         family, link = ("poisson", kind) if kind == "identity" else (kind, None)
-        model = book.GeneralizedLinearModel(
+        return book.GeneralizedLinearModel(
             family=family, link=link, **options, **changes
         )
-        return model.fit(*data, self.offset)
+
+    @property
+    def metadata(self):
+        is_glm = self.kind not in (*CLASSIFIERS, "least squares")
+        return {"sample_weight": self.weight} | (
+            {"offset": self.offset} if is_glm else {}
+        )
+
+    def fit(self, X, **changes):
+        return self.model(**changes).fit(X, self.y, **self.metadata)
 
     def objective(self, Z, W):
         """Half the deviance plus the penalty, as cvxpy's expression of Z and W."""
@@ -194,6 +202,12 @@ def test_every_option_mixed_reaches_cvxpys_optimum(kind, seed):
     least, (lower, upper) = case.value(coef, intercept), case.options["bounds"]
     if least < 0.1:  # The solver's absolute tolerances end it early on a close fit.
         least = min(least, case.value(*case.with_weight().optimum(1e5)[:2]))
+    alphas = case.strength * np.geomspace(8, 1, 5)
+    path = book.regularization_path(
+        case.model(), case.X, case.y, alphas=alphas, **case.metadata
+    )
+    assert case.value(path.coefs[-1], path.intercepts[-1]) <= least * (1 + 2e-8)
+    assert ((lower <= path.coefs) & (path.coefs <= upper)).all()
     for solver in ("auto", "cholesky", "cg"):
         X = sparse.csr_array(case.X) if (seed + len(solver)) % 4 == 0 else case.X
         model = case.fit(X, solver=solver)

@@ -130,7 +130,10 @@ def search_line(
     )
     with np.errstate(all="ignore"):
         for n_halvings in range(_MAX_HALVINGS):
-            if test.accepts(trial := trial_at(length)):
+            trial = trial_at(length)
+            if n_halvings and np.array_equal(trial.point.theta, start.theta):
+                break  # The step has rounded away, and would be taken again for ever.
+            if test.accepts(trial):
                 is_crawling = n_steps_taken >= _USUAL_STEPS and not test.is_in_noise
                 if is_crawling and (n_halvings or trial.slope > 0):
                     trial = _bisect(trial_at, test.slope, trial)

@@ -155,11 +155,16 @@ class PreparedNewton:
         layout = self._kept_layout
         coef, intercept = layout.unpack(theta)
         has_intercept = layout.fit_intercept or not layout.is_of_X.all()
-        if self.columns.factors and has_intercept:
+        may_be_free = not strength or self._has_unpenalised_column
+        if self.columns.factors and has_intercept and may_be_free:
             penalty = self.objective.penalty.times(strength)
             if free := free_factors(self._factors, penalty, len(layout.origin)):
                 centre_levels(coef, intercept, free, self._level_totals)
         return coef, intercept
+
+    @cached_property
+    def _has_unpenalised_column(self) -> bool:
+        return bool(self.objective.is_unpenalised[:-1].any())
 
     @cached_property
     def _factors(self) -> list[Array]:

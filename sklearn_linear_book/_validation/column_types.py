@@ -129,7 +129,8 @@ def _pandas_kinds(values: "pd.DataFrame | pd.Series") -> ColumnKinds:
     if values.ndim == 1:
         return [(0, _pandas_kind(values))]
     return [
-        (name, _pandas_kind(values.iloc[:, j]))
+        # To take a column out is slow, and a type for text tells enough.
+        (name, "text" if dtype.type is str else _pandas_kind(values.iloc[:, j]))
         for j, (name, dtype) in enumerate(values.dtypes.items())
         if dtype.kind not in "biufc"
     ]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,11 +40,16 @@ class TableColumns:
         given = dict(column_kinds(self.X))
         self.kinds: list[Kind] = [given.get(name, "number") for name in self.names]
 
+    @cached_property
+    def _series(self) -> list[Any]:
+        """The columns of a pandas frame. `iloc` would take twice as long for each."""
+        return [column for _, column in self.X.items()]
+
     def numbers(self, j: int) -> Array:
         """Column j, with NaN for a gap."""
         try:
             if self._is_pandas:
-                column = self.X.iloc[:, j]
+                column = self._series[j]
                 if column.dtype.kind == "c":
                     raise TypeError("Complex data not supported")
                 return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
@@ -78,7 +84,7 @@ class TableColumns:
 
     def _factorized(self, j: int) -> tuple[list[Any], Array, bool]:
         if self._is_pandas:
-            column = self.X.iloc[:, j]
+            column = self._series[j]
             if hasattr(column.dtype, "categories"):
                 return column.cat.categories.tolist(), column.array.codes, True
             indices, values = column.factorize()

@@ -49,8 +49,8 @@ class ColumnMatrix(Matrix):
         self.n_stored = int(self.lengths.sum())
 
     @staticmethod
-    def copy_of(X: Matrix) -> "ColumnMatrix":
-        """All the columns of a matrix in float64."""
+    def of(X: Matrix) -> "ColumnMatrix":
+        """All the columns of a matrix in float64. They may share its memory."""
         n_rows, indices = X.shape[0], None
         if X.is_sparse:
             by_columns = sparse.csc_array(X.values)
@@ -225,7 +225,7 @@ class ColumnStore:
         self.targets = MemoryRows(bare, steps=rows.steps).whole()
         self.holds_all = rows.is_sparse and is_cheap_to_copy(rows)
         if self.holds_all:
-            X = ColumnMatrix.copy_of(rows.whole().X)
+            X = ColumnMatrix.of(rows.whole().X)
             self.data, self.indices, self.starts, self.ends = X.arrays
 
     def block(self, columns: Array) -> Block:

@@ -26,7 +26,7 @@ import numpy as np
 cdef enum:
     BATCH = 512  # So many rows at a time stay in the nearest cache.
     MOST_POINTS = 3  # A model blends at most so many points.
-    LONGEST_WAY = 100  # The model may lose two digits more than a pass would.
+    MOST_ROUNDING = 100  # The model's products may err so many times more than a pass.
 
 
 @cython.final
@@ -199,19 +199,22 @@ cdef class KeptModel:
     ) noexcept nogil:
         """The gap by the dual point u, of which `products` is X̂ᵀu by the model.
 
-        The rounding of Hd grows with Σ |d_j| ‖x_j‖, and that of a pass with the root of
-        the objective. So the step proves nothing if a pass would be far more accurate,
-        as on near copies.
+        The intercept adds no term. It is always in the face, with its exact curvature,
+        so that u sums to zero.
+
+        The rounding of Hd grows with the step's length Σ |d_j| ‖x_j‖, and that of a
+        pass with the root of the objective. So the step proves nothing if a pass would
+        be far more accurate, as on near copies.
         """
         cdef Py_ssize_t i, j, n, first = 0
         cdef double change[BATCH]
-        cdef double way = 0, shrink, gap, of_batch
+        cdef double length = 0, shrink, gap, of_batch
         for j in range(point.size):
-            way += sqrt(self.H[j, j]) * (
+            length += sqrt(self.H[j, j]) * (
                 fabs(start[j] - self.centre[j]) + fabs(self.x[j] - start[j])
             )
             self.products[j] /= strength
-        if not way <= LONGEST_WAY * sqrt(point.loss + strength * point.penalty):
+        if not length <= MOST_ROUNDING * sqrt(point.loss + strength * point.penalty):
             return INFINITY
         shrink = self.face.terms.feasible_share(self.x, self.products)
         for j in range(point.size):

@@ -44,6 +44,8 @@ from .solve import Result
 _SPARE_COLUMNS = 64  # A working set has so many more than twice those with a weight.
 _MAX_STEPS = 30  # A strength that needs more is hard.
 _MAX_HALVINGS = 10  # So is one whose step must be halved more often.
+_FEW_ROWS = 5000  # A fold of up to so many rows is solved with more to spare.
+_FINEST_AIM = 1e-13  # Rounding often hides a smaller gap.
 _MAX_STRIDE = 2.0  # The predictor spans at most this ratio of two strengths.
 
 
@@ -63,7 +65,7 @@ class Continuation:
     def __init__(self, objective: Objective, start: Array, max_iter: int):
         assert isinstance(objective.rows, MemoryRows)
         rows = objective.rows.whole()
-        self.objective, self.X = objective, ColumnMatrix.copy_of(rows.X)
+        self.objective, self.X = objective, ColumnMatrix.of(rows.X)
         offset = np.zeros(len(rows.y)) if rows.offset is None else rows.offset
         self.targets = [float64_vector(each) for each in (rows.y, rows.weight, offset)]
         self.is_smooth = objective.penalty.is_smooth
@@ -77,7 +79,11 @@ class Continuation:
 
     @np.errstate(all="ignore")
     def solve(
-        self, strength: float, tol: float, guess: Array | None = None
+        self,
+        strength: float,
+        tol: float,
+        guess: Array | None = None,
+        is_fold: bool = False,
     ) -> Result | None:
         """The optimum, or None. A `guess` stands in where the predictor cannot."""
         if self.n_extra_steps >= self.hessian_cost:
@@ -88,35 +94,46 @@ class Continuation:
             if ahead.value(strength) < self.point.value(strength):
                 self.point, self.is_fresh = ahead, False
         values: list[float] = []
-        while self._descend(strength, tol, shares, values):
-            ratio = self._kkt_ratio_outside()
-            if not len(ratio) or ratio.max() <= strength:
+        aim = max(tol * self._spare(is_fold, bool(shares)), min(tol, _FINEST_AIM))
+        while self._descend(strength, tol, aim, shares, values):
+            is_whole = not len(self.excluded)
+            if is_whole or (ratio := self._kkt_ratio_outside(strength)).max() <= 1:
                 return self._result(strength, values)
-            if not self._widen(ratio / strength):
+            if not self._widen(ratio):
                 break
             shares = None
         return None
+
+    def _spare(self, is_fold: bool, is_predicted: bool) -> float:
+        """The share of tol to aim at, for as many digits as Newton's loop would give.
+
+        A few rows make a fold's score sensitive, and its steps cheap. A lasso's own
+        path does without, since a predicted strength takes only one or two steps.
+        """
+        if is_fold:
+            return SPARE**2 if self.X.shape[0] <= _FEW_ROWS else SPARE
+        return 1.0 if is_predicted and not self.is_smooth else SPARE
 
     def _descend(
         self,
         strength: float,
         tol: float,
+        aim: float,
         shares: list[float] | None,
         values: list[float],
     ) -> bool:
         """Take steps on the working set, and say whether the gap came within tol.
 
-        With `shares`, the first step is the predictor. `values` gets the objectives.
+        The steps go on to the finer tolerance `aim` for as long as they halve the gap.
+        With `shares`, the first is the predictor. `values` gets the objectives.
         """
-        # Newton's loop ends well within tol, and the weights should have as many digits
-        # here. Along a lasso's fine grid, that would take half as many steps again.
-        spare, last_gap = SPARE if self.is_smooth or not shares else 1.0, inf
+        last_gap = inf
         while len(values) < self.max_steps:
             points = self.optima[: len(shares)] if shares else [self.point]
             end, gap = self.model.step(strength, points, shares or [1.0])
             value = end.value(strength)
-            allowed = tol * abs(value) + self.objective.absolute_tol
-            is_proved = gap <= allowed < inf
+            excess = gap - self.objective.absolute_tol
+            is_proved = excess <= tol * abs(value) < inf
             if is_proved or value < self.point.value(strength):
                 self.point, self.is_fresh = end, False
             elif not shares:  # Newton's step overshot, by H's age or by its own length.
@@ -124,9 +141,9 @@ class Continuation:
                     return False
                 gap = inf
             values.append(self.point.value(strength))
-            if is_proved and (gap <= spare * allowed or last_gap <= allowed):
+            if is_proved and (excess <= aim * abs(value) or 2 * gap > last_gap):
                 return True
-            if not (shares or is_proved or gap < QUICK * last_gap):
+            if not (shares or gap < QUICK * last_gap):
                 self._renew_model()
             last_gap, shares = gap, None
         return False
@@ -146,12 +163,15 @@ class Continuation:
         self.model = KeptModel(self.part, self.inside.gram(D), D, MOST_TAKEN)
         self.is_fresh, self.n_least_steps, self.n_extra_steps = True, _MAX_STEPS, 0
 
-    def _kkt_ratio_outside(self) -> Array:
-        """The dual point's, at the strength 1. It must be feasible there too."""
-        if not len(self.excluded):
-            return self.excluded
+    def _kkt_ratio_outside(self, strength: float) -> Array:
+        """The excluded columns' KKT ratios, by the dual point that proved the gap.
+
+        The proof holds for all columns only if none of these is above 1.
+        """
         products = self.outside.transposed_product(self.model.dual[:, None])[:-1, 0]
-        return kkt_ratio(self.outside_terms, np.zeros(len(products)), products)
+        self.objective.rows.require_finite(products)  # No step has read these columns.
+        zeros = np.zeros(len(products))
+        return kkt_ratio(self.outside_terms, zeros, products / strength)
 
     def _widen(self, ratio_outside: Array) -> bool:
         """Choose the likeliest columns anew. False if too many have a weight."""

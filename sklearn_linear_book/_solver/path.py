@@ -24,8 +24,8 @@ _MAX_STIFFNESS = 2.0
 # A path starts cold if its rows raise the guide's objective by this factor. An outlier
 # that the guide has not seen can all but overflow it.
 _MAX_RISE = 10.0
-# A fold's tolerance is tightened where the ridge times the objective is below this.
-_AMPLE_RIDGE = 100.0
+# A fold's tolerance is tightened where the penalty times the objective is below this.
+_AMPLE_PENALTY = 100.0
 _LEAST_TOL = 1e-12  # It is never tightened beyond this.
 
 
@@ -52,7 +52,7 @@ def solve_path(
         return
     entries = whole.layout.entries_of(columns)
     narrow = Problem(whole.on_columns(columns), problem.cold_start[entries])
-    for result in _solve_each(narrow, strengths, settings, None):
+    for result in _solve_each(narrow, strengths, settings, cache):
         theta = np.zeros(whole.size)
         theta[entries] = result.theta
         yield replace(result, theta=theta, end=None)
@@ -83,7 +83,7 @@ def _solve_each(
     cache: WarmStartCache | None,
 ) -> Iterator[Result]:
     """By compiled steps as far as they get, and from there by Newton's loop."""
-    objective = problem.objective
+    objective, is_fold = problem.objective, cache is not None
     if not (_is_interior(objective) and FastPath.WARM_START_CACHE.is_on):
         cache = None
     # From the null model, the weights stay exactly zero at the first strengths.
@@ -91,7 +91,8 @@ def _solve_each(
     is_path = len(strengths) > 1
     if is_path and settings.solver == "auto" and suits_continuation(objective):
         start = problem.cold_start if theta is None else theta
-        for result in _by_continuation(objective, start, strengths, settings, cache):
+        steps = Continuation(objective, start, settings.max_iter)
+        for result in _by_continuation(steps, strengths, settings.tol, is_fold, cache):
             strengths, theta = strengths[1:], result.theta
             yield result
     yield from _by_newton(problem, theta, strengths, settings, cache)
@@ -103,27 +104,26 @@ def _is_interior(objective: Objective) -> bool:
 
 
 def _by_continuation(
-    objective: Objective,
-    start: Array,
+    steps: Continuation,
     strengths: Sequence[float] | Array,
-    settings: Settings,
+    tol: float,
+    is_fold: bool,
     cache: WarmStartCache | None,
 ) -> Iterator[Result]:
-    """The results up to the first strength that `Continuation` finds hard."""
-    continuation = Continuation(objective, start, settings.max_iter)
+    """The results up to the first strength that those steps find hard."""
+    objective, predictor = steps.objective, PathPredictor()
     is_predicted = _is_interior(objective) and FastPath.PREDICTED_START.is_on
-    predictor, tol = PathPredictor(), settings.tol
-    ridge = objective.ridge[:-1].min(initial=np.inf)
+    weakest = (objective.terms.l1 + objective.ridge)[:-1].min(initial=np.inf)
     for strength in map(float, strengths):
         if not strength:
             return
         guide = cache.get(strength, objective.layout) if cache else None
         guess = guide.theta if guide else None
         guess = predictor.predict(strength, guess) if is_predicted else guess
-        if cache:
-            value = continuation.point.value(strength)
-            tol = _tol_for_scores(strength * ridge, value, settings.tol)
-        if (result := continuation.solve(strength, tol, guess)) is None:
+        own = tol
+        if is_fold:
+            own = _tol_for_scores(strength * weakest, steps.point.value(strength), tol)
+        if (result := steps.solve(strength, own, guess, is_fold)) is None:
             return
         if is_predicted:
             predictor.observe(result.theta)
@@ -175,15 +175,15 @@ def _by_newton(
         yield result
 
 
-def _tol_for_scores(ridge: float, value: float, tol: float) -> float:
-    """A fold's tolerance, which a weak ridge λ makes tighter.
+def _tol_for_scores(penalty: float, value: float, tol: float) -> float:
+    """A fold's tolerance, which a weak ridge or lasso λ makes tighter.
 
     A rare level's weight has little curvature besides λ, so at an objective of f it may
     be off by √(2 tol f / λ). A held-out row of that level then moves the score by about
     √(tol / (λ f)) of itself. `SoftmaxSteps` need no such care, since their bound is by
     the ridge alone, and so far above the true gap where that is weak.
     """
-    return min(max(ridge * abs(value) / _AMPLE_RIDGE * tol, _LEAST_TOL), tol)
+    return min(max(penalty * abs(value) / _AMPLE_PENALTY * tol, _LEAST_TOL), tol)
 
 
 def _better_start(

@@ -25,7 +25,7 @@ NET = Terms(2 * IS_WEIGHT, 3 * IS_WEIGHT, -NO_BOUND, NO_BOUND)
 
 
 def objective(formula, y, terms=NET, form=np.asarray):
-    columns = ColumnMatrix.copy_of(as_matrix(form(X)))
+    columns = ColumnMatrix.of(as_matrix(form(X)))
     return columns, ColumnObjective(formula, columns.arrays, [y, WEIGHT, OFFSET], terms)
 
 

@@ -172,3 +172,33 @@ def test_a_path_takes_no_more_steps_than_max_iter():
     with pytest.warns(ConvergenceWarning):
         found = book.regularization_path(model, *CANCER, alphas=[1, 0.01])
     assert not found.converged.any()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_gap_in_a_column_that_gets_no_weight_is_refused(value, form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 100))
+    y, X[1501, -1] = X[:, 0] + rng.normal(size=3000) > 0, value
+    lasso = book.NewtonLogit(l1_ratio=1)
+    with pytest.raises(ValueError, match="X contains (NaN|infinity)"):
+        book.regularization_path(lasso, form(X), y, alphas=[600, 300])
+
+
+@pytest.mark.parametrize(
+    "name, target",
+    [
+        ("openintro.possum", "c2_sex"),
+        ("Stat2Data.Titanic", "c3_SexCode"),
+        ("MASS.Traffic", "c2_limit"),
+    ],
+)
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_a_search_scores_as_converged_fits_do(real, name, target, l1_ratio):
+    (X, y), model = real.table(name, target), book.NewtonLogit(l1_ratio=l1_ratio)
+    options = {"scoring": "neg_log_loss", "cv": 3, "refit": False}
+    found = book.PathSearchCV(model, **options).fit(X, y).cv_results_
+    exact = clone(model).set_params(solver="cholesky", tol=1e-13)
+    grid = {"C": [each["C"] for each in found["params"]]}
+    best = book.PathSearchCV(exact, grid, **options).fit(X, y).cv_results_
+    assert_allclose(found["mean_test_score"], best["mean_test_score"], rtol=1e-4)

@@ -26,6 +26,11 @@ def dense(X: ArrayOrCSR) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 
 
+def largest_by_column(X: ArrayOrCSR) -> Array:
+    """The largest absolute value in each column."""
+    return dense(abs(X).max(axis=0)).ravel()
+
+
 def aligned(X: ArrayOrCSR) -> ArrayOrCSR:
     """X itself if it is aligned, and else an aligned copy.
 

@@ -1,10 +1,14 @@
-from typing import TypeAlias
+from typing import TypeAlias, final
 
 from numpy.typing import DTypeLike
 
 from .._data.arrays import Array
 
 _Stored: TypeAlias = tuple[Array, Array | None, Array, Array]
+
+@final
+class Columns:
+    def __init__(self, columns: _Stored) -> None: ...
 
 def add_scores(columns: _Stored, W: Array, Z: Array) -> None: ...
 def add_transposed(columns: _Stored, R: Array, out: Array) -> None: ...

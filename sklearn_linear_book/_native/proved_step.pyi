@@ -1,7 +1,10 @@
+from typing import final
+
 from .._data.arrays import Array
 from .column_products import _Stored
 from .terms import _HasTerms
 
+@final
 class Point:
     @property
     def theta(self) -> Array: ...
@@ -9,6 +12,7 @@ class Point:
     def curvature(self) -> Array: ...
     def value(self, strength: float) -> float: ...
 
+@final
 class ColumnObjective:
     def __init__(
         self,
@@ -19,6 +23,7 @@ class ColumnObjective:
     ) -> None: ...
     def at(self, theta: Array) -> Point: ...
 
+@final
 class KeptModel:
     def __init__(
         self, objective: ColumnObjective, H: Array, curvature: Array, most: float

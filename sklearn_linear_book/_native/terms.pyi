@@ -1,4 +1,4 @@
-from typing import Protocol, type_check_only
+from typing import Protocol, final, type_check_only
 
 from .._data.arrays import Array
 
@@ -12,6 +12,10 @@ class _HasTerms(Protocol):
     def lower(self) -> Array: ...
     @property
     def upper(self) -> Array: ...
+
+@final
+class Terms:
+    def __init__(self, terms: _HasTerms, *vectors: Array) -> None: ...
 
 def kkt_ratio(terms: _HasTerms, x: Array, gradient: Array) -> Array: ...
 def feasible_share(terms: _HasTerms, x: Array, gradient: Array) -> float: ...

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import eigh, qr
 
-from .._data.arrays import Array, dense
+from .._data.arrays import Array, dense, largest_by_column
 from .._runtime.threads import factorize
 from .kernels import KernelMatrix, is_indefinite
 from .problem import Solution, SVMProblem
@@ -36,7 +36,7 @@ class Explicit:
         if X.shape[1] <= n_rows:
             return cls(problem, problem)
         # Large columns first, so that their rounding does not swamp the small ones.
-        size = dense(abs(X).max(axis=0)).ravel()
+        size = largest_by_column(X)
         used = np.argsort(-size, kind="stable")[: max(np.count_nonzero(size), 1)]
         used_basis, *_ = factorize(
             qr, dense(X[:, used]).T, mode="economic", pivoting=True

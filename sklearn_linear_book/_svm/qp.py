@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from .._data.arrays import dense
+from .._data.arrays import largest_by_column
 from .explicit import Explicit
 from .problem import Solution, SVMProblem
 
@@ -36,7 +36,7 @@ def solve_cvxpy(
     X = explicit.linear.features
     (n_rows, n_features), n_classes = X.shape, problem.n_classes
     Y = np.eye(n_classes)[problem.y]
-    scale = np.maximum(dense(abs(X).max(axis=0)).ravel(), 1.0)
+    scale = np.maximum(largest_by_column(X), 1.0)
     unit = min(problem.c.mean(), 1.0)  # The solver's tolerances are partly absolute.
 
     V = cp.Variable((n_features, n_classes))  # W for columns scaled into [−1, 1].

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from .._data.arrays import Array, ArrayOrCSR, dense
+from .._data.arrays import Array, ArrayOrCSR, dense, largest_by_column
 from .._data.matrix import Matrix
 from .._data.storage import as_matrix
 from .._native.kernel_rows import rbf_from_products
@@ -22,7 +22,7 @@ _DENSE_FROM = 0.05  # With this share of entries stored, BLAS beats a sparse pro
 
 def has_wide_range(B: ArrayOrCSR, gamma: float) -> Array:
     """For each column, whether γ x² is so large that it costs the kernel digits."""
-    return dense(abs(B).max(axis=0)).ravel() > 100 / np.sqrt(gamma)
+    return largest_by_column(B) > 100 / np.sqrt(gamma)
 
 
 def transposed(B: ArrayOrCSR) -> ArrayOrCSR:

@@ -110,9 +110,9 @@ def design_names(factors: Factors, names: list[str]) -> list[str]:
     if not factors:
         return names
     return [
-        name + suffix
+        name if level is None else f"{name}_{level}"
         for j, name in enumerate(names)
-        for suffix in (_level_suffixes(factors[j][0]) if j in factors else [""])
+        for level in (level_names(factors[j][0]) if j in factors else [None])
     ]
 
 
@@ -122,10 +122,6 @@ def level_names(levels: list[Any]) -> list[str]:
     while gap in levels:
         gap += "_"
     return [gap if level is None else str(level) for level in levels]
-
-
-def _level_suffixes(levels: list[Any]) -> list[str]:
-    return [f"_{name}" for name in level_names(levels)]
 
 
 class FactorReader:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from .._data.arrays import Array, ArrayOrCSR, dense
+from .._data.arrays import Array, ArrayOrCSR, dense, largest_by_column
 from .._data.memory_rows import MemoryRows
 from .._data.rows import spread_indices
 from .._estimator.factor_steps import FactorEncoder
@@ -205,7 +205,7 @@ class Inputs:
         together = self.design(self.probe)
         n_rows = together.shape[0]
         # A step in float32 may round differently in a batch of another size.
-        rounding = 1e-4 * column_spans(together) + 1e-9 * _largest(together)
+        rounding = 1e-4 * column_spans(together) + 1e-9 * largest_by_column(together)
         # These batches have other statistics than the whole: half of the rows in
         # reverse, a row alone, and a few rows that its copies far outnumber.
         batches, few = [np.arange(n_rows)[::-2]], spread_indices(n_rows, 20)
@@ -215,7 +215,7 @@ class Inputs:
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
-                    change = _largest(
+                    change = largest_by_column(
                         self.design(self.probe.take(rows)) - together[rows]
                     )
             except Exception as error:  # A user's step can fail in any way.
@@ -228,7 +228,7 @@ class Inputs:
         probe = self.probe
         twice = probe.take(np.tile(np.arange(probe.X.shape[0]), 2))
         before, feeds = self.design(twice), []
-        noise = 1e-12 * _largest(before)
+        noise = 1e-12 * largest_by_column(before)
         for j in range(probe.X.shape[1]):
             # Values of mixed types cannot be sorted, but their texts can.
             texts = list(map(repr, probe.values(j)))
@@ -236,7 +236,7 @@ class Inputs:
             shifts = np.array([[1], [max(len(holders) // 2, 1)]])
             others = holders[(codes + shifts).ravel() % len(holders)]
             after = self.design(twice.with_values_of(j, probe.take(others)))
-            change = _largest(after - before)
+            change = largest_by_column(after - before)
             feeds.append(np.flatnonzero(~(change <= noise)))
         return feeds
 
@@ -264,11 +264,6 @@ def n_sources(feeds: list[Array]) -> Array:
 
 def column_spans(X: ArrayOrCSR) -> Array:
     return dense(X.max(axis=0) - X.min(axis=0)).ravel()
-
-
-def _largest(X: ArrayOrCSR) -> Array:
-    """The largest absolute value in each column."""
-    return dense(abs(X).max(axis=0)).ravel()
 
 
 def _extreme_rows(X: ArrayOrCSR) -> Array:

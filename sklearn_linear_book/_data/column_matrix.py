@@ -85,9 +85,8 @@ class ColumnMatrix(Matrix):
             products = self.sparse_gram(np.zeros(self.shape[1], np.intp), weight[None])
         else:
             products, root = np.zeros((self.shape[1],) * 2), np.sqrt(weight)
-            for rows in batches(
-                self.shape[0], max(GRAM_ROWS, _BATCH_ENTRIES // (len(products) + 1))
-            ):
+            size = max(GRAM_ROWS, _BATCH_ENTRIES // (len(products) + 1))
+            for rows in batches(self.shape[0], size):
                 A = self.dense_lines(rows)
                 A *= root[rows]
                 products += A @ A.T

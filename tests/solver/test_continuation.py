@@ -147,6 +147,15 @@ def test_a_lasso_that_outgrows_the_working_set_is_handed_over(spy, monkeypatch):
         assert value == pytest.approx(alone.objective_, rel=2e-8)
 
 
+def test_bounds_that_force_many_weights_form_no_large_hessian(spy):
+    rng, started = np.random.default_rng(0), spy(Continuation, "__init__")
+    X, y = rng.normal(size=(20, 3000)), np.arange(20) % 2
+    model = book.NewtonLogit(l1_ratio=1, bounds=(1e-4, None))
+    found = book.regularization_path(model, X, y, alphas=[3, 1])
+    assert found.converged.all() and (found.coefs >= 1e-4).all()
+    assert not started
+
+
 def test_of_equal_columns_only_one_gets_a_weight():
     X, y = CANCER
     lasso = book.NewtonLogit(l1_ratio=1)

@@ -133,7 +133,7 @@ def relu_features():
 def prepared(name):
     """The real set that a case's title names, as that case fits it."""
     match name:
-        case "adult" | "german":
+        case "adult" | "german" | "saheart" | "flchain":
             return one_hot(name)
         case "breast cancer":
             X, y = load_breast_cancer(return_X_y=True)
@@ -142,6 +142,9 @@ def prepared(name):
             return digits()
         case "news20":
             return news20()
+        case "pendigits, odd or even":
+            X, y = standardised("pendigits")
+            return X, y % 2
         case "ReLU features":
             return relu_features()
         case "usps, 2,000 rows":

@@ -154,8 +154,13 @@ GROUPS = {
             ]
         }
     ),
+    "small-lasso": Group(
+        for_each("Lasso logit path, {}", real, "german", "mammography", "pd_speech")
+    ),
     "aside-lasso": Group(
-        for_each("Lasso logit path, {}", real, "german", "mammography", "pd_speech"),
+        for_each(
+            "Lasso logit path, {}", real, "saheart", "flchain", "pendigits, odd or even"
+        ),
         has_mean=True,
         is_held_aside=True,
     ),

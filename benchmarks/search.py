@@ -130,7 +130,7 @@ GROUPS = {
     ),
     "rare-search": Group(_choices("shuttle")),
     "aside-search": Group(
-        _choices("glass", "mammography", "pd_speech", "vowel"),
+        _choices("flchain", "glass", "pd_speech", "vowel"),
         has_mean=True,
         is_held_aside=True,
     ),

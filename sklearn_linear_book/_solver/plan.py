@@ -120,7 +120,7 @@ def suits_continuation(objective: Objective) -> bool:
     rows = objective.rows
     if objective.penalty.selects:
         # Bounds that exclude zero would put their columns in the first working set.
-        n_forced = np.count_nonzero(objective.clip(np.zeros(objective.size)))
+        n_forced = len(np.flatnonzero(objective.clip(np.zeros(objective.size))))
         is_small = objective.size <= FEW_COEFFICIENTS or (
             rows.n_stored <= _CONTINUED_ENTRIES and n_forced <= FEW_COEFFICIENTS
         )

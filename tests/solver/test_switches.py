@@ -61,7 +61,7 @@ PROBLEMS = {
     "sweeps": (LOGIT(l1_ratio=1, C=100), text),
     "topics": (LOGIT(l1_ratio=1, C=10), topics),
     "text path": (
-        book.PathSearchCV(LOGIT(l1_ratio=1), {"C": [0.5, 1]}, **BY_LOSS),
+        book.PathSearchCV(LOGIT(l1_ratio=1, solver="cg"), {"C": [0.5, 1]}, **BY_LOSS),
         words,
     ),
     "tall lasso": (LOGIT(l1_ratio=1), lambda: classes(80_000, 60, 2)),

@@ -75,20 +75,28 @@ def kkt_ratio(terms, const double[:] x, const double[:] gradient):
     return result
 
 
-def feasible_share(terms, x, gradient):
+def feasible_share(terms, const double[:] x, const double[:] gradient):
     """The largest factor, up to 1, by which the gradient is feasible for the dual.
 
     A weight sets no limit if it has a ridge, is held by a bound, or has no penalty.
     """
-    return Terms(terms, x, gradient).feasible_share(x, gradient)
+    cdef Terms P = Terms(terms, x, gradient)
+    cdef double share
+    with nogil:
+        share = P.feasible_share(x, gradient)
+    return share
 
 
-def fenchel_gap(terms, x, gradient):
+def fenchel_gap(terms, const double[:] x, const double[:] gradient):
     """P(x) + P*(−g) + gᵀx over the penalised weights, for a g that is feasible at x.
 
     That is how far gᵀz + P(z) at z = x lies above its minimum.
     """
-    return Terms(terms, x, gradient).fenchel_gap(x, gradient)
+    cdef Terms P = Terms(terms, x, gradient)
+    cdef double gap
+    with nogil:
+        gap = P.fenchel_gap(x, gradient)
+    return gap
 
 
 def held_on_face(terms, const double[:] x, const double[:] target):

@@ -29,7 +29,7 @@ _BATCH_ENTRIES = 2**17  # So many entries of a dense X are copied at a time.
 # To copy any columns of a sparse X takes a pass. So one of up to this many entries is
 # copied whole.
 _WHOLE_SPARSE = 2**24
-GRAM_ROWS = 1024  # At least so many dense rows at a time add to a Gram matrix.
+LEAST_GRAM_ROWS = 1024  # So many dense rows at a time add to a Gram matrix.
 WORK_PER_CALL = 2**27  # A kernel returns after reading so many values, for Ctrl-C.
 
 
@@ -85,7 +85,7 @@ class ColumnMatrix(Matrix):
             products = self.sparse_gram(np.zeros(self.shape[1], np.intp), weight[None])
         else:
             products, root = np.zeros((self.shape[1],) * 2), np.sqrt(weight)
-            size = max(GRAM_ROWS, _BATCH_ENTRIES // (len(products) + 1))
+            size = max(LEAST_GRAM_ROWS, _BATCH_ENTRIES // (len(products) + 1))
             for rows in batches(self.shape[0], size):
                 A = self.dense_lines(rows)
                 A *= root[rows]

@@ -15,7 +15,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..._data.arrays import Array, batches
-from ..._data.column_matrix import GRAM_ROWS, WORK_PER_CALL, ColumnMatrix
+from ..._data.column_matrix import LEAST_GRAM_ROWS, WORK_PER_CALL, ColumnMatrix
 from ..._model.curvature import Curvature, ScalarCurvature
 from ..._model.hessian import factorize_intercepts
 from ..._model.layout import Layout
@@ -216,7 +216,7 @@ class GramModel(CoordinateModel):
 
     def _dense_gram(self) -> Array:
         H, root = np.zeros((len(self.entries),) * 2), np.sqrt(self.weight)
-        for rows in batches(self.X.shape[0], max(GRAM_ROWS, len(H))):
+        for rows in batches(self.X.shape[0], max(LEAST_GRAM_ROWS, len(H))):
             A = self.X.dense_lines(rows)
             for k, own in enumerate(self.by_class):
                 A[own] *= root[k, rows]
